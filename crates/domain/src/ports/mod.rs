@@ -1,0 +1,16 @@
+//! What the runner needs from the world. Adapters implement these traits, and all are object-safe.
+
+mod clock;
+mod provider;
+mod source;
+mod store;
+mod tool;
+
+pub use clock::Clock;
+pub use provider::{Provider, ResponseStream};
+pub use source::ContextSource;
+pub use store::*;
+pub use tool::{Blobs, CallHost, Context, Tool, ToolError};
+
+/// Any error of an adapter or of the application.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;

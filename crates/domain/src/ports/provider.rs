@@ -1,0 +1,41 @@
+use std::sync::Arc;
+
+use abide_schema::{ProviderError, StreamItem};
+use futures_util::stream::BoxStream;
+
+use super::Blobs;
+use crate::ProviderRequest;
+
+/// A response. It ends at its first error, and dropping it cancels the request.
+pub type ResponseStream = BoxStream<'static, Result<StreamItem, ProviderError>>;
+
+/// One model behind one protocol.
+///
+/// An adapter translates and classifies. It never retries: the domain does, in the log.
+pub trait Provider: Send + Sync + 'static {
+    /// The protocol and model, such as `anthropic/claude-haiku-4-5`. Opaque data is stored under
+    /// this name and is sent back only to a provider of the same name.
+    fn origin(&self) -> &str;
+
+    /// The model's context window in tokens, if it is known.
+    fn context_window(&self) -> Option<u64> {
+        None
+    }
+
+    /// Sends `request` once. `blobs` has the bytes of its images.
+    fn stream(&self, request: ProviderRequest, blobs: Arc<dyn Blobs>) -> ResponseStream;
+}
+
+impl<P: Provider + ?Sized> Provider for Arc<P> {
+    fn origin(&self) -> &str {
+        (**self).origin()
+    }
+
+    fn context_window(&self) -> Option<u64> {
+        (**self).context_window()
+    }
+
+    fn stream(&self, request: ProviderRequest, blobs: Arc<dyn Blobs>) -> ResponseStream {
+        (**self).stream(request, blobs)
+    }
+}

@@ -1,0 +1,143 @@
+//! The store port. A store keeps the rows that it is handed and holds no rule about sessions.
+
+mod append;
+mod claim;
+mod error;
+mod query;
+
+use std::sync::Arc;
+
+use abide_schema::{Blob, BlobId, Input, PromptId, Request, RequestId, Seq, SessionId, Timestamp};
+use async_trait::async_trait;
+use futures_util::stream::BoxStream;
+
+pub use self::{
+    append::{Append, CommitHook},
+    claim::{Afterwards, Claim, Fence, Grip, Lease, OwnerId, Presence, Renewal, Token},
+    error::StoreError,
+    query::{Due, DueQuery, Hint, MessageQuery, SessionQuery},
+};
+use crate::{
+    Record,
+    projection::{Change, Checkpoint, MessageRow, Projections, SessionRow},
+};
+
+/// Keeps logs, their projections, claims and blobs.
+///
+/// A write is durable when it returns, and every later read, from any handle, sees it. A read of
+/// an unknown session finds nothing and is no error. `abide_testkit` has the conformance suite.
+#[async_trait]
+pub trait EventStore: Send + Sync + 'static {
+    /// Announces an owner before its first claim. A store that can prove death treats the claims
+    /// of an enlisted owner as dead once its presence is gone.
+    async fn enlist(&self, owner: &OwnerId) -> Result<Presence, StoreError>;
+
+    /// Does all that [`Append`] describes, or none of it. Returns the token of a claim that it took.
+    async fn append(&self, append: Arc<Append>) -> Result<Option<Token>, StoreError>;
+
+    /// Extends the claim with this token to the end of `lease`, unless it has expired.
+    async fn renew(
+        &self,
+        session: &SessionId,
+        token: Token,
+        lease: Lease,
+    ) -> Result<Renewal, StoreError>;
+
+    /// The session's claim, live or not.
+    async fn claim(&self, session: &SessionId, now: Timestamp)
+    -> Result<Option<Claim>, StoreError>;
+
+    /// Up to `limit` events, from `from` on.
+    async fn events(
+        &self,
+        session: &SessionId,
+        from: Seq,
+        limit: usize,
+    ) -> Result<Vec<Record>, StoreError>;
+
+    /// The last event of this type, which is one of [`LOOKUP_TYPES`](crate::LOOKUP_TYPES).
+    async fn latest(&self, session: &SessionId, kind: &str) -> Result<Option<Record>, StoreError>;
+
+    /// The last sequence number of each of these sessions that exists, in any order.
+    async fn heads(&self, sessions: &[SessionId]) -> Result<Vec<(SessionId, Seq)>, StoreError>;
+
+    /// Up to `limit` ids of sessions that have a log, after `after` in byte order. It reads no
+    /// projection.
+    async fn logs(
+        &self,
+        after: Option<&SessionId>,
+        limit: usize,
+    ) -> Result<Vec<SessionId>, StoreError>;
+
+    /// One session's row.
+    async fn session(&self, session: &SessionId) -> Result<Option<SessionRow>, StoreError>;
+
+    /// Sessions, the one that this store got last first. A row that cannot be decoded is logged
+    /// and left out.
+    async fn sessions(&self, query: &SessionQuery) -> Result<Vec<SessionRow>, StoreError>;
+
+    /// Sessions that are due and have no live claim, by due time and then by id in byte order.
+    /// Fewer than the limit means that there are no more.
+    async fn due(&self, query: &DueQuery) -> Result<Vec<Due>, StoreError>;
+
+    /// The state at the start of the session's current context epoch.
+    async fn checkpoint(&self, session: &SessionId) -> Result<Option<Checkpoint>, StoreError>;
+
+    /// One admitted prompt.
+    async fn input(&self, session: &SessionId, id: &PromptId) -> Result<Option<Input>, StoreError>;
+
+    /// The inbox, in order of admission.
+    async fn pending_inputs(&self, session: &SessionId) -> Result<Vec<Input>, StoreError>;
+
+    /// Transcript rows.
+    async fn messages(
+        &self,
+        session: &SessionId,
+        query: &MessageQuery,
+    ) -> Result<Vec<MessageRow>, StoreError>;
+
+    /// One approval or question, pending or not.
+    async fn request(&self, id: &RequestId) -> Result<Option<Request>, StoreError>;
+
+    /// Up to `limit` pending requests of one session or of all, after the request `after`. They
+    /// are in the order in which the store got their sessions, and then by sequence.
+    async fn pending_requests(
+        &self,
+        session: Option<&SessionId>,
+        after: Option<&RequestId>,
+        limit: usize,
+    ) -> Result<Vec<Request>, StoreError>;
+
+    /// Stores a blob, once for all sessions, and notes that this one has it.
+    async fn put_blob(&self, session: &SessionId, blob: Blob) -> Result<(), StoreError>;
+
+    /// A blob, if this session has it.
+    async fn blob(&self, session: &SessionId, id: &BlobId) -> Result<Option<Blob>, StoreError>;
+
+    /// The blobs that this session has, by id.
+    async fn blob_ids(&self, session: &SessionId) -> Result<Vec<BlobId>, StoreError>;
+
+    /// The length of the session's log and all its projected rows, from one snapshot.
+    async fn projections(&self, session: &SessionId) -> Result<(Seq, Projections), StoreError>;
+
+    /// Atomically deletes the session's projected rows and applies `changes`, if its log has
+    /// exactly `length` events. The log, the claim and the blobs stay.
+    async fn rebuild(
+        &self,
+        session: &SessionId,
+        length: Seq,
+        changes: Vec<Change>,
+    ) -> Result<(), StoreError>;
+
+    /// Deletes the session and the blobs that no other has, if its log has exactly `length`
+    /// events and it has no live claim.
+    async fn delete(
+        &self,
+        session: &SessionId,
+        length: Seq,
+        now: Timestamp,
+    ) -> Result<(), StoreError>;
+
+    /// News of other processes' commits. Any of it may be lost, since the runner also polls.
+    fn hints(&self) -> BoxStream<'static, Hint>;
+}

@@ -1,0 +1,166 @@
+use std::{collections::BTreeMap, fmt, path::Path, sync::Arc};
+
+use abide_schema::{Blob, BlobId, Profile, Question, SessionId, ToolOutput, ToolSpec};
+use async_trait::async_trait;
+use serde_json::Value;
+
+use super::{Presence, StoreError};
+
+/// Something that the model can call.
+#[async_trait]
+pub trait Tool: Send + Sync + 'static {
+    /// What the model and the runtime know of it. It must not change.
+    fn spec(&self) -> &ToolSpec;
+
+    /// Runs one call, which is already on disk. `input` is a JSON object, not yet checked against
+    /// the schema.
+    ///
+    /// Once [`Context::cancelled`] completes, the call should clean up and return. If it has not
+    /// within the runtime's grace period, its future is dropped.
+    async fn call(&self, context: Context, input: Value) -> Result<ToolOutput, ToolError>;
+}
+
+#[async_trait]
+impl<T: Tool + ?Sized> Tool for Arc<T> {
+    fn spec(&self) -> &ToolSpec {
+        (**self).spec()
+    }
+
+    async fn call(&self, context: Context, input: Value) -> Result<ToolOutput, ToolError> {
+        (**self).call(context, input).await
+    }
+}
+
+/// Why a call gave no output. `?` turns any error into one.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ToolError {
+    /// It failed. The model reads the text, so say how to mend the call.
+    Failed(String),
+    /// The arguments do not fit the tool, and nothing was done.
+    InvalidInput(String),
+    /// It needs a person's answer: see [`Context::ask`].
+    Ask(Question),
+}
+
+impl ToolError {
+    /// A failure with this text for the model.
+    pub fn new(message: impl fmt::Display) -> Self {
+        Self::Failed(message.to_string())
+    }
+}
+
+impl<E: std::error::Error> From<E> for ToolError {
+    fn from(error: E) -> Self {
+        Self::new(error)
+    }
+}
+
+/// The blobs of one session.
+#[async_trait]
+pub trait Blobs: Send + Sync + 'static {
+    /// Stores `blob` durably for this session.
+    async fn put(&self, blob: Blob) -> Result<(), StoreError>;
+
+    /// The blob, if this session has it.
+    async fn get(&self, id: &BlobId) -> Result<Option<Blob>, StoreError>;
+}
+
+/// The runner's side of a [`Context`]. Implement it only to call a tool without a runtime.
+#[async_trait]
+pub trait CallHost: Send + Sync + 'static {
+    /// Completes once the call should stop.
+    async fn cancelled(&self);
+
+    /// Reports progress. It may be dropped.
+    fn progress(&self, text: String);
+
+    /// The session's blobs.
+    fn blobs(&self) -> &dyn Blobs;
+
+    /// The proof that the runtime is alive.
+    fn presence(&self) -> &Presence;
+}
+
+/// What a tool knows of the call that it is running.
+#[derive(Clone)]
+pub struct Context {
+    profile: Arc<Profile>,
+    key: String,
+    answers: Vec<(Question, String)>,
+    host: Arc<dyn CallHost>,
+}
+
+impl Context {
+    /// The context of one call. `answers` are those to the questions that it has asked so far.
+    pub fn new(
+        profile: Arc<Profile>,
+        key: String,
+        answers: Vec<(Question, String)>,
+        host: Arc<dyn CallHost>,
+    ) -> Self {
+        Self { profile, key, answers, host }
+    }
+
+    /// The session that made the call.
+    pub fn session_id(&self) -> &SessionId {
+        &self.profile.id
+    }
+
+    /// The application's labels on that session.
+    pub fn attributes(&self) -> &BTreeMap<String, String> {
+        &self.profile.attributes
+    }
+
+    /// The session's directory, if it has one.
+    pub fn directory(&self) -> Option<&Path> {
+        self.profile.setup.directory.as_deref()
+    }
+
+    /// Globally unique to this call, and the same each time that it is run.
+    pub fn idempotency_key(&self) -> &str {
+        &self.key
+    }
+
+    /// Completes once the call should stop: on an interrupt, a timeout or a shutdown.
+    pub async fn cancelled(&self) {
+        self.host.cancelled().await;
+    }
+
+    /// Tells people what the call is doing, in one line. At most one a second is recorded.
+    pub fn progress(&self, text: impl Into<String>) {
+        self.host.progress(text.into());
+    }
+
+    /// The session's blobs, for images and long output.
+    pub fn blobs(&self) -> &dyn Blobs {
+        self.host.blobs()
+    }
+
+    /// The proof that the runtime is alive. A tool that starts processes keeps it held until they
+    /// have ended, so that recovery does not overlap with them.
+    pub fn presence(&self) -> &Presence {
+        self.host.presence()
+    }
+
+    /// A person's answer to `question`.
+    ///
+    /// The first time, this returns an error to pass on with `?`. The session then waits, holding
+    /// nothing, and once there is an answer the tool is **called again from its start**. So ask
+    /// before any side effect.
+    pub fn ask(&self, question: Question) -> Result<&str, ToolError> {
+        match self.answers.iter().find(|(asked, _)| *asked == question) {
+            Some((_, answer)) => Ok(answer),
+            None => Err(ToolError::Ask(question)),
+        }
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Context")
+            .field("session", self.session_id())
+            .field("key", &self.key)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,193 @@
+//! The rows that are computed from a log. A store writes them as they come.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use abide_schema::{
+    Failure, Input, MessageKind, Phase, Profile, Reason, Request, Seq, SessionInfo, Status,
+    Timestamp, Usage,
+};
+use serde::{Deserialize, Serialize};
+
+/// One write to a session's projections. A row replaces the one with the same key, if any.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Change {
+    /// The whole session row. It comes before any other change of a session.
+    Session(Box<SessionRow>),
+    /// Only the share of the session row that moves with every append. No index covers it.
+    Progress(Progress),
+    /// Keyed by its id. Its prompt, delivery, admission and time never change.
+    Input(Box<Input>),
+    /// Keyed by its sequence.
+    Message(MessageRow),
+    /// Deletes the messages after this sequence.
+    MessagesReverted(Seq),
+    /// Keyed by its sequence. An id that another session has is refused.
+    Request(Box<Request>),
+    /// Keyed by its sequence.
+    Recovery(RecoveryRow),
+    /// One a session.
+    Checkpoint(Checkpoint),
+}
+
+/// A session's row.
+#[derive(Debug, Clone, PartialEq)]
+pub struct SessionRow {
+    /// What it is doing.
+    pub status: Status,
+    /// When a runtime should take it. Absent if it is idle, parked or waiting for a person.
+    pub due_at: Option<Timestamp>,
+    /// What changes seldom, and is never searched but for the pool.
+    pub details: Details,
+    /// What changes with every append.
+    pub progress: Progress,
+}
+
+/// The share of a [`SessionRow`] that a store can keep as one JSON value.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Details {
+    /// Who the session is.
+    pub profile: Arc<Profile>,
+    /// The start of its first prompt.
+    pub title: Option<Arc<str>>,
+    /// Why it is waiting or parked.
+    pub reason: Option<Reason>,
+    /// Why it failed.
+    pub error: Option<Failure>,
+    /// The message that a staged revert goes back to.
+    pub revert: Option<Seq>,
+    /// The time of its first event.
+    pub time_created: Timestamp,
+}
+
+/// The share of a [`SessionRow`] that moves with every append.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Progress {
+    /// The last event.
+    pub head: Seq,
+    /// What is in flight.
+    pub phase: Phase,
+    /// All that the session has spent.
+    pub usage: Usage,
+    /// The time of the last event.
+    pub time_updated: Timestamp,
+}
+
+impl SessionRow {
+    /// Whether a runtime should be driving the session at `now`.
+    pub fn is_due(&self, now: Timestamp) -> bool {
+        self.due_at.is_some_and(|at| at <= now)
+    }
+
+    /// The session as users see it at `now`: one whose timer has run out is running again.
+    pub fn info(self, now: Timestamp) -> SessionInfo {
+        let due = self.is_due(now);
+        let Details { profile, title, reason, error, revert, time_created } = self.details;
+        let Progress { head, phase, usage, time_updated } = self.progress;
+        SessionInfo {
+            profile,
+            title: title.map(|title| title.to_string()),
+            status: if due { Status::Running } else { self.status },
+            reason: reason.filter(|_| !due),
+            error,
+            phase,
+            revert,
+            head,
+            usage,
+            time_created,
+            time_updated,
+        }
+    }
+}
+
+/// A transcript entry. It points at its events and repeats nothing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct MessageRow {
+    /// The event that began the message.
+    pub seq: Seq,
+    /// What it is.
+    pub kind: MessageKind,
+    /// An earlier event that holds its content, such as a prompt's admission.
+    pub source_seq: Option<Seq>,
+}
+
+/// One recovery.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RecoveryRow {
+    /// The event that planned it.
+    pub seq: Seq,
+    /// How many counted recoveries had made no progress, this one included.
+    pub attempt: u32,
+    /// The phase in which it found the session.
+    pub phase: Phase,
+    /// Whether its continuation has yet to be promoted.
+    pub wake_pending: bool,
+    /// Why its continuation was quarantined.
+    pub recovery_error: Option<String>,
+}
+
+/// The state at the start of a context epoch, so that opening a session costs its active context
+/// and not its log.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Checkpoint {
+    /// The last event that it covers.
+    pub seq: Seq,
+    /// The layout of `state`. A reader that has another one replays the log instead.
+    pub version: u32,
+    /// JSON that only the domain reads.
+    pub state: String,
+}
+
+/// All projected rows of one session.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Projections {
+    /// The session's row.
+    pub session: Option<SessionRow>,
+    /// By the sequence of their admission.
+    pub inputs: BTreeMap<Seq, Input>,
+    /// By sequence.
+    pub messages: BTreeMap<Seq, MessageRow>,
+    /// By sequence.
+    pub requests: BTreeMap<Seq, Request>,
+    /// By sequence.
+    pub recoveries: BTreeMap<Seq, RecoveryRow>,
+    /// The current epoch's.
+    pub checkpoint: Option<Checkpoint>,
+}
+
+impl Projections {
+    /// Does in memory what a store does with `change`.
+    pub fn apply(&mut self, change: Change) {
+        match change {
+            Change::Session(row) => self.session = Some(*row),
+            Change::Progress(progress) => {
+                if let Some(row) = &mut self.session {
+                    row.progress = progress;
+                }
+            }
+            Change::Input(input) => drop(self.inputs.insert(input.admitted_seq, *input)),
+            Change::Message(row) => drop(self.messages.insert(row.seq, row)),
+            Change::MessagesReverted(to) => self.messages.retain(|seq, _| *seq <= to),
+            Change::Request(request) => drop(self.requests.insert(request.seq, *request)),
+            Change::Recovery(row) => drop(self.recoveries.insert(row.seq, row)),
+            Change::Checkpoint(checkpoint) => self.checkpoint = Some(checkpoint),
+        }
+    }
+
+    /// The tables in which `stored` differs from these rows.
+    pub fn differences(&self, stored: &Self) -> Vec<&'static str> {
+        let checkpoint_differs = match (&self.checkpoint, &stored.checkpoint) {
+            (Some(ours), Some(theirs)) if ours.version != theirs.version => ours.seq != theirs.seq,
+            (ours, theirs) => ours != theirs,
+        };
+        let tables = [
+            ("session", self.session != stored.session),
+            ("session_input", self.inputs != stored.inputs),
+            ("session_message", self.messages != stored.messages),
+            ("session_request", self.requests != stored.requests),
+            ("session_recovery", self.recoveries != stored.recoveries),
+            ("session_context_epoch", checkpoint_differs),
+        ];
+        tables.into_iter().filter_map(|(table, differs)| differs.then_some(table)).collect()
+    }
+}

@@ -1,0 +1,67 @@
+//! Errors as the log stores them.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// Why a step, a tool call or a prompt failed.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema, thiserror::Error)]
+#[error("{message}")]
+#[non_exhaustive]
+pub struct Failure {
+    /// The class, for programs.
+    #[serde(rename = "type")]
+    pub kind: FailureKind,
+    /// The cause, for people and models.
+    pub message: String,
+}
+
+impl Failure {
+    /// A failure of this class.
+    pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+}
+
+/// The class of a [`Failure`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum FailureKind {
+    /// The provider may succeed if it is asked again.
+    Transient,
+    /// The request is too large for the model, in tokens or in bytes.
+    ContextOverflow,
+    /// The provider refused the key.
+    Auth,
+    /// The account has no credit left.
+    Quota,
+    /// The provider refused the request itself.
+    InvalidRequest,
+    /// The provider's stream broke its protocol.
+    InvalidStream,
+    /// The answer was cut off by the output limit.
+    OutputLimit,
+    /// The model declined, or a content filter stopped it.
+    Refusal,
+    /// The answer does not match the prompt's schema.
+    InvalidOutput,
+    /// The agent's step allowance ran out.
+    StepLimit,
+    /// The tool ran and reported an error, or panicked.
+    Tool,
+    /// The call names no known tool, or its arguments are not valid. It did not run.
+    InvalidCall,
+    /// A rule or a person refused the call. It did not run.
+    Denied,
+    /// The tool ran past its time limit.
+    Timeout,
+    /// An interrupt stopped it.
+    Interrupted,
+    /// The process that drove the session went away.
+    Restart,
+    /// The tool was cut off and may or may not have taken effect.
+    UnknownOutcome,
+    /// Any other cause, and any class that this version does not know.
+    #[serde(other)]
+    Unknown,
+}

@@ -1,0 +1,124 @@
+//! Identifiers that are safe in a URL, a file name and a terminal.
+
+use std::{fmt, str::FromStr, sync::Arc};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// The longest id, in characters.
+pub const MAX_ID_LENGTH: usize = 128;
+
+/// A string that cannot serve as an id.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "{excerpt:?} is not a valid {what}: use 1 to {MAX_ID_LENGTH} ASCII letters, digits or \
+     `_ - . : @`, starting with a letter or digit"
+)]
+pub struct InvalidId {
+    what: &'static str,
+    excerpt: String,
+}
+
+fn check(what: &'static str, id: &str) -> Result<(), InvalidId> {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "_-.:@".contains(c);
+    if id.len() <= MAX_ID_LENGTH
+        && id.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && id.chars().all(allowed)
+    {
+        Ok(())
+    } else {
+        Err(InvalidId { what, excerpt: id.chars().take(40).collect() })
+    }
+}
+
+macro_rules! id {
+    ($(#[$doc:meta])* $name:ident, $what:literal, $prefix:literal) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(try_from = "String")]
+        pub struct $name(Arc<str>);
+
+        impl $name {
+            /// The id that stands for these random bits.
+            pub fn from_bits(bits: u128) -> Self {
+                Self(format!("{}_{bits:032x}", $prefix).into())
+            }
+
+            /// The id as text.
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = InvalidId;
+
+            fn from_str(id: &str) -> Result<Self, InvalidId> {
+                check($what, id).map(|()| Self(id.into()))
+            }
+        }
+
+        impl TryFrom<String> for $name {
+            type Error = InvalidId;
+
+            fn try_from(id: String) -> Result<Self, InvalidId> {
+                id.parse()
+            }
+        }
+
+        impl AsRef<str> for $name {
+            fn as_ref(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(&self.0)
+            }
+        }
+
+        impl JsonSchema for $name {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                schemars::json_schema!({
+                    "type": "string",
+                    "pattern": "^[A-Za-z0-9][A-Za-z0-9_.:@-]*$",
+                    "maxLength": MAX_ID_LENGTH,
+                })
+            }
+        }
+    };
+}
+
+id! {
+    /// Names a session within its store.
+    SessionId, "session id", "ses"
+}
+id! {
+    /// Names a prompt within its session. It is the prompt's idempotency key.
+    PromptId, "prompt id", "msg"
+}
+id! {
+    /// Names an approval or a question. It is opaque and globally unique.
+    RequestId, "request id", "req"
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ids_hold_only_the_stated_alphabet() {
+        for good in ["s1", "ticket-42", "a.b_c:d@e", &"x".repeat(MAX_ID_LENGTH)] {
+            assert_eq!(good.parse::<SessionId>().unwrap().as_str(), good);
+        }
+        for bad in ["", "..", "-x", "a/b", "a b", "é", "a\n", &"x".repeat(MAX_ID_LENGTH + 1)] {
+            assert!(bad.parse::<SessionId>().is_err(), "{bad:?}");
+            assert!(serde_json::from_value::<SessionId>(bad.into()).is_err(), "{bad:?}");
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! The value types of Abide, with their JSON form.
+//!
+//! This crate knows no rule about sessions. It only says what the values look like and which of
+//! them are well formed.
+
+mod blob;
+mod delta;
+mod failure;
+mod id;
+mod message;
+mod outcome;
+mod prompt;
+mod request;
+mod rule;
+mod session;
+mod stream;
+mod time;
+mod tool;
+mod usage;
+
+pub use blob::{Blob, BlobId, Image, InvalidBlobId};
+pub use delta::{Delta, DeltaKind};
+pub use failure::{Failure, FailureKind};
+pub use id::{InvalidId, MAX_ID_LENGTH, PromptId, RequestId, SessionId};
+pub use message::{Assistant, Call, CallState, Finish, Message, MessageBody, MessageKind, Part};
+pub use outcome::{Outcome, OutcomeStatus, Verdict};
+pub use prompt::{Delivery, Input, Prompt};
+pub use request::{Answer, Question, Request, RequestBody, Resolution};
+pub use rule::{Permission, Rule};
+pub use session::{Lineage, Phase, Profile, Reason, SessionInfo, Setup, Status};
+pub use stream::{ProviderError, StreamItem};
+pub use time::Timestamp;
+pub use tool::{EffectClass, Subject, Todo, TodoStatus, ToolOutput, ToolSpec};
+pub use usage::{ReportedUsage, Usage};
+
+/// An event's position in its session's log. It starts at 0 and has no gaps.
+///
+/// A message is identified by the position of the event that began it.
+pub type Seq = u64;
+
+/// A part's position in its assistant message.
+pub type PartIndex = usize;
+
+/// Whether a field holds its default, so that stored JSON can leave it out.
+#[doc(hidden)]
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

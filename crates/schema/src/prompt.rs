@@ -1,0 +1,76 @@
+//! What a user sends, and its place in the inbox.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Image, PromptId, Seq, Timestamp, Verdict};
+
+/// What a user asks.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Prompt {
+    /// The text.
+    pub text: String,
+    /// Images that go with it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<Image>,
+    /// A JSON Schema that the answer must match.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output_schema: Option<Value>,
+}
+
+impl Prompt {
+    /// The longest text, in UTF-8 bytes.
+    pub const MAX_BYTES: usize = 4 << 20;
+
+    /// A prompt of text alone.
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+}
+
+/// When a prompt enters the conversation.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Delivery {
+    /// At the next step, even in the middle of other work.
+    #[default]
+    Steer,
+    /// Once the work in hand has its answer.
+    Queue,
+}
+
+/// An admitted prompt, and how far it has come.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Input {
+    /// Its idempotency key.
+    pub id: PromptId,
+    /// What was asked.
+    pub prompt: Arc<Prompt>,
+    /// When it enters the conversation.
+    pub delivery: Delivery,
+    /// The event that holds the prompt.
+    pub admitted_seq: Seq,
+    /// The event that moved it to the transcript.
+    pub promoted_seq: Option<Seq>,
+    /// The event that cancelled it.
+    pub cancelled_seq: Option<Seq>,
+    /// Whether it is in the inbox with the intent to run.
+    pub wake_pending: bool,
+    /// How it ended. Once set, this never changes.
+    pub verdict: Option<Verdict>,
+    /// When it was admitted.
+    pub time_created: Timestamp,
+}
+
+impl Input {
+    /// Whether it is still in the inbox.
+    pub fn is_pending(&self) -> bool {
+        self.promoted_seq.is_none() && self.cancelled_seq.is_none()
+    }
+}

@@ -1,0 +1,108 @@
+//! What a session asks of a person.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{PartIndex, RequestId, Seq, SessionId, Timestamp};
+
+/// An approval or a question.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Request {
+    /// Its identity.
+    pub id: RequestId,
+    /// The session that asks.
+    pub session: SessionId,
+    /// The event that asked.
+    pub seq: Seq,
+    /// When it was asked.
+    pub time: Timestamp,
+    /// The assistant message whose call asks. Absent if the application asked.
+    pub message: Option<Seq>,
+    /// That call's part.
+    pub part: Option<PartIndex>,
+    /// What is asked.
+    #[serde(flatten)]
+    pub body: RequestBody,
+    /// How it was closed. Absent while it is pending.
+    pub resolution: Option<Resolution>,
+}
+
+/// What a [`Request`] asks.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum RequestBody {
+    /// May this call run?
+    Approval {
+        /// The tool.
+        tool: String,
+        /// Its arguments.
+        input: Value,
+    },
+    /// A question to answer in words.
+    Question(Question),
+}
+
+/// A question for a person.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Question {
+    /// The question.
+    pub text: String,
+    /// Suggested answers. Any other is accepted too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub options: Vec<String>,
+}
+
+impl Question {
+    /// An open question.
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into(), options: Vec::new() }
+    }
+
+    /// Suggests answers.
+    #[must_use]
+    pub fn with_options(mut self, options: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.options = options.into_iter().map(Into::into).collect();
+        self
+    }
+}
+
+/// A person's answer to a [`Request`].
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "type", rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Answer {
+    /// Run this call.
+    Allow,
+    /// Run this call, and later calls of its tool in this session that no rule denies.
+    AllowSession,
+    /// Do not run this call, or decline the question.
+    Deny {
+        /// What the model is told.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        reason: Option<String>,
+    },
+    /// The answer to a question.
+    Text {
+        /// The answer.
+        text: String,
+    },
+}
+
+/// How a [`Request`] was closed.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "status", rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Resolution {
+    /// A person answered.
+    Answered {
+        /// The answer.
+        answer: Answer,
+        /// Who gave it.
+        by: String,
+    },
+    /// Its call ended first, as after an interrupt.
+    Withdrawn,
+}

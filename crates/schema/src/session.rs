@@ -1,0 +1,209 @@
+//! A session seen from outside.
+
+use std::{collections::BTreeMap, fmt, path::PathBuf, sync::Arc};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Failure, Seq, SessionId, Timestamp, Usage, is_default};
+
+/// Who a session is, and what it runs with.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Profile {
+    /// Its id.
+    pub id: SessionId,
+    /// Only runtimes of this pool run it.
+    pub pool: String,
+    /// The application's own labels, such as a tenant. They are stored, so they hold no secret.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub attributes: BTreeMap<String, String>,
+    /// The named agent. Absent for the default one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    /// The named model. Absent for the agent's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    /// What the host has set up for it.
+    #[serde(flatten)]
+    pub setup: Setup,
+    /// The session that it was forked from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<Lineage>,
+}
+
+impl Profile {
+    /// A session with the default agent and nothing set up.
+    pub fn new(id: SessionId, pool: impl Into<String>) -> Self {
+        Self {
+            id,
+            pool: pool.into(),
+            attributes: BTreeMap::new(),
+            agent: None,
+            model: None,
+            setup: Setup::default(),
+            parent: None,
+        }
+    }
+}
+
+/// What the host, and only the host, decides for a session. An import clears all of it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Setup {
+    /// Where its tools work.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub directory: Option<PathBuf>,
+    /// Options that the host wants back at each run, such as a base URL. They hold no secret.
+    #[serde(skip_serializing_if = "is_default")]
+    pub settings: BTreeMap<String, Value>,
+    /// The session is parked once it has spent this many tokens.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub token_budget: Option<u64>,
+}
+
+/// Where a fork came from.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Lineage {
+    /// The parent.
+    pub session: SessionId,
+    /// The last event that was copied.
+    pub seq: Seq,
+}
+
+/// What the log says is in flight. Every run enters by it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Phase {
+    /// Nothing is in flight, and no request is owed.
+    #[default]
+    Safe,
+    /// A provider request is owed.
+    Continue,
+    /// A step or a compaction is open.
+    Unknown,
+    /// An interrupt is not yet settled.
+    Stopping,
+    /// Nothing runs until a person answers or a timer is due.
+    Waiting,
+}
+
+/// What a session is doing.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Status {
+    /// No work is requested.
+    #[default]
+    Idle,
+    /// Requested work has not finished.
+    Running,
+    /// It waits for a person or a timer.
+    Waiting,
+    /// As idle, but its last prompt failed.
+    Failed,
+    /// It does nothing until it is resumed.
+    Parked,
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Idle => "idle",
+            Self::Running => "running",
+            Self::Waiting => "waiting",
+            Self::Failed => "failed",
+            Self::Parked => "parked",
+        })
+    }
+}
+
+/// Why a session is not making progress.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "type", rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Reason {
+    /// A call waits for approval.
+    Approval,
+    /// A call waits for the answer to its question.
+    Question,
+    /// A request failed and will be sent again.
+    Retry {
+        /// When.
+        at: Timestamp,
+        /// What went wrong.
+        error: Failure,
+    },
+    /// A context source cannot be read, and the first request needs it.
+    ContextUnavailable {
+        /// When it is read again.
+        at: Timestamp,
+        /// The source, and what went wrong.
+        message: String,
+    },
+    /// Recovery has given up.
+    CrashLoop {
+        /// How often it tried.
+        attempts: u32,
+    },
+    /// The token budget is spent.
+    TokenBudget {
+        /// The budget.
+        budget: u64,
+    },
+    /// The runtime that was asked cannot run it, and leaves it to one that can.
+    Unrunnable {
+        /// What that runtime lacks.
+        message: String,
+    },
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Approval => f.write_str("a tool call needs approval"),
+            Self::Question => f.write_str("a question needs an answer"),
+            Self::Retry { error, .. } => write!(f, "retrying after: {error}"),
+            Self::ContextUnavailable { message, .. } | Self::Unrunnable { message } => {
+                f.write_str(message)
+            }
+            Self::CrashLoop { attempts } => {
+                write!(f, "its process died, and {attempts} recoveries made no progress")
+            }
+            Self::TokenBudget { budget } => write!(f, "its budget of {budget} tokens is spent"),
+        }
+    }
+}
+
+/// A session at a glance.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SessionInfo {
+    /// Who it is.
+    #[serde(flatten)]
+    pub profile: Arc<Profile>,
+    /// The start of its first prompt.
+    pub title: Option<String>,
+    /// What it is doing.
+    pub status: Status,
+    /// Why it is waiting or parked, or why this runtime does not run it.
+    pub reason: Option<Reason>,
+    /// Why it failed.
+    pub error: Option<Failure>,
+    /// What the log says is in flight.
+    pub phase: Phase,
+    /// The message that a staged revert goes back to.
+    pub revert: Option<Seq>,
+    /// Its last event.
+    pub head: Seq,
+    /// All that it has spent.
+    pub usage: Usage,
+    /// When it was created.
+    pub time_created: Timestamp,
+    /// The time of its last event.
+    pub time_updated: Timestamp,
+}
