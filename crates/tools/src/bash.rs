@@ -1,0 +1,144 @@
+//! The `bash` tool.
+
+use std::{num::NonZeroU64, os::unix::process::ExitStatusExt, time::Duration};
+
+use abide_domain::ports::{Context, Tool, ToolError};
+use abide_schema::{Subject, ToolOutput, ToolSpec};
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::{
+    capture::Capture,
+    files::session_directory,
+    input::{invalid, parse},
+    process::{self, Finished, Launch, Secrets},
+};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_mins(2);
+const MAX_TIMEOUT: Duration = Duration::from_hours(1);
+/// Linux refuses a single argument of 128 KiB.
+const MAX_COMMAND_BYTES: usize = 120 << 10;
+/// Room for the notes that follow the output.
+const NOTE_BYTES: usize = 1 << 10;
+const PROGRESS_BYTES: usize = 200;
+
+const DESCRIPTION: &str = "Runs a bash command in the session's directory and returns its output. \
+    Each call is a new shell with no input and no terminal. Processes left in the background are \
+    ended when the command exits, so start a server and use it in the same call.";
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Input {
+    /// The command.
+    command: String,
+    /// Time limit in milliseconds. Default 120000, at most 3600000.
+    timeout_ms: Option<NonZeroU64>,
+}
+
+/// Runs a shell command. It is no sandbox, so it asks by default.
+///
+/// The command's whole process tree ends with the call, even if this process is killed.
+#[derive(Debug)]
+pub struct Bash {
+    spec: ToolSpec,
+    secrets: Secrets,
+}
+
+impl Bash {
+    /// A shell whose environment is that of this process, less `secrets`.
+    pub fn new(secrets: Secrets) -> Self {
+        let mut spec = ToolSpec::of::<Input>("bash", DESCRIPTION);
+        spec.needs_approval = true;
+        spec.subject = Some(Subject::Shell("command".into()));
+        // A call's own limit comes first, because that one reports the output so far.
+        spec.timeout = Some(MAX_TIMEOUT + Duration::from_mins(1));
+        spec.concurrency = Some(4);
+        Self { spec, secrets }
+    }
+}
+
+impl Default for Bash {
+    fn default() -> Self {
+        Self::new(Secrets::default())
+    }
+}
+
+#[async_trait]
+impl Tool for Bash {
+    fn spec(&self) -> &ToolSpec {
+        &self.spec
+    }
+
+    async fn call(&self, context: Context, input: Value) -> Result<ToolOutput, ToolError> {
+        let Input { command, timeout_ms } = parse(&self.spec, input)?;
+        let timeout = timeout_ms.map_or(DEFAULT_TIMEOUT, |ms| Duration::from_millis(ms.get()));
+        check(&command, timeout)?;
+        let directory = session_directory(&context)?;
+
+        let mut launch = Launch::new("bash", &self.secrets);
+        launch.command().args(["-c", "--", &command]).current_dir(directory);
+        let stop = async {
+            tokio::select! {
+                () = context.cancelled() => "stopped before it finished".to_owned(),
+                () = tokio::time::sleep(timeout) => format!(
+                    "timed out after {} ms; raise `timeout_ms` if it needs longer",
+                    timeout.as_millis()
+                ),
+            }
+        };
+        let progress = |output: &Capture| {
+            if let Some(line) = output.last_line(PROGRESS_BYTES) {
+                context.progress(line);
+            }
+        };
+        let output = Capture::new(ToolOutput::MAX_BYTES - NOTE_BYTES);
+        match process::run(launch, context.presence().lock(), output, stop, progress).await {
+            Ok(finished) => report(finished),
+            Err(error) => {
+                Err(ToolError::new(format!("cannot run bash in {}: {error}", directory.display())))
+            }
+        }
+    }
+}
+
+fn check(command: &str, timeout: Duration) -> Result<(), ToolError> {
+    let fault = if command.trim().is_empty() {
+        "`command` is empty. Give the command to run.".to_owned()
+    } else if command.contains('\0') {
+        r"`command` holds a NUL character. Produce one with printf '\0' instead.".to_owned()
+    } else if command.len() > MAX_COMMAND_BYTES {
+        format!("`command` is over {MAX_COMMAND_BYTES} bytes. Write it to a file and run that.")
+    } else if timeout > MAX_TIMEOUT {
+        format!("`timeout_ms` can be at most {}.", MAX_TIMEOUT.as_millis())
+    } else {
+        return Ok(());
+    };
+    Err(invalid(fault))
+}
+
+/// A command that exited has a result, whatever its code. One that we stopped has failed.
+fn report(finished: Finished<String>) -> Result<ToolOutput, ToolError> {
+    let Finished { exit, output: mut text, cleanup } = finished;
+    match exit.as_ref().map(|status| (status.code(), status.signal())) {
+        Ok((Some(0), _)) if text.is_empty() => note(&mut text, "no output"),
+        Ok((Some(0), _) | (None, None)) => {}
+        Ok((Some(code), _)) => note(&mut text, &format!("exit code {code}")),
+        Ok((None, Some(signal))) => note(&mut text, &format!("ended by signal {signal}")),
+        Err(reason) => note(&mut text, reason),
+    }
+    match cleanup {
+        Ok(true) if exit.is_ok() => note(&mut text, "its background processes were ended"),
+        Ok(_) => {}
+        Err(error) => note(&mut text, &error.to_string()),
+    }
+    if exit.is_ok() { Ok(text.into()) } else { Err(ToolError::Failed(text)) }
+}
+
+fn note(text: &mut String, note: &str) {
+    if !text.is_empty() && !text.ends_with('\n') {
+        text.push('\n');
+    }
+    text.extend(["[", note, "]"]);
+}

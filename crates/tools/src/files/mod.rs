@@ -1,0 +1,56 @@
+//! The tools that read, search and change files.
+
+mod edit;
+mod glob;
+mod grep;
+mod job;
+mod page;
+mod read;
+mod replace;
+mod roots;
+mod save;
+mod walk;
+mod write;
+
+use std::{path::Path, time::Duration};
+
+use abide_domain::ports::{Context, ToolError};
+use abide_schema::{EffectClass, Subject, ToolSpec};
+use schemars::JsonSchema;
+
+pub use edit::Edit;
+pub use glob::Glob;
+pub use grep::Grep;
+pub use read::Read;
+pub use roots::Roots;
+pub use write::Write;
+
+const TIMEOUT: Duration = Duration::from_mins(1);
+/// The largest file that a tool holds in memory.
+const MAX_FILE_BYTES: usize = 16 << 20;
+const BOM: &str = "\u{feff}";
+
+pub(crate) fn session_directory(context: &Context) -> Result<&Path, ToolError> {
+    context.directory().ok_or_else(|| {
+        ToolError::new("This session has no directory. Ask the user to give it one.")
+    })
+}
+
+fn reading_spec<Input: JsonSchema>(name: &str, description: &str) -> ToolSpec {
+    let mut spec = ToolSpec::of::<Input>(name, description);
+    spec.effect = EffectClass::Repeatable;
+    spec.subject = Some(Subject::Path("path".into()));
+    spec.timeout = Some(TIMEOUT);
+    spec.concurrency = Some(8);
+    spec
+}
+
+fn changing_spec<Input: JsonSchema>(name: &str, description: &str) -> ToolSpec {
+    let mut spec = reading_spec::<Input>(name, description);
+    // Even a repeated write could undo a change that someone made since the crash.
+    spec.effect = EffectClass::Unsafe;
+    spec.needs_approval = true;
+    // A later edit may build on an earlier one.
+    spec.concurrency = Some(1);
+    spec
+}

@@ -1,0 +1,141 @@
+//! Keeps the file tools inside the folders that they may use.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::{Component, Path, PathBuf},
+};
+
+use abide_domain::ports::{Context, ToolError};
+use cap_std::{
+    ambient_authority,
+    fs::{Dir, OpenOptions, OpenOptionsExt},
+};
+
+use super::{MAX_FILE_BYTES, session_directory};
+use crate::input::invalid;
+
+const MAX_PATH_BYTES: usize = 4096;
+
+/// Where the file tools may go: the session's directory, and by default nowhere else.
+#[derive(Debug, Clone, Default)]
+pub struct Roots {
+    read_only: Vec<PathBuf>,
+}
+
+impl Roots {
+    /// Adds a folder that may be read but not changed. It need not exist yet.
+    #[must_use]
+    pub fn read_only(mut self, root: impl Into<PathBuf>) -> Self {
+        self.read_only.push(root.into());
+        self
+    }
+
+    /// Finds the root that `path` leads into, once its symbolic links are followed.
+    pub(super) fn locate(&self, context: &Context, path: &str) -> Result<Place, ToolError> {
+        if path.is_empty() || path.len() > MAX_PATH_BYTES || path.contains('\0') {
+            return Err(invalid(format!(
+                "`path` must be 1 to {MAX_PATH_BYTES} bytes, with no NUL."
+            )));
+        }
+        let directory = session_directory(context)?;
+        let home = directory.canonicalize().map_err(|error| {
+            ToolError::new(format!("the session's directory {}: {error}", directory.display()))
+        })?;
+        let target = follow_links(&home.join(path));
+        let others = self.read_only.iter().filter_map(|root| root.canonicalize().ok());
+        // The innermost root decides, so a read-only folder inside the directory stays so.
+        let (root, relative, writable) = std::iter::once((home.clone(), true))
+            .chain(others.map(|root| (root, false)))
+            .filter_map(|(root, writable)| {
+                Some((root.clone(), target.strip_prefix(root).ok()?.to_owned(), writable))
+            })
+            .max_by_key(|(root, ..)| root.as_os_str().len())
+            .ok_or_else(|| {
+                ToolError::new(format!(
+                    "{path} leads outside the session's directory. Use a path inside {}.",
+                    home.display()
+                ))
+            })?;
+        if relative.components().any(|part| part == Component::ParentDir) {
+            return Err(invalid(format!(
+                "{path} has `..` after a missing folder. Leave both out."
+            )));
+        }
+        Ok(Place {
+            name: path.to_owned(),
+            dir: Dir::open_ambient_dir(&root, ambient_authority())?,
+            prefix: if writable { PathBuf::new() } else { root },
+            relative,
+            writable,
+        })
+    }
+}
+
+/// Resolves as much of `path` as exists. Whatever is wrong with the rest shows when it is opened.
+fn follow_links(path: &Path) -> PathBuf {
+    let resolved = path.ancestors().find_map(|known| {
+        let mut resolved = known.canonicalize().ok()?;
+        resolved.extend(path.strip_prefix(known).ok()?);
+        Some(resolved)
+    });
+    resolved.unwrap_or_else(|| path.to_owned())
+}
+
+/// A path inside a root. All access goes through `dir`, which refuses to leave the root even if a
+/// link appears after the path was resolved.
+pub(super) struct Place {
+    /// The path as the model wrote it.
+    pub(super) name: String,
+    pub(super) dir: Dir,
+    /// Turns a path below `dir` into one that the model can pass back.
+    pub(super) prefix: PathBuf,
+    /// The path below `dir`. It is empty for the root itself.
+    pub(super) relative: PathBuf,
+    pub(super) writable: bool,
+}
+
+impl Place {
+    pub(super) fn error(&self, error: io::Error) -> ToolError {
+        let name = &self.name;
+        ToolError::new(match error.kind() {
+            io::ErrorKind::NotFound => format!("{name} does not exist. Look for it with `glob`."),
+            _ => format!("{name}: {error}"),
+        })
+    }
+}
+
+/// `path` in a form that [`Dir`] accepts also when it is empty.
+pub(super) fn dotted(path: &Path) -> PathBuf {
+    if path.as_os_str().is_empty() { ".".into() } else { path.to_owned() }
+}
+
+/// Opens a regular file. Opening a FIFO or reading a device could block for ever.
+pub(super) fn open_regular(dir: &Dir, path: &Path) -> io::Result<File> {
+    let path = dotted(path);
+    let metadata = dir.metadata(&path)?;
+    if metadata.is_dir() {
+        return Err(io::Error::other("this is a folder. List its files with `glob`."));
+    }
+    if metadata.is_file() {
+        // It may have been replaced since that look.
+        let mut options = OpenOptions::new();
+        options.read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY);
+        let file = dir.open_with(&path, &options)?.into_std();
+        if file.metadata()?.is_file() {
+            return Ok(file);
+        }
+    }
+    Err(io::Error::other("this is a pipe, socket or device. Name a regular file."))
+}
+
+/// All of `reader`, if that is within [`MAX_FILE_BYTES`].
+pub(super) fn read_whole(reader: impl Read) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    reader.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > MAX_FILE_BYTES {
+        let limit = MAX_FILE_BYTES >> 20;
+        return Err(io::Error::other(format!("it is over {limit} MiB. Work on it with `bash`.")));
+    }
+    Ok(bytes)
+}

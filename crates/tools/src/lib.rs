@@ -1,0 +1,25 @@
+//! Abide's built-in tools, its MCP client and its context sources, for Unix.
+//!
+//! ```
+//! use abide_tools::Builtins;
+//!
+//! let tools = Builtins::new().secret("GITHUB_TOKEN").read_only("/usr/share/doc").tools();
+//! assert_eq!(tools[0].spec().name, "bash");
+//! ```
+
+mod bash;
+mod builtins;
+mod capture;
+mod files;
+mod input;
+mod picture;
+mod process;
+mod question;
+mod todo;
+
+pub use bash::Bash;
+pub use builtins::Builtins;
+pub use files::{Edit, Glob, Grep, Read, Roots, Write};
+pub use process::Secrets;
+pub use question::Question;
+pub use todo::Todo;

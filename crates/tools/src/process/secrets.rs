@@ -1,0 +1,24 @@
+use std::ffi::OsString;
+
+/// The names of the environment variables that child processes do not inherit.
+///
+/// By default: `ANTHROPIC_API_KEY`, `ANTHROPIC_AUTH_TOKEN`, `OPENAI_API_KEY`, `ABIDE_TOKEN` and
+/// `ABIDE_DB`.
+#[derive(Debug, Clone)]
+pub struct Secrets(pub(super) Vec<OsString>);
+
+impl Secrets {
+    /// Adds a name.
+    #[must_use]
+    pub fn with(mut self, name: impl Into<OsString>) -> Self {
+        self.0.push(name.into());
+        self
+    }
+}
+
+impl Default for Secrets {
+    fn default() -> Self {
+        let keys = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "OPENAI_API_KEY"];
+        Self(keys.into_iter().chain(["ABIDE_TOKEN", "ABIDE_DB"]).map(Into::into).collect())
+    }
+}
