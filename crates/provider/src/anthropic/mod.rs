@@ -1,0 +1,52 @@
+//! Anthropic Messages.
+
+mod request;
+mod stream;
+
+use abide_domain::ProviderRequest;
+use reqwest::{RequestBuilder, header::HeaderValue};
+use secrecy::ExposeSecret;
+
+use crate::{
+    history::History,
+    images::ImageLimits,
+    model::Model,
+    wire::{Decoder, Object, Wire},
+};
+
+const DEFAULT_VERSION: &str = "2023-06-01";
+
+pub(crate) struct Messages;
+
+impl Wire for Messages {
+    fn path(&self) -> &'static str {
+        "messages"
+    }
+
+    fn image_limits(&self) -> ImageLimits {
+        ImageLimits { encoded_bytes: 5 << 20, side: 8000 }
+    }
+
+    fn headers(&self, model: &Model, mut post: RequestBuilder) -> RequestBuilder {
+        let options = &model.options;
+        // A key is printable ASCII, so it is always a valid header.
+        if let Some(key) = &model.server.key
+            && let Ok(mut key) = HeaderValue::from_str(key.expose_secret())
+        {
+            key.set_sensitive(true);
+            post = post.header("x-api-key", key);
+        }
+        if !options.betas.is_empty() {
+            post = post.header("anthropic-beta", options.betas.join(","));
+        }
+        post.header("anthropic-version", options.api_version.as_deref().unwrap_or(DEFAULT_VERSION))
+    }
+
+    fn body(&self, model: &Model, request: &ProviderRequest, history: History) -> Object {
+        request::body(model, request, history)
+    }
+
+    fn decoder(&self, _: &Model) -> Box<dyn Decoder> {
+        Box::<stream::Events>::default()
+    }
+}

@@ -1,0 +1,30 @@
+//! Chat Completions, as OpenAI and the many compatible servers speak it.
+
+mod calls;
+mod reasoning;
+mod request;
+mod stream;
+
+use abide_domain::ProviderRequest;
+
+use crate::{
+    history::History,
+    model::Model,
+    wire::{Decoder, Object, Wire},
+};
+
+pub(crate) struct Completions;
+
+impl Wire for Completions {
+    fn path(&self) -> &'static str {
+        "chat/completions"
+    }
+
+    fn body(&self, model: &Model, request: &ProviderRequest, history: History) -> Object {
+        request::body(model, request, history)
+    }
+
+    fn decoder(&self, _: &Model) -> Box<dyn Decoder> {
+        Box::<stream::Chunks>::default()
+    }
+}

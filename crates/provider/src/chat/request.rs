@@ -1,0 +1,130 @@
+//! The body of a request.
+
+use abide_domain::{Block, ProviderRequest};
+use abide_schema::ToolSpec;
+use serde_json::{Value, json};
+
+use super::reasoning;
+use crate::{
+    history::{CallResult, History, Turn, system_note},
+    images::Picture,
+    model::Model,
+    wire::{Object, Toolset, cache_key, parameters, present, system_text},
+};
+
+/// What Gemini takes in place of the signature of a call that it did not make.
+const NO_THOUGHT_SIGNATURE: &str = "skip_thought_signature_validator";
+
+pub(super) fn body(model: &Model, request: &ProviderRequest, history: History) -> Object {
+    let options = &model.options;
+    let is_vendor = model.server.is_vendor;
+    let limit_field = if is_vendor { "max_completion_tokens" } else { "max_tokens" };
+    let toolset = Toolset::new(request, &history, None, tool);
+    let mut body = present(json!({
+        "model": model.name,
+        "stream": true,
+        "stream_options": {"include_usage": true},
+        limit_field: options.max_output_tokens,
+        "temperature": options.temperature,
+        "reasoning_effort": options.reasoning_effort,
+        "web_search_options": options.web_search.then(|| json!({})),
+        "prompt_cache_key": options.caching.unwrap_or(is_vendor).then(|| cache_key(request)),
+        "tools": toolset.declared(),
+    }));
+    body.insert("messages".into(), messages(model, request, history).into());
+    if toolset.forbidden {
+        body.insert("tool_choice".into(), json!("none"));
+    }
+    body
+}
+
+fn tool(tool: &ToolSpec) -> Value {
+    json!({
+        "type": "function",
+        "function": {
+            "name": tool.name,
+            "description": tool.description,
+            "parameters": parameters(tool),
+        },
+    })
+}
+
+fn messages(model: &Model, request: &ProviderRequest, history: History) -> Vec<Value> {
+    let system = system_text(request).map(|text| json!({"role": "system", "content": text}));
+    let mut messages = Vec::from_iter(system);
+    for turn in history.turns {
+        match turn {
+            Turn::User(content) => messages.push(user(&content.text, &content.pictures)),
+            Turn::System(text) => messages.push(user(&system_note(&text), &[])),
+            Turn::Assistant { blocks, results } => {
+                messages.extend(assistant(model, blocks));
+                messages.extend(results.iter().map(result));
+                messages.extend(results.iter().filter_map(result_pictures));
+            }
+        }
+    }
+    messages
+}
+
+fn user(text: &str, pictures: &[Picture]) -> Value {
+    if pictures.is_empty() {
+        return json!({"role": "user", "content": text});
+    }
+    let image = |it: &Picture| json!({"type": "image_url", "image_url": {"url": it.data_url()}});
+    let mut content = vec![json!({"type": "text", "text": text})];
+    content.extend(pictures.iter().map(image));
+    json!({"role": "user", "content": content})
+}
+
+fn assistant(model: &Model, blocks: Vec<Block>) -> Option<Value> {
+    let (mut content, mut calls, mut thoughts) = (String::new(), Vec::new(), Object::new());
+    for block in blocks {
+        match block {
+            Block::Text { text, .. } => content += &text,
+            Block::Reasoning { text, opaque: Some(opaque) } => {
+                reasoning::replay(opaque, &text, &mut thoughts);
+            }
+            Block::Opaque(late) => reasoning::replay(late, "", &mut thoughts),
+            Block::Call { id, name, input, opaque, .. } => {
+                let function = json!({"name": name, "arguments": Value::from(input).to_string()});
+                let mut call = present(json!({"id": id, "type": "function", "function": function}));
+                call.extend(present(opaque.unwrap_or_default()));
+                calls.push(call);
+            }
+            Block::Reasoning { .. } | Block::Hosted { .. } => {}
+        }
+    }
+    if let Some(first) = calls.first_mut() {
+        // These two refuse a turn with calls that does not show its reasoning.
+        if model.is("deepseek") && thoughts.is_empty() {
+            thoughts.insert("reasoning_content".into(), json!(""));
+        }
+        if model.is("gemini") && thoughts.is_empty() {
+            let skip = json!({"google": {"thought_signature": NO_THOUGHT_SIGNATURE}});
+            first.entry("extra_content").or_insert(skip);
+        }
+    } else if content.is_empty() {
+        return None;
+    }
+    let content = (!content.is_empty()).then_some(content);
+    let mut message = Object::from_iter([
+        ("role".to_owned(), json!("assistant")),
+        ("content".to_owned(), json!(content)),
+    ]);
+    message.extend(thoughts);
+    if !calls.is_empty() {
+        message.insert("tool_calls".into(), calls.into());
+    }
+    Some(message.into())
+}
+
+fn result(result: &CallResult) -> Value {
+    json!({"role": "tool", "tool_call_id": result.id, "content": result.marked_text()})
+}
+
+/// A tool message holds only text, so its images follow as the user's.
+fn result_pictures(result: &CallResult) -> Option<Value> {
+    let pictures = &result.content.pictures;
+    let caption = format!("The images in the result of tool call {}:", result.id);
+    (!pictures.is_empty()).then(|| user(&caption, pictures))
+}

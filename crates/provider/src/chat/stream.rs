@@ -1,0 +1,126 @@
+//! The chunks of a response.
+
+use std::ops::ControlFlow;
+
+use abide_schema::{FailureKind, Finish, ReportedUsage, StreamItem};
+use serde_json::{Value, json};
+
+use super::{calls::Calls, reasoning::Reasoning};
+use crate::{
+    fault::Fault,
+    wire::{Decoder, Ending, Items, elements, filled, push_delta},
+};
+
+const TEXT_ID: &str = "text:0";
+
+#[derive(Default)]
+pub(super) struct Chunks {
+    reasoning: Reasoning,
+    calls: Calls,
+    text_is_open: bool,
+    /// Whether any text or call has come.
+    answered: bool,
+    refused: bool,
+    annotations: Vec<Value>,
+    /// Held until the end, because more chunks and even errors can follow it.
+    finish: Option<Finish>,
+}
+
+impl Decoder for Chunks {
+    fn event(&mut self, chunk: Value, out: &mut Items) -> Result<ControlFlow<()>, Fault> {
+        let choice = &chunk["choices"][0];
+        self.delta(&choice["delta"], out)?;
+        if let Some(reason) = filled(&choice["finish_reason"]) {
+            self.finish = Some(finish(reason)?);
+        }
+        let reports = [&chunk["usage"], &chunk["x_groq"]["usage"], &choice["usage"]];
+        out.extend(reports.into_iter().find(|report| report.is_object()).map(usage));
+        Ok(ControlFlow::Continue(()))
+    }
+
+    /// Servers omit either the finish reason or `[DONE]`, so one of them is enough.
+    fn end(&mut self, ending: Ending, out: &mut Items) -> Result<(), Fault> {
+        let implied = (ending == Ending::Done && self.answered).then_some(Finish::Stop);
+        let reason = match self.finish.or(implied).ok_or_else(Fault::cut_short)? {
+            Finish::Stop if self.refused => Finish::Refusal,
+            Finish::Stop | Finish::ToolCalls if self.calls.is_empty() => Finish::Stop,
+            Finish::Stop => Finish::ToolCalls,
+            other => other,
+        };
+        self.end_text(out);
+        self.calls.settle(reason, out)?;
+        if self.answered {
+            self.reasoning.end_after_answer(out);
+        } else {
+            self.reasoning.end(out);
+        }
+        out.push(StreamItem::Finish { reason });
+        Ok(())
+    }
+}
+
+impl Chunks {
+    fn delta(&mut self, delta: &Value, out: &mut Items) -> Result<(), Fault> {
+        self.reasoning.take_delta(delta, out);
+        self.annotations.extend_from_slice(elements(&delta["annotations"]));
+        self.text(&delta["content"], out);
+        // Mistral sends a list of parts in place of the text.
+        for part in elements(&delta["content"]) {
+            for thought in elements(&part["thinking"]) {
+                self.reasoning.push(thought["text"].as_str().unwrap_or_default(), out);
+            }
+            self.text(&part["text"], out);
+        }
+        self.refused |= filled(&delta["refusal"]).is_some();
+        self.text(&delta["refusal"], out);
+        for fragment in elements(&delta["tool_calls"]) {
+            self.answered = true;
+            self.reasoning.end(out);
+            self.end_text(out);
+            self.calls.take_fragment(fragment, out)?;
+        }
+        Ok(())
+    }
+
+    fn text(&mut self, text: &Value, out: &mut Items) {
+        let Some(text) = filled(text) else { return };
+        self.answered = true;
+        if !std::mem::replace(&mut self.text_is_open, true) {
+            self.reasoning.end(out);
+            out.push(StreamItem::TextStart { id: TEXT_ID.into() });
+        }
+        push_delta(out, TEXT_ID, text);
+    }
+
+    fn end_text(&mut self, out: &mut Items) {
+        if std::mem::take(&mut self.text_is_open) {
+            let annotations = std::mem::take(&mut self.annotations);
+            let opaque = (!annotations.is_empty()).then(|| json!({"annotations": annotations}));
+            out.push(StreamItem::End { id: TEXT_ID.into(), opaque });
+        }
+    }
+}
+
+fn finish(reason: &str) -> Result<Finish, Fault> {
+    Ok(match reason {
+        "stop" | "eos" | "end_turn" => Finish::Stop,
+        "tool_calls" | "function_call" => Finish::ToolCalls,
+        "length" | "model_length" | "max_tokens" => Finish::Length,
+        "content_filter" => Finish::Refusal,
+        "error" | "network_error" | "abort" | "insufficient_system_resource" => {
+            return Err(Fault::new(FailureKind::Transient, "gave up on its answer").detail(reason));
+        }
+        _ => Finish::Other,
+    })
+}
+
+fn usage(usage: &Value) -> StreamItem {
+    let input = &usage["prompt_tokens_details"];
+    StreamItem::Usage(ReportedUsage {
+        input: usage["prompt_tokens"].as_f64(),
+        output: usage["completion_tokens"].as_f64(),
+        reasoning: usage["completion_tokens_details"]["reasoning_tokens"].as_f64(),
+        cache_read: input["cached_tokens"].as_f64().or(usage["prompt_cache_hit_tokens"].as_f64()),
+        cache_write: input["cache_write_tokens"].as_f64(),
+    })
+}
