@@ -2,7 +2,7 @@ use std::{any::Any, fmt, sync::Arc};
 
 use abide_schema::{Blob, Seq, SessionId};
 
-use super::Fence;
+use super::{Claim, Fence, StoreError};
 use crate::{Record, projection::Change};
 
 /// One atomic write to one session.
@@ -32,6 +32,29 @@ impl Append {
     pub fn new(session: SessionId, next: Seq) -> Self {
         let (events, changes, blobs) = Default::default();
         Self { session, next, fence: None, events, changes, blobs, hook: None }
+    }
+
+    /// How many events the log has afterwards.
+    pub fn length(&self) -> Seq {
+        self.next.saturating_add(self.events.len() as Seq)
+    }
+
+    /// Checks this against the log's length and the claim, inside the transaction.
+    pub fn check(&self, length: Seq, claim: Option<&Claim>) -> Result<(), StoreError> {
+        if let Some(fence) = &self.fence {
+            fence.grip.check(claim)?;
+        }
+        if self.next != length {
+            return Err(StoreError::Conflict);
+        }
+        if !self.events.iter().map(|event| event.seq).eq(self.next..self.length()) {
+            return Err(StoreError::Refused(format!("events must be numbered from {length}")));
+        }
+        let writes = self.fence.is_some() || !self.changes.is_empty() || !self.blobs.is_empty();
+        if self.length() == 0 && (writes || self.hook.is_some()) {
+            return Err(StoreError::no_log(&self.session));
+        }
+        Ok(())
     }
 }
 

@@ -1,3 +1,5 @@
+use abide_schema::SessionId;
+
 /// Why a store did not do what it was asked. No message holds a password.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -23,4 +25,11 @@ pub enum StoreError {
     /// Any other refusal. Nothing was written, and trying again will not help.
     #[error("the store refused: {0}")]
     Refused(String),
+}
+
+impl StoreError {
+    /// The refusal of a write that would give rows, a claim or a blob to a session without events.
+    pub fn no_log(session: &SessionId) -> Self {
+        Self::Refused(format!("session {session} does not exist"))
+    }
 }

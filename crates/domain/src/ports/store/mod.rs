@@ -108,7 +108,7 @@ pub trait EventStore: Send + Sync + 'static {
         limit: usize,
     ) -> Result<Vec<Request>, StoreError>;
 
-    /// Stores a blob, once for all sessions, and notes that this one has it.
+    /// Stores a blob, once for all sessions, and notes that this one has it. The session must exist.
     async fn put_blob(&self, session: &SessionId, blob: Blob) -> Result<(), StoreError>;
 
     /// A blob, if this session has it.

@@ -1,0 +1,179 @@
+//! Rows to and from their columns, in the order of `sql::tables`.
+
+use std::{fmt::Display, str::FromStr};
+
+use abide_domain::{
+    Record,
+    ports::{Due, StoreError},
+    projection::{Change, Checkpoint, MessageRow, Progress, RecoveryRow, SessionRow},
+};
+use abide_schema::{Input, Request, Timestamp};
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{Call, Row, Sql, sql::Table, value::call};
+
+type Result<T> = std::result::Result<T, StoreError>;
+
+/// The statement that makes `change` to the session with this key.
+pub(crate) fn change(key: i64, change: &Change) -> Result<Call<'_>> {
+    Ok(match change {
+        Change::Session(row) => {
+            let SessionRow { status, due_at, details, progress } = &**row;
+            call!(
+                Sql::Put(Table::Session),
+                key,
+                details.profile.id.as_str(),
+                details.profile.pool.as_str(),
+                name(status)?,
+                *due_at,
+                progress.head,
+                name(&progress.phase)?,
+                json(&progress.usage)?,
+                progress.time_updated,
+                json(details)?,
+            )
+        }
+        Change::Progress(Progress { head, phase, usage, time_updated }) => {
+            call!(Sql::Progress, key, *head, name(phase)?, json(usage)?, *time_updated)
+        }
+        Change::Input(input) => call!(
+            Sql::Put(Table::Input),
+            key,
+            input.id.as_str(),
+            name(&input.delivery)?,
+            input.admitted_seq,
+            input.time_created,
+            input.promoted_seq,
+            input.cancelled_seq,
+            input.wake_pending,
+            input.verdict.as_ref().map(json).transpose()?,
+            json(&input.prompt)?,
+        ),
+        Change::Message(MessageRow { seq, kind, source_seq }) => {
+            call!(Sql::Put(Table::Message), key, *seq, name(kind)?, *source_seq)
+        }
+        Change::MessagesReverted(to) => call!(Sql::RevertMessages, key, *to),
+        Change::Request(request) => call!(
+            Sql::Put(Table::Request),
+            key,
+            request.seq,
+            request.id.as_str(),
+            request.resolution.is_none(),
+            json(request)?,
+        ),
+        Change::Recovery(row) => call!(
+            Sql::Put(Table::Recovery),
+            key,
+            row.seq,
+            row.attempt,
+            name(&row.phase)?,
+            row.wake_pending,
+            // As JSON, because PostgreSQL's text cannot hold NUL.
+            row.recovery_error.as_ref().map(json).transpose()?,
+        ),
+        Change::Checkpoint(Checkpoint { seq, version, state }) => {
+            call!(Sql::Put(Table::Epoch), key, *seq, *version, state.as_str())
+        }
+    })
+}
+
+pub(crate) fn record(row: &mut Row) -> Result<Record> {
+    Ok(Record { seq: row.int()?, kind: row.text()?.into(), time: row.time()?, data: row.text()? })
+}
+
+pub(crate) fn session(row: &mut Row) -> Result<SessionRow> {
+    let (id, _pool) = (row.text()?, row.text()?);
+    let mut decode = || {
+        Ok(SessionRow {
+            status: row.name()?,
+            due_at: row.nullable(Row::time)?,
+            progress: Progress {
+                head: row.int()?,
+                phase: row.name()?,
+                usage: row.json()?,
+                time_updated: row.time()?,
+            },
+            details: row.json()?,
+        })
+    };
+    decode().map_err(|error| match error {
+        StoreError::Damaged(cause) => damaged(format!("the row of session {id}: {cause}")),
+        other => other,
+    })
+}
+
+pub(crate) fn due(row: &mut Row) -> Result<Due> {
+    Ok(Due { at: row.time()?, session: row.parse()? })
+}
+
+pub(crate) fn input(row: &mut Row) -> Result<Input> {
+    Ok(Input {
+        id: row.parse()?,
+        delivery: row.name()?,
+        admitted_seq: row.int()?,
+        time_created: row.time()?,
+        promoted_seq: row.nullable(Row::int)?,
+        cancelled_seq: row.nullable(Row::int)?,
+        wake_pending: row.truth()?,
+        verdict: row.nullable(Row::json)?,
+        prompt: row.json()?,
+    })
+}
+
+pub(crate) fn message(row: &mut Row) -> Result<MessageRow> {
+    Ok(MessageRow { seq: row.int()?, kind: row.name()?, source_seq: row.nullable(Row::int)? })
+}
+
+pub(crate) fn request(row: &mut Row) -> Result<Request> {
+    let (_seq, _id, _pending) = (row.int::<i64>()?, row.text()?, row.truth()?);
+    row.json()
+}
+
+pub(crate) fn recovery(row: &mut Row) -> Result<RecoveryRow> {
+    Ok(RecoveryRow {
+        seq: row.int()?,
+        attempt: row.int()?,
+        phase: row.name()?,
+        wake_pending: row.truth()?,
+        recovery_error: row.nullable(Row::json)?,
+    })
+}
+
+pub(crate) fn checkpoint(row: &mut Row) -> Result<Checkpoint> {
+    Ok(Checkpoint { seq: row.int()?, version: row.int()?, state: row.text()? })
+}
+
+fn json(value: &impl Serialize) -> Result<String> {
+    serde_json::to_string(value).map_err(|error| StoreError::Refused(error.to_string()))
+}
+
+/// The word that stands for a plain enum's variant in JSON.
+pub(crate) fn name(variant: &impl Serialize) -> Result<String> {
+    json(variant).map(|quoted| quoted.trim_matches('"').to_owned())
+}
+
+fn damaged(cause: impl Display) -> StoreError {
+    StoreError::Damaged(cause.to_string())
+}
+
+impl Row {
+    pub(crate) fn time(&mut self) -> Result<Timestamp> {
+        self.int().map(Timestamp)
+    }
+
+    pub(crate) fn parse<T: FromStr<Err: Display>>(&mut self) -> Result<T> {
+        self.text()?.parse().map_err(damaged)
+    }
+
+    fn truth(&mut self) -> Result<bool> {
+        Ok(self.int::<i64>()? != 0)
+    }
+
+    fn json<T: DeserializeOwned>(&mut self) -> Result<T> {
+        serde_json::from_str(&self.text()?).map_err(damaged)
+    }
+
+    fn name<T: DeserializeOwned>(&mut self) -> Result<T> {
+        serde_json::from_value(self.text()?.into()).map_err(damaged)
+    }
+}

@@ -1,0 +1,34 @@
+//! What Abide's SQL stores share: the statements, the row codecs and the migration rules.
+//!
+//! This crate does no I/O. A store implements [`Backend`], which runs [`Call`]s, and gets its
+//! [`EventStore`](abide_domain::ports::EventStore) from [`impl_event_store!`]. Applications use
+//! `abide-store-sqlite` or `abide-store-postgres`, not this crate.
+
+mod backend;
+mod codec;
+pub mod journal;
+#[doc(hidden)]
+pub mod read;
+mod sql;
+mod value;
+mod write;
+
+pub use backend::Backend;
+pub use sql::{Dialect, Sql, Statements};
+pub use value::{Call, Param, Row, Value};
+pub use write::{Head, Plan, Write, Written};
+
+/// The names that [`impl_event_store!`] expands to.
+#[doc(hidden)]
+pub mod port {
+    pub use std::sync::Arc;
+
+    pub use abide_domain::{Record, ports::*, projection::*};
+    pub use abide_schema::{
+        Blob, BlobId, Input, PromptId, Request, RequestId, Seq, SessionId, Timestamp,
+    };
+    pub use async_trait::async_trait;
+    pub use futures_util::stream::BoxStream;
+
+    pub type Result<T> = std::result::Result<T, StoreError>;
+}

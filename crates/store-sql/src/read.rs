@@ -1,0 +1,208 @@
+//! The port's reads, for any backend. `EventStore` documents each.
+
+use abide_domain::{
+    Record,
+    ports::{Claim, Due, DueQuery, MessageQuery, SessionQuery, StoreError},
+    projection::{Checkpoint, MessageRow, Projections, SessionRow},
+};
+use abide_schema::{
+    Blob, BlobId, Input, MessageKind, PromptId, Request, RequestId, Seq, SessionId, Timestamp,
+};
+
+use crate::{
+    Backend, Call, Head, Row, Sql, codec,
+    sql::{Kinds, Table},
+    value::call,
+};
+
+type Result<T> = std::result::Result<T, StoreError>;
+type Decode<T> = fn(&mut Row) -> Result<T>;
+
+/// A backend, with the port's reads.
+pub struct Reader<'a, B>(pub &'a B);
+
+impl<B: Backend> Reader<'_, B> {
+    pub async fn claim(self, session: &SessionId, now: Timestamp) -> Result<Option<Claim>> {
+        let mut claim = Head::decode(self.rows(Head::call(session)).await?)?.claim(now);
+        if let Some(claim) = &mut claim {
+            claim.live = claim.live && !self.0.dead_owners().await?.contains(&claim.owner);
+        }
+        Ok(claim)
+    }
+
+    pub async fn events(self, session: &SessionId, from: Seq, limit: usize) -> Result<Vec<Record>> {
+        self.all(call!(Sql::Events, session.to_string(), from, limit), codec::record).await
+    }
+
+    pub async fn latest(self, session: &SessionId, kind: &str) -> Result<Option<Record>> {
+        self.one(call!(Sql::Latest, session.to_string(), kind.to_owned()), codec::record).await
+    }
+
+    pub async fn heads(self, sessions: &[SessionId]) -> Result<Vec<(SessionId, Seq)>> {
+        let mut sessions = Vec::from_iter(sessions);
+        sessions.sort_unstable();
+        sessions.dedup();
+        let [one, many] = Sql::HEADS;
+        let width = if sessions.len() == one { one } else { many };
+        let calls = sessions.chunks(width).map(|chunk| Call {
+            sql: Sql::Heads(width),
+            params: (0..width).map(|n| chunk.get(n).map(ToString::to_string).into()).collect(),
+        });
+        let rows = self.0.read(calls.collect()).await?.into_iter().flatten();
+        let heads = decode_all(rows, |row| Ok((row.parse()?, row.nullable(Row::int)?)))?;
+        Ok(heads.into_iter().filter_map(|(session, head)| Some((session, head?))).collect())
+    }
+
+    pub async fn logs(self, after: Option<&SessionId>, limit: usize) -> Result<Vec<SessionId>> {
+        let after = after.map(ToString::to_string).unwrap_or_default();
+        self.all(call!(Sql::Logs, after, limit), Row::parse).await
+    }
+
+    pub async fn session(self, session: &SessionId) -> Result<Option<SessionRow>> {
+        self.one(rows_of(Table::Session, session), codec::session).await
+    }
+
+    pub async fn sessions(self, query: &SessionQuery) -> Result<Vec<SessionRow>> {
+        let status = query.status.as_ref().map(codec::name).transpose()?;
+        let sql = Sql::Sessions { after: query.after.is_some() };
+        // Rows that are left out must not shorten the page, or it would look like the last one.
+        let mut limit = query.limit;
+        loop {
+            let mut call = call!(sql, status.clone(), query.updated_before, limit);
+            call.params.extend(query.after.as_ref().map(|id| id.to_string().into()));
+            let rows = self.rows(call).await?;
+            let exhausted = rows.len() < limit;
+            let decoded = rows.into_iter().map(|mut row| codec::session(&mut row));
+            let (good, bad): (Vec<_>, Vec<_>) = decoded.partition(Result::is_ok);
+            if exhausted || good.len() >= query.limit {
+                for error in bad.into_iter().filter_map(Result::err) {
+                    tracing::warn!(%error, "a session is left out of the list");
+                }
+                return good.into_iter().take(query.limit).collect();
+            }
+            limit = limit.saturating_mul(2);
+        }
+    }
+
+    pub async fn due(self, query: &DueQuery) -> Result<Vec<Due>> {
+        let dead: String = self.0.dead_owners().await?.iter().map(|id| format!("{id} ")).collect();
+        let (at, id) = match &query.after {
+            Some(due) => (due.at, due.session.to_string()),
+            None => (Timestamp(i64::MIN), String::new()),
+        };
+        let call = call!(Sql::Due, query.pool.clone(), query.now, at, id, dead, query.limit);
+        self.all(call, codec::due).await
+    }
+
+    pub async fn checkpoint(self, session: &SessionId) -> Result<Option<Checkpoint>> {
+        self.one(rows_of(Table::Epoch, session), codec::checkpoint).await
+    }
+
+    pub async fn input(self, session: &SessionId, id: &PromptId) -> Result<Option<Input>> {
+        self.one(call!(Sql::Input, session.to_string(), id.to_string()), codec::input).await
+    }
+
+    pub async fn pending_inputs(self, session: &SessionId) -> Result<Vec<Input>> {
+        let call = call!(Sql::PendingInputs, session.to_string());
+        let mut inputs = self.all(call, codec::input).await?;
+        inputs.sort_by_key(|input| input.admitted_seq);
+        Ok(inputs)
+    }
+
+    pub async fn messages(
+        self,
+        session: &SessionId,
+        query: &MessageQuery,
+    ) -> Result<Vec<MessageRow>> {
+        let &MessageQuery { kind, after, newest_first, limit } = query;
+        let kinds = match kind {
+            None => Kinds::All,
+            Some(MessageKind::Assistant) => Kinds::Assistant,
+            Some(_) => Kinds::Other,
+        };
+        let start = if newest_first { i64::MAX } else { -1 };
+        let after = after.map_or(start.into(), crate::Param::from);
+        let sql = Sql::Messages { newest_first, kinds };
+        let mut call = call!(sql, session.to_string(), after, limit);
+        call.params.extend(kind.as_ref().map(codec::name).transpose()?.map(Into::into));
+        self.all(call, codec::message).await
+    }
+
+    pub async fn request(self, id: &RequestId) -> Result<Option<Request>> {
+        self.one(call!(Sql::Request, id.to_string()), codec::request).await
+    }
+
+    pub async fn pending_requests(
+        self,
+        session: Option<&SessionId>,
+        after: Option<&RequestId>,
+        limit: usize,
+    ) -> Result<Vec<Request>> {
+        let sql = Sql::PendingRequests { of_session: session.is_some(), after: after.is_some() };
+        let mut call = call!(sql, limit);
+        call.params.extend(session.map(|id| id.to_string().into()));
+        call.params.extend(after.map(|id| id.to_string().into()));
+        self.all(call, codec::request).await
+    }
+
+    pub async fn blob(self, session: &SessionId, id: &BlobId) -> Result<Option<Blob>> {
+        let call = call!(Sql::Blob, session.to_string(), id.to_string());
+        match self.one(call, Row::bytes).await?.map(Blob::new) {
+            Some(blob) if blob.id() != id => {
+                Err(StoreError::Damaged(format!("blob {id} does not match its hash")))
+            }
+            blob => Ok(blob),
+        }
+    }
+
+    pub async fn blob_ids(self, session: &SessionId) -> Result<Vec<BlobId>> {
+        let mut ids = self.all(rows_of(Table::SessionBlob, session), Row::parse).await?;
+        ids.sort_unstable();
+        Ok(ids)
+    }
+
+    pub async fn projections(self, session: &SessionId) -> Result<(Seq, Projections)> {
+        let mut calls = vec![Head::call(session)];
+        calls.extend(Table::PROJECTIONS.map(|table| rows_of(table, session)));
+        let mut results = self.0.read(calls).await?.into_iter();
+        let mut next = || results.next().unwrap_or_default();
+        let length = Head::decode(next())?.length;
+        let projections = Projections {
+            session: decode_all(next(), codec::session)?.pop(),
+            inputs: keyed(next(), codec::input, |input| input.admitted_seq)?,
+            messages: keyed(next(), codec::message, |message| message.seq)?,
+            requests: keyed(next(), codec::request, |request| request.seq)?,
+            recoveries: keyed(next(), codec::recovery, |recovery| recovery.seq)?,
+            checkpoint: decode_all(next(), codec::checkpoint)?.pop(),
+        };
+        Ok((length, projections))
+    }
+
+    async fn rows(&self, call: Call<'static>) -> Result<Vec<Row>> {
+        Ok(self.0.read(vec![call]).await?.pop().unwrap_or_default())
+    }
+
+    async fn all<T>(&self, call: Call<'static>, decode: Decode<T>) -> Result<Vec<T>> {
+        decode_all(self.rows(call).await?, decode)
+    }
+
+    async fn one<T>(&self, call: Call<'static>, decode: Decode<T>) -> Result<Option<T>> {
+        Ok(self.all(call, decode).await?.pop())
+    }
+}
+
+fn rows_of(table: Table, session: &SessionId) -> Call<'static> {
+    call!(Sql::Rows(table), session.to_string())
+}
+
+fn decode_all<T>(rows: impl IntoIterator<Item = Row>, decode: Decode<T>) -> Result<Vec<T>> {
+    rows.into_iter().map(|mut row| decode(&mut row)).collect()
+}
+
+fn keyed<T>(
+    rows: Vec<Row>,
+    decode: Decode<T>,
+    key: fn(&T) -> Seq,
+) -> Result<std::collections::BTreeMap<Seq, T>> {
+    Ok(decode_all(rows, decode)?.into_iter().map(|row| (key(&row), row)).collect())
+}

@@ -1,0 +1,214 @@
+//! Every statement, written once and rendered for a dialect when a store opens.
+
+mod reads;
+mod tables;
+mod writes;
+
+use std::collections::HashMap;
+
+use sea_query::{Expr, ExprTrait, IntoTableRef, Query, QueryBuilder, SelectStatement, TableRef};
+
+pub(crate) use self::tables::Table;
+
+/// Names a statement. The parameters are in brackets: a session is given by its `id` or its `key`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Sql {
+    /// A session's key, last event and claim, and the database's clock. (id)
+    Head,
+    /// All of a session's rows in a table. (id)
+    Rows(Table),
+    /// The last event of so many sessions. (id...)
+    Heads(usize),
+    /// (id, from, limit)
+    Events,
+    /// The last event of a type. (id, type)
+    Latest,
+    /// Sessions with a log. (after id, limit)
+    Logs,
+    /// (status, updated before, limit, after id)
+    Sessions {
+        /// Whether it goes on after a session.
+        after: bool,
+    },
+    /// (pool, now, after time, after id, dead owners, limit)
+    Due,
+    /// (id, prompt id)
+    Input,
+    /// (id)
+    PendingInputs,
+    /// (id, after, limit, type)
+    Messages {
+        /// Whether it reads from the end.
+        newest_first: bool,
+        /// Which types it reads.
+        kinds: Kinds,
+    },
+    /// (request id)
+    Request,
+    /// (limit, id, after request id)
+    PendingRequests {
+        /// Whether it reads only one session's.
+        of_session: bool,
+        /// Whether it goes on after a request.
+        after: bool,
+    },
+    /// (id, blob id)
+    Blob,
+    /// Gives a session its key. (key, id)
+    Create,
+    /// Inserts a row or, except in the log, replaces it. (key, columns...)
+    Put(Table),
+    /// (key, head, phase, usage, time)
+    Progress,
+    /// (key, the last sequence that stays)
+    RevertMessages,
+    /// Moves the end of a claim. (key, time)
+    Expire,
+    /// (blob id, bytes)
+    PutBlob,
+    /// Deletes all of a session's rows in a table. (key)
+    Clear(Table),
+    /// Deletes the blobs that no other session has. (key)
+    DeleteBlobs,
+    /// Undoes [`Create`](Self::Create). (key)
+    Forget,
+}
+
+/// Which messages a statement reads.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Kinds {
+    All,
+    /// The assistant's, which the index by type leaves out so that a step does not touch it.
+    Assistant,
+    /// Those of one other type.
+    Other,
+}
+
+impl Sql {
+    /// Inserts one event. (key, seq, type, time, data)
+    pub const INSERT_EVENT: Self = Self::Put(Table::Event);
+
+    /// How many sessions one [`Heads`](Self::Heads) statement names.
+    pub(crate) const HEADS: [usize; 2] = [1, 64];
+
+    fn all() -> Vec<Self> {
+        let mut all = vec![
+            Self::Head,
+            Self::Events,
+            Self::Latest,
+            Self::Logs,
+            Self::Due,
+            Self::Input,
+            Self::PendingInputs,
+            Self::Request,
+            Self::Blob,
+            Self::Create,
+            Self::Progress,
+            Self::RevertMessages,
+            Self::Expire,
+            Self::PutBlob,
+            Self::DeleteBlobs,
+            Self::Forget,
+        ];
+        all.extend(Self::HEADS.map(Self::Heads));
+        all.extend(Table::all().flat_map(|it| [Self::Rows(it), Self::Put(it), Self::Clear(it)]));
+        for flag in [false, true] {
+            let kinds = [Kinds::All, Kinds::Assistant, Kinds::Other];
+            all.push(Self::Sessions { after: flag });
+            all.extend(kinds.map(|kinds| Self::Messages { newest_first: flag, kinds }));
+            all.extend(
+                [false, true].map(|after| Self::PendingRequests { of_session: flag, after }),
+            );
+        }
+        all
+    }
+}
+
+/// How one database's SQL differs from another's.
+#[derive(Debug, Clone)]
+pub struct Dialect<B> {
+    /// Makes what renders a statement.
+    pub builder: fn() -> B,
+    /// What comes before a parameter's number.
+    pub placeholder: char,
+    /// The schema that holds the tables.
+    pub schema: Option<String>,
+    /// An expression for the time by which leases are judged, or a null for the caller's time.
+    pub clock: &'static str,
+}
+
+impl<B: QueryBuilder> Dialect<B> {
+    fn render(&self, sql: Sql) -> String {
+        match sql {
+            Sql::Head => self.head(),
+            Sql::Rows(table) => self.text(&self.rows(table)),
+            Sql::Heads(count) => self.heads(count),
+            Sql::Events => self.events(),
+            Sql::Latest => self.latest(),
+            Sql::Logs => self.logs(),
+            Sql::Sessions { after } => self.sessions(after),
+            Sql::Due => self.due(),
+            Sql::Input => self.input(),
+            Sql::PendingInputs => self.pending_inputs(),
+            Sql::Messages { newest_first, kinds } => self.messages(newest_first, kinds),
+            Sql::Request => self.request(),
+            Sql::PendingRequests { of_session, after } => self.pending_requests(of_session, after),
+            Sql::Blob => self.blob(),
+            Sql::Create => self.text(&self.insert("aggregate", &["id", "name"])),
+            Sql::Put(table) => self.put(table),
+            Sql::Progress => self.update(Table::Session, &tables::PROGRESS),
+            Sql::RevertMessages => self.revert_messages(),
+            Sql::Expire => self.update(Table::Execution, &["expires_at"]),
+            Sql::PutBlob => self.put_blob(),
+            Sql::Clear(table) => self.text(&self.delete(table.name(), tables::KEY)),
+            Sql::DeleteBlobs => self.delete_blobs(),
+            Sql::Forget => self.text(&self.delete("aggregate", "id")),
+        }
+    }
+
+    /// Constants are rendered in place, so that a planner can match them with a partial index.
+    fn text(&self, statement: &impl sea_query::QueryStatementWriter) -> String {
+        statement.to_string((self.builder)())
+    }
+
+    fn param(&self, number: usize) -> Expr {
+        Expr::cust(format!("{}{number}", self.placeholder))
+    }
+
+    fn table(&self, name: &'static str) -> TableRef {
+        match &self.schema {
+            Some(schema) => (schema.clone(), name).into_table_ref(),
+            None => name.into_table_ref(),
+        }
+    }
+
+    fn select(&self, table: &'static str, columns: &[&'static str]) -> SelectStatement {
+        Query::select().columns(columns.iter().copied()).from(self.table(table)).take()
+    }
+
+    /// `column = parameter`.
+    fn is(&self, column: &'static str, param: usize) -> Expr {
+        Expr::col(column).eq(self.param(param))
+    }
+}
+
+/// The text of every statement in one dialect.
+#[derive(Debug)]
+pub struct Statements(HashMap<Sql, String>);
+
+impl Statements {
+    /// Renders them all.
+    pub fn new<B: QueryBuilder>(dialect: &Dialect<B>) -> Self {
+        Self(Sql::all().into_iter().map(|sql| (sql, dialect.render(sql))).collect())
+    }
+
+    /// The text of one that this crate put in a [`Call`](crate::Call).
+    pub fn text(&self, sql: Sql) -> &str {
+        &self.0[&sql]
+    }
+
+    /// Each statement with its text, in no order.
+    pub fn iter(&self) -> impl Iterator<Item = (Sql, &str)> {
+        self.0.iter().map(|(sql, text)| (*sql, text.as_str()))
+    }
+}

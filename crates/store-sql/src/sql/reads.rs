@@ -1,0 +1,163 @@
+//! The statements that read. [`Sql`](super::Sql) lists their parameters.
+
+use abide_domain::LOOKUP_TYPES;
+use sea_query::{Expr, ExprTrait, Func, Order, Query, QueryBuilder, SelectStatement};
+
+use super::{Dialect, Kinds, Table, tables::KEY};
+
+impl<B: QueryBuilder> Dialect<B> {
+    pub(super) fn head(&self) -> String {
+        // The row of constants makes a result, with the clock, for a session that does not exist.
+        let now = Query::select().expr_as(Expr::cust(self.clock), "clock").take();
+        let claim = Table::Execution;
+        self.text(
+            Query::select()
+                .columns(["clock", "id"])
+                .expr(self.last_seq())
+                .columns(claim.columns().iter().copied())
+                .from_subquery(now, "now")
+                .left_join(self.table("aggregate"), self.is("name", 1))
+                .left_join(self.table(claim.name()), Expr::col(KEY).equals("id")),
+        )
+    }
+
+    pub(super) fn heads(&self, count: usize) -> String {
+        let named = Expr::col("name").is_in((1..=count).map(|number| self.param(number)));
+        self.text(self.select("aggregate", &["name"]).expr(self.last_seq()).and_where(named))
+    }
+
+    pub(super) fn rows(&self, table: Table) -> SelectStatement {
+        self.whole(table).and_where(Expr::col(KEY).eq(self.key(1))).take()
+    }
+
+    pub(super) fn events(&self) -> String {
+        let from = Expr::col("seq").gte(self.param(2));
+        self.limited(self.rows(Table::Event).and_where(from).order_by("seq", Order::Asc), 3)
+    }
+
+    pub(super) fn latest(&self) -> String {
+        self.text(
+            self.rows(Table::Event)
+                .and_where(self.is("type", 2))
+                .and_where(Expr::col("type").is_in(LOOKUP_TYPES))
+                .order_by("seq", Order::Desc)
+                .limit(1),
+        )
+    }
+
+    pub(super) fn logs(&self) -> String {
+        let after = Expr::col("name").gt(self.param(1));
+        let mut select = self.select("aggregate", &["name"]);
+        self.limited(select.and_where(after).order_by("name", Order::Asc), 2)
+    }
+
+    pub(super) fn sessions(&self, after: bool) -> String {
+        let older = Expr::col("time_updated").lt(self.param(2));
+        self.limited(
+            self.whole(Table::Session)
+                .and_where(self.param(1).is_null().or(self.is("status", 1)))
+                .and_where(self.param(2).is_null().or(older))
+                .and_where_option(after.then(|| Expr::col(KEY).lt(self.key(4))))
+                .order_by(KEY, Order::Desc),
+            3,
+        )
+    }
+
+    pub(super) fn due(&self) -> String {
+        let (session, claim) = (Table::Session.name(), Table::Execution.name());
+        let now = Func::coalesce([Expr::cust(self.clock), self.param(2)]);
+        // Owners' ids have one length and the list has separators, so a match is a whole id.
+        let dead = Expr::cust(format!("{}5 LIKE '%' || owner || '%'", self.placeholder));
+        let live_claim = self
+            .select(claim, &["token"])
+            .and_where(Expr::col((claim, KEY)).equals((session, KEY)))
+            .and_where(Expr::col("expires_at").gt(now))
+            .and_where(dead.not())
+            .take();
+        let position = Expr::tuple([Expr::col("due_at"), Expr::col("id")]);
+        self.limited(
+            self.select(session, &["due_at", "id"])
+                .and_where(self.is("pool", 1))
+                .and_where(Expr::col("due_at").lte(self.param(2)))
+                .and_where(position.gt(Expr::tuple([self.param(3), self.param(4)])))
+                .and_where(Expr::exists(live_claim).not())
+                .order_by_columns([("due_at", Order::Asc), ("id", Order::Asc)]),
+            6,
+        )
+    }
+
+    pub(super) fn input(&self) -> String {
+        self.text(self.rows(Table::Input).and_where(self.is("id", 2)))
+    }
+
+    pub(super) fn pending_inputs(&self) -> String {
+        // In the order of the partial index. By admission alone, a planner would walk all inputs.
+        self.text(
+            self.rows(Table::Input)
+                .and_where(Expr::col("promoted_seq").is_null())
+                .and_where(Expr::col("cancelled_seq").is_null())
+                .order_by_columns([("delivery", Order::Asc), ("admitted_seq", Order::Asc)]),
+        )
+    }
+
+    pub(super) fn messages(&self, newest_first: bool, kinds: Kinds) -> String {
+        let (seq, after) = (Expr::col("seq"), self.param(2));
+        let (beyond, order) =
+            if newest_first { (seq.lt(after), Order::Desc) } else { (seq.gt(after), Order::Asc) };
+        let of_kind = match kinds {
+            Kinds::All => None,
+            Kinds::Assistant => Some(self.is("type", 4)),
+            Kinds::Other => Some(self.is("type", 4).and(Expr::col("type").ne("assistant"))),
+        };
+        let mut select = self.rows(Table::Message);
+        self.limited(select.and_where(beyond).and_where_option(of_kind).order_by("seq", order), 3)
+    }
+
+    pub(super) fn request(&self) -> String {
+        self.text(self.whole(Table::Request).and_where(self.is("id", 1)))
+    }
+
+    pub(super) fn pending_requests(&self, of_session: bool, after: bool) -> String {
+        let mut select = self.whole(Table::Request);
+        select.and_where(Expr::col("pending"));
+        if of_session {
+            select.and_where(Expr::col(KEY).eq(self.key(2)));
+        }
+        if after {
+            let mut last = self.select(Table::Request.name(), &[KEY, "seq"]);
+            last.and_where(self.is("id", 2 + usize::from(of_session)));
+            select.and_where(Expr::tuple([Expr::col(KEY), Expr::col("seq")]).gt(last));
+        }
+        self.limited(select.order_by_columns([(KEY, Order::Asc), ("seq", Order::Asc)]), 1)
+    }
+
+    pub(super) fn blob(&self) -> String {
+        let link = self.rows(Table::SessionBlob).and_where(self.is("blob_id", 2)).take();
+        let mut select = self.select("blob", &["bytes"]);
+        self.text(select.and_where(self.is("id", 2)).and_where(Expr::exists(link)))
+    }
+
+    fn whole(&self, table: Table) -> SelectStatement {
+        self.select(table.name(), table.columns())
+    }
+
+    /// The key of the session whose id is this parameter.
+    fn key(&self, param: usize) -> Expr {
+        self.select("aggregate", &["id"]).and_where(self.is("name", param)).take().into()
+    }
+
+    /// The last event of the enclosing query's `aggregate`.
+    fn last_seq(&self) -> Expr {
+        self.select(Table::Event.name(), &["seq"])
+            .and_where(Expr::col(KEY).equals(("aggregate", "id")))
+            .order_by("seq", Order::Desc)
+            .limit(1)
+            .take()
+            .into()
+    }
+
+    /// sea-query takes only a constant for a limit.
+    fn limited(&self, select: &SelectStatement, param: usize) -> String {
+        format!("{} LIMIT {}{param}", self.text(select), self.placeholder)
+    }
+}

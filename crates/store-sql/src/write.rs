@@ -1,0 +1,230 @@
+//! Writes, as plans. A store locks the session, reads its [`Head`], and runs the [`Plan`].
+
+use std::sync::Arc;
+
+use abide_domain::{
+    Record,
+    ports::{
+        Afterwards, Append, Claim, CommitHook, Fence, Grip, Lease, OwnerId, Renewal, StoreError,
+        Token,
+    },
+    projection::Change,
+};
+use abide_schema::{Blob, Seq, SessionId, Timestamp};
+
+use crate::{Call, Row, Sql, codec, sql::Table, value::call};
+
+type Result<T> = std::result::Result<T, StoreError>;
+
+/// One of the port's writes, with that method's arguments.
+#[derive(Debug, Clone)]
+#[allow(missing_docs, reason = "`EventStore` documents each")]
+pub enum Write {
+    Append(Arc<Append>),
+    Renew { session: SessionId, token: Token, lease: Lease },
+    PutBlob { session: SessionId, blob: Blob },
+    Rebuild { session: SessionId, length: Seq, changes: Vec<Change> },
+    Delete { session: SessionId, length: Seq, now: Timestamp },
+}
+
+/// What a write returns once it has committed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Written {
+    /// The token of a claim that it took.
+    pub token: Option<Token>,
+    /// What became of a claim that it was to renew.
+    pub renewal: Renewal,
+}
+
+/// The statements that carry out a write whose checks have passed.
+#[derive(Debug)]
+pub struct Plan<'a> {
+    /// To run in this order.
+    pub calls: Vec<Call<'a>>,
+    /// To return after the commit.
+    pub written: Written,
+}
+
+/// What a write is checked against.
+#[derive(Debug)]
+pub struct Head {
+    clock: Option<Timestamp>,
+    key: Option<i64>,
+    pub(crate) length: Seq,
+    claim: Option<Claim>,
+}
+
+impl Head {
+    /// The statement that reads it.
+    pub fn call(session: &SessionId) -> Call<'static> {
+        call!(Sql::Head, session.to_string())
+    }
+
+    /// Decodes that statement's result.
+    pub fn decode(rows: Vec<Row>) -> Result<Self> {
+        let mut row = rows.into_iter().next().unwrap_or_else(|| Row::from_iter([]));
+        Ok(Self {
+            clock: row.nullable(Row::time)?,
+            key: row.nullable(Row::int)?,
+            length: row.nullable(Row::int::<Seq>)?.map_or(0, |last| last + 1),
+            claim: row.nullable(|row| {
+                let (owner, token) = (row.parse()?, Token(row.int()?));
+                Ok(Claim { owner, token, expires_at: row.time()?, live: true })
+            })?,
+        })
+    }
+
+    /// The owner of the claim.
+    pub fn owner(&self) -> Option<&OwnerId> {
+        self.claim.as_ref().map(|claim| &claim.owner)
+    }
+
+    /// Notes that the owner of the claim is proven dead.
+    pub fn mark_dead(&mut self) {
+        if let Some(claim) = &mut self.claim {
+            claim.live = false;
+        }
+    }
+
+    pub(crate) fn claim(&self, now: Timestamp) -> Option<Claim> {
+        let claim = self.claim.clone()?;
+        Some(Claim { live: claim.live && self.now(now) < claim.expires_at, ..claim })
+    }
+
+    fn now(&self, callers: Timestamp) -> Timestamp {
+        self.clock.unwrap_or(callers)
+    }
+
+    fn end_of(&self, lease: Lease) -> Timestamp {
+        self.now(lease.now) + lease.duration
+    }
+
+    fn expect_length(&self, length: Seq) -> Result<()> {
+        if self.length == length { Ok(()) } else { Err(StoreError::Conflict) }
+    }
+}
+
+impl Write {
+    /// The session that it writes to.
+    pub fn session(&self) -> &SessionId {
+        match self {
+            Self::Append(append) => &append.session,
+            Self::Renew { session, .. }
+            | Self::PutBlob { session, .. }
+            | Self::Rebuild { session, .. }
+            | Self::Delete { session, .. } => session,
+        }
+    }
+
+    /// Whether it makes a session or takes a claim, and so needs a fresh number for its plan.
+    pub fn needs_number(&self) -> bool {
+        matches!(self, Self::Append(append) if append.next == 0 || taking(append).is_some())
+    }
+
+    /// Whether its plan depends on the life of the claim's owner: see [`Head::mark_dead`].
+    pub fn contests_claim(&self) -> bool {
+        match self {
+            Self::Append(append) => taking(append).is_some(),
+            other => matches!(other, Self::Delete { .. }),
+        }
+    }
+
+    /// The hook to run after its plan, and the sequence to pass to it.
+    pub fn hook(&self) -> Option<(&CommitHook, Seq)> {
+        let Self::Append(append) = self else { return None };
+        Some((append.hook.as_ref()?, append.length().checked_sub(1)?))
+    }
+
+    /// Checks it against `head`. If it [needs one](Self::needs_number), `number` is greater than
+    /// any that the database gave out before the session was locked; it serves as a new session's
+    /// key and as a new claim's token.
+    pub fn plan(&self, head: &Head, number: i64) -> Result<Plan<'_>> {
+        let mut plan =
+            Plan { calls: Vec::new(), written: Written { token: None, renewal: Renewal::Lost } };
+        let key = || head.key.ok_or_else(|| StoreError::no_log(self.session()));
+        match self {
+            Self::Append(append) => plan.append(append, head, number)?,
+            Self::Renew { token, lease, .. } => {
+                if let Some(claim) = head.claim(lease.now).filter(|claim| claim.token == *token) {
+                    plan.written.renewal = Renewal::Expired;
+                    if claim.live {
+                        plan.written.renewal = Renewal::Renewed;
+                        plan.calls.push(call!(Sql::Expire, key()?, head.end_of(*lease)));
+                    }
+                }
+            }
+            Self::PutBlob { blob, .. } => plan.put_blob(key()?, blob),
+            Self::Rebuild { length, changes, .. } => {
+                head.expect_length(*length)?;
+                if head.key.is_some() || !changes.is_empty() {
+                    plan.clear(key()?, Table::PROJECTIONS);
+                    plan.change(key()?, changes)?;
+                }
+            }
+            Self::Delete { length, now, .. } => {
+                if head.claim(*now).is_some_and(|claim| claim.live) {
+                    return Err(StoreError::Claimed);
+                }
+                head.expect_length(*length)?;
+                if let Some(key) = head.key {
+                    plan.calls.push(call!(Sql::DeleteBlobs, key));
+                    plan.clear(key, Table::all());
+                    plan.calls.push(call!(Sql::Forget, key));
+                }
+            }
+        }
+        Ok(plan)
+    }
+}
+
+/// The lease of the claim that `append` takes.
+fn taking(append: &Append) -> Option<Lease> {
+    match append.fence.as_ref()?.grip {
+        Grip::Take { lease, .. } => Some(lease),
+        Grip::Hold(_) => None,
+    }
+}
+
+impl<'a> Plan<'a> {
+    fn append(&mut self, append: &'a Append, head: &Head, number: i64) -> Result<()> {
+        let now = taking(append).map_or(Timestamp::EPOCH, |lease| lease.now);
+        append.check(head.length, head.claim(now).as_ref())?;
+        let key = head.key.unwrap_or(number);
+        if head.key.is_none() && !append.events.is_empty() {
+            self.calls.push(call!(Sql::Create, key, append.session.as_str()));
+        }
+        for Record { seq, kind, time, data } in &append.events {
+            self.calls.push(call!(Sql::INSERT_EVENT, key, *seq, &**kind, *time, data.as_str()));
+        }
+        self.change(key, &append.changes)?;
+        append.blobs.iter().for_each(|blob| self.put_blob(key, blob));
+        let Some(Fence { grip, afterwards }) = &append.fence else { return Ok(()) };
+        if let Grip::Take { owner, lease, .. } = grip {
+            let (owner, end) = (owner.to_string(), head.end_of(*lease));
+            self.calls.push(call!(Sql::Put(Table::Execution), key, owner, number, end));
+            self.written.token = Some(Token(number.unsigned_abs()));
+        }
+        match afterwards {
+            Afterwards::Keep => {}
+            Afterwards::Release => self.clear(key, [Table::Execution]),
+            Afterwards::Abandon => self.calls.push(call!(Sql::Expire, key, Timestamp::EPOCH)),
+        }
+        Ok(())
+    }
+
+    fn change(&mut self, key: i64, changes: &'a [Change]) -> Result<()> {
+        for change in changes {
+            self.calls.push(codec::change(key, change)?);
+        }
+        Ok(())
+    }
+
+    fn put_blob(&mut self, key: i64, blob: &'a Blob) {
+        self.calls.push(call!(Sql::PutBlob, blob.id().as_str(), blob.bytes()));
+        self.calls.push(call!(Sql::Put(Table::SessionBlob), key, blob.id().as_str()));
+    }
+
+    fn clear(&mut self, key: i64, tables: impl IntoIterator<Item = Table>) {
+        self.calls.extend(tables.into_iter().map(|table| call!(Sql::Clear(table), key)));
+    }
+}

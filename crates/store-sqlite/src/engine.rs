@@ -1,0 +1,231 @@
+//! The threads that own the connections, and the queues that lead to them.
+
+use std::{
+    io, iter,
+    path::PathBuf,
+    sync::Arc,
+    thread::{self, JoinHandle},
+    time::Duration,
+};
+
+use abide_domain::ports::{Hint, OwnerId, Presence, StoreError};
+use abide_store_sql::{Backend, Call, Row, Write, Written};
+use async_channel::{Receiver, Sender};
+use futures_channel::oneshot;
+use futures_util::{
+    FutureExt, StreamExt,
+    future::Shared,
+    stream::{self, BoxStream},
+};
+use rusqlite::Connection;
+
+use crate::{
+    OpenErrorKind, SqliteOptions, connection,
+    error::{closed, store_error},
+    open,
+    owners::Owners,
+    writer::Writer,
+};
+
+type Result<T> = std::result::Result<T, StoreError>;
+
+/// The length of each queue, and the most writes in one transaction.
+const QUEUE: usize = 1024;
+/// More than one, so that a long read or a backup does not hold up the others.
+const READERS: usize = 2;
+/// How often a listener for hints looks for other processes' commits.
+const HINT_INTERVAL: Duration = Duration::from_millis(25);
+
+enum Job {
+    Write(Write, oneshot::Sender<Result<Written>>),
+    Task(Box<dyn FnOnce(&Connection) + Send>),
+}
+
+/// Leads to a connection. A job that was queued runs even if its caller has gone.
+#[derive(Clone)]
+pub(crate) struct Queue(Sender<Job>);
+
+impl Queue {
+    /// Runs `task` outside any transaction.
+    pub(crate) async fn run<T: Send + 'static>(
+        &self,
+        task: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.ask(|reply| Job::Task(Box::new(|connection| answer(reply, task(connection))))).await
+    }
+
+    async fn ask<T>(&self, job: impl FnOnce(oneshot::Sender<Result<T>>) -> Job) -> Result<T> {
+        let (reply, answer) = oneshot::channel();
+        self.0.send(job(reply)).await.map_err(|_| closed())?;
+        answer.await.map_err(|_| StoreError::Unavailable("its thread has stopped".into()))?
+    }
+}
+
+fn answer<T>(reply: oneshot::Sender<T>, result: T) {
+    // An error means only that the caller has stopped waiting.
+    drop(reply.send(result));
+}
+
+pub(crate) struct Engine {
+    pub(crate) writer: Queue,
+    pub(crate) readers: Queue,
+    owners: Arc<Owners>,
+    /// The writing connection's `data_version` when it opened.
+    first_version: i64,
+    /// The writer, which ends last.
+    thread: Option<JoinHandle<()>>,
+    ended: Shared<oneshot::Receiver<Result<()>>>,
+}
+
+impl Engine {
+    /// Opens the file at `path`, or a database in memory. This blocks.
+    pub(crate) fn start(
+        options: &SqliteOptions,
+        path: Option<PathBuf>,
+    ) -> std::result::Result<Self, OpenErrorKind> {
+        let (writer, writes) = async_channel::bounded(QUEUE);
+        let mut reader_threads = Vec::new();
+        let (connection, owners, readers) = match path {
+            None => (open::in_memory(options)?, Owners::Local(<_>::default()), writer.clone()),
+            Some(path) => {
+                let (connection, path) = open::writer(&path, options)?;
+                let (readers, reads) = async_channel::bounded(QUEUE);
+                for _ in 0..READERS {
+                    let (connection, reads) = (open::reader(&path, options)?, reads.clone());
+                    reader_threads.push(spawn("reader", move || read(&connection, &reads))?);
+                }
+                (connection, Owners::Files(open::beside(&path, "-owners")), readers)
+            }
+        };
+        let first_version = data_version(&connection)?;
+        let (owners, (end, ended)) = (Arc::new(owners), oneshot::channel());
+        let thread = spawn("writer", {
+            let owners = Arc::clone(&owners);
+            move || {
+                write(&Writer { connection: &connection, owners: &owners }, &writes);
+                // Only the last connection to close removes the write-ahead log.
+                reader_threads.into_iter().for_each(join);
+                let result = finish(connection, &owners);
+                if let Err(error) = &result {
+                    tracing::warn!(%error, "the database did not close cleanly");
+                }
+                answer(end, result);
+            }
+        })?;
+        let (writer, readers, thread) = (Queue(writer), Queue(readers), Some(thread));
+        Ok(Self { writer, readers, owners, first_version, thread, ended: ended.shared() })
+    }
+
+    pub(crate) async fn close(&self) -> Result<()> {
+        self.close_queues();
+        self.ended.clone().await.map_err(|_| closed())?
+    }
+
+    fn close_queues(&self) {
+        self.readers.0.close();
+        self.writer.0.close();
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        self.close_queues();
+        // A commit hook can hold the last handle, and then this runs on the writer itself.
+        let other = self.thread.take().filter(|it| it.thread().id() != thread::current().id());
+        other.into_iter().for_each(join);
+    }
+}
+
+impl Backend for Engine {
+    async fn read(&self, calls: Vec<Call<'static>>) -> Result<Vec<Vec<Row>>> {
+        self.readers.run(move |connection| connection::snapshot(connection, &calls)).await
+    }
+
+    async fn write(&self, write: Write) -> Result<Written> {
+        self.writer.ask(|reply| Job::Write(write, reply)).await
+    }
+
+    async fn enlist(&self, owner: &OwnerId) -> Result<Presence> {
+        let (owners, owner) = (Arc::clone(&self.owners), owner.clone());
+        self.readers.run(move |it| owners.sweep(it).and_then(|()| owners.enlist(&owner))).await
+    }
+
+    async fn dead_owners(&self) -> Result<Vec<OwnerId>> {
+        let owners = Arc::clone(&self.owners);
+        self.readers.run(move |_| owners.dead()).await
+    }
+
+    fn hints(&self) -> BoxStream<'static, Hint> {
+        let (hints, listener) = async_channel::bounded(1);
+        let (writer, version) = (self.writer.clone(), self.first_version);
+        if matches!(*self.owners, Owners::Files(_))
+            && let Err(error) = spawn("hints", move || watch(&writer, version, &hints))
+        {
+            tracing::warn!(%error, "other processes' commits will be noticed only by polling");
+        }
+        listener.chain(stream::pending()).boxed()
+    }
+}
+
+fn read(connection: &Connection, jobs: &Receiver<Job>) {
+    while let Ok(Job::Task(task)) = jobs.recv_blocking() {
+        task(connection);
+    }
+}
+
+/// Commits whatever is waiting, and never waits for more.
+fn write(writer: &Writer, jobs: &Receiver<Job>) {
+    while let Ok(first) = jobs.recv_blocking() {
+        let (mut writes, mut replies) = (Vec::new(), Vec::new());
+        for job in iter::once(first).chain(iter::from_fn(|| jobs.try_recv().ok())).take(QUEUE) {
+            match job {
+                Job::Task(task) => task(writer.connection),
+                Job::Write(write, reply) => {
+                    writes.push(write);
+                    replies.push(reply);
+                }
+            }
+        }
+        if !writes.is_empty() {
+            iter::zip(replies, writer.commit(&writes)).for_each(|(to, result)| answer(to, result));
+        }
+    }
+}
+
+/// Asks the writing connection, whose `data_version` moves only with the commits of others.
+fn watch(writer: &Queue, mut seen: i64, hints: &Sender<Hint>) {
+    while !hints.is_closed() && !writer.0.is_closed() {
+        thread::sleep(HINT_INTERVAL);
+        match futures_executor::block_on(writer.run(|it| data_version(it).map_err(store_error))) {
+            Ok(version) if version != seen => {
+                seen = version;
+                // A hint that is still waiting says the same.
+                drop(hints.try_send(Hint::Anything));
+            }
+            Ok(_) => {}
+            Err(error) => tracing::debug!(%error, "cannot look for other processes' commits"),
+        }
+    }
+}
+
+fn finish(connection: Connection, owners: &Owners) -> Result<()> {
+    let swept = owners.sweep(&connection);
+    // Closing does this too, but only if no other process has the file open.
+    connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)").map_err(store_error)?;
+    connection.close().map_err(|(_, error)| store_error(error))?;
+    swept
+}
+
+fn data_version(connection: &Connection) -> rusqlite::Result<i64> {
+    connection.prepare_cached("PRAGMA data_version")?.query_one([], |row| row.get(0))
+}
+
+pub(crate) fn spawn(role: &str, run: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+    thread::Builder::new().name(format!("sqlite-{role}")).spawn(run)
+}
+
+fn join(thread: JoinHandle<()>) {
+    if thread.join().is_err() {
+        tracing::error!("a thread of the SQLite store panicked");
+    }
+}

@@ -1,0 +1,151 @@
+//! Small values for testing a store without the runner. They panic on an invalid id.
+
+use std::{sync::Arc, time::Duration};
+
+use abide_domain::{
+    Record,
+    ports::{
+        Afterwards, Append, Due, DueQuery, EventStore, Fence, Grip, Lease, OwnerId, StoreError,
+        Token,
+    },
+    projection::{Change, Details, MessageRow, Progress, SessionRow},
+};
+use abide_schema::{
+    Delivery, Input, MessageKind, Phase, Profile, Prompt, Question, Request, RequestBody, Seq,
+    SessionId, Status, Timestamp, Usage,
+};
+
+/// The pool of [`row`].
+pub const POOL: &str = "default";
+
+/// A session's id.
+pub fn id(name: &str) -> SessionId {
+    name.parse().unwrap()
+}
+
+/// An event whose time and data depend on its position.
+pub fn event(seq: Seq) -> Record {
+    let (kind, data) = ("session.next.synthetic.1".into(), format!(r#"{{"text":"event {seq}"}}"#));
+    Record { seq, kind, time: Timestamp(1_000 + seq as i64), data }
+}
+
+/// An unfenced append of `count` [`event`]s, from `next`.
+pub fn events(session: &str, next: Seq, count: Seq) -> Append {
+    Append { events: (next..next + count).map(event).collect(), ..Append::new(id(session), next) }
+}
+
+/// An unfenced append of one event with these changes.
+pub fn change(session: &str, next: Seq, changes: impl IntoIterator<Item = Change>) -> Append {
+    Append { changes: changes.into_iter().collect(), ..events(session, next, 1) }
+}
+
+/// The row of an idle session with one event.
+pub fn row(session: &str) -> SessionRow {
+    let time = Timestamp(1_000);
+    SessionRow {
+        status: Status::Idle,
+        due_at: None,
+        details: Details {
+            profile: Arc::new(Profile::new(id(session), POOL)),
+            title: None,
+            reason: None,
+            error: None,
+            revert: None,
+            time_created: time,
+        },
+        progress: Progress {
+            head: 0,
+            phase: Phase::Safe,
+            usage: Usage::default(),
+            time_updated: time,
+        },
+    }
+}
+
+/// The [`row`] of a session that is due from `at`.
+pub fn due_row(session: &str, at: i64) -> SessionRow {
+    SessionRow { status: Status::Running, due_at: Some(Timestamp(at)), ..row(session) }
+}
+
+/// A pending input.
+pub fn input(id: &str, admitted_seq: Seq) -> Input {
+    Input {
+        id: id.parse().unwrap(),
+        prompt: Arc::new(Prompt::new(format!("prompt {id}"))),
+        delivery: Delivery::Steer,
+        admitted_seq,
+        promoted_seq: None,
+        cancelled_seq: None,
+        wake_pending: true,
+        verdict: None,
+        time_created: Timestamp(1_000),
+    }
+}
+
+/// A transcript row that has its content in its own event.
+pub fn message(seq: Seq, kind: MessageKind) -> MessageRow {
+    MessageRow { seq, kind, source_seq: None }
+}
+
+/// A pending question.
+pub fn request(session: &str, request: &str, seq: Seq) -> Request {
+    Request {
+        id: request.parse().unwrap(),
+        session: id(session),
+        seq,
+        time: Timestamp(1_000),
+        message: None,
+        part: None,
+        body: RequestBody::Question(Question::new("Which?")),
+        resolution: None,
+    }
+}
+
+/// A lease of 30 seconds from `now`.
+pub fn lease(now: i64) -> Lease {
+    Lease { now: Timestamp(now), duration: Duration::from_secs(30) }
+}
+
+/// `append`, taking a claim with a [`lease`] from `now`.
+pub fn taking(append: Append, owner: u128, now: i64, replacing: Option<Token>) -> Append {
+    let grip = Grip::Take { owner: OwnerId(owner), lease: lease(now), replacing };
+    Append { fence: Some(Fence { grip, afterwards: Afterwards::Keep }), ..append }
+}
+
+/// `append`, under the claim with `token`.
+pub fn holding(append: Append, token: Token, afterwards: Afterwards) -> Append {
+    Append { fence: Some(Fence { grip: Grip::Hold(token), afterwards }), ..append }
+}
+
+/// Tries `append`.
+pub async fn attempt(store: &dyn EventStore, append: Append) -> Result<Option<Token>, StoreError> {
+    store.append(Arc::new(append)).await
+}
+
+/// Appends, and panics if that fails.
+pub async fn commit(store: &dyn EventStore, append: Append) -> Option<Token> {
+    attempt(store, append).await.unwrap()
+}
+
+/// Makes a session of one event, with this row.
+pub async fn create(store: &dyn EventStore, row: SessionRow) {
+    let session = row.details.profile.id.clone();
+    commit(store, change(session.as_str(), 0, [Change::Session(row.into())])).await;
+}
+
+/// Makes a session of one event that is due from time 0, and that `owner` claims at time 0.
+pub async fn create_claimed(store: &dyn EventStore, session: &str, owner: u128) -> Token {
+    let first = change(session, 0, [Change::Session(due_row(session, 0).into())]);
+    commit(store, taking(first, owner, 0, None)).await.unwrap()
+}
+
+/// The session's whole log.
+pub async fn log(store: &dyn EventStore, session: &str) -> Vec<Record> {
+    store.events(&id(session), 0, usize::MAX).await.unwrap()
+}
+
+/// The sessions of [`POOL`] that a scanner would take at `now`.
+pub async fn due_at(store: &dyn EventStore, now: i64) -> Vec<SessionId> {
+    let query = DueQuery { pool: POOL.into(), now: Timestamp(now), after: None, limit: 100 };
+    store.due(&query).await.unwrap().into_iter().map(|Due { session, .. }| session).collect()
+}

@@ -1,0 +1,5 @@
+//! The testkit's own tests.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod memory;
