@@ -33,6 +33,11 @@ impl Builtins {
         self
     }
 
+    /// The variables that are kept from child processes, for other tools to keep too.
+    pub fn secrets(&self) -> &Secrets {
+        &self.secrets
+    }
+
     /// `bash`, `read`, `write`, `edit`, `grep`, `glob`, `question` and `todo`, in that order.
     pub fn tools(&self) -> Vec<Arc<dyn Tool>> {
         vec![

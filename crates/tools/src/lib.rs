@@ -12,14 +12,23 @@ mod builtins;
 mod capture;
 mod files;
 mod input;
+#[cfg(feature = "mcp")]
+mod mcp;
+mod name;
 mod picture;
 mod process;
 mod question;
+mod references;
+mod sources;
 mod todo;
 
 pub use bash::Bash;
 pub use builtins::Builtins;
 pub use files::{Edit, Glob, Grep, Read, Roots, Write};
+#[cfg(feature = "mcp")]
+pub use mcp::{Mcp, McpError, McpServer};
 pub use process::Secrets;
 pub use question::Question;
+pub use references::{Reference, ReferenceError, References};
+pub use sources::{AgentsMd, Date, Environment};
 pub use todo::Todo;

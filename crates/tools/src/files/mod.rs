@@ -23,12 +23,13 @@ pub use glob::Glob;
 pub use grep::Grep;
 pub use read::Read;
 pub use roots::Roots;
+pub(crate) use roots::open_regular;
 pub use write::Write;
 
 const TIMEOUT: Duration = Duration::from_mins(1);
 /// The largest file that a tool holds in memory.
 const MAX_FILE_BYTES: usize = 16 << 20;
-const BOM: &str = "\u{feff}";
+pub(crate) const BOM: &str = "\u{feff}";
 
 pub(crate) fn session_directory(context: &Context) -> Result<&Path, ToolError> {
     context.directory().ok_or_else(|| {

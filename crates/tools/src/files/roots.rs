@@ -111,7 +111,7 @@ pub(super) fn dotted(path: &Path) -> PathBuf {
 }
 
 /// Opens a regular file. Opening a FIFO or reading a device could block for ever.
-pub(super) fn open_regular(dir: &Dir, path: &Path) -> io::Result<File> {
+pub(crate) fn open_regular(dir: &Dir, path: &Path) -> io::Result<File> {
     let path = dotted(path);
     let metadata = dir.metadata(&path)?;
     if metadata.is_dir() {

@@ -9,7 +9,7 @@ use std::{
 
 use tokio::{io::AsyncReadExt, net::unix::pipe};
 
-use super::Launch;
+use super::{Launch, tree::Tree};
 use crate::capture::Capture;
 
 const CHUNK_BYTES: usize = 64 << 10;
@@ -19,25 +19,34 @@ const PIPE_BYTES: u64 = 1 << 20;
 pub(crate) struct Finished<Stop> {
     /// How the program exited, or why it was stopped first.
     pub(crate) exit: Result<ExitStatus, Stop>,
-    /// Standard output and standard error, as they were interleaved.
     pub(crate) output: String,
     /// Whether processes had to be ended.
     pub(crate) cleanup: io::Result<bool>,
 }
 
-/// Runs until the program exits or `stop` completes, then ends its whole tree.
+/// Starts the program and [`follow`]s it.
 pub(crate) async fn run<Stop>(
     mut launch: Launch,
     lock: Option<&File>,
+    output: Capture,
+    stop: impl Future<Output = Stop>,
+    on_output: impl FnMut(&Capture),
+) -> io::Result<Finished<Stop>> {
+    let (reader, writer) = io::pipe()?;
+    launch.command().stdout(writer.try_clone()?).stderr(writer);
+    let (tree, _) = launch.start(lock).await?;
+    follow(tree, reader, output, stop, on_output).await
+}
+
+/// Reads until the program exits or `stop` completes, then ends its whole tree.
+pub(super) async fn follow<Stop>(
+    mut tree: Tree,
+    reader: io::PipeReader,
     mut output: Capture,
     stop: impl Future<Output = Stop>,
     mut on_output: impl FnMut(&Capture),
 ) -> io::Result<Finished<Stop>> {
-    let (reader, writer) = io::pipe()?;
-    launch.command().stdout(writer.try_clone()?).stderr(writer);
     let mut reader = pipe::Receiver::from_owned_fd(reader.into())?;
-    let (mut tree, _) = launch.start(lock).await?;
-
     let mut stop = pin!(stop);
     let mut chunk = vec![0; CHUNK_BYTES];
     let mut open = true;

@@ -20,7 +20,7 @@ use uuid::Uuid;
 
 use super::Secrets;
 
-const SHELL: &str = "/bin/sh";
+pub(super) const SHELL: &str = "/bin/sh";
 const WATCHDOG: &str = include_str!("watchdog.sh");
 /// The watchdog's exit code when it found processes to end.
 const ENDED_SOME: i32 = 3;
@@ -37,6 +37,12 @@ impl Launch {
     /// `program`, with nothing on its standard input.
     pub(crate) fn new(program: impl AsRef<OsStr>, secrets: &Secrets) -> Self {
         Self::behind(r#"read -r _ && exec "$@" </dev/null"#, program.as_ref(), secrets)
+    }
+
+    /// `program`, with a pipe on its standard input.
+    #[cfg(feature = "mcp")]
+    pub(crate) fn with_input(program: impl AsRef<OsStr>, secrets: &Secrets) -> Self {
+        Self::behind(r#"read -r _ && exec "$@""#, program.as_ref(), secrets)
     }
 
     fn behind(gate: &str, program: &OsStr, secrets: &Secrets) -> Self {

@@ -5,7 +5,11 @@ mod bash;
 mod change;
 mod confinement;
 mod harness;
+#[cfg(feature = "mcp")]
+mod mcp;
 mod people;
 mod processes;
 mod read;
+mod references;
 mod search;
+mod sources;

@@ -29,7 +29,7 @@ fn tree() -> Value {
     json!({"command": TREE})
 }
 
-fn running(session: &Session) -> usize {
+pub(crate) fn running(session: &Session) -> usize {
     session.get("pids").lines().filter(|pid| is_running(pid)).count()
 }
 
@@ -89,13 +89,18 @@ async fn a_command_does_not_inherit_the_lock() {
 
 #[tokio::test]
 async fn after_kill_9_the_lock_is_free_only_once_the_tree_is_gone() {
+    assert_kill_9_ends_the_tree("processes::owns_a_tree", 6).await;
+}
+
+/// Kills the subprocess `owner` once it has started that many `processes`.
+pub(crate) async fn assert_kill_9_ends_the_tree(owner: &str, processes: usize) {
     // The second target is the owner's whole process group, as a terminal or a supervisor has it.
     for sign in ["", "-"] {
         let session = Session::new();
-        let mut owner = subprocess("processes::owns_a_tree", session.directory());
+        let mut owner = subprocess(owner, session.directory());
         let mut owner = owner.process_group(0).spawn().unwrap();
         until(|| session.path("ready").exists()).await;
-        assert_eq!(running(&session), 6);
+        assert_eq!(running(&session), processes);
 
         let kill = format!("kill -s KILL -- {sign}{}", owner.id().unwrap());
         assert!(std::process::Command::new("sh").args(["-c", &kill]).status().unwrap().success());
@@ -113,7 +118,7 @@ async fn owns_a_tree() {
     Session::at(directory, host).text(&Bash::default(), tree()).await;
 }
 
-fn locked(path: &std::path::Path) -> Host {
+pub(crate) fn locked(path: &std::path::Path) -> Host {
     let lock = File::create(path).unwrap();
     lock.lock().unwrap();
     Host { presence: Presence::new((), Some(Arc::new(lock))), ..Host::default() }

@@ -1,0 +1,126 @@
+//! How to reach a server, and how far to trust its tools.
+
+use std::{collections::BTreeMap, num::NonZeroU32, path::PathBuf, time::Duration};
+
+use serde::Deserialize;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_mins(2);
+const DEFAULT_STARTUP_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// One MCP server: a program that Abide starts, or a streamable HTTP endpoint.
+///
+/// It deserializes from a table with either `command` (and `args`, `env`, `secret_env`,
+/// `directory`) or `url` (and `headers`, `token_env`). Both take `tools`, `repeatable`,
+/// `timeout_ms` and `startup_timeout_ms`.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "Table")]
+pub struct McpServer {
+    pub(super) endpoint: Endpoint,
+    /// The tools to offer, if not all.
+    pub(super) tools: Option<Vec<String>>,
+    pub(super) repeatable: Vec<String>,
+    pub(super) timeout: Duration,
+    pub(super) startup_timeout: Duration,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) enum Endpoint {
+    Stdio(Program),
+    Http(Remote),
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(super) struct Program {
+    pub(super) command: String,
+    pub(super) args: Vec<String>,
+    pub(super) env: BTreeMap<String, String>,
+    pub(super) secret_env: Vec<String>,
+    pub(super) directory: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(super) struct Remote {
+    pub(super) url: String,
+    pub(super) headers: BTreeMap<String, String>,
+    pub(super) token_env: Option<String>,
+}
+
+impl McpServer {
+    /// A program that speaks MCP on its standard input and output.
+    pub fn stdio(
+        command: impl Into<String>,
+        args: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        let args = args.into_iter().map(Into::into).collect();
+        Self::at(Endpoint::Stdio(Program { command: command.into(), args, ..Program::default() }))
+    }
+
+    /// A streamable HTTP endpoint.
+    pub fn http(url: impl Into<String>) -> Self {
+        Self::at(Endpoint::Http(Remote { url: url.into(), ..Remote::default() }))
+    }
+
+    /// The environment variables that hold its credentials. Keep them from the shell too, with
+    /// [`Builtins::secret`](crate::Builtins::secret).
+    pub fn secrets(&self) -> &[String] {
+        match &self.endpoint {
+            Endpoint::Stdio(program) => &program.secret_env,
+            Endpoint::Http(remote) => remote.token_env.as_slice(),
+        }
+    }
+
+    fn at(endpoint: Endpoint) -> Self {
+        Self {
+            endpoint,
+            tools: None,
+            repeatable: Vec::new(),
+            timeout: DEFAULT_TIMEOUT,
+            startup_timeout: DEFAULT_STARTUP_TIMEOUT,
+        }
+    }
+}
+
+/// Flat, so that a misspelt key is reported by its name.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Table {
+    command: String,
+    args: Vec<String>,
+    env: BTreeMap<String, String>,
+    secret_env: Vec<String>,
+    directory: Option<PathBuf>,
+    url: String,
+    headers: BTreeMap<String, String>,
+    token_env: Option<String>,
+    tools: Option<Vec<String>>,
+    repeatable: Vec<String>,
+    timeout_ms: Option<NonZeroU32>,
+    startup_timeout_ms: Option<NonZeroU32>,
+}
+
+impl TryFrom<Table> for McpServer {
+    type Error = &'static str;
+
+    fn try_from(table: Table) -> Result<Self, Self::Error> {
+        let Table { command, args, env, secret_env, directory, url, headers, token_env, .. } =
+            table;
+        let program = Program { command, args, env, secret_env, directory };
+        let remote = Remote { url, headers, token_env };
+        let endpoint = if !program.command.is_empty() && remote == Remote::default() {
+            Endpoint::Stdio(program)
+        } else if !remote.url.is_empty() && program == Program::default() {
+            Endpoint::Http(remote)
+        } else {
+            return Err("an MCP server takes either `command` (with `args`, `env`, `secret_env`, \
+                        `directory`) or `url` (with `headers`, `token_env`)");
+        };
+        let duration = |ms: NonZeroU32| Duration::from_millis(ms.get().into());
+        Ok(Self {
+            endpoint,
+            tools: table.tools,
+            repeatable: table.repeatable,
+            timeout: table.timeout_ms.map_or(DEFAULT_TIMEOUT, duration),
+            startup_timeout: table.startup_timeout_ms.map_or(DEFAULT_STARTUP_TIMEOUT, duration),
+        })
+    }
+}

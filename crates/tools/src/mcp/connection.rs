@@ -1,0 +1,199 @@
+//! One initialized connection, over either transport.
+
+use std::{error::Error, sync::Arc, time::Duration};
+
+use abide_domain::ports::BoxError;
+use reqwest::{
+    Url,
+    header::{HeaderName, HeaderValue},
+    redirect,
+};
+use rmcp::{
+    ClientHandler, Peer, RoleClient, ServiceError, ServiceExt,
+    model::{
+        ClientConfig, ClientRequest, Implementation, PingRequest, ProgressNotificationParam,
+        ProtocolVersion,
+    },
+    service::{ClientInitializeError, NotificationContext, RunningService},
+    transport::{
+        IntoTransport, StreamableHttpClientTransport,
+        common::client_side_sse::ExponentialBackoff,
+        streamable_http_client::{StreamableHttpClientTransportConfig, StreamableHttpError},
+    },
+};
+use tokio::{sync::broadcast, time::timeout};
+
+use super::config::{Endpoint, Program, Remote};
+use crate::{
+    Secrets,
+    process::{Daemon, Launch},
+};
+
+/// How long a courtesy may take: a ping's answer, or saying goodbye.
+const COURTESY: Duration = Duration::from_secs(1);
+const PROGRESS_QUEUE: usize = 64;
+const STREAM_RETRIES: usize = 2;
+
+pub(super) struct Connection {
+    service: RunningService<RoleClient, Client>,
+    pub(super) daemon: Option<Daemon>,
+}
+
+impl Connection {
+    pub(super) async fn open(
+        endpoint: &Endpoint,
+        secrets: &Secrets,
+        limit: Duration,
+    ) -> Result<Self, String> {
+        match endpoint {
+            Endpoint::Http(remote) => {
+                let transport = http(remote).map_err(|error| describe(&*error))?;
+                Ok(Self { service: initialize(transport, limit).await?, daemon: None })
+            }
+            Endpoint::Stdio(program) => {
+                let (daemon, output, input) = Daemon::start(launch(program, secrets)?)
+                    .await
+                    .map_err(|error| format!("cannot start it: {error}. Check `directory`"))?;
+                match initialize((output, input), limit).await {
+                    Ok(service) => Ok(Self { service, daemon: Some(daemon) }),
+                    Err(reason) => Err(reason + &last_words(daemon).await),
+                }
+            }
+        }
+    }
+
+    pub(super) fn peer(&self) -> &Peer<RoleClient> {
+        self.service.peer()
+    }
+
+    /// The progress of every call from now on.
+    pub(super) fn progress(&self) -> broadcast::Receiver<ProgressNotificationParam> {
+        self.service.service().progress.subscribe()
+    }
+
+    /// Whether the server answers a ping promptly once `first` is done. A refusal is an answer.
+    pub(super) async fn responds_after(
+        &self,
+        first: impl Future<Output = Result<(), ServiceError>>,
+    ) -> bool {
+        let exchange = async {
+            first.await?;
+            self.peer().send_request(ClientRequest::PingRequest(PingRequest::default())).await
+        };
+        matches!(timeout(COURTESY, exchange).await, Ok(Ok(_) | Err(ServiceError::McpError(_))))
+    }
+
+    /// Returns what the server's program wrote to standard error, as a suffix for a message.
+    pub(super) async fn close(mut self) -> String {
+        if let Err(error) = self.service.close_with_timeout(COURTESY).await {
+            tracing::debug!(%error, "an MCP connection did not close in good order");
+        }
+        match self.daemon {
+            Some(daemon) => last_words(daemon).await,
+            None => String::new(),
+        }
+    }
+}
+
+async fn last_words(daemon: Daemon) -> String {
+    match daemon.end().await {
+        Ok(log) if log.trim().is_empty() => String::new(),
+        Ok(log) => format!(". Its log: {}", log.trim()),
+        Err(error) => format!(", and {error}"),
+    }
+}
+
+fn launch(program: &Program, secrets: &Secrets) -> Result<Launch, String> {
+    let mut launch = Launch::with_input(&program.command, secrets);
+    let command = launch.command().args(&program.args).envs(&program.env);
+    for name in &program.secret_env {
+        command.env(name, secret(name)?);
+    }
+    if let Some(directory) = &program.directory {
+        command.current_dir(directory);
+    }
+    Ok(launch)
+}
+
+fn http(remote: &Remote) -> Result<StreamableHttpClientTransport<reqwest::Client>, BoxError> {
+    if !Url::parse(&remote.url).is_ok_and(|url| matches!(url.scheme(), "http" | "https")) {
+        return Err("`url` must be a URL that starts with http:// or https://".into());
+    }
+    let mut config = StreamableHttpClientTransportConfig::with_uri(remote.url.as_str());
+    config.auth_header = remote.token_env.as_deref().map(secret).transpose()?;
+    for (name, value) in &remote.headers {
+        let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
+        let (name, value) = header.ok_or_else(|| format!("the header `{name}` is not valid"))?;
+        config.custom_headers.insert(name, value);
+    }
+    let mut retries = ExponentialBackoff::default();
+    retries.max_times = Some(STREAM_RETRIES);
+    config.retry_config = Arc::new(retries);
+    // A redirect would take the headers elsewhere, and reusing a stream's connection can stall.
+    let client = reqwest::Client::builder().redirect(redirect::Policy::none());
+    Ok(StreamableHttpClientTransport::with_client(
+        client.pool_max_idle_per_host(0).build()?,
+        config,
+    ))
+}
+
+fn secret(name: &str) -> Result<String, String> {
+    std::env::var(name).map_err(|_| format!("set the environment variable {name}, which it needs"))
+}
+
+async fn initialize<E: Error + Send + Sync + 'static, A>(
+    transport: impl IntoTransport<RoleClient, E, A>,
+    limit: Duration,
+) -> Result<RunningService<RoleClient, Client>, String> {
+    let client = Client { progress: broadcast::Sender::new(PROGRESS_QUEUE) };
+    match timeout(limit, client.serve(transport)).await {
+        Ok(Ok(service)) => Ok(service),
+        Ok(Err(ClientInitializeError::TransportError { error, .. })) => {
+            Err(format!("cannot connect: {}", describe(&*error.error)))
+        }
+        Ok(Err(error)) => Err(format!("cannot connect: {error}")),
+        Err(_) => Err(too_slow(limit)),
+    }
+}
+
+pub(super) fn too_slow(limit: Duration) -> String {
+    format!(
+        "no answer within {} ms. If it is only slow, raise `startup_timeout_ms`",
+        limit.as_millis()
+    )
+}
+
+/// The root cause, which is the one that says what to mend.
+pub(super) fn describe(error: &(dyn Error + 'static)) -> String {
+    match (error.downcast_ref::<StreamableHttpError<reqwest::Error>>(), error.source()) {
+        (Some(StreamableHttpError::Client(cause)), _) => describe(cause),
+        (Some(StreamableHttpError::AuthRequired(_)), _) => {
+            "it wants a valid token. Name the variable that holds one in `token_env`".into()
+        }
+        (_, Some(cause)) => describe(cause),
+        (_, None) => error.to_string(),
+    }
+}
+
+struct Client {
+    progress: broadcast::Sender<ProgressNotificationParam>,
+}
+
+impl ClientHandler for Client {
+    fn get_info(&self) -> ClientConfig {
+        let mut config = ClientConfig::default();
+        config.client_info = Implementation::new("abide", env!("CARGO_PKG_VERSION"));
+        config.protocol_version = ProtocolVersion::LATEST_WITH_INITIALIZE;
+        config
+    }
+
+    async fn on_progress(
+        &self,
+        progress: ProgressNotificationParam,
+        _: NotificationContext<RoleClient>,
+    ) {
+        if self.progress.send(progress).is_err() {
+            tracing::trace!("progress arrived after its call had ended");
+        }
+    }
+}

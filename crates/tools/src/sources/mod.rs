@@ -1,0 +1,11 @@
+//! What the model is told about its surroundings.
+//!
+//! Sources are read before every step, so each is ready on its first poll.
+
+mod agents_md;
+mod date;
+mod environment;
+
+pub use agents_md::AgentsMd;
+pub use date::Date;
+pub use environment::Environment;
