@@ -5,7 +5,10 @@ use std::collections::HashSet;
 use abide_schema::{Finish, StreamItem};
 use serde_json::Value;
 
-use crate::wire::{Items, push_delta};
+use crate::{
+    opaque,
+    wire::{Items, Object, push_delta},
+};
 
 /// A call whose start has been announced.
 pub(crate) struct OpenCall {
@@ -13,8 +16,7 @@ pub(crate) struct OpenCall {
     name: String,
     arguments: Nesting,
     ended: bool,
-    /// What the provider needs back with the call.
-    pub(crate) opaque: Option<Value>,
+    kept: Object,
 }
 
 impl OpenCall {
@@ -25,7 +27,7 @@ impl OpenCall {
             name: name.to_owned(),
             arguments: Nesting::default(),
             ended: false,
-            opaque: None,
+            kept: Object::new(),
         }
     }
 
@@ -35,6 +37,11 @@ impl OpenCall {
 
     pub(crate) fn name(&self) -> &str {
         &self.name
+    }
+
+    /// Adds to what the provider needs back with the call.
+    pub(crate) fn keep(&mut self, fields: Object) {
+        self.kept.extend(fields);
     }
 
     /// Adds to the arguments, unless the call has ended.
@@ -64,7 +71,8 @@ impl OpenCall {
     pub(crate) fn end(&mut self, out: &mut Items) {
         if !std::mem::replace(&mut self.ended, true) {
             let (id, name) = (self.id.clone(), self.name.clone());
-            out.push(StreamItem::CallEnd { id, name, opaque: self.opaque.take() });
+            let opaque = opaque::unless_empty(std::mem::take(&mut self.kept));
+            out.push(StreamItem::CallEnd { id, name, opaque });
         }
     }
 

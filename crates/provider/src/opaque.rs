@@ -1,11 +1,24 @@
-//! Keeps a part's text out of its opaque data, so that the log holds it once.
+//! Keeps a part's opaque data lean. Its text is left out, so that the log holds that once.
 
 use serde_json::{Value, json};
+
+use crate::wire::{Object, present};
 
 /// Stands for a range of the part's text, in bytes.
 const RANGE: &str = "$text";
 /// The fields in which providers repeat what they streamed.
 const TEXT_FIELDS: &[&str] = &["text", "summary"];
+
+pub(crate) fn unless_empty(fields: Object) -> Option<Value> {
+    (!fields.is_empty()).then(|| fields.into())
+}
+
+/// `canonical` with the fields that were kept beside it.
+pub(crate) fn extend(canonical: Value, kept: Option<Value>) -> Value {
+    let mut fields = present(canonical);
+    fields.extend(present(kept.unwrap_or_default()));
+    fields.into()
+}
 
 /// Replaces the consecutive pieces of `text` in `value` with their ranges.
 pub(crate) fn elide(value: &mut Value, text: &str) {

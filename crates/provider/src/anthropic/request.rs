@@ -9,6 +9,7 @@ use crate::{
     history::{CallResult, Content, History, Turn, system_note},
     images::Picture,
     model::Model,
+    opaque::extend,
     wire::{Object, Toolset, filled, parameters, present, system_text},
 };
 
@@ -113,18 +114,18 @@ fn assistant(blocks: Vec<Block>, resumed: bool) -> Vec<Value> {
     for block in blocks {
         match block {
             Block::Text { text: words, opaque } => {
-                content.push(extended(text(&words), opaque.filter(|_| has_sources)));
+                content.push(extend(text(&words), opaque.filter(|_| has_sources)));
             }
             Block::Reasoning { text, opaque } => content.extend(reasoning(&text, opaque)),
             Block::Call { id, name, input, opaque, .. } => {
                 let call = json!({"type": "tool_use", "id": id, "name": name, "input": input});
-                content.push(extended(call, opaque));
+                content.push(extend(call, opaque));
             }
             Block::Hosted { id, name, input, opaque, result } if result.is_some() || resumed => {
                 has_sources |= result.is_some();
                 let call =
                     json!({"type": "server_tool_use", "id": id, "name": name, "input": input});
-                content.push(extended(call, opaque));
+                content.push(extend(call, opaque));
                 content.extend(result);
             }
             Block::Hosted { .. } => {}
@@ -147,7 +148,7 @@ fn reasoning(text: &str, opaque: Option<Value>) -> Option<Value> {
         return Some(opaque);
     }
     filled(&opaque["signature"])?;
-    Some(extended(json!({"type": "thinking", "thinking": text}), Some(opaque)))
+    Some(extend(json!({"type": "thinking", "thinking": text}), Some(opaque)))
 }
 
 /// Only thinking and further calls may follow a call.
@@ -161,11 +162,4 @@ fn put_calls_last(content: &mut [Value]) {
 
 fn is_thinking(block: &Value) -> bool {
     matches!(block["type"].as_str(), Some("thinking" | "redacted_thinking"))
-}
-
-/// `block` with the fields that the provider sent beside the canonical ones.
-fn extended(block: Value, opaque: Option<Value>) -> Value {
-    let mut block = present(block);
-    block.extend(present(opaque.unwrap_or_default()));
-    block.into()
 }

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use crate::{
     arguments::{CallIds, OpenCall},
     fault::Fault,
+    opaque,
     wire::{Decoder, Items, Object, filled, present, push_delta, take},
 };
 
@@ -114,7 +115,7 @@ impl Events {
         if matches!(kind, "tool_use" | "server_tool_use") {
             take(&mut block, "type");
         }
-        call.opaque = opaque(present(block));
+        call.keep(present(block));
         Ok(OpenBlock::Call { call, input })
     }
 
@@ -195,7 +196,7 @@ impl OpenBlock {
     /// Closes the block. Gives back a call that may have been cut off.
     fn stop(self, out: &mut Items) -> Option<OpenCall> {
         match self {
-            Self::Prose { id, extra } => out.push(StreamItem::End { id, opaque: opaque(extra) }),
+            Self::Prose { id, extra } => out.push(StreamItem::End { id, opaque: kept(extra) }),
             Self::Call { mut call, input } => {
                 if call.is_blank() && input.as_object().is_some_and(|input| !input.is_empty()) {
                     call.push(&input.to_string(), out);
@@ -224,9 +225,9 @@ fn append(fields: &mut Object, key: &str, more: &str) {
 }
 
 /// The fields that say something, if there are any.
-fn opaque(mut fields: Object) -> Option<Value> {
+fn kept(mut fields: Object) -> Option<Value> {
     fields.retain(|_, value| *value != "" && *value != json!([]));
-    (!fields.is_empty()).then(|| fields.into())
+    opaque::unless_empty(fields)
 }
 
 fn hosted_result(block: Value) -> StreamItem {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::{
     arguments::{CallIds, OpenCall, argument_text},
     fault::Fault,
-    wire::{Items, filled},
+    wire::{Items, Object, filled, present},
 };
 
 /// Far more than a model makes. It bounds the search for a fragment's call.
@@ -16,6 +16,8 @@ const MAX_CALLS: usize = 1024;
 pub(super) struct Calls {
     slots: Vec<Slot>,
     ids: CallIds,
+    /// Whether even a whole call waits for the end of the response.
+    waits: bool,
 }
 
 /// One call, under the keys that the server gave it.
@@ -27,7 +29,7 @@ struct Slot {
     call: Option<OpenCall>,
     /// What has come but is not yet announced.
     arguments: String,
-    extra_content: Option<Value>,
+    kept: Object,
 }
 
 struct Keys<'a> {
@@ -37,6 +39,14 @@ struct Keys<'a> {
 }
 
 impl Calls {
+    pub(super) fn new(waits: bool) -> Self {
+        Self { waits, ..Self::default() }
+    }
+
+    pub(super) fn last(&mut self) -> Option<&mut OpenCall> {
+        self.slots.last_mut()?.call.as_mut()
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.slots.is_empty()
     }
@@ -54,21 +64,17 @@ impl Calls {
         };
         let slot = &mut self.slots[position];
         slot.arguments += &argument_text(&function["arguments"]);
-        if fragment["extra_content"].is_object() {
-            slot.extra_content = Some(fragment["extra_content"].clone());
-        }
+        slot.kept.extend(present(json!({"extra_content": fragment["extra_content"]})));
         if let (None, Some(name)) = (&slot.call, keys.name) {
             slot.id = slot.id.take().or(keys.id.map(str::to_owned));
             slot.call =
                 Some(OpenCall::start(self.ids.assign(slot.id.as_deref()), name, false, out));
         }
         if let Some(call) = &mut slot.call {
-            if let Some(extra) = slot.extra_content.take() {
-                call.opaque = Some(json!({"extra_content": extra}));
-            }
+            call.keep(std::mem::take(&mut slot.kept));
             call.push(&std::mem::take(&mut slot.arguments), out);
             // Some servers open with `{}` and send the real arguments after it.
-            if call.is_whole_and_filled() {
+            if !self.waits && call.is_whole_and_filled() {
                 call.end(out);
             }
         }
@@ -109,8 +115,9 @@ impl Calls {
         if self.slots.len() == MAX_CALLS {
             return Err(Fault::invalid_stream(format!("sent over {MAX_CALLS} tool calls")));
         }
-        let previous = self.slots.last_mut().and_then(|slot| slot.call.as_mut());
-        if let Some(call) = previous.filter(|call| call.is_whole()) {
+        if !self.waits
+            && let Some(call) = self.last().filter(|call| call.is_whole())
+        {
             call.end(out);
         }
         let id = keys.id.map(str::to_owned);

@@ -24,7 +24,7 @@ impl Wire for Completions {
         request::body(model, request, history)
     }
 
-    fn decoder(&self, _: &Model) -> Box<dyn Decoder> {
-        Box::<stream::Chunks>::default()
+    fn decoder(&self, model: &Model) -> Box<dyn Decoder> {
+        Box::new(stream::Chunks::new(model))
     }
 }

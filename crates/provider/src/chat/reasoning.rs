@@ -61,14 +61,12 @@ impl Reasoning {
         out.push(StreamItem::End { id: ID.into(), opaque });
     }
 
-    /// Ends the part at the end of an answer. A signature that comes only now is for the text and
-    /// calls before it, so it must not be taken for reasoning that led nowhere.
-    pub(super) fn end_after_answer(&mut self, out: &mut Items) {
-        if self.text.is_empty() && !self.details.is_empty() {
-            let details = std::mem::take(&mut self.details);
-            out.push(StreamItem::Opaque { opaque: json!({DETAILS: details}) });
-        }
-        self.end(out);
+    /// Takes a signature that has no reasoning of its own. At the end of an answer it is for the
+    /// text or calls before it, and as a part it would count as reasoning that led nowhere.
+    pub(super) fn take_signature(&mut self) -> Object {
+        let is_bare = self.text.is_empty() && !self.details.is_empty();
+        let details = is_bare.then(|| std::mem::take(&mut self.details));
+        present(json!({DETAILS: details}))
     }
 
     /// Text and summaries come in fragments; encrypted blocks come whole.
@@ -94,7 +92,7 @@ impl Reasoning {
     }
 }
 
-/// Adds a stored part to the fields of its message.
+/// Adds the reasoning in a part's opaque data to the fields of its message.
 pub(super) fn replay(stored: Value, text: &str, message: &mut Object) {
     if let Some(field) = FIELDS.into_iter().find(|field| stored["field"] == *field) {
         let earlier = message.get(field).and_then(Value::as_str).unwrap_or_default();

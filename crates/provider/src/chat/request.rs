@@ -80,18 +80,24 @@ fn assistant(model: &Model, blocks: Vec<Block>) -> Option<Value> {
     let (mut content, mut calls, mut thoughts) = (String::new(), Vec::new(), Object::new());
     for block in blocks {
         match block {
-            Block::Text { text, .. } => content += &text,
-            Block::Reasoning { text, opaque: Some(opaque) } => {
-                reasoning::replay(opaque, &text, &mut thoughts);
+            Block::Text { text, opaque } => {
+                content += &text;
+                reasoning::replay(opaque.unwrap_or_default(), "", &mut thoughts);
             }
-            Block::Opaque(late) => reasoning::replay(late, "", &mut thoughts),
+            Block::Reasoning { text, opaque } => {
+                reasoning::replay(opaque.unwrap_or_default(), &text, &mut thoughts);
+            }
             Block::Call { id, name, input, opaque, .. } => {
-                let function = json!({"name": name, "arguments": Value::from(input).to_string()});
-                let mut call = present(json!({"id": id, "type": "function", "function": function}));
-                call.extend(present(opaque.unwrap_or_default()));
-                calls.push(call);
+                let opaque = opaque.unwrap_or_default();
+                calls.push(present(json!({
+                    "id": id,
+                    "type": "function",
+                    "function": {"name": name, "arguments": Value::from(input).to_string()},
+                    "extra_content": opaque["extra_content"],
+                })));
+                reasoning::replay(opaque, "", &mut thoughts);
             }
-            Block::Reasoning { .. } | Block::Hosted { .. } => {}
+            Block::Hosted { .. } | Block::Opaque(_) => {}
         }
     }
     if let Some(first) = calls.first_mut() {

@@ -3,12 +3,14 @@
 use std::ops::ControlFlow;
 
 use abide_schema::{FailureKind, Finish, ReportedUsage, StreamItem};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{calls::Calls, reasoning::Reasoning};
 use crate::{
     fault::Fault,
-    wire::{Decoder, Ending, Items, elements, filled, push_delta},
+    model::Model,
+    opaque,
+    wire::{Decoder, Ending, Items, Object, elements, filled, push_delta},
 };
 
 const TEXT_ID: &str = "text:0";
@@ -47,19 +49,25 @@ impl Decoder for Chunks {
             Finish::Stop => Finish::ToolCalls,
             other => other,
         };
-        self.end_text(out);
-        self.calls.settle(reason, out)?;
-        if self.answered {
-            self.reasoning.end_after_answer(out);
-        } else {
-            self.reasoning.end(out);
+        if self.text_is_open {
+            let signature = self.reasoning.take_signature();
+            self.end_text(signature, out);
+        } else if let Some(call) = self.calls.last() {
+            call.keep(self.reasoning.take_signature());
         }
+        self.calls.settle(reason, out)?;
+        self.reasoning.end(out);
         out.push(StreamItem::Finish { reason });
         Ok(())
     }
 }
 
 impl Chunks {
+    pub(super) fn new(model: &Model) -> Self {
+        // Gemini refuses a call without its signature, which can come after the arguments.
+        Self { calls: Calls::new(model.is("gemini")), ..Self::default() }
+    }
+
     fn delta(&mut self, delta: &Value, out: &mut Items) -> Result<(), Fault> {
         self.reasoning.take_delta(delta, out);
         self.annotations.extend_from_slice(elements(&delta["annotations"]));
@@ -76,7 +84,7 @@ impl Chunks {
         for fragment in elements(&delta["tool_calls"]) {
             self.answered = true;
             self.reasoning.end(out);
-            self.end_text(out);
+            self.end_text(Object::new(), out);
             self.calls.take_fragment(fragment, out)?;
         }
         Ok(())
@@ -92,11 +100,12 @@ impl Chunks {
         push_delta(out, TEXT_ID, text);
     }
 
-    fn end_text(&mut self, out: &mut Items) {
+    fn end_text(&mut self, mut kept: Object, out: &mut Items) {
         if std::mem::take(&mut self.text_is_open) {
-            let annotations = std::mem::take(&mut self.annotations);
-            let opaque = (!annotations.is_empty()).then(|| json!({"annotations": annotations}));
-            out.push(StreamItem::End { id: TEXT_ID.into(), opaque });
+            if !self.annotations.is_empty() {
+                kept.insert("annotations".into(), std::mem::take(&mut self.annotations).into());
+            }
+            out.push(StreamItem::End { id: TEXT_ID.into(), opaque: opaque::unless_empty(kept) });
         }
     }
 }

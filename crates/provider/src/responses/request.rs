@@ -10,7 +10,7 @@ use crate::{
     history::{CallResult, History, Turn},
     images::Picture,
     model::Model,
-    opaque,
+    opaque::{self, extend},
     wire::{Object, Toolset, cache_key, elements, filled, parameters, present, system_text, take},
 };
 
@@ -87,9 +87,6 @@ fn result(result: &CallResult) -> Value {
 
 /// The output item that a block came from, as far as it can be rebuilt.
 fn item(block: Block) -> Option<Value> {
-    let extended = |item: Value, opaque: Value| {
-        Value::Object(present(item).into_iter().chain(present(opaque)).collect())
-    };
     match block {
         Block::Text { text, opaque } => {
             let mut opaque = opaque.unwrap_or_default();
@@ -102,21 +99,21 @@ fn item(block: Block) -> Option<Value> {
                 "status": "completed",
                 "content": [part],
             });
-            Some(extended(message, opaque))
+            Some(extend(message, Some(opaque)))
         }
         Block::Reasoning { text, opaque } => {
             let stored = opaque.and_then(|stored| opaque::restore(stored, &text));
-            Some(extended(json!({"type": "reasoning", "summary": []}), stored.unwrap_or_default()))
+            Some(extend(json!({"type": "reasoning", "summary": []}), stored))
         }
         Block::Call { id, name, input, opaque, .. } => {
             let arguments = Value::from(input).to_string();
             let call = json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments});
-            Some(extended(call, opaque.unwrap_or_default()))
+            Some(extend(call, opaque))
         }
         Block::Hosted { id, input, result, .. } => {
             let mut call = Object::from_iter([("id".to_owned(), id.into())]);
             call.extend(input);
-            Some(extended(call.into(), result?))
+            Some(extend(call.into(), Some(result?)))
         }
         Block::Opaque(item) => Some(item),
     }
@@ -151,11 +148,12 @@ fn link(mut items: Vec<Value>, used: &mut HashSet<String>) -> Vec<Value> {
                 linked.extend(thoughts.iter_mut().map(Value::take));
             }
         }
-        // Other hosted calls and unknown items are not valid without their ids.
-        let id_is_optional =
-            matches!(item["type"].as_str(), Some("message" | "function_call" | "web_search_call"));
-        if !behind_reasoning && id_is_optional {
-            remove_id(item);
+        match item["type"].as_str().unwrap_or_default() {
+            _ if behind_reasoning => {}
+            "message" | "function_call" | "web_search_call" => remove_id(item),
+            // These are not valid without their ids. The answer that they led to stays.
+            other if other.ends_with("_call") => continue,
+            _ => {}
         }
         linked.push(item.take());
     }

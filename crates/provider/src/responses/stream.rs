@@ -157,7 +157,7 @@ impl Events {
                 let annotations = (!annotations.is_empty()).then_some(annotations);
                 let kept =
                     json!({"id": item["id"], "phase": item["phase"], "annotations": annotations});
-                out.push(StreamItem::End { id, opaque: without(kept, &[]) });
+                out.push(StreamItem::End { id, opaque: opaque::unless_empty(present(kept)) });
             }
             Part::Reasoning { id, mut text } => {
                 if text.is_empty() {
@@ -165,7 +165,10 @@ impl Events {
                     push_delta(out, &id, &text);
                 }
                 opaque::elide(&mut item, &text);
-                out.push(StreamItem::End { id, opaque: without(item, &["type", "status"]) });
+                out.push(StreamItem::End {
+                    id,
+                    opaque: Some(without(item, &["type", "status"]).into()),
+                });
             }
             Part::Call(mut call) => {
                 if call.is_blank() {
@@ -174,7 +177,7 @@ impl Events {
                 if item["status"] == "incomplete" {
                     return;
                 }
-                call.opaque = without(item, &["type", "status", "call_id", "name", "arguments"]);
+                call.keep(without(item, &["type", "status", "call_id", "name", "arguments"]));
                 if call.is_whole() { call.end(out) } else { self.in_doubt.push(call) }
             }
             Part::Hosted(call) => settle_hosted(call, item, out),
@@ -270,15 +273,14 @@ fn settle_hosted(mut call: OpenCall, mut item: Value, out: &mut Items) {
         id: call.id().to_owned(),
         name: Some(call.name().to_owned()),
         result,
-        opaque: without(item, &["id"]).unwrap_or_default(),
+        opaque: without(item, &["id"]).into(),
     });
 }
 
-/// The other fields of `item`, if it has any.
-fn without(item: Value, keys: &[&str]) -> Option<Value> {
+fn without(item: Value, keys: &[&str]) -> Object {
     let mut fields = present(item);
     fields.retain(|key, _| !keys.contains(&key.as_str()));
-    (!fields.is_empty()).then(|| fields.into())
+    fields
 }
 
 fn joined(parts: &[Value]) -> String {

@@ -199,6 +199,14 @@ async fn gemini_gets_its_signature_back_or_is_told_to_skip_it() {
         gemini.clone().echo(&[fragment(keys, Some("add"), r#"{"x":1}"#), finish("stop")]).await;
     assert_eq!(own[0]["tool_calls"][0]["extra_content"], signed("sig"));
 
+    let late = json!([{"type": "reasoning.encrypted", "data": "enc"}]);
+    let events = [
+        fragment(json!({"id": "a"}), Some("add"), r#"{"x":1}"#),
+        delta(json!({"reasoning_details": late})),
+        finish("stop"),
+    ];
+    assert_eq!(gemini.clone().echo(&events).await[0]["reasoning_details"], late);
+
     let other = gemini.history([user("Hi"), assistant([call("a", "", "3")])]).conversation().await;
     assert_eq!(
         other[1]["tool_calls"][0]["extra_content"],

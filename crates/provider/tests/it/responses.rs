@@ -111,6 +111,10 @@ async fn reasoning_and_the_ids_after_it_are_sent_together_or_not_at_all() {
         let history = turns.into_iter().flat_map(|parts| [user("Hi"), assistant(parts)]);
         outline(&openai().history(history).conversation().await)
     };
+    let hosted = (json!({"type": "file_search_call", "id": "fs_1"}), "none", String::new());
+    let events = response([hosted, search("ws_1", "completed")], completed());
+    assert_eq!(outline(&openai().echo(&events).await), ["web_search_call"]);
+
     let cut_off = Part::Text { text: "S".into(), opaque: None };
     assert_eq!(send(vec![vec![parts[0].clone(), cut_off]]).await, ["message"]);
     assert_eq!(send(vec![parts[1..].to_vec()]).await, ["message"]);
