@@ -6,6 +6,8 @@ use abide_schema::{Seq, Timestamp};
 use serde::{Deserialize, Serialize, ser::Error};
 use serde_json::value::RawValue;
 
+use crate::{Event, EventBody};
+
 /// The types that [`EventStore::latest`](crate::ports::EventStore::latest) is asked for. A store
 /// indexes only these, so that an ordinary step touches no index by type.
 pub const LOOKUP_TYPES: [&str; 3] = [
@@ -35,4 +37,53 @@ fn embed<S: serde::Serializer>(json: &str, serializer: S) -> Result<S::Ok, S::Er
 
 fn extract<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
     serde_json::Value::deserialize(deserializer).map(|value| value.to_string())
+}
+
+/// An event that cannot be read or written.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum CodecError {
+    /// A newer version of Abide wrote it.
+    #[error("event {seq} has the type {kind:?}, which needs a newer version of Abide")]
+    UnknownType {
+        /// The event.
+        seq: Seq,
+        /// Its type.
+        kind: String,
+    },
+    /// Its data does not fit its type.
+    #[error("event {seq} is malformed: {cause}")]
+    Malformed {
+        /// The event.
+        seq: Seq,
+        /// What does not fit.
+        cause: String,
+    },
+}
+
+impl Record {
+    /// The typed event.
+    pub fn decode(&self) -> Result<Event, CodecError> {
+        let Self { seq, kind, time, data } = self;
+        if !EventBody::KINDS.contains(&kind.as_ref()) {
+            return Err(CodecError::UnknownType { seq: *seq, kind: kind.to_string() });
+        }
+        match serde_json::from_str(&["{\"", kind, "\":", data, "}"].concat()) {
+            Ok(body) => Ok(Event { seq: *seq, time: *time, body }),
+            Err(error) => Err(CodecError::Malformed { seq: *seq, cause: error.to_string() }),
+        }
+    }
+}
+
+impl Event {
+    /// The stored form. It fails only on a path that is not Unicode.
+    pub fn encode(&self) -> Result<Record, CodecError> {
+        let kind = self.body.kind();
+        let mut data = serde_json::to_string(&self.body)
+            .map_err(|error| CodecError::Malformed { seq: self.seq, cause: error.to_string() })?;
+        // serde writes `{"<kind>":<data>}`.
+        data.pop();
+        data.drain(..kind.len() + r#"{"":"#.len());
+        Ok(Record { seq: self.seq, kind: kind.into(), time: self.time, data })
+    }
 }

@@ -1,0 +1,215 @@
+//! What goes into a decision, and what comes out of one besides events.
+
+use std::sync::Arc;
+
+use abide_schema::{
+    Answer, Delivery, Input, PartIndex, Profile, Prompt, PromptId, Question, Request, RequestId,
+    Seq, Setup, Timestamp, ToolOutput,
+};
+use serde_json::Value;
+
+use crate::{Environment, Output, ProviderRequest, ports::ToolError};
+
+/// All that a decision may know of time and chance.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Now {
+    /// The time of its events.
+    pub time: Timestamp,
+    /// Random bits, for keys, ids and jitter.
+    pub entropy: u128,
+}
+
+/// What a user asks of a session. It needs no claim, and can come from any process.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Action {
+    /// Create the session, unless it exists.
+    Create(Arc<Profile>),
+    /// Put a prompt in the inbox, unless it is a retry.
+    Admit(Admission),
+    /// Take a prompt out of the inbox, unless it has left.
+    Cancel(PromptId),
+    /// Give all pending input the intent to run, and unpark.
+    Resume,
+    /// Stop the work in hand.
+    Interrupt,
+    /// Answer an approval or a question.
+    Answer {
+        /// The request.
+        id: RequestId,
+        /// The answer.
+        answer: Answer,
+        /// Who gives it.
+        by: String,
+    },
+    /// Ask a person a question that no call waits for.
+    Ask(RequestId, Question),
+    /// Use this agent from the next step on.
+    SwitchAgent(Option<String>),
+    /// Use this model from the next step on.
+    SwitchModel(Option<String>),
+    /// Replace the set-up.
+    Configure(Setup),
+    /// Add text in the user's place, without running.
+    Synthetic(String),
+    /// Record a command that the user ran.
+    Shell {
+        /// The command line.
+        command: String,
+        /// What it printed.
+        output: String,
+    },
+    /// Summarize older history.
+    Compact,
+    /// Propose going back to this message.
+    StageRevert(Seq),
+    /// Drop the staged revert.
+    ClearRevert,
+    /// Carry out the staged revert.
+    CommitRevert,
+}
+
+/// A prompt on its way to the inbox.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Admission {
+    /// Its idempotency key.
+    pub id: PromptId,
+    /// What is asked.
+    pub prompt: Arc<Prompt>,
+    /// When it enters the conversation.
+    pub delivery: Delivery,
+    /// Whether it is to run.
+    pub resume: bool,
+}
+
+/// The stored row that an [`Action`] names. The state forgets what is settled, so the caller looks
+/// it up, no earlier than it read the state.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Lookup {
+    /// For [`Action::Admit`] and [`Action::Cancel`].
+    pub input: Option<Input>,
+    /// For [`Action::Answer`].
+    pub request: Option<Request>,
+}
+
+/// What happens to the owner of a run.
+#[derive(Debug, Clone)]
+pub enum Signal {
+    /// The provider's stream has yielded something.
+    Output(Output),
+    /// A running call says what it is doing.
+    Progress(PartIndex, String),
+    /// A call has returned, and its clean-up is over.
+    ToolEnded(PartIndex, ToolEnd),
+    /// The environment that the run asked for.
+    Prepared(Environment),
+    /// Start nothing new, and hand over once what is running has ended.
+    Drain,
+    /// Cancel what is running, and hand over.
+    Abort,
+    /// Take the next step that the state allows. It follows every batch of the other signals,
+    /// every foreign event and every timer.
+    Advance,
+}
+
+impl Signal {
+    /// Whether something may be waiting for this to commit. Any other signal can wait for one
+    /// that is, and share its flush.
+    pub fn is_barrier(&self) -> bool {
+        match self {
+            Self::Output(Output::Ended { callable, .. }) => *callable,
+            Self::Output(output) => matches!(output, Output::Closed(..)),
+            other => !matches!(other, Self::Progress(..)),
+        }
+    }
+}
+
+/// How a call came back.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum ToolEnd {
+    /// It returned.
+    Returned(Result<ToolOutput, ToolError>),
+    /// It was cancelled at its time limit, and gave no output. This is what it said, if anything.
+    TimedOut(Option<String>),
+    /// It panicked, with this message.
+    Panicked(String),
+    /// It did not heed its cancellation, and was dropped.
+    Dropped,
+}
+
+/// What the runner is to do once a decision has committed.
+#[derive(Debug, Clone)]
+pub enum Effect {
+    /// There may be work: try to begin a run.
+    Wake,
+    /// Send a request, and feed its stream through the assembler.
+    Request(ProviderRequest, crate::Assembler),
+    /// Run a call.
+    StartTool(Invocation),
+    /// Close the stream, and cancel the running calls.
+    Cancel,
+}
+
+/// A call to run.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Invocation {
+    /// Its place in the open step.
+    pub part: PartIndex,
+    /// The tool.
+    pub name: String,
+    /// Its arguments, a JSON object.
+    pub input: Value,
+    /// Its idempotency key.
+    pub key: String,
+    /// What it has asked so far, with the answers.
+    pub answers: Vec<(Question, String)>,
+}
+
+/// Why the domain refuses. A refused command changes nothing.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Rejection {
+    /// The log is empty.
+    #[error("there is no such session")]
+    NoSession,
+    /// The session has no prompt with this id.
+    #[error("the session has no prompt with the id {0}")]
+    NoPrompt(PromptId),
+    /// There is no request with this id.
+    #[error("there is no approval or question with the id {0}")]
+    NoRequest(RequestId),
+    /// The id is taken by another prompt.
+    #[error("the id {0} was already used for a different prompt; use a new id")]
+    PromptConflict(PromptId),
+    /// The request is closed, and not with this answer.
+    #[error("the request {0} was already answered differently, or withdrawn")]
+    AnswerConflict(RequestId),
+    /// The session's state does not allow it now.
+    #[error("{0}")]
+    Conflict(String),
+    /// The input is not acceptable in any state.
+    #[error("{0}")]
+    Invalid(String),
+    /// The input is past a size limit.
+    #[error("the {what} is larger than the limit of {limit} bytes")]
+    TooLarge {
+        /// Which input.
+        what: &'static str,
+        /// The limit.
+        limit: usize,
+    },
+    /// The inbox is at its limit.
+    #[error("the inbox already holds {0} prompts; wait for some to run, or cancel some")]
+    InboxFull(usize),
+    /// This runtime lacks what the session needs.
+    #[error("{0}")]
+    Unrunnable(String),
+    /// A looked-up row is ahead of the state. Read the log's tail and decide again.
+    #[error("the session has changed")]
+    Stale,
+}
+
+impl Rejection {
+    pub(crate) fn check_size(what: &'static str, size: usize, limit: usize) -> Result<(), Self> {
+        if size <= limit { Ok(()) } else { Err(Self::TooLarge { what, limit }) }
+    }
+}

@@ -1,0 +1,61 @@
+//! Creating a session, and changing what it runs with.
+
+use std::sync::Arc;
+
+use abide_schema::{Profile, Reason, Setup};
+
+use crate::{Decision, Effect, Event, EventBody as E, State};
+
+impl Decision {
+    pub(crate) fn create(&mut self, profile: &Arc<Profile>) {
+        if self.state.length == 0 {
+            self.emit(E::Created { profile: profile.clone() });
+        }
+    }
+
+    pub(crate) fn switch_agent(&mut self, agent: Option<&str>) {
+        if self.state.profile.agent.as_deref() != agent {
+            self.emit(E::AgentSwitched { agent: agent.map(Into::into) });
+        }
+    }
+
+    pub(crate) fn switch_model(&mut self, model: Option<&str>) {
+        if self.state.profile.model.as_deref() != model {
+            self.emit(E::ModelSwitched { model: model.map(Into::into) });
+        }
+    }
+
+    /// Raising a spent budget lets the session go on.
+    pub(crate) fn configure(&mut self, setup: &Setup) {
+        if self.state.profile.setup != *setup {
+            self.emit(E::Configured { setup: setup.clone() });
+        }
+        let parked_for_budget = matches!(self.state.parked, Some(Reason::TokenBudget { .. }));
+        if parked_for_budget && self.state.spent_budget().is_none() {
+            self.emit(E::Unparked {});
+            self.effects.push(Effect::Wake);
+        }
+    }
+}
+
+impl State {
+    /// The token budget, if it is spent.
+    pub(crate) fn spent_budget(&self) -> Option<u64> {
+        self.profile.setup.token_budget.filter(|budget| self.usage.total() >= *budget)
+    }
+
+    pub(crate) fn on_profile(&mut self, event: &Event) {
+        self.revision = event.seq;
+        let profile = Arc::make_mut(&mut self.profile);
+        match &event.body {
+            E::Created { profile: created } if event.seq == 0 => {
+                self.time_created = event.time;
+                *profile = Profile::clone(created);
+            }
+            E::AgentSwitched { agent } => profile.agent.clone_from(agent),
+            E::ModelSwitched { model } => profile.model.clone_from(model),
+            E::Configured { setup } => profile.setup.clone_from(setup),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! Taking over work that another owner left. An unsafe call that had started never runs again.
+
+use abide_schema::{
+    CallState, EffectClass, Failure, FailureKind, Message, MessageBody, PartIndex, Phase, Reason,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Continuation, Decision, Event, EventBody as E, State,
+    evolve::Rows,
+    projection::{Change, RecoveryRow},
+    request::is_blank,
+    run::Run,
+    step::Response,
+};
+
+pub(crate) const CONTINUE: &str = "continue";
+const RESTART_NOTICE: &str = "Session execution interrupted by server restart";
+const INVALID: &str = "Invalid recovery continuation input";
+const SUPERSEDED: &str = "Recovery continuation was superseded by a newer assistant message";
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Recovery {
+    /// Counted recoveries since a live owner last ended a step.
+    pub(crate) attempts: u32,
+    /// The next recovery follows a hand-over or a person's say, and is not counted.
+    pub(crate) forgiven: bool,
+    pub(crate) pending: Option<(RecoveryRow, Continuation)>,
+}
+
+pub(crate) fn restart() -> Failure {
+    Failure::new(FailureKind::Restart, RESTART_NOTICE)
+}
+
+impl Decision {
+    /// The attempt is counted here, before anything runs that could kill the process again.
+    pub(crate) fn recover(&mut self, run: &Run) {
+        let (state, phase) = (&self.state, self.state.phase());
+        let attempts = state.recovery.attempts;
+        let counted = state.counts_next_recovery();
+        if counted && attempts >= self.policy.max_recoveries {
+            return self.emit(E::Parked { reason: Reason::CrashLoop { attempts } });
+        }
+        let owes_request = matches!(phase, Phase::Continue | Phase::Unknown)
+            && (state.turn.owed || state.step.is_some());
+        let continuation =
+            (owes_request && state.recovery.pending.is_none()).then(|| Continuation {
+                session: state.profile.id.clone(),
+                after: state.context.last_assistant,
+                text: self.policy.continuation.clone().filter(|text| !is_blank(text)),
+            });
+        let mut rerun = state.calls_where(|call| call.state == CallState::Running);
+        rerun.retain(|part| self.is_repeatable(run, *part));
+        let attempt = attempts.saturating_add(counted.into());
+        self.emit(E::RecoveryPlanned { attempt, phase, rerun, continuation });
+        if phase != Phase::Stopping {
+            self.fail_calls(|call| call.state != CallState::Deferred, &restart());
+            if self.state.compaction.open.is_some() {
+                let usage = Default::default();
+                self.emit(E::CompactionFailed { error: restart(), usage, again: true });
+            }
+        }
+    }
+
+    /// The tool must have said so both when it was called and now.
+    fn is_repeatable(&self, run: &Run, part: PartIndex) -> bool {
+        let call = self.state.step.as_ref().and_then(|step| step.call(part));
+        let spec = call.and_then(|call| run.agent.tool(&call.name));
+        self.state.ticket(part).is_some_and(|ticket| ticket.repeatable)
+            && spec.is_some_and(|spec| spec.effect == EffectClass::Repeatable)
+    }
+
+    /// Checks the planned continuation again, now that no step is open, and promotes it.
+    pub(crate) fn promote_continuation(&mut self) {
+        let Some((row, continuation)) = &self.state.recovery.pending else { return };
+        let blank = continuation.text.as_deref().is_some_and(is_blank);
+        if blank || continuation.session != self.state.profile.id {
+            return self.emit(E::RecoveryQuarantined { error: INVALID.into() });
+        }
+        if continuation.after != self.state.context.last_assistant {
+            return self.emit(E::RecoveryQuarantined { error: SUPERSEDED.into() });
+        }
+        if row.phase == Phase::Unknown {
+            self.emit(E::Synthetic { text: RESTART_NOTICE.into() });
+        }
+        self.emit(E::RecoveryContinued {});
+    }
+}
+
+impl State {
+    fn counts_next_recovery(&self) -> bool {
+        !self.recovery.forgiven && !self.stopping
+    }
+
+    /// Whether the session has been recovered without progress since. Such sessions take their
+    /// next step one at a time, so that one that kills its process does not park the others.
+    pub fn is_suspect(&self) -> bool {
+        self.recovery.attempts > 0 && !self.stopping
+    }
+
+    pub(crate) fn on_unparked(&mut self) {
+        self.parked = None;
+        self.recovery.attempts = 0;
+        self.recovery.forgiven = matches!(self.phase(), Phase::Continue | Phase::Unknown);
+    }
+
+    pub(crate) fn on_recovery_planned(
+        &mut self,
+        event: &Event,
+        attempt: u32,
+        phase: Phase,
+        continuation: Option<&Continuation>,
+        rows: &mut Rows,
+    ) {
+        (self.recovery.attempts, self.recovery.forgiven) = (attempt, false);
+        if let Some(step) = &mut self.step {
+            step.recovered = true;
+            if step.response == Response::Open {
+                step.response = Response::Lost;
+            }
+        }
+        let wake_pending = continuation.is_some();
+        let row =
+            RecoveryRow { seq: event.seq, attempt, phase, wake_pending, recovery_error: None };
+        rows.put(|| Change::Recovery(row.clone()));
+        if let Some(continuation) = continuation {
+            self.on_quarantined(SUPERSEDED, rows);
+            self.recovery.pending = Some((row, continuation.clone()));
+        }
+    }
+
+    pub(crate) fn on_continued(&mut self, event: &Event, rows: &mut Rows) {
+        let Some((row, continuation)) = self.recovery.pending.take() else { return };
+        if let Some(text) = continuation.text {
+            let body = MessageBody::Synthetic { text };
+            self.push_message(
+                Message { seq: event.seq, time: event.time, body },
+                Some(row.seq),
+                rows,
+            );
+        }
+        rows.put(|| Change::Recovery(RecoveryRow { wake_pending: false, ..row }));
+        self.turn.owed = true;
+    }
+
+    pub(crate) fn on_quarantined(&mut self, error: &str, rows: &mut Rows) {
+        if let Some((row, _)) = self.recovery.pending.take() {
+            let recovery_error = Some(error.to_owned());
+            rows.put(|| {
+                Change::Recovery(RecoveryRow { wake_pending: false, recovery_error, ..row })
+            });
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! Going back to an earlier message. It changes the conversation, never the log or any file.
+
+use abide_schema::{Message, MessageKind, Seq};
+
+use crate::{
+    Decision, EventBody as E, Rejection, State,
+    evolve::Rows,
+    projection::{Change, MessageRow},
+};
+
+impl Decision {
+    pub(crate) fn check_no_revert(&self) -> Result<(), Rejection> {
+        match self.state.revert {
+            None => Ok(()),
+            Some(_) => {
+                Err(Rejection::Conflict("a revert is staged; commit or clear it first".into()))
+            }
+        }
+    }
+
+    /// Only an idle session can be staged, and a staged one takes no work, so no run can race it.
+    pub(crate) fn stage_revert(&mut self, to: Seq) -> Result<(), Rejection> {
+        if !self.state.is_idle() {
+            let message = "the session has work in hand; wait for it, or interrupt it";
+            return Err(Rejection::Conflict(message.into()));
+        }
+        let history = &self.state.context.history;
+        let known = history.iter().any(|message| message.seq == to);
+        if !known && (to != 0 || history.first().is_some_and(is_summary)) {
+            return Err(Rejection::Invalid(format!(
+                "{to} is not a message of the active context; to go back to one that a summary \
+                 has replaced, fork at it"
+            )));
+        }
+        if self.state.revert != Some(to) {
+            self.emit(E::RevertStaged { to });
+        }
+        Ok(())
+    }
+
+    pub(crate) fn clear_revert(&mut self) {
+        if self.state.revert.is_some() {
+            self.emit(E::RevertCleared {});
+        }
+    }
+
+    pub(crate) fn commit_revert(&mut self) -> Result<(), Rejection> {
+        let to = self.state.revert.ok_or(Rejection::Conflict("no revert is staged".into()))?;
+        self.emit(E::RevertCommitted { to });
+        Ok(())
+    }
+}
+
+fn is_summary(message: &Message) -> bool {
+    message.body.kind() == MessageKind::Summary
+}
+
+impl State {
+    /// The summary stays, however late it was written: it covers only what precedes the rest.
+    pub(crate) fn on_revert_committed(&mut self, to: Seq, rows: &mut Rows) {
+        (self.revert, self.failure) = (None, None);
+        rows.put(|| Change::MessagesReverted(to));
+        let history = self.context.history.clone();
+        if let Some(summary) = history.first().filter(|first| is_summary(first)) {
+            let row = MessageRow { seq: summary.seq, kind: MessageKind::Summary, source_seq: None };
+            rows.put(|| Change::Message(row));
+        }
+        let kept = history.iter().filter(|message| message.seq <= to || is_summary(message));
+        self.context.restart(kept.cloned());
+    }
+}

@@ -1,0 +1,137 @@
+//! A turn: the promoted prompts that will share one outcome, and the steps taken for them.
+
+use abide_schema::{Failure, FailureKind, Finish, Input, MessageBody, OutcomeStatus, Seq, Verdict};
+use serde::{Deserialize, Serialize};
+
+use crate::{Decision, Event, EventBody as E, State, evolve::Rows, inbox, step::Step, structured};
+
+/// How often in a row the model may be cut off in the middle of its calls and still go on.
+const MAX_TRUNCATIONS: u32 = 3;
+/// How often the model is asked again for an answer that matches the schema.
+const MAX_CORRECTIONS: u32 = 2;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Turn {
+    pub(crate) inputs: Vec<Input>,
+    /// A provider request is owed.
+    pub(crate) owed: bool,
+    /// Steps ended since the last promotion.
+    pub(crate) steps: u32,
+    pub(crate) last: Option<LastStep>,
+    pub(crate) remedies: Remedies,
+    truncations: u32,
+    corrections: u32,
+}
+
+/// What has been tried to get the owed request through.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Remedies {
+    pub(crate) retries: u32,
+    pub(crate) dropped_reasoning: bool,
+    pub(crate) compacted_on_overflow: bool,
+    pub(crate) tried_compaction: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct LastStep {
+    pub(crate) seq: Seq,
+    /// Why it is no whole answer.
+    pub(crate) fault: Option<Failure>,
+}
+
+impl Turn {
+    pub(crate) fn is_open(&self) -> bool {
+        self.owed || !self.inputs.is_empty() || self.last.is_some()
+    }
+
+    /// A new prompt starts the step allowance again.
+    pub(crate) fn join(&mut self, input: Input) {
+        self.inputs.push(input);
+        (self.owed, self.steps) = (true, 0);
+    }
+
+    pub(crate) fn count(&mut self, step: &Step, finish: Finish) {
+        let called = step.has_local_calls();
+        if finish != Finish::Error {
+            self.steps = self.steps.saturating_add(1);
+            self.remedies = Remedies::default();
+            self.truncations = if finish == Finish::Length { self.truncations + 1 } else { 0 };
+        }
+        let fault = |kind, message| Some(Failure::new(kind, message));
+        let fault = match finish {
+            Finish::Error => step.message.error.clone(),
+            Finish::Refusal => fault(FailureKind::Refusal, "The model declined to answer"),
+            Finish::Length if !called || step.last || self.truncations >= MAX_TRUNCATIONS => {
+                fault(FailureKind::OutputLimit, "The answer was cut off by the output limit")
+            }
+            _ if called && step.last => {
+                fault(FailureKind::StepLimit, "The step allowance ran out before an answer")
+            }
+            _ => None,
+        };
+        self.owed = called && fault.is_none();
+        self.last = Some(LastStep { seq: step.seq, fault });
+    }
+}
+
+impl Decision {
+    /// Gives the turn its outcome, once it is owed no request.
+    pub(crate) fn conclude_turn(&mut self) {
+        let turn = &self.state.turn;
+        if turn.owed || !turn.is_open() {
+            return;
+        }
+        let error = match turn.last.as_ref().and_then(|last| last.fault.clone()) {
+            Some(fault) => Some(fault),
+            None => match self.check_answer() {
+                Ok(()) => None,
+                Err(cause) if turn.corrections < MAX_CORRECTIONS => {
+                    let text = format!("{cause}\nAnswer again, with only the JSON value.");
+                    return self.emit(E::OutputRejected { text });
+                }
+                Err(cause) => Some(Failure::new(FailureKind::InvalidOutput, cause)),
+            },
+        };
+        let status = if error.is_some() { OutcomeStatus::Failed } else { OutcomeStatus::Completed };
+        self.end_turn(status, error);
+    }
+
+    pub(crate) fn end_turn(&mut self, status: OutcomeStatus, error: Option<Failure>) {
+        let message = self.state.turn.last.as_ref().map(|last| last.seq);
+        self.emit(E::TurnEnded { verdict: Verdict { status, message, error } });
+    }
+
+    /// Prompts that share an outcome must all be content with it.
+    fn check_answer(&self) -> Result<(), String> {
+        let inputs = self.state.turn.inputs.iter();
+        inputs.filter_map(|input| input.prompt.output_schema.as_ref()).try_for_each(|schema| {
+            let text = match self.state.context.history.last().map(|message| &message.body) {
+                Some(MessageBody::Assistant(answer)) => answer.text(),
+                _ => String::new(),
+            };
+            structured::check_answer(schema, &text)
+        })
+    }
+}
+
+impl State {
+    pub(crate) fn on_output_rejected(&mut self, event: &Event, rows: &mut Rows) {
+        self.add_message(event, rows);
+        self.turn.corrections = self.turn.corrections.saturating_add(1);
+        self.turn.owed = true;
+    }
+
+    pub(crate) fn on_turn_ended(&mut self, verdict: &Verdict, rows: &mut Rows) {
+        for mut input in std::mem::take(&mut self.turn).inputs {
+            input.verdict = Some(verdict.clone());
+            inbox::put(&input, rows);
+        }
+        if verdict.status == OutcomeStatus::Interrupted {
+            self.compaction.requested = false;
+        }
+        self.failure.clone_from(&verdict.error);
+        self.recovery.attempts = 0;
+        self.recovery.forgiven = false;
+        (self.stopping, self.timer) = (false, None);
+    }
+}
