@@ -1,0 +1,58 @@
+//! An append whose outcome is always known in the end: it landed once, or it did not.
+
+use std::sync::Arc;
+
+use abide_domain::ports::{Afterwards, Append, Fence, Grip, StoreError, Token};
+
+use crate::shared::Shared;
+
+/// Returns the token of a claim that the append took and kept.
+pub(crate) async fn append(
+    shared: &Shared,
+    append: Arc<Append>,
+) -> Result<Option<Token>, StoreError> {
+    let mut attempts = 0;
+    let attempt = || {
+        attempts += 1;
+        let (append, uncertain) = (&append, attempts > 1);
+        async move {
+            if uncertain && let Some(token) = landed(shared, append).await? {
+                return Ok(token);
+            }
+            match shared.store.append(append.clone()).await {
+                // An earlier attempt can land late, and then it is what is in the way.
+                Err(
+                    refusal @ (StoreError::Conflict | StoreError::Fenced | StoreError::Claimed),
+                ) if uncertain => landed(shared, append).await?.ok_or(refusal),
+                result => result,
+            }
+        }
+    };
+    shared.persist(attempt).await
+}
+
+/// What the append would have returned, if the store shows that it has committed.
+async fn landed(shared: &Shared, append: &Append) -> Result<Option<Option<Token>>, StoreError> {
+    let Append { session, next, events, fence, .. } = append;
+    if !events.is_empty() && shared.store.events(session, *next, events.len()).await? != *events {
+        return Ok(None);
+    }
+    match fence {
+        // A rival can decide on the very same events, so only the claim proves whose they are.
+        Some(Fence { grip: Grip::Take { owner, replacing, .. }, afterwards: Afterwards::Keep }) => {
+            let claim = shared.store.claim(session, shared.clock.now()).await?;
+            let ours =
+                claim.filter(|claim| claim.owner == *owner && Some(claim.token) != *replacing);
+            Ok(ours.map(|claim| Some(claim.token)))
+        }
+        // The owner is about to act, and may have been replaced while it waited.
+        Some(Fence { grip: grip @ Grip::Hold(_), afterwards: Afterwards::Keep })
+            if !events.is_empty() =>
+        {
+            let claim = shared.store.claim(session, shared.clock.now()).await?;
+            grip.check(claim.as_ref()).map(|()| Some(None))
+        }
+        // An append without events is safe to repeat.
+        _ => Ok((!events.is_empty()).then_some(None)),
+    }
+}

@@ -1,0 +1,44 @@
+//! Renews a claim from a task of its own, whatever the tools and the appends are doing.
+
+use std::sync::Arc;
+
+use abide_domain::ports::{Renewal, Token};
+use abide_schema::SessionId;
+use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::owner::Note;
+use crate::shared::Shared;
+
+/// Beats until the handle is dropped.
+pub(super) fn start(
+    shared: &Arc<Shared>,
+    session: SessionId,
+    token: Token,
+    notes: mpsc::Sender<Note>,
+) -> AbortOnDropHandle<()> {
+    let period = shared.options.lease / 3;
+    let mut next = shared.clock.now() + period;
+    let (tasks, shared) = (&shared.tasks, shared.clone());
+    AbortOnDropHandle::new(tasks.spawn(async move {
+        loop {
+            shared.clock.sleep_until(next).await;
+            next = shared.clock.now() + period;
+            let note = match shared
+                .persist(|| shared.store.renew(&session, token, shared.lease()))
+                .await
+            {
+                Ok(Renewal::Renewed) => continue,
+                Ok(Renewal::Expired) => Note::LeaseLapsed,
+                Ok(Renewal::Lost) => Note::ClaimLost,
+                Err(error) => {
+                    tracing::warn!(%session, %error, "cannot renew the claim");
+                    Note::LeaseLapsed
+                }
+            };
+            if notes.send(note).await.is_err() {
+                return;
+            }
+        }
+    }))
+}

@@ -1,0 +1,84 @@
+//! A provider's open stream.
+
+use std::{
+    panic::AssertUnwindSafe,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use abide_domain::{
+    Assembled, Assembler, Output, ProviderRequest,
+    ports::{Blobs, Provider, ResponseStream},
+};
+use abide_schema::{FailureKind, ProviderError};
+use futures_util::{StreamExt, stream};
+use tracing::{Span, field::Empty};
+
+use super::tool::panic_message;
+
+pub(super) struct Response {
+    stream: ResponseStream,
+    assembler: Assembler,
+    span: Span,
+}
+
+/// What the stream did next.
+pub(super) enum Yield {
+    Item(Option<Assembled>),
+    /// It is over, with this error or none.
+    End(Option<ProviderError>),
+}
+
+impl Response {
+    pub(super) fn open(
+        provider: Arc<dyn Provider>,
+        request: ProviderRequest,
+        assembler: Assembler,
+        blobs: Arc<dyn Blobs>,
+    ) -> Self {
+        let origin = provider.origin();
+        let (protocol, model) = origin.split_once('/').unwrap_or((origin, origin));
+        let span = tracing::info_span!(
+            "chat",
+            gen_ai.operation.name = "chat",
+            gen_ai.provider.name = protocol,
+            gen_ai.request.model = model,
+            gen_ai.usage.input_tokens = Empty,
+            gen_ai.usage.output_tokens = Empty,
+            "error.type" = Empty,
+        );
+        let lazy = stream::once(async move { provider.stream(request, blobs) }).flatten();
+        let stream = AssertUnwindSafe(lazy).catch_unwind().map(|item| {
+            item.unwrap_or_else(|panic| {
+                let message = format!("The provider panicked: {}", panic_message(&*panic));
+                Err(ProviderError::new(FailureKind::Unknown, message))
+            })
+        });
+        Self { stream: stream.boxed(), assembler, span }
+    }
+
+    pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Yield> {
+        let _entered = self.span.enter();
+        self.stream.poll_next_unpin(cx).map(|item| {
+            match item.map(|item| self.assembler.push(item?)) {
+                Some(Ok(assembled)) => Yield::Item(assembled),
+                Some(Err(error)) => Yield::End(Some(error)),
+                None => Yield::End(None),
+            }
+        })
+    }
+
+    /// Drops the stream, which cancels the request, and yields what it still owes.
+    pub(super) fn close(self, error: Option<ProviderError>) -> impl Iterator<Item = Output> {
+        let Self { assembler, span, .. } = self;
+        assembler.close(error).inspect(move |output| {
+            if let Output::Closed(result, usage) = output {
+                span.record("gen_ai.usage.input_tokens", usage.input);
+                span.record("gen_ai.usage.output_tokens", usage.output);
+                if let Err(error) = result {
+                    span.record("error.type", tracing::field::debug(error.failure.kind));
+                }
+            }
+        })
+    }
+}

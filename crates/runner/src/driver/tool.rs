@@ -1,0 +1,160 @@
+//! Runs one call to its end: with its time limit, its cancellation and a bound on its output.
+
+use std::{any::Any, future::pending, panic::AssertUnwindSafe, pin::pin, sync::Arc};
+
+use abide_domain::{
+    Invocation, ToolEnd,
+    ports::{Blobs, CallHost, Context, Presence, StoreError, Tool, ToolError},
+};
+use abide_schema::{Blob, BlobId, PartIndex, Profile, SessionId};
+use async_trait::async_trait;
+use futures_util::FutureExt;
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use super::owner::Note;
+use crate::shared::{Shared, lock};
+
+pub(super) struct SessionBlobs {
+    pub(super) shared: Arc<Shared>,
+    pub(super) session: SessionId,
+}
+
+#[async_trait]
+impl Blobs for SessionBlobs {
+    async fn put(&self, blob: Blob) -> Result<(), StoreError> {
+        let Self { shared, session } = self;
+        if blob.bytes().len() > Blob::MAX_BYTES {
+            return Err(StoreError::Refused(format!(
+                "a blob has at most {} bytes",
+                Blob::MAX_BYTES
+            )));
+        }
+        shared.persist(|| shared.store.put_blob(session, blob.clone())).await
+    }
+
+    async fn get(&self, id: &BlobId) -> Result<Option<Blob>, StoreError> {
+        let Self { shared, session } = self;
+        shared.persist(|| shared.store.blob(session, id)).await
+    }
+}
+
+/// The runner's side of one call.
+pub(super) struct Host {
+    part: PartIndex,
+    blobs: Arc<SessionBlobs>,
+    presence: Presence,
+    cancel: CancellationToken,
+    notes: mpsc::Sender<Note>,
+}
+
+#[async_trait]
+impl CallHost for Host {
+    async fn cancelled(&self) {
+        self.cancel.cancelled().await;
+    }
+
+    fn progress(&self, text: String) {
+        // Progress is a courtesy: when the queue is full, a later report says as much.
+        self.notes.try_send(Note::Progress(self.part, text)).ok();
+    }
+
+    fn blobs(&self) -> &dyn Blobs {
+        &*self.blobs
+    }
+
+    fn presence(&self) -> &Presence {
+        &self.presence
+    }
+}
+
+impl Host {
+    pub(super) fn new(
+        part: PartIndex,
+        blobs: Arc<SessionBlobs>,
+        cancel: CancellationToken,
+        notes: mpsc::Sender<Note>,
+    ) -> Arc<Self> {
+        let presence = lock(&blobs.shared.presence).clone();
+        Arc::new(Self { part, blobs, presence, cancel, notes })
+    }
+
+    pub(super) fn run(
+        self: Arc<Self>,
+        tool: Arc<dyn Tool>,
+        profile: Arc<Profile>,
+        Invocation { part, name, input, key, answers }: Invocation,
+    ) -> impl Future<Output = (PartIndex, ToolEnd)> {
+        let span = tracing::info_span!(
+            "execute_tool",
+            gen_ai.operation.name = "execute_tool",
+            gen_ai.tool.name = name,
+            gen_ai.tool.call.id = key,
+        );
+        let run = async move {
+            let context = Context::new(profile, key, answers, self.clone());
+            let mut end = self.supervise(&*tool, context, input).await;
+            self.bound(&mut end).await;
+            (part, end)
+        };
+        run.instrument(span)
+    }
+
+    async fn supervise(
+        &self,
+        tool: &dyn Tool,
+        context: Context,
+        input: serde_json::Value,
+    ) -> ToolEnd {
+        if self.cancel.is_cancelled() {
+            return ToolEnd::Returned(Err(ToolError::new("It had not begun.")));
+        }
+        let shared = &self.blobs.shared;
+        let limit =
+            tool.spec().timeout.map_or_else(|| pending().boxed(), |limit| shared.sleep(limit));
+        let call = AssertUnwindSafe(async { tool.call(context, input).await }).catch_unwind();
+        let mut call = pin!(call.map(|result| match result {
+            Ok(result) => ToolEnd::Returned(result),
+            Err(panic) => ToolEnd::Panicked(panic_message(&*panic).to_owned()),
+        }));
+        let timed_out = tokio::select! {
+            biased;
+            end = &mut call => return end,
+            () = self.cancel.cancelled() => false,
+            () = limit => true,
+        };
+        self.cancel.cancel();
+        let end = tokio::select! {
+            biased;
+            end = call => end,
+            () = shared.sleep(shared.options.cancel_grace) => ToolEnd::Dropped,
+        };
+        match end {
+            ToolEnd::Returned(Err(ToolError::Failed(said))) if timed_out => {
+                ToolEnd::TimedOut(Some(said))
+            }
+            ToolEnd::Dropped if timed_out => ToolEnd::TimedOut(None),
+            end => end,
+        }
+    }
+
+    async fn bound(&self, end: &mut ToolEnd) {
+        let text = match end {
+            ToolEnd::Returned(Ok(output)) => &mut output.text,
+            ToolEnd::Returned(Err(ToolError::Failed(text) | ToolError::InvalidInput(text)))
+            | ToolEnd::TimedOut(Some(text)) => text,
+            _ => return,
+        };
+        if let Some(blob) = abide_domain::spill(text)
+            && let Err(error) = self.blobs.put(blob).await
+        {
+            text.push_str(&format!("\n[The blob could not be stored: {error}]"));
+        }
+    }
+}
+
+pub(super) fn panic_message(panic: &(dyn Any + Send)) -> &str {
+    let text = panic.downcast_ref::<&str>().copied();
+    text.or_else(|| panic.downcast_ref::<String>().map(String::as_str)).unwrap_or("no message")
+}

@@ -1,0 +1,109 @@
+//! What can go wrong in a call on the runtime. A prompt that fails is no error: it has an outcome.
+
+use abide_domain::{CodecError, Rejection, ports::StoreError};
+use abide_schema::{InvalidId, SessionId};
+
+/// Why a call on the runtime failed.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A string cannot serve as an id.
+    #[error(transparent)]
+    InvalidId(#[from] InvalidId),
+    /// The store has no such session.
+    #[error("there is no session {0}")]
+    NoSession(SessionId),
+    /// The session's rules refuse it.
+    #[error(transparent)]
+    Rejected(#[from] Rejection),
+    /// The store failed.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// One of the session's events cannot be read or written by this version.
+    #[error("in the session {session}, {cause}")]
+    Unreadable {
+        /// The session.
+        session: SessionId,
+        /// The event, and what is wrong with it.
+        cause: CodecError,
+    },
+    /// A log that was to be copied in is not acceptable. Nothing of it was stored.
+    #[error("{cause}")]
+    InvalidLog {
+        /// The position of the first event at fault.
+        index: usize,
+        /// What is wrong with it.
+        cause: Rejection,
+    },
+    /// The runtime is not set up in a way that can work.
+    #[error("{0}")]
+    Config(String),
+    /// Too many calls are waiting on one session.
+    #[error("too many calls are waiting on this session; try again shortly")]
+    Overloaded,
+    /// The runtime is shutting down, or has.
+    #[error("the runtime has shut down")]
+    ShutDown,
+}
+
+/// The class of an [`Error`], from which to choose a status or an exit code.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The input or the set-up is wrong.
+    Invalid,
+    /// The input is past a size limit.
+    TooLarge,
+    /// The session, prompt or request does not exist.
+    NotFound,
+    /// It contradicts what is stored, or the session's state does not allow it now.
+    Conflict,
+    /// A backlog is at its limit.
+    Overloaded,
+    /// This runtime lacks an agent, a tool or an event version that the session needs.
+    Unrunnable,
+    /// The store cannot be reached, or the runtime has shut down.
+    Unavailable,
+    /// The store refused, or is damaged.
+    Store,
+}
+
+impl Error {
+    /// The class.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::InvalidId(_) | Self::Config(_) => ErrorKind::Invalid,
+            Self::NoSession(_) => ErrorKind::NotFound,
+            Self::Rejected(cause) | Self::InvalidLog { cause, .. } => match cause {
+                Rejection::NoSession | Rejection::NoPrompt(_) | Rejection::NoRequest(_) => {
+                    ErrorKind::NotFound
+                }
+                Rejection::Invalid(_) => ErrorKind::Invalid,
+                Rejection::TooLarge { .. } => ErrorKind::TooLarge,
+                Rejection::InboxFull(_) => ErrorKind::Overloaded,
+                Rejection::Unrunnable(_) => ErrorKind::Unrunnable,
+                _ => ErrorKind::Conflict,
+            },
+            Self::Store(StoreError::Conflict | StoreError::Claimed | StoreError::Fenced) => {
+                ErrorKind::Conflict
+            }
+            Self::Store(StoreError::Unavailable(_)) | Self::ShutDown => ErrorKind::Unavailable,
+            Self::Unreadable { cause: CodecError::UnknownType { .. }, .. } => ErrorKind::Unrunnable,
+            Self::Store(_) | Self::Unreadable { .. } => ErrorKind::Store,
+            Self::Overloaded => ErrorKind::Overloaded,
+        }
+    }
+
+    /// Whether the same call may succeed later.
+    ///
+    /// After [`ErrorKind::Unavailable`] the call may already have taken effect. A prompt with an
+    /// id, an answer, an interrupt and a resume are safe to repeat all the same.
+    pub fn is_retryable(&self) -> bool {
+        matches!(self.kind(), ErrorKind::Unavailable | ErrorKind::Overloaded)
+            || matches!(self, Self::Store(StoreError::Conflict | StoreError::Claimed))
+    }
+
+    pub(crate) fn unrunnable(cause: impl ToString) -> Self {
+        Rejection::Unrunnable(cause.to_string()).into()
+    }
+}

@@ -1,0 +1,128 @@
+//! Reading a log: in pages, into a state, or as the messages that its rows point at.
+
+use abide_domain::{
+    Event, MessageReader, Record, State,
+    ports::{MessageQuery, StoreError},
+    projection::MessageRow,
+};
+use abide_schema::{Message, Seq, SessionId};
+
+use crate::{Error, shared::Shared};
+
+const PAGE: usize = 1024;
+/// Enough for a few steps, since a message seldom spans more than a dozen events.
+const WINDOW: usize = 64;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Log<'a> {
+    pub(crate) shared: &'a Shared,
+    pub(crate) session: &'a SessionId,
+}
+
+impl Log<'_> {
+    pub(crate) async fn records(self, from: Seq, limit: usize) -> Result<Vec<Record>, Error> {
+        let Self { shared, session } = self;
+        let records = shared.persist(|| shared.store.events(session, from, limit)).await?;
+        match (from..).zip(&records).find(|(seq, record)| record.seq != *seq) {
+            None => Ok(records),
+            Some((seq, _)) => Err(self.damaged(format_args!("lacks its event {seq}"))),
+        }
+    }
+
+    pub(crate) fn decode(self, record: &Record) -> Result<Event, Error> {
+        record.decode().map_err(|cause| Error::Unreadable { session: self.session.clone(), cause })
+    }
+
+    /// Hands `visit` each event from `from` to the end.
+    pub(crate) async fn read(
+        self,
+        mut from: Seq,
+        mut visit: impl FnMut(Event),
+    ) -> Result<(), Error> {
+        loop {
+            let page = self.records(from, PAGE).await?;
+            let last = page.len() < PAGE;
+            for record in page {
+                from += 1;
+                visit(self.decode(&record)?);
+            }
+            if last {
+                return Ok(());
+            }
+        }
+    }
+
+    pub(crate) async fn all(self) -> Result<Vec<Event>, Error> {
+        let mut events = Vec::new();
+        self.read(0, |event| events.push(event)).await?;
+        Ok(events)
+    }
+
+    /// The state, from the current epoch's checkpoint and the events since.
+    pub(crate) async fn state(self) -> Result<State, Error> {
+        let Self { shared, session } = self;
+        let checkpoint = shared.persist(|| shared.store.checkpoint(session)).await?;
+        let restored = checkpoint.as_ref().and_then(State::restore);
+        let mut state = restored.unwrap_or_else(|| State::new(session.clone()));
+        self.read(state.length(), |event| abide_domain::evolve(&mut state, &event)).await?;
+        Ok(state)
+    }
+
+    pub(crate) async fn messages(self, query: &MessageQuery) -> Result<Vec<Message>, Error> {
+        let Self { shared, session } = self;
+        let mut rows = shared.persist(|| shared.store.messages(session, query)).await?;
+        rows.sort_by_key(|row| row.seq);
+        let mut window = Window { log: self, records: Vec::new() };
+        let mut messages = Vec::with_capacity(rows.len());
+        for row in &rows {
+            messages.push(window.message(row).await?);
+        }
+        if query.newest_first {
+            messages.reverse();
+        }
+        Ok(messages)
+    }
+
+    /// The assistant message that begins at `seq`, even if it has been reverted since.
+    pub(crate) async fn assistant(self, seq: Seq) -> Result<Message, Error> {
+        let row = MessageRow { seq, kind: abide_schema::MessageKind::Assistant, source_seq: None };
+        Window { log: self, records: Vec::new() }.message(&row).await
+    }
+
+    fn damaged(self, fault: std::fmt::Arguments) -> Error {
+        StoreError::Damaged(format!("the session {} {fault}", self.session)).into()
+    }
+}
+
+/// The stretch of the log that was read last.
+struct Window<'a> {
+    log: Log<'a>,
+    records: Vec<Record>,
+}
+
+impl Window<'_> {
+    async fn event(&mut self, seq: Seq) -> Result<Option<Event>, Error> {
+        if !self.records.iter().any(|record| record.seq == seq) {
+            self.records = self.log.records(seq, WINDOW).await?;
+        }
+        let record = self.records.iter().find(|record| record.seq == seq);
+        record.map(|record| self.log.decode(record)).transpose()
+    }
+
+    async fn message(&mut self, row: &MessageRow) -> Result<Message, Error> {
+        let source = self.event(MessageReader::source(row)).await?;
+        let first = self.event(row.seq).await?;
+        let reader =
+            first.zip(source).and_then(|(first, source)| MessageReader::begin(&first, &source));
+        let mut reader =
+            reader.ok_or_else(|| self.log.damaged(format_args!("has no message {}", row.seq)))?;
+        let mut next = row.seq + 1;
+        while reader.is_open()
+            && let Some(event) = self.event(next).await?
+        {
+            reader.feed(&event);
+            next += 1;
+        }
+        Ok(reader.finish())
+    }
+}

@@ -1,0 +1,79 @@
+//! Creating or adopting a session.
+
+use std::{path::PathBuf, sync::Arc};
+
+use abide_domain::Action;
+use abide_schema::{InvalidId, Profile, SessionId, Setup};
+use futures_util::future::BoxFuture;
+
+use crate::{Error, Runtime, Session};
+
+/// A session about to be created or adopted. Await it.
+///
+/// What is set here applies only if the session is created. An existing one stays as it is.
+#[derive(Debug)]
+#[must_use = "the session is opened only when this is awaited"]
+pub struct OpenSession {
+    runtime: Runtime,
+    profile: Result<Profile, InvalidId>,
+}
+
+impl OpenSession {
+    pub(crate) fn new(runtime: Runtime, id: Result<SessionId, InvalidId>) -> Self {
+        Self { profile: id.map(|id| Profile::new(id, runtime.pool())), runtime }
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Profile)) -> Self {
+        if let Ok(profile) = &mut self.profile {
+            change(profile);
+        }
+        self
+    }
+
+    /// Adds a label of your own, such as a tenant. It is stored, so it must not be a secret.
+    pub fn attribute(self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.with(|profile| drop(profile.attributes.insert(key.into(), value.into())))
+    }
+
+    /// Names its agent.
+    pub fn agent(self, name: impl Into<String>) -> Self {
+        self.with(|profile| profile.agent = Some(name.into()))
+    }
+
+    /// Names its model.
+    pub fn model(self, name: impl Into<String>) -> Self {
+        self.with(|profile| profile.model = Some(name.into()))
+    }
+
+    /// Where its tools work.
+    pub fn directory(self, directory: impl Into<PathBuf>) -> Self {
+        self.setup(|setup| setup.directory = Some(directory.into()))
+    }
+
+    /// Parks it once it has spent this many tokens.
+    pub fn token_budget(self, tokens: u64) -> Self {
+        self.setup(|setup| setup.token_budget = Some(tokens))
+    }
+
+    /// Changes any of its set-up.
+    pub fn setup(self, change: impl FnOnce(&mut Setup)) -> Self {
+        self.with(|profile| change(&mut profile.setup))
+    }
+}
+
+impl IntoFuture for OpenSession {
+    type Output = Result<Session, Error>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move {
+            let profile = self.profile?;
+            let session = Session::new(self.runtime, profile.id.clone());
+            match session.row().await {
+                Err(Error::NoSession(_)) => session.act(Action::Create(Arc::new(profile))).await?,
+                found => drop(found?),
+            }
+            Ok(session)
+        })
+    }
+}

@@ -1,0 +1,163 @@
+//! The handle on a running runtime.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use abide_domain::{
+    Action, Rejection,
+    ports::{EventStore, SessionQuery},
+    projection::SessionRow,
+};
+use abide_schema::{Answer, Request, RequestId, SessionId, SessionInfo, Status};
+
+use crate::{Error, OpenSession, RuntimeBuilder, Session, scanner, shared::Shared};
+
+/// How long a shutdown waits for the store, once all calls have been cancelled or dropped.
+const HAND_OVER_TIME: Duration = Duration::from_secs(5);
+
+/// Runs sessions.
+///
+/// Clones, [`Session`]s and receipts share one runtime. When the last is dropped, it stops as if
+/// its process had died, and leaves its work to the next runtime. [`shutdown`](Self::shutdown) is
+/// gentler.
+#[derive(Clone)]
+pub struct Runtime {
+    pub(crate) shared: Arc<Shared>,
+    _life: Arc<Life>,
+}
+
+struct Life(Arc<Shared>);
+
+impl Drop for Life {
+    fn drop(&mut self) {
+        self.0.stop();
+    }
+}
+
+impl Runtime {
+    /// Begins to set up a runtime on `store`.
+    pub fn builder(store: impl EventStore) -> RuntimeBuilder {
+        RuntimeBuilder::new(Arc::new(store))
+    }
+
+    pub(crate) fn new(shared: Arc<Shared>) -> Self {
+        Self { _life: Arc::new(Life(shared.clone())), shared }
+    }
+
+    /// Creates the session with this id, or adopts the one that has it. Await the result.
+    pub fn session(&self, id: impl AsRef<str>) -> OpenSession {
+        OpenSession::new(self.clone(), id.as_ref().parse())
+    }
+
+    /// Creates a session with a new id. Await the result.
+    pub fn new_session(&self) -> OpenSession {
+        OpenSession::new(self.clone(), Ok(SessionId::from_bits((self.shared.entropy)())))
+    }
+
+    /// The session with this id, which must exist.
+    pub async fn find(&self, id: impl AsRef<str>) -> Result<Session, Error> {
+        let session = Session::new(self.clone(), id.as_ref().parse()?);
+        session.row().await?;
+        Ok(session)
+    }
+
+    /// A page of the sessions of every pool, newest first.
+    pub async fn sessions(&self, query: &SessionQuery) -> Result<Vec<SessionInfo>, Error> {
+        let rows = self.shared.persist(|| self.shared.store.sessions(query)).await?;
+        Ok(rows.into_iter().map(|row| self.describe(row)).collect())
+    }
+
+    pub(crate) fn describe(&self, row: SessionRow) -> SessionInfo {
+        let mut info = row.info(self.shared.clock.now());
+        if info.status == Status::Running {
+            info.reason = self.shared.setbacks.reason(&info.profile.id, info.head);
+        }
+        info
+    }
+
+    /// The sessions that this runtime is running now.
+    pub fn active(&self) -> Vec<SessionId> {
+        let channels = self.shared.hub.channels().into_iter();
+        channels
+            .filter(|channel| channel.is_owned())
+            .map(|channel| channel.session.clone())
+            .collect()
+    }
+
+    /// The pool of the sessions that it creates and runs.
+    pub fn pool(&self) -> &str {
+        &self.shared.policy.pool
+    }
+
+    /// Up to `limit` pending approvals and questions of all sessions, after the request `after`.
+    pub async fn requests(
+        &self,
+        after: Option<&RequestId>,
+        limit: usize,
+    ) -> Result<Vec<Request>, Error> {
+        Ok(self.shared.persist(|| self.shared.store.pending_requests(None, after, limit)).await?)
+    }
+
+    /// One approval or question, pending or not.
+    pub async fn request(&self, id: impl AsRef<str>) -> Result<Request, Error> {
+        let id: RequestId = id.as_ref().parse()?;
+        let request = self.shared.persist(|| self.shared.store.request(&id)).await?;
+        Ok(request.ok_or(Rejection::NoRequest(id))?)
+    }
+
+    /// Records an answer and who gave it, and returns the request as it then stands.
+    ///
+    /// The first answer wins. The same one again is harmless, and a contradicting one is
+    /// [`Rejection::AnswerConflict`].
+    pub async fn answer(
+        &self,
+        id: impl AsRef<str>,
+        answer: Answer,
+        by: impl Into<String>,
+    ) -> Result<Request, Error> {
+        let Request { id, session, .. } = self.request(id).await?;
+        let action = Action::Answer { id: id.clone(), answer, by: by.into() };
+        Session::new(self.clone(), session).act(action).await?;
+        self.request(id).await
+    }
+
+    /// Looks now, and not only at the next poll, for due work and for other processes' events.
+    /// Returns how many sessions it woke.
+    pub async fn scan(&self) -> Result<usize, Error> {
+        Ok(scanner::scan(&self.shared).await?)
+    }
+
+    /// Stops admitting and starts nothing new. Running responses and calls get `grace` to finish,
+    /// and are then cancelled. What is left is recoverable at once, and spends no recovery attempt.
+    pub async fn shutdown(&self, grace: Duration) {
+        let shared = &self.shared;
+        shared.tasks.close();
+        let stages = [
+            (&shared.draining, grace),
+            (&shared.aborting, shared.options.cancel_grace.saturating_add(HAND_OVER_TIME)),
+        ];
+        for (stage, limit) in stages {
+            stage.cancel();
+            for channel in shared.hub.channels() {
+                channel.bell.notify_one();
+            }
+            tokio::select! {
+                biased;
+                () = shared.tasks.wait() => break,
+                () = shared.sleep(limit) => {}
+            }
+        }
+        self.abort().await;
+    }
+
+    /// Stops at once, as if the process had died: nothing more is written, and calls are dropped.
+    pub async fn abort(&self) {
+        self.shared.stop();
+        self.shared.tasks.wait().await;
+    }
+}
+
+impl fmt::Debug for Runtime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Runtime").field("pool", &self.pool()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,273 @@
+//! The handle on one session.
+
+use abide_domain::{
+    Action, EventBody, LOOKUP_TYPES, Record, Rejection, ports::MessageQuery, projection::SessionRow,
+};
+use abide_schema::{
+    Blob, BlobId, Failure, Input, Message, Outcome, Phase, PromptId, Question, Request, RequestId,
+    Seq, SessionId, SessionInfo, Setup, Todo,
+};
+
+use crate::{
+    Error, PromptBuilder, Receipt, Runtime, Scope, Subscription, log::Log, waiter::Waiter,
+};
+
+const TODO_UPDATED: &str = LOOKUP_TYPES[0];
+const COMPACTION_FAILED: &str = LOOKUP_TYPES[2];
+
+/// One session. The handle holds nothing but its id, and works whichever process runs the session.
+#[derive(Debug, Clone)]
+pub struct Session {
+    pub(crate) runtime: Runtime,
+    id: SessionId,
+}
+
+/// Asking for work, and stopping it.
+impl Session {
+    /// Begins a prompt. Await it to send it.
+    pub fn prompt(&self, text: impl Into<String>) -> PromptBuilder {
+        PromptBuilder::new(self.clone(), text.into())
+    }
+
+    /// The receipt of an earlier prompt, from any process and after any restart.
+    pub async fn receipt(&self, id: impl AsRef<str>) -> Result<Receipt, Error> {
+        Receipt::find(self, id.as_ref().parse()?).await
+    }
+
+    /// Waits for the outcome of an earlier prompt: see [`Receipt::outcome`].
+    pub async fn outcome(&self, id: impl AsRef<str>) -> Result<Outcome, Error> {
+        self.receipt(id).await?.outcome().await
+    }
+
+    /// Takes a prompt out of the inbox. The returned input has a `cancelled_seq`, unless its
+    /// promotion came first.
+    pub async fn cancel(&self, id: impl AsRef<str>) -> Result<Input, Error> {
+        let id: PromptId = id.as_ref().parse()?;
+        let reply = self.waiter().send(Action::Cancel(id.clone())).await?;
+        Ok(reply.input.ok_or(Rejection::NoPrompt(id))?)
+    }
+
+    /// Gives all pending input the intent to run, durably, and unparks the session.
+    pub async fn wake(&self) -> Result<(), Error> {
+        self.act(Action::Resume).await
+    }
+
+    /// As [`wake`](Self::wake), and then as [`settled`](Self::settled).
+    pub async fn resume(&self) -> Result<SessionInfo, Error> {
+        let waiter = self.waiter();
+        waiter.send(Action::Resume).await?;
+        self.rest(&waiter).await
+    }
+
+    /// Waits until the work that is already requested is done, or needs a person. It asks for none.
+    pub async fn settled(&self) -> Result<SessionInfo, Error> {
+        let waiter = self.waiter();
+        if self.row().await?.due_at.is_some() {
+            waiter.wake();
+        }
+        self.rest(&waiter).await
+    }
+
+    async fn rest(&self, waiter: &Waiter) -> Result<SessionInfo, Error> {
+        let look = || async { Ok(Some(self.row().await?).filter(|row| row.due_at.is_none())) };
+        Ok(self.runtime.describe(waiter.until(look).await?))
+    }
+
+    /// Stops the work in hand, whichever process runs it. Pending input stays, without its intent.
+    ///
+    /// Once the request is on disk nothing undoes it, and this succeeds. It then waits for running
+    /// calls to clean up, but for no longer than a lease.
+    pub async fn interrupt(&self) -> Result<(), Error> {
+        let (shared, waiter) = (&self.runtime.shared, self.waiter());
+        waiter.send(Action::Interrupt).await?;
+        let look = || async {
+            let row = self.row().await?;
+            let ours = shared.options.scope != Scope::Nothing
+                && row.details.profile.pool == shared.policy.pool;
+            let claim = shared.store.claim(&self.id, shared.clock.now()).await?;
+            let attended = ours || claim.is_some_and(|claim| claim.live);
+            Ok((row.progress.phase != Phase::Stopping || !attended).then_some(()))
+        };
+        tokio::select! {
+            biased;
+            settled = waiter.until(look) => {
+                if let Err(error) = settled {
+                    tracing::warn!(session = %self.id, %error, "the next run will settle the interrupt");
+                }
+            }
+            () = shared.sleep(shared.options.lease) => {}
+        }
+        Ok(())
+    }
+
+    /// Asks for older history to be summarized before the next step.
+    pub async fn request_compaction(&self) -> Result<(), Error> {
+        self.act(Action::Compact).await
+    }
+
+    /// As [`request_compaction`](Self::request_compaction), and then as [`settled`](Self::settled).
+    /// The inner error is why the model gave no summary.
+    pub async fn compact(&self) -> Result<Result<SessionInfo, Failure>, Error> {
+        let waiter = self.waiter();
+        let asked_at = waiter.send(Action::Compact).await?.length_before;
+        let info = self.rest(&waiter).await?;
+        Ok(match self.latest(COMPACTION_FAILED).await? {
+            Some((seq, EventBody::CompactionFailed { error, again: false, .. }))
+                if seq >= asked_at =>
+            {
+                Err(error)
+            }
+            _ => Ok(info),
+        })
+    }
+}
+
+/// Changing what it runs with, and what it has heard.
+impl Session {
+    /// Uses this named agent, or the default one, from the next step on.
+    pub async fn switch_agent(&self, agent: Option<&str>) -> Result<(), Error> {
+        self.act(Action::SwitchAgent(agent.map(Into::into))).await
+    }
+
+    /// Uses this named model, or the agent's own, from the next step on.
+    pub async fn switch_model(&self, model: Option<&str>) -> Result<(), Error> {
+        self.act(Action::SwitchModel(model.map(Into::into))).await
+    }
+
+    /// Changes the set-up. A session that was parked for its token budget goes on once that is
+    /// raised. Of two changes at once, the later replaces the earlier.
+    pub async fn configure(&self, change: impl FnOnce(&mut Setup)) -> Result<(), Error> {
+        let mut setup = self.row().await?.details.profile.setup.clone();
+        change(&mut setup);
+        self.act(Action::Configure(setup)).await
+    }
+
+    /// Adds text in the user's place, and runs nothing. The session must not be working.
+    pub async fn synthetic(&self, text: impl Into<String>) -> Result<(), Error> {
+        self.act(Action::Synthetic(text.into())).await
+    }
+
+    /// Records a command that the user ran, and runs nothing. The session must not be working.
+    pub async fn record_shell(
+        &self,
+        command: impl Into<String>,
+        output: impl Into<String>,
+    ) -> Result<(), Error> {
+        self.act(Action::Shell { command: command.into(), output: output.into() }).await
+    }
+
+    /// Asks a person a question that belongs to no call. The session does not wait for it; read
+    /// the answer with [`Runtime::request`].
+    pub async fn ask(&self, question: Question) -> Result<RequestId, Error> {
+        let id = RequestId::from_bits((self.runtime.shared.entropy)());
+        self.act(Action::Ask(id.clone(), question)).await?;
+        Ok(id)
+    }
+
+    /// Proposes going back to the message `to`, which is kept, or with 0 to before the first. The
+    /// session must be idle, and admits no prompt until the revert is cleared or committed.
+    pub async fn stage_revert(&self, to: Seq) -> Result<(), Error> {
+        self.act(Action::StageRevert(to)).await
+    }
+
+    /// Drops the staged revert.
+    pub async fn clear_revert(&self) -> Result<(), Error> {
+        self.act(Action::ClearRevert).await
+    }
+
+    /// Takes the messages after the staged one out of the conversation. The log keeps them, and no
+    /// file or other effect of a tool is restored.
+    pub async fn commit_revert(&self) -> Result<(), Error> {
+        self.act(Action::CommitRevert).await
+    }
+}
+
+/// Reading it.
+impl Session {
+    /// Its id.
+    pub fn id(&self) -> &SessionId {
+        &self.id
+    }
+
+    /// How it stands now.
+    pub async fn info(&self) -> Result<SessionInfo, Error> {
+        Ok(self.runtime.describe(self.row().await?))
+    }
+
+    /// A page of its transcript.
+    pub async fn messages(&self, query: &MessageQuery) -> Result<Vec<Message>, Error> {
+        self.log().messages(query).await
+    }
+
+    /// Its whole transcript, oldest first.
+    pub async fn transcript(&self) -> Result<Vec<Message>, Error> {
+        self.messages(&MessageQuery { limit: i32::MAX as usize, ..MessageQuery::default() }).await
+    }
+
+    /// Up to `limit` of its events, from the sequence `from` on.
+    pub async fn events(&self, from: Seq, limit: usize) -> Result<Vec<Record>, Error> {
+        self.log().records(from, limit).await
+    }
+
+    /// Its events from the sequence `from` on, and then live.
+    pub fn subscribe(&self, from: Seq) -> Subscription {
+        Subscription::new(&self.runtime.shared, &self.id, from)
+    }
+
+    /// The prompts that are admitted and not yet promoted, oldest first.
+    pub async fn inbox(&self) -> Result<Vec<Input>, Error> {
+        let shared = &self.runtime.shared;
+        Ok(shared.persist(|| shared.store.pending_inputs(&self.id)).await?)
+    }
+
+    /// Its pending approvals and questions, oldest first.
+    pub async fn requests(&self) -> Result<Vec<Request>, Error> {
+        let (shared, all) = (&self.runtime.shared, i32::MAX as usize);
+        Ok(shared.persist(|| shared.store.pending_requests(Some(&self.id), None, all)).await?)
+    }
+
+    /// Its to-do list.
+    pub async fn todos(&self) -> Result<Vec<Todo>, Error> {
+        Ok(match self.latest(TODO_UPDATED).await? {
+            Some((_, EventBody::TodoUpdated { todos })) => todos,
+            _ => Vec::new(),
+        })
+    }
+
+    /// One of its images or long outputs.
+    pub async fn blob(&self, id: &BlobId) -> Result<Option<Blob>, Error> {
+        let shared = &self.runtime.shared;
+        Ok(shared.persist(|| shared.store.blob(&self.id, id)).await?)
+    }
+
+    async fn latest(&self, kind: &str) -> Result<Option<(Seq, EventBody)>, Error> {
+        let shared = &self.runtime.shared;
+        let record = shared.persist(|| shared.store.latest(&self.id, kind)).await?;
+        let event = record.map(|record| self.log().decode(&record)).transpose()?;
+        Ok(event.map(|event| (event.seq, event.body)))
+    }
+}
+
+impl Session {
+    pub(crate) fn new(runtime: Runtime, id: SessionId) -> Self {
+        Self { runtime, id }
+    }
+
+    pub(crate) async fn row(&self) -> Result<SessionRow, Error> {
+        let shared = &self.runtime.shared;
+        let row = shared.persist(|| shared.store.session(&self.id)).await?;
+        row.ok_or_else(|| Error::NoSession(self.id.clone()))
+    }
+
+    pub(crate) async fn act(&self, action: Action) -> Result<(), Error> {
+        self.waiter().send(action).await.map(drop)
+    }
+
+    pub(crate) fn waiter(&self) -> Waiter {
+        Waiter::new(&self.runtime.shared, &self.id)
+    }
+
+    pub(crate) fn log(&self) -> Log<'_> {
+        Log { shared: &self.runtime.shared, session: &self.id }
+    }
+}

@@ -1,0 +1,114 @@
+//! Comparing the projections with a replay of the log, and replacing them with one.
+
+use abide_domain::{
+    Rebuild,
+    ports::StoreError,
+    projection::{Change, Projections},
+};
+use abide_schema::{Seq, SessionId};
+
+use crate::{Error, Runtime, Session};
+
+const PAGE: usize = 256;
+/// How often a rebuild starts again because the session has moved on.
+const MAX_RACES: usize = 8;
+
+/// The result of going through every session of a store.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Audit {
+    /// How many sessions there were.
+    pub sessions: usize,
+    /// Those with something wrong.
+    pub findings: Vec<(SessionId, Finding)>,
+}
+
+/// What is wrong with one session.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Finding {
+    /// These tables differ from what its log says. A rebuild mends that.
+    #[error("these tables differ from the log: {}", .0.join(", "))]
+    Differs(Vec<&'static str>),
+    /// It could not be checked or rebuilt.
+    #[error(transparent)]
+    Failed(Error),
+}
+
+impl Runtime {
+    /// Replays every log, and compares the result with the stored projections. It changes nothing,
+    /// and is safe while sessions run.
+    pub async fn verify(&self) -> Result<Audit, Error> {
+        self.audit(|session| async move { session.verify().await }).await
+    }
+
+    /// Replaces every session's projections with a replay of its log. Claims are left alone, and no
+    /// commit hook runs.
+    pub async fn rebuild(&self) -> Result<Audit, Error> {
+        self.audit(|session| async move { session.rebuild().await.map(|()| Vec::new()) }).await
+    }
+
+    /// One session's fault does not stop the others.
+    async fn audit<Fut>(&self, visit: impl Fn(Session) -> Fut) -> Result<Audit, Error>
+    where
+        Fut: Future<Output = Result<Vec<&'static str>, Error>>,
+    {
+        let (shared, mut audit, mut after) = (&self.shared, Audit::default(), None);
+        loop {
+            let page = shared.persist(|| shared.store.logs(after.as_ref(), PAGE)).await?;
+            for id in &page {
+                audit.sessions += 1;
+                match visit(Session::new(self.clone(), id.clone())).await {
+                    Ok(tables) if tables.is_empty() => {}
+                    Ok(tables) => audit.findings.push((id.clone(), Finding::Differs(tables))),
+                    Err(error) => audit.findings.push((id.clone(), Finding::Failed(error))),
+                }
+            }
+            if page.len() < PAGE {
+                return Ok(audit);
+            }
+            after = page.last().cloned();
+        }
+    }
+}
+
+impl Session {
+    /// The tables in which its stored projections differ from a replay of its log.
+    pub async fn verify(&self) -> Result<Vec<&'static str>, Error> {
+        let shared = &self.runtime.shared;
+        let (length, stored) = shared.persist(|| shared.store.projections(self.id())).await?;
+        let mut replayed = Projections::default();
+        let (_, changes) = self.project(length).await?;
+        changes.into_iter().for_each(|change| replayed.apply(change));
+        Ok(replayed.differences(&stored))
+    }
+
+    /// Replaces its projections with a replay of its log.
+    pub async fn rebuild(&self) -> Result<(), Error> {
+        let shared = &self.runtime.shared;
+        for _ in 0..MAX_RACES {
+            let (length, changes) = self.project(Seq::MAX).await?;
+            if length == 0 {
+                return Err(Error::NoSession(self.id().clone()));
+            }
+            match shared.persist(|| shared.store.rebuild(self.id(), length, changes.clone())).await
+            {
+                Err(StoreError::Conflict) => {}
+                result => return Ok(result?),
+            }
+        }
+        Err(StoreError::Conflict.into())
+    }
+
+    /// The rows that up to `limit` events give, and how many events that was.
+    async fn project(&self, limit: Seq) -> Result<(Seq, Vec<Change>), Error> {
+        let mut rebuild = Rebuild::new(self.id().clone());
+        let feed = |event: abide_domain::Event| {
+            if event.seq < limit {
+                rebuild.feed(&event);
+            }
+        };
+        self.log().read(0, feed).await?;
+        Ok((rebuild.length(), rebuild.finish()))
+    }
+}

@@ -1,0 +1,61 @@
+//! Waiting for something to become true of a session, whichever process makes it so.
+
+use std::sync::Arc;
+
+use abide_schema::SessionId;
+
+use crate::{
+    Error,
+    hub::{Channel, Letter, Reply},
+    shared::Shared,
+};
+
+/// Made before the action that it is to wait on, so that it hears of every run that fails after it.
+#[derive(Clone)]
+pub(crate) struct Waiter {
+    shared: Arc<Shared>,
+    channel: Arc<Channel>,
+    failures: u64,
+}
+
+impl Waiter {
+    pub(crate) fn new(shared: &Arc<Shared>, session: &SessionId) -> Self {
+        let channel = shared.hub.channel(session);
+        let failures = channel.news.borrow().failures;
+        Self { shared: shared.clone(), channel, failures }
+    }
+
+    pub(crate) async fn send(&self, letter: impl Into<Letter>) -> Result<Reply, Error> {
+        self.channel.send(&self.shared, letter.into()).await
+    }
+
+    pub(crate) fn wake(&self) {
+        self.channel.wake(&self.shared);
+    }
+
+    /// Asks `look` whenever the session may have changed, until it finds something. Fails if this
+    /// runtime fails to run the session meanwhile.
+    pub(crate) async fn until<T, Fut>(&self, mut look: impl FnMut() -> Fut) -> Result<T, Error>
+    where
+        Fut: Future<Output = Result<Option<T>, Error>>,
+    {
+        let mut news = self.channel.news.subscribe();
+        loop {
+            let heard = news.borrow_and_update().clone();
+            let stopped = self.shared.stopped.is_cancelled();
+            if let Some(found) = look().await? {
+                return Ok(found);
+            }
+            match heard.failure {
+                Some(error) if heard.failures > self.failures => return Err(error),
+                _ if stopped => return Err(Error::ShutDown),
+                _ => {}
+            }
+            tokio::select! {
+                biased;
+                _ = news.changed() => {}
+                () = self.shared.stopped.cancelled() => {}
+            }
+        }
+    }
+}
