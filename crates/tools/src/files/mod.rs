@@ -37,6 +37,12 @@ pub(crate) fn session_directory(context: &Context) -> Result<&Path, ToolError> {
     })
 }
 
+/// Whether the lines of a text that begins with `start` end in a lone CR, as some spreadsheets
+/// write them. Beside LF, a lone CR is an ordinary character.
+fn has_cr_line_ends(start: &[u8]) -> bool {
+    !start.contains(&b'\n') && start.trim_ascii_end().contains(&b'\r')
+}
+
 fn reading_spec<Input: JsonSchema>(name: &str, description: &str) -> ToolSpec {
     let mut spec = ToolSpec::of::<Input>(name, description);
     spec.effect = EffectClass::Repeatable;

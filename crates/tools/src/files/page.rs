@@ -4,7 +4,7 @@ use std::io::{self, BufRead, Read};
 
 use abide_schema::ToolOutput;
 
-use super::BOM;
+use super::{BOM, has_cr_line_ends};
 
 /// The lines of a page. The rest of the inline limit is room for its notes.
 const PAGE_BYTES: usize = ToolOutput::INLINE_BYTES - 512;
@@ -26,7 +26,8 @@ pub(super) fn page(mut text: impl BufRead, start: Position, limit: u64) -> io::R
     if text.fill_buf()?.is_empty() {
         return Ok("[empty file]".into());
     }
-    seek(&mut text, start)?;
+    let end = if has_cr_line_ends(text.fill_buf()?) { b'\r' } else { b'\n' };
+    seek(&mut text, start, end)?;
 
     let mut page = String::new();
     let mut lossy = false;
@@ -34,13 +35,13 @@ pub(super) fn page(mut text: impl BufRead, start: Position, limit: u64) -> io::R
     let mut raw = Vec::new();
     let next = loop {
         raw.clear();
-        if text.by_ref().take(LINE_BYTES).read_until(b'\n', &mut raw)? == 0 {
+        if text.by_ref().take(LINE_BYTES).read_until(end, &mut raw)? == 0 {
             break None;
         }
         if at.line - start.line == limit {
             break Some(at);
         }
-        let line = raw.strip_suffix(b"\r\n").or(raw.strip_suffix(b"\n")).unwrap_or(&raw);
+        let line = raw.strip_suffix(b"\r\n").or(raw.strip_suffix(&[end])).unwrap_or(&raw);
         let number = format!("{}\t", at.line);
         let room = PAGE_BYTES.saturating_sub(page.len() + number.len());
         let fitting = fitting_bytes(line, room);
@@ -68,9 +69,9 @@ pub(super) fn page(mut text: impl BufRead, start: Position, limit: u64) -> io::R
     Ok(page)
 }
 
-fn seek(text: &mut impl BufRead, to: Position) -> io::Result<()> {
+fn seek(text: &mut impl BufRead, to: Position, line_end: u8) -> io::Result<()> {
     for line in 1..to.line {
-        text.skip_until(b'\n')?;
+        text.skip_until(line_end)?;
         if text.fill_buf()?.is_empty() {
             return Err(io::Error::other(format!("it ends at line {line}. Lower `offset`.")));
         }
@@ -79,7 +80,7 @@ fn seek(text: &mut impl BufRead, to: Position) -> io::Result<()> {
     while ahead > 0 {
         let buffer = text.fill_buf()?;
         let length = buffer.len().min(ahead.try_into().unwrap_or(usize::MAX));
-        if length == 0 || buffer[..length].contains(&b'\n') {
+        if length == 0 || buffer[..length].contains(&line_end) {
             return Err(io::Error::other("that line is shorter than `column`. Lower it."));
         }
         text.consume(length);

@@ -1,6 +1,6 @@
 //! Text replacement that sees a file as `read` shows it, and changes no byte beyond the edit.
 
-use super::{BOM, MAX_FILE_BYTES};
+use super::{BOM, MAX_FILE_BYTES, has_cr_line_ends};
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Edited {
@@ -31,6 +31,10 @@ pub(super) enum Refusal {
 pub(super) fn replace(file: &[u8], old: &str, new: &str, all: bool) -> Result<Edited, Refusal> {
     let file = str::from_utf8(file).ok().filter(|text| !text.contains('\0'));
     let file = file.ok_or(Refusal::NotText)?;
+    if has_cr_line_ends(file.as_bytes()) {
+        let edited = replace(file.replace('\r', "\n").as_bytes(), old, new, all)?;
+        return Ok(Edited { text: edited.text.replace('\n', "\r"), ..edited });
+    }
     let body = file.strip_prefix(BOM).unwrap_or(file);
     let [view, old, new] = [body, old, new].map(|text| text.replace("\r\n", "\n"));
     let Some(first_char) = old.chars().next() else { return Err(Refusal::Empty) };
@@ -119,6 +123,7 @@ mod tests {
             ("a\nb\n", "a", "a\r\nx", "a\nx\nb\n"),
             ("\u{feff}é\r\n", "é", "x\nè", "\u{feff}x\r\nè\r\n"),
             ("a\r\nb\nc\r\nd\n", "a\nb\nc\nd", "a\nb\nx\nd", "a\r\nb\nx\r\nd\n"),
+            ("a\rb\r", "a\nb", "a\nx\nb", "a\rx\rb\r"),
             ("a\rb\r\r\nc", "c", "d", "a\rb\r\r\nd"),
         ] {
             assert_eq!(edit(file, old, new).as_deref(), Ok(expected), "{file:?}");

@@ -80,6 +80,11 @@ impl McpServer {
     }
 }
 
+/// The value of a variable that the configuration names.
+pub(super) fn secret(name: &str) -> Result<String, String> {
+    std::env::var(name).map_err(|_| format!("set the environment variable {name}, which it needs"))
+}
+
 /// Flat, so that a misspelt key is reported by its name.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]

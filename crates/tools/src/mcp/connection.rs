@@ -1,29 +1,22 @@
 //! One initialized connection, over either transport.
 
-use std::{error::Error, sync::Arc, time::Duration};
+use std::{error::Error, time::Duration};
 
-use abide_domain::ports::BoxError;
-use reqwest::{
-    Url,
-    header::{HeaderName, HeaderValue},
-    redirect,
-};
 use rmcp::{
     ClientHandler, Peer, RoleClient, ServiceError, ServiceExt,
     model::{
-        ClientConfig, ClientRequest, Implementation, PingRequest, ProgressNotificationParam,
-        ProtocolVersion,
+        ClientConfig, ClientRequest, ErrorCode, Implementation, PingRequest,
+        ProgressNotificationParam, ProtocolVersion,
     },
     service::{ClientInitializeError, NotificationContext, RunningService},
-    transport::{
-        IntoTransport, StreamableHttpClientTransport,
-        common::client_side_sse::ExponentialBackoff,
-        streamable_http_client::{StreamableHttpClientTransportConfig, StreamableHttpError},
-    },
+    transport::{IntoTransport, streamable_http_client::StreamableHttpError},
 };
 use tokio::{sync::broadcast, time::timeout};
 
-use super::config::{Endpoint, Program, Remote};
+use super::{
+    config::{Endpoint, Program, secret},
+    http,
+};
 use crate::{
     Secrets,
     process::{Daemon, Launch},
@@ -32,7 +25,6 @@ use crate::{
 /// How long a courtesy may take: a ping's answer, or saying goodbye.
 const COURTESY: Duration = Duration::from_secs(1);
 const PROGRESS_QUEUE: usize = 64;
-const STREAM_RETRIES: usize = 2;
 
 pub(super) struct Connection {
     service: RunningService<RoleClient, Client>,
@@ -47,7 +39,7 @@ impl Connection {
     ) -> Result<Self, String> {
         match endpoint {
             Endpoint::Http(remote) => {
-                let transport = http(remote).map_err(|error| describe(&*error))?;
+                let transport = http::transport(remote).map_err(|error| describe(&*error))?;
                 Ok(Self { service: initialize(transport, limit).await?, daemon: None })
             }
             Endpoint::Stdio(program) => {
@@ -71,7 +63,7 @@ impl Connection {
         self.service.service().progress.subscribe()
     }
 
-    /// Whether the server answers a ping promptly once `first` is done. A refusal is an answer.
+    /// Whether the server answers a ping promptly once `first` is done.
     pub(super) async fn responds_after(
         &self,
         first: impl Future<Output = Result<(), ServiceError>>,
@@ -80,7 +72,11 @@ impl Connection {
             first.await?;
             self.peer().send_request(ClientRequest::PingRequest(PingRequest::default())).await
         };
-        matches!(timeout(COURTESY, exchange).await, Ok(Ok(_) | Err(ServiceError::McpError(_))))
+        match timeout(COURTESY, exchange).await {
+            Ok(Ok(_)) => true,
+            Ok(Err(ServiceError::McpError(refusal))) => refusal.code == ErrorCode::METHOD_NOT_FOUND,
+            Ok(Err(_)) | Err(_) => false,
+        }
     }
 
     /// Returns what the server's program wrote to standard error, as a suffix for a message.
@@ -113,32 +109,6 @@ fn launch(program: &Program, secrets: &Secrets) -> Result<Launch, String> {
         command.current_dir(directory);
     }
     Ok(launch)
-}
-
-fn http(remote: &Remote) -> Result<StreamableHttpClientTransport<reqwest::Client>, BoxError> {
-    if !Url::parse(&remote.url).is_ok_and(|url| matches!(url.scheme(), "http" | "https")) {
-        return Err("`url` must be a URL that starts with http:// or https://".into());
-    }
-    let mut config = StreamableHttpClientTransportConfig::with_uri(remote.url.as_str());
-    config.auth_header = remote.token_env.as_deref().map(secret).transpose()?;
-    for (name, value) in &remote.headers {
-        let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
-        let (name, value) = header.ok_or_else(|| format!("the header `{name}` is not valid"))?;
-        config.custom_headers.insert(name, value);
-    }
-    let mut retries = ExponentialBackoff::default();
-    retries.max_times = Some(STREAM_RETRIES);
-    config.retry_config = Arc::new(retries);
-    // A redirect would take the headers elsewhere, and reusing a stream's connection can stall.
-    let client = reqwest::Client::builder().redirect(redirect::Policy::none());
-    Ok(StreamableHttpClientTransport::with_client(
-        client.pool_max_idle_per_host(0).build()?,
-        config,
-    ))
-}
-
-fn secret(name: &str) -> Result<String, String> {
-    std::env::var(name).map_err(|_| format!("set the environment variable {name}, which it needs"))
 }
 
 async fn initialize<E: Error + Send + Sync + 'static, A>(

@@ -2,6 +2,7 @@
 
 mod config;
 mod connection;
+mod http;
 mod output;
 mod server;
 mod spec;

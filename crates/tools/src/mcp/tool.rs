@@ -118,7 +118,15 @@ impl Tool for McpTool {
             Ok(ServerResult::CallToolResult(result)) => return output(&context, result).await,
             Ok(ServerResult::EmptyResult(_)) => return Ok(ToolOutput::default()),
             Ok(_) => format!("its reply is no tool result. {UNKNOWN_OUTCOME}"),
-            Err(Fault::Service(ServiceError::McpError(refusal))) => refusal.message.into_owned(),
+            // A server that has forgotten this connection refuses everything, a ping too.
+            Err(Fault::Service(ServiceError::McpError(refusal))) => {
+                if connection.responds_after(async { Ok(()) }).await {
+                    refusal.message.into_owned()
+                } else {
+                    let log = server.retire(connection).await;
+                    format!("{}. The next call connects anew{log}", refusal.message)
+                }
+            }
             Err(Fault::Service(ServiceError::ResponseTooLarge { max_line_length })) => {
                 format!("it ran the call, but the reply is over {max_line_length} bytes")
             }

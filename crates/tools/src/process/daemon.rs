@@ -46,7 +46,7 @@ impl Daemon {
     /// tree is gone. The watchdog cannot do that, as it outlives each runtime that makes calls.
     pub(crate) fn keep_open(&self, lock: &File) -> io::Result<Child> {
         Command::new(SHELL)
-            .args(["-c", "trap '' HUP INT QUIT TERM; read -r _", "abide-lock"])
+            .args(["-c", "trap '' HUP INT QUIT TERM; read -r _", "lock-keeper"])
             .env_clear()
             .current_dir("/")
             .process_group(0)

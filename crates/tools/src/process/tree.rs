@@ -68,8 +68,9 @@ impl Launch {
         let (Some(id), Some(mut input)) = (leader.id(), leader.stdin().take()) else {
             return Err(io::Error::other("the process ended before it could be watched"));
         };
+        // Its command line avoids our name, so that killing us by name spares it.
         let watchdog = Command::new(SHELL)
-            .args(["-c", WATCHDOG, "abide-watchdog", &id.to_string(), &mark])
+            .args(["-c", WATCHDOG, "watchdog", &id.to_string(), &mark])
             .env_clear()
             .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
             .current_dir("/")

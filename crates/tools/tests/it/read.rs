@@ -45,7 +45,7 @@ fn picture(width: u32, height: u32, format: ImageFormat) -> Vec<u8> {
 
 #[tokio::test]
 async fn an_ordinary_file_reads_like_a_clean_one() {
-    for file in ["é\n\nb\n", "é\n\nb", "é\r\n\r\nb\r\n", "\u{feff}é\n\r\nb"] {
+    for file in ["é\n\nb\n", "é\r\rb\r", "é\n\nb", "é\r\n\r\nb\r\n", "\u{feff}é\n\r\nb"] {
         assert_eq!(read(file).await, "1\té\n2\t\n3\tb\n");
     }
     assert_eq!(read("").await, "[empty file]");

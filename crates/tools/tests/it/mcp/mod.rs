@@ -102,6 +102,14 @@ async fn a_server_that_dies_leaves_its_log_and_no_process() {
     assert_eq!(running(&session), 0);
 }
 
+#[tokio::test]
+async fn a_server_that_forgot_the_connection_is_connected_anew() {
+    let (session, mcp) =
+        (Session::new(), connect([("s", json!({"url": server::http().await}))]).await);
+    session.refuses(&tool(&mcp, "s__echo"), json!({"restart": true}), "No valid session").await;
+    assert_eq!(echo(&session, &mcp).await["params"]["name"], "echo");
+}
+
 /// Interrupts a call of `name` once the server has reported progress.
 async fn interrupt(session: &Session, mcp: &Mcp, name: &str) {
     let tool = tool(mcp, name);

@@ -4,6 +4,10 @@ use std::{
     io::{Cursor, Write},
     path::Path,
     process::{Command, Stdio},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -112,15 +116,16 @@ fn serves_stdio() {
 pub(super) async fn http() -> String {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}/mcp", listener.local_addr().unwrap());
+    let forgotten = Arc::new(AtomicBool::new(false));
     tokio::spawn(async move {
         loop {
-            tokio::spawn(exchange(listener.accept().await.unwrap().0));
+            tokio::spawn(exchange(listener.accept().await.unwrap().0, forgotten.clone()));
         }
     });
     url
 }
 
-async fn exchange(stream: TcpStream) -> std::io::Result<()> {
+async fn exchange(stream: TcpStream, forgotten: Arc<AtomicBool>) -> std::io::Result<()> {
     let mut stream = BufReader::new(stream);
     let mut head = String::new();
     while stream.read_line(&mut head).await? > 2 {}
@@ -131,7 +136,16 @@ async fn exchange(stream: TcpStream) -> std::io::Result<()> {
     if message["params"]["name"] == "die" {
         return Ok(());
     }
+    if message["params"]["arguments"]["restart"] == true {
+        forgotten.store(true, SeqCst);
+    } else if message["method"] == "initialize" {
+        forgotten.store(false, SeqCst);
+    }
     let (status, body) = match reply(&message, json!({"head": head})) {
+        _ if forgotten.load(SeqCst) => {
+            let error = json!({"code": -32000, "message": "No valid session"});
+            ("400 Bad Request", json!({"jsonrpc": "2.0", "id": null, "error": error}).to_string())
+        }
         Some(reply) => ("200 OK", reply.to_string()),
         None if head.starts_with("POST") => ("202 Accepted", String::new()),
         None => ("405 Method Not Allowed", String::new()),
