@@ -69,3 +69,66 @@ fn value(value: ValueRef) -> Value {
         ValueRef::Real(number) => Value::Bytes(number.to_be_bytes().to_vec()),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use abide_store_sql::Sql;
+
+    use super::*;
+    use crate::{SqliteOptions, open};
+
+    /// One column of what `prefix`, a kind of EXPLAIN, says about a statement.
+    fn explain(prefix: &str, column: &str, sql: Sql) -> Vec<String> {
+        let connection = open::in_memory(&SqliteOptions::default()).unwrap();
+        let mut explain =
+            connection.prepare(&format!("{prefix} {}", STATEMENTS.text(sql))).unwrap();
+        explain.raw_query().mapped(|row| row.get(column)).map(Result::unwrap).collect()
+    }
+
+    fn plan(sql: Sql) -> Vec<String> {
+        explain("EXPLAIN QUERY PLAN", "detail", sql)
+    }
+
+    #[test]
+    fn no_statement_but_the_session_list_scans_or_sorts() {
+        let harmless = [
+            "SCAN CONSTANT ROW",
+            "SCAN now",
+            "SCAN session_request USING INDEX session_request_pending_idx",
+        ];
+        for (sql, _) in STATEMENTS.iter().filter(|(sql, _)| *sql != Sql::Sessions { after: false })
+        {
+            let plan = plan(sql);
+            let costly = |step: &&String| {
+                ["SCAN", "TEMP B-TREE", "AUTOMATIC"].iter().any(|it| step.contains(it))
+            };
+            assert!(
+                plan.iter().filter(costly).all(|it| harmless.contains(&&**it)),
+                "{sql:?}: {plan:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn every_lookup_index_serves_a_statement() {
+        let connection = open::in_memory(&SqliteOptions::default()).unwrap();
+        let lookups = "SELECT name FROM sqlite_schema WHERE sql LIKE 'CREATE INDEX %'";
+        let mut lookups = connection.prepare(lookups).unwrap();
+        let plans = Vec::from_iter(STATEMENTS.iter().flat_map(|(sql, _)| plan(sql))).concat();
+        for index in lookups.query_map([], |row| row.get::<_, String>(0)).unwrap() {
+            assert!(plans.contains(index.as_ref().unwrap()), "{index:?}");
+        }
+    }
+
+    #[test]
+    fn progress_touches_no_index() {
+        let indexes = |sql| explain("EXPLAIN", "opcode", sql).contains(&"IdxInsert".into());
+        assert!(!indexes(Sql::Progress) && !indexes(Sql::Expire));
+        assert!(indexes(Sql::INSERT_EVENT));
+    }
+
+    #[test]
+    fn sqlite_is_free_of_the_wal_reset_bug() {
+        assert!(rusqlite::version_number() >= 3_051_003, "{}", rusqlite::version());
+    }
+}

@@ -65,3 +65,52 @@ pub(crate) fn apply(
         tx.commit()?;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HISTORY: [Migration; 3] = [
+        Migration { name: "first", oldest_format: 1, sql: "CREATE TABLE t (a)" },
+        Migration { name: "second", oldest_format: 1, sql: "ALTER TABLE t ADD b DEFAULT 2" },
+        Migration {
+            name: "third",
+            oldest_format: 3,
+            sql: "UPDATE t SET b = 3; CREATE UNIQUE INDEX one_a ON t (a)",
+        },
+    ];
+
+    fn up_to(name: &str) -> Connection {
+        let mut connection = Connection::open_in_memory().unwrap();
+        apply(&mut connection, &HISTORY, &Migrate::UpTo(name.into())).unwrap();
+        connection
+    }
+
+    fn applied(connection: &Connection) -> Vec<String> {
+        read_journal(connection).unwrap().into_iter().map(|entry| entry.name).collect()
+    }
+
+    fn sum_of_b(connection: &Connection) -> i64 {
+        connection.query_row("SELECT sum(b) FROM t", [], |row| row.get(0)).unwrap()
+    }
+
+    #[test]
+    fn apply_only_runs_the_named_migrations() {
+        let mut connection = up_to("first");
+        assert_eq!(applied(&connection), ["first"]);
+        connection.execute_batch("INSERT INTO t VALUES (1)").unwrap();
+        apply(&mut connection, &HISTORY, &Migrate::Fully).unwrap();
+        assert_eq!(applied(&connection), ["first", "second", "third"]);
+        assert_eq!(sum_of_b(&connection), 3);
+    }
+
+    #[test]
+    fn failed_migration_changes_nothing() {
+        let mut connection = up_to("first");
+        connection.execute_batch("INSERT INTO t VALUES (1), (1)").unwrap();
+        let error = apply(&mut connection, &HISTORY, &Migrate::Fully).unwrap_err();
+        assert!(matches!(&error, OpenErrorKind::Migration { name, .. } if name == "third"));
+        assert_eq!(applied(&connection), ["first", "second"]);
+        assert_eq!(sum_of_b(&connection), 4);
+    }
+}

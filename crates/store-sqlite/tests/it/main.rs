@@ -2,9 +2,18 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod maintenance;
+mod migrations;
+mod opening;
+mod owners;
+mod writing;
+
 use std::path::PathBuf;
 
-use abide_store_sqlite::SqliteStore;
+use abide_store_sqlite::{
+    SqliteStore,
+    rusqlite::{Connection, types::FromSql},
+};
 use tempfile::TempDir;
 
 mod on_disk {
@@ -34,5 +43,27 @@ impl File {
 
     async fn open(&self) -> SqliteStore {
         SqliteStore::open(&self.path).await.unwrap()
+    }
+
+    /// A connection of the test's own.
+    fn connect(&self) -> Connection {
+        Connection::open(&self.path).unwrap()
+    }
+
+    fn execute(&self, sql: &str) {
+        self.connect().execute_batch(sql).unwrap();
+    }
+
+    fn select<T: FromSql>(&self, sql: &str) -> T {
+        self.connect().query_row(sql, [], |row| row.get(0)).unwrap()
+    }
+
+    /// The database's path with `suffix` added.
+    fn beside(&self, suffix: &str) -> PathBuf {
+        format!("{}{suffix}", self.path.display()).into()
+    }
+
+    fn size(&self) -> u64 {
+        self.path.metadata().unwrap().len()
     }
 }
