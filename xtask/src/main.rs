@@ -1,6 +1,8 @@
 //! Checks, benchmarks and long test runs for this repository: `cargo xtask --help`.
 
 mod layering;
+mod migrations;
+mod postgres;
 
 use std::path::{Path, PathBuf};
 
@@ -10,11 +12,25 @@ use clap::Parser;
 enum Task {
     /// Check that each crate depends only on what its layer allows.
     Check,
+    /// Record the checksums of new migrations, and the schemas that they lead to.
+    Migrations {
+        /// Change nothing, and fail if the records are out of date.
+        #[arg(long)]
+        check: bool,
+    },
+    /// Run the tests that need PostgreSQL, on a throwaway cluster.
+    TestPostgres {
+        /// Only this package's.
+        #[arg(long, short)]
+        package: Option<String>,
+    },
 }
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Check => layering::check(),
+        Task::Migrations { check } => migrations::run(check),
+        Task::TestPostgres { package } => postgres::test(package.as_deref()),
     }
 }
 

@@ -31,6 +31,6 @@ pub use error::{OpenError, OpenErrorKind};
 pub use hook::hook;
 pub use migrate::MIGRATIONS;
 pub use options::{SqliteOptions, Synchronous};
-/// The version of rusqlite that a [`hook`] is written against.
+/// The version of rusqlite that a [`hook`](fn@hook) is written against.
 pub use rusqlite;
 pub use store::SqliteStore;

@@ -1,0 +1,175 @@
+//! Several writes in one transaction: a round trip to lock and read, and one to write and commit.
+
+use std::collections::{HashMap, HashSet};
+
+use abide_domain::ports::StoreError;
+use abide_store_sql::{Call, Head, Param, Sql, Statements, Write, Written};
+use deadpool_postgres::ClientWrapper;
+use tokio_postgres::types::Type;
+
+use crate::{
+    database::Database,
+    hook,
+    pipeline::{Pipeline, Rows, argument, damaged, decode},
+};
+
+type Result<T> = std::result::Result<T, StoreError>;
+
+/// A write's result, or `None` if another transaction has locked its session.
+pub(crate) type Attempt = Option<Result<Written>>;
+
+/// The timeout frees the locks of a node that is paused between the two round trips. A commit is
+/// flushed even where the server's default is not to, since a tool starts on the strength of it.
+const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED;
+    SET LOCAL idle_in_transaction_session_timeout = '5s';
+    SELECT set_config('synchronous_commit', 'on', true)
+    WHERE current_setting('synchronous_commit') = 'off'";
+
+/// The statements that serve a whole batch.
+pub(crate) struct BatchSql {
+    /// Returns the sessions that it could lock. It never waits, so that a session which another
+    /// node holds cannot stall the heartbeats of the rest.
+    lock: String,
+    /// Returns each session's head and, if it is wanted, a fresh number. It is a statement of its
+    /// own so that its snapshot is taken after the locks.
+    heads: String,
+    insert_events: String,
+    /// Keep a blob from being deleted as unshared while a session gains it or another loses it.
+    lock_blobs_to_add: String,
+    lock_blobs_to_delete: String,
+}
+
+impl BatchSql {
+    pub(crate) fn new(schema: &str, statements: &Statements) -> Self {
+        let head = statements.text(Sql::Head).replace("$1", "wanted");
+        let blobs = format!("hashtextextended('{schema} blobs', 0)");
+        Self {
+            lock: format!(
+                "SELECT name FROM unnest($1) AS name
+                 WHERE pg_try_advisory_xact_lock(hashtextextended('{schema}/' || name, 0))"
+            ),
+            heads: format!(
+                "SELECT head.*, CASE WHEN numbered THEN nextval('\"{schema}\".counter') ELSE 0 END AS number
+                 FROM unnest($1, $2) WITH ORDINALITY AS batch (wanted, numbered, place),
+                      LATERAL ({head} OFFSET 0) AS head
+                 ORDER BY place"
+            ),
+            insert_events: format!(
+                "INSERT INTO \"{schema}\".event (session_id, seq, type, time, data)
+                 SELECT * FROM unnest($1, $2, $3, $4, $5)"
+            ),
+            lock_blobs_to_add: format!("SELECT pg_advisory_xact_lock_shared({blobs})"),
+            lock_blobs_to_delete: format!("SELECT pg_advisory_xact_lock({blobs})"),
+        }
+    }
+}
+
+/// Commits the writes, of which only a lone one may have a hook. After an error the transaction
+/// may still be open.
+pub(crate) async fn commit(
+    database: &Database,
+    client: &ClientWrapper,
+    writes: &[&Write],
+) -> Result<Vec<Attempt>> {
+    let mut attempts = vec![None; writes.len()];
+    let mut pipeline = Pipeline::default();
+    pipeline.script(BEGIN);
+    pipeline.query(&database.batch.lock, [argument(ids(writes), Type::TEXT_ARRAY)]);
+    let mut locked: Option<HashSet<String>> = None;
+    for round in rounds(writes) {
+        let members = Vec::from_iter(round.iter().map(|index| writes[*index]));
+        let numbered = Vec::from_iter(members.iter().map(|write| write.needs_number()));
+        let wanted =
+            [argument(ids(&members), Type::TEXT_ARRAY), argument(numbered, Type::BOOL_ARRAY)];
+        pipeline.query(&database.batch.heads, wanted);
+        let mut results = pipeline.run(client).await?;
+        let heads = results.pop().unwrap_or_default();
+        let locked = match &locked {
+            Some(locked) => locked,
+            None => locked.insert(names(results.pop().unwrap_or_default())?),
+        };
+        let mut calls = Vec::new();
+        for (index, head) in round.into_iter().zip(heads) {
+            if locked.contains(writes[index].session().as_str()) {
+                attempts[index] = Some(plan(writes[index], &head, &mut calls));
+            }
+        }
+        enqueue(database, &mut pipeline, calls);
+    }
+    let accepted = writes.iter().zip(&attempts).filter(|(_, it)| matches!(it, Some(Ok(_))));
+    let accepted: Vec<&Write> = accepted.map(|(write, _)| *write).collect();
+    for write in &accepted {
+        if let Some((hook, seq)) = write.hook() {
+            pipeline.run(client).await?;
+            hook::run(hook, client, seq).await?;
+        }
+    }
+    database.channel.announce(&mut pipeline, &accepted);
+    pipeline.script("COMMIT");
+    pipeline.run(client).await?;
+    Ok(attempts)
+}
+
+/// The writes' positions, grouped so that a session's second write is in the second round, where
+/// its head shows the first.
+fn rounds(writes: &[&Write]) -> Vec<Vec<usize>> {
+    let (mut rounds, mut counts) = (Vec::new(), HashMap::new());
+    for (index, write) in writes.iter().enumerate() {
+        let earlier = counts.entry(write.session()).or_insert(0);
+        rounds.resize_with(rounds.len().max(*earlier + 1), Vec::new);
+        rounds[*earlier].push(index);
+        *earlier += 1;
+    }
+    rounds
+}
+
+fn plan<'a>(
+    write: &'a Write,
+    head: &tokio_postgres::Row,
+    calls: &mut Vec<Call<'a>>,
+) -> Result<Written> {
+    let number = head.try_get("number").map_err(damaged)?;
+    let plan = write.plan(&Head::decode(vec![decode(head)?])?, number)?;
+    calls.extend(plan.calls);
+    Ok(plan.written)
+}
+
+/// Adds a round's calls to the pipeline, with all its events in one statement.
+fn enqueue<'a>(database: &'a Database, pipeline: &mut Pipeline<'a>, calls: Vec<Call<'a>>) {
+    let has = |sql| calls.iter().any(|call| call.sql == sql);
+    if has(Sql::DeleteBlobs) {
+        pipeline.script(&database.batch.lock_blobs_to_delete);
+    } else if has(Sql::PutBlob) {
+        pipeline.script(&database.batch.lock_blobs_to_add);
+    }
+    let (mut keys, mut seqs, mut kinds, mut times, mut data) =
+        (vec![], vec![], vec![], vec![], vec![]);
+    for Call { sql, mut params } in calls {
+        use Param::{Int, Text};
+        if let (Sql::INSERT_EVENT, [Int(key), Int(seq), Text(kind), Int(time), Text(json)]) =
+            (sql, &mut params[..])
+        {
+            keys.push(*key);
+            seqs.push(*seq);
+            kinds.push(kind.take());
+            times.push(*time);
+            data.push(json.take());
+        } else {
+            pipeline.call(database.statements.text(sql), params);
+        }
+    }
+    if !keys.is_empty() {
+        let ints = |column| argument(column, Type::INT8_ARRAY);
+        let texts = |column| argument(column, Type::TEXT_ARRAY);
+        let columns = [ints(keys), ints(seqs), texts(kinds), ints(times), texts(data)];
+        pipeline.query(&database.batch.insert_events, columns);
+    }
+}
+
+fn ids<'a>(writes: &[&'a Write]) -> Vec<&'a str> {
+    writes.iter().map(|write| write.session().as_str()).collect()
+}
+
+fn names(rows: Rows) -> Result<HashSet<String>> {
+    rows.iter().map(|row| row.try_get(0).map_err(damaged)).collect()
+}

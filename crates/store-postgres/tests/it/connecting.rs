@@ -1,0 +1,117 @@
+use std::{net::TcpListener, time::Duration};
+
+use abide_domain::ports::Append;
+use abide_store_postgres::{ConnectError, FormatError, MIGRATIONS, Migrate, PostgresStore, hook};
+use abide_testkit::conformance::fixtures::*;
+use futures_util::future::join_all;
+
+use crate::{Schema, url};
+
+#[tokio::test]
+async fn bad_settings_are_refused_without_the_password() {
+    let urls = [
+        "mysql://me:hunter2@127.0.0.1/db",
+        "host=127.0.0.1 password=hunter2",
+        "postgres://me:x@hunter2@127.0.0.1/db",
+        "postgres://me:hunter2/x@127.0.0.1/db",
+        "postgres://me:hunter2",
+        "postgres://me:hunter2@/db",
+        "postgres://127.0.0.1/db?password=hunter2@x",
+        "postgres://127.0.0.1/db?password=x&hunter2=y",
+        "postgres://me:hunter2@127.0.0.1/db?sslmode=maybe",
+        "postgres://me:hunter2@127.0.0.1/db?sslrootcert=no-such-file",
+        "postgres://me:hunter2@127.0.0.1/db?schema=a%22b",
+    ];
+    for url in urls {
+        let error = PostgresStore::connect(url).await.unwrap_err();
+        assert!(matches!(error, ConnectError::Settings(_)), "{url}: {error}");
+        assert!(!format!("{error} {error:?}").contains("hunter2"), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_silent_server_is_given_up_on() {
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("postgres://me:hunter2@{}/db", silent.local_addr().unwrap());
+    let connected = PostgresStore::options().timeout(Duration::from_millis(20)).connect(&url).await;
+    assert_eq!(connected.unwrap_err(), ConnectError::Unreachable("no answer in 20ms".into()));
+}
+
+#[tokio::test]
+#[ignore = "needs a server: cargo xtask test-postgres"]
+async fn postgres_refuses_a_wrong_password_without_showing_it() {
+    let error = PostgresStore::connect(&url().replace('@', "hunter2@")).await.unwrap_err();
+    assert!(matches!(error, ConnectError::Refused(_)), "{error}");
+    assert!(!format!("{error} {error:?}").contains("hunter2"), "{error}");
+}
+
+#[tokio::test]
+#[ignore = "needs a server: cargo xtask test-postgres"]
+async fn postgres_is_encrypted_and_verified_as_the_url_says() {
+    let certificate = std::env::var("ABIDE_TEST_POSTGRES_CERT").unwrap();
+    let with = |parameters: &str| url().replace("sslmode=disable", parameters);
+    let verified = format!("sslmode=verify-full&sslrootcert={certificate}");
+    let cases =
+        [("sslmode=disable", false), ("", true), ("sslmode=require", true), (&verified, true)];
+    for (parameters, encrypted) in cases {
+        let store = Schema::new().options().connect(&with(parameters)).await.unwrap();
+        let check = hook(move |tx, _| {
+            Box::pin(async move {
+                let ssl = "SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()";
+                assert_eq!(tx.query_one_scalar::<bool, _>(ssl, &[]).await?, encrypted);
+                Ok(())
+            })
+        });
+        commit(&store, Append { hook: Some(check), ..events("a", 0, 1) }).await;
+    }
+    let other_name =
+        with(&format!("{verified}&hostaddr=127.0.0.1")).replacen("127.0.0.1", "localhost", 1);
+    for url in [with("sslmode=verify-full"), other_name] {
+        let error = PostgresStore::connect(&url).await.unwrap_err().to_string();
+        assert!(error.contains("invalid peer certificate"), "{error}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a server: cargo xtask test-postgres"]
+async fn postgres_concurrent_first_open_migrates_once() {
+    let schema = Schema::new();
+    let url = format!("{}&schema={}", url(), schema.0);
+    for connected in join_all((0..16).map(|_| PostgresStore::connect(&url))).await {
+        connected.unwrap();
+    }
+    assert_eq!(schema.count("abide_migration").await, MIGRATIONS.len() as i64);
+}
+
+#[tokio::test]
+#[ignore = "needs a server: cargo xtask test-postgres"]
+async fn postgres_failed_migration_changes_nothing() {
+    let schema = Schema::new();
+    schema
+        .execute(&format!("CREATE SCHEMA {}; CREATE TABLE session (theirs text)", schema.0))
+        .await;
+    let error = schema.options().connect(&url()).await.unwrap_err();
+    assert!(matches!(error, ConnectError::Migration { .. }), "{error}");
+    assert_eq!(schema.count("pg_tables WHERE schemaname = current_schema").await, 1);
+}
+
+#[tokio::test]
+#[ignore = "needs a server: cargo xtask test-postgres"]
+async fn postgres_unknown_journal_is_refused() {
+    let (schema, first, has) = (Schema::new(), MIGRATIONS[0].name, MIGRATIONS.len() as i64);
+    let refusal = async |migrate| schema.options().migrate(migrate).connect(&url()).await.err();
+    let behind = FormatError::Behind { migration: first.into() };
+    assert_eq!(refusal(Migrate::Never).await, Some(behind.into()));
+    assert_eq!(refusal(Migrate::Fully).await, None);
+
+    schema
+        .execute(&format!("INSERT INTO abide_migration VALUES ({has} + 1, 'new', '', {has})"))
+        .await;
+    assert_eq!(refusal(Migrate::Never).await, None);
+    schema.execute("UPDATE abide_migration SET oldest_format = format WHERE name = 'new'").await;
+    let newer = FormatError::Newer { migration: "new".into(), needs: has + 1, has };
+    assert_eq!(refusal(Migrate::Fully).await, Some(newer.into()));
+    schema.execute("UPDATE abide_migration SET checksum = ''").await;
+    let diverged = FormatError::Diverged { migration: first.into() };
+    assert_eq!(refusal(Migrate::Fully).await, Some(diverged.into()));
+}

@@ -1,0 +1,197 @@
+use std::{sync::Arc, time::Duration};
+
+use abide_domain::{
+    ports::{Afterwards, Append, CommitHook, EventStore, Hint, Renewal, StoreError},
+    projection::Change,
+};
+use abide_schema::{Blob, Timestamp};
+use abide_store_postgres::{LeaseClock, hook};
+use abide_testkit::conformance::fixtures::*;
+use futures_util::{
+    FutureExt, StreamExt,
+    future::{join, join_all},
+};
+use tokio::sync::Barrier;
+
+use crate::Schema;
+
+fn sql(statement: &'static str) -> Option<CommitHook> {
+    Some(hook(move |tx, _| Box::pin(async move { Ok(tx.batch_execute(statement).await?) })))
+}
+
+/// Starts `append`, and returns while its transaction is open. It commits at the gate's next wait.
+async fn held_open(store: &dyn EventStore, append: Append) -> Arc<Barrier> {
+    let gate = Arc::new(Barrier::new(2));
+    let inside = Arc::clone(&gate);
+    let hook = Some(hook(move |_, _| {
+        let gate = Arc::clone(&inside);
+        Box::pin(async move {
+            gate.wait().await;
+            gate.wait().await;
+            Ok(())
+        })
+    }));
+    assert!(attempt(store, Append { hook, ..append }).now_or_never().is_none());
+    gate.wait().await;
+    gate
+}
+
+#[tokio::test]
+#[ignore = "needs a server: cargo xtask test-postgres"]
+async fn postgres_lets_one_of_many_nodes_win() {
+    let schema = Schema::new();
+    let nodes = join_all((0..8).map(|_| schema.connect())).await;
+    let appends = nodes.iter().map(|node| attempt(node, events("a", 0, 1)));
+    let results = join_all(appends).await;
+    assert_eq!(results.iter().filter(|it| **it == Err(StoreError::Conflict)).count(), 7);
+    let take = |(node, owner)| attempt(node, taking(events("a", 1, 0), owner, 0, None));
+    let results =
+        join_all(nodes.iter().map(|node| node as &dyn EventStore).zip(0..).map(take)).await;
+    assert_eq!(results.iter().filter(|it| **it == Err(StoreError::Claimed)).count(), 7);
+}
+
+#[tokio::test]
+#[ignore = "needs a server: cargo xtask test-postgres"]
+async fn postgres_locked_session_holds_up_only_its_own_writes() {
+    let schema = Schema::new();
+    let (slow, node) = (schema.connect().await, schema.options().pool_size(1));
+    let node = node.connect(&schema.url()).await.unwrap();
+    let gate = held_open(&slow, events("a", 0, 1)).await;
+    let mut waiting = join_all([1, 2].map(|next| attempt(&node, events("a", next, 1))));
+    assert!((&mut waiting).now_or_never().is_none());
+    commit(&node, events("b", 0, 1)).await;
+    assert!((&mut waiting).now_or_never().is_none());
+    gate.wait().await;
+    assert_eq!(waiting.await, [Ok(None), Ok(None)]);
+}
+
+#[tokio::test]
+#[ignore = "needs a server: cargo xtask test-postgres"]
+async fn postgres_keeps_a_blob_that_is_gained_during_a_delete() {
+    let (schema, blob) = (Schema::new(), Blob::new(*b"bytes"));
+    let (one, other) = (schema.connect().await, schema.connect().await);
+    let with_blob = |name| Append { blobs: vec![blob.clone()], ..events(name, 0, 1) };
+    commit(&one, with_blob("a")).await;
+    let gate = held_open(&one, with_blob("b")).await;
+    let release = async {
+        let waiters =
+            "pg_stat_activity WHERE application_name = current_schema AND wait_event = 'advisory'";
+        while schema.count(waiters).await
+            + schema.count("(SELECT) _ WHERE NOT EXISTS (TABLE blob)").await
+            == 0
+        {}
+        gate.wait().await
+    };
+    join(other.delete(&id("a"), 1, Timestamp(0)), release).await.0.unwrap();
+    assert_eq!(one.blob(&id("b"), blob.id()).await, Ok(Some(blob.clone())));
+    one.delete(&id("b"), 1, Timestamp(0)).await.unwrap();
+    assert_eq!(schema.count("blob").await, 0);
+}
+
+#[tokio::test]
+#[ignore = "needs a server: cargo xtask test-postgres"]
+async fn postgres_group_commit_isolates_a_failure() {
+    let schema = Schema::new();
+    let store = schema.options().pool_size(1).connect(&schema.url()).await.unwrap();
+    let plain = [events("a", 0, 1), events("b", 0, 1), events("a", 1, 1)];
+    join_all(plain.map(|append| commit(&store, append))).await;
+    assert_eq!(schema.count("(SELECT DISTINCT xmin::text FROM event) transactions").await, 1);
+
+    schema.execute("ALTER TABLE event ADD CONSTRAINT injected CHECK (seq < 5)").await;
+    let appends = [events("a", 2, 1), events("b", 1, 5), events("a", 3, 1)];
+    let results = join_all(appends.map(|append| attempt(&store, append))).await;
+    assert!(matches!(results[..], [Ok(_), Err(StoreError::Refused(_)), Ok(_)]), "{results:?}");
+    assert_eq!(schema.count("event").await, 5);
+}
+
+#[tokio::test]
+#[ignore = "needs a server: cargo xtask test-postgres"]
+async fn postgres_hook_sees_the_projections_and_shares_their_fate() {
+    let schema = Schema::new();
+    let store = schema.connect().await;
+    schema.execute("CREATE TABLE outbox (seq int8, session text UNIQUE)").await;
+    let insert = format!("INSERT INTO {0}.outbox SELECT $1, id FROM {0}.session", schema.0);
+    let note = Some(hook(move |tx, seq| {
+        let insert = insert.clone();
+        Box::pin(async move { Ok(tx.execute(&insert, &[&i64::try_from(seq)?]).await.map(drop)?) })
+    }));
+    let changes = vec![Change::Session(row("a").into())];
+    commit(&store, Append { hook: note.clone(), changes, ..events("a", 0, 3) }).await;
+    assert_eq!(schema.count("outbox WHERE seq = 2 AND session = 'a'").await, 1);
+
+    let swallows = Some(hook(|tx, _| Box::pin(tx.batch_execute("SELECT 1/0").map(|_| Ok(())))));
+    for hook in [note, swallows, Some(hook(|_, _| panic!("on purpose")))] {
+        let result = attempt(&store, Append { hook, ..events("a", 3, 1) }).await;
+        assert!(matches!(result, Err(StoreError::Hook(_))), "{result:?}");
+    }
+    let ended = attempt(&store, Append { hook: sql("ROLLBACK"), ..events("a", 3, 1) }).await;
+    assert!(matches!(ended, Err(StoreError::Unavailable(_))), "{ended:?}");
+    assert_eq!(log(&store, "a").await.len(), 3);
+}
+
+#[tokio::test]
+#[ignore = "needs a server: cargo xtask test-postgres"]
+async fn postgres_lost_connection_is_unavailable_once() {
+    let store = Schema::new().connect().await;
+    let hook = sql("SELECT pg_terminate_backend(pg_backend_pid())");
+    let lost = attempt(&store, Append { hook, ..events("a", 0, 1) }).await;
+    assert!(matches!(lost, Err(StoreError::Unavailable(_))), "{lost:?}");
+    commit(&store, events("a", 0, 1)).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a server: cargo xtask test-postgres"]
+async fn postgres_hints_at_other_nodes_commits_and_listens_again() {
+    let schema = Schema::new();
+    let (store, other) = (schema.connect().await, schema.connect().await);
+    let mut hints = store.hints();
+    let mut next = async || hints.next().await.unwrap();
+    assert_eq!(next().await, Hint::Anything);
+    commit(&store, events("own", 0, 1)).await;
+    create(&other, due_row("a", 0)).await;
+    assert_eq!(next().await, Hint::Appended { session: id("a"), head: 0 });
+    assert_eq!(next().await, Hint::Due);
+
+    let listener = "application_name = current_schema AND query LIKE 'LISTEN%'";
+    schema
+        .execute(&format!(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE {listener}"
+        ))
+        .await;
+    assert_eq!(next().await, Hint::Anything);
+    let token = commit(&other, taking(events("a", 1, 2), 1, 0, None)).await.unwrap();
+    assert_eq!(next().await, Hint::Appended { session: id("a"), head: 2 });
+    commit(&other, holding(events("a", 3, 0), token, Afterwards::Abandon)).await;
+    assert_eq!(next().await, Hint::Due);
+
+    let names = Vec::from_iter((0..200).map(|n| format!("{n:0>128}")));
+    join_all(names.iter().map(|name| commit(&other, events(name, 0, 1)))).await;
+    for _ in &names {
+        assert!(matches!(next().await, Hint::Appended { head: 0, .. }));
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a server: cargo xtask test-postgres"]
+async fn postgres_judges_leases_by_its_own_clock() {
+    let (schema, a, far_ahead) = (Schema::new(), &id("a"), i64::MAX / 2);
+    let options = schema.options().lease_clock(LeaseClock::Database);
+    let store = options.connect(&schema.url()).await.unwrap();
+    let token = create_claimed(&store, "a", 1).await;
+    let mut long = lease(far_ahead);
+    long.duration = Duration::from_secs(3600);
+    assert_eq!(store.renew(a, token, long).await, Ok(Renewal::Renewed));
+    let minutes = "(expires_at / 1000 - extract(epoch FROM now())) / 60";
+    assert_eq!(
+        schema.count(&format!("session_execution WHERE {minutes} BETWEEN 50 AND 61")).await,
+        1
+    );
+    assert_eq!(due_at(&store, far_ahead).await, []);
+    let take = |now| attempt(&store, taking(events("a", 1, 0), 2, now, Some(token)));
+    assert_eq!(take(far_ahead).await, Err(StoreError::Claimed));
+
+    schema.execute("UPDATE session_execution SET expires_at = expires_at - 3600001").await;
+    assert_eq!(store.renew(a, token, lease(0)).await, Ok(Renewal::Expired));
+    assert_eq!(due_at(&store, 0).await, [id("a")]);
+    assert!(take(0).await.unwrap() > Some(token));
+}
