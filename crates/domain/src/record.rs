@@ -62,6 +62,12 @@ pub enum CodecError {
 }
 
 impl Record {
+    /// Its type without the prefix and the version, such as `tool.called`.
+    pub fn name(&self) -> &str {
+        let versioned = self.kind.strip_prefix("session.next.").unwrap_or(&self.kind);
+        versioned.rsplit_once('.').map_or(versioned, |(name, _)| name)
+    }
+
     /// The typed event.
     pub fn decode(&self) -> Result<Event, CodecError> {
         let Self { seq, kind, time, data } = self;

@@ -1,0 +1,154 @@
+//! Passes each call of the port on.
+
+use std::{future::ready, sync::Arc};
+
+use abide_domain::{
+    Record,
+    ports::{
+        Append, Claim, Due, DueQuery, EventStore, Hint, Lease, MessageQuery, OwnerId, Presence,
+        Renewal, SessionQuery, StoreError, Token,
+    },
+    projection::{Change, Checkpoint, MessageRow, Projections, SessionRow},
+};
+use abide_schema::{Blob, BlobId, Input, PromptId, Request, RequestId, Seq, SessionId, Timestamp};
+use async_trait::async_trait;
+use futures_util::{StreamExt, stream::BoxStream};
+
+use super::FaultStore;
+
+#[async_trait]
+impl EventStore for FaultStore {
+    async fn enlist(&self, owner: &OwnerId) -> Result<Presence, StoreError> {
+        self.relay(self.inner.enlist(owner)).await
+    }
+
+    async fn append(&self, append: Arc<Append>) -> Result<Option<Token>, StoreError> {
+        self.relay(self.strike(append)).await
+    }
+
+    async fn renew(
+        &self,
+        session: &SessionId,
+        token: Token,
+        lease: Lease,
+    ) -> Result<Renewal, StoreError> {
+        self.relay(self.inner.renew(session, token, lease)).await
+    }
+
+    async fn claim(
+        &self,
+        session: &SessionId,
+        now: Timestamp,
+    ) -> Result<Option<Claim>, StoreError> {
+        self.relay(self.inner.claim(session, now)).await
+    }
+
+    async fn events(
+        &self,
+        session: &SessionId,
+        from: Seq,
+        limit: usize,
+    ) -> Result<Vec<Record>, StoreError> {
+        self.relay(self.inner.events(session, from, limit)).await
+    }
+
+    async fn latest(&self, session: &SessionId, kind: &str) -> Result<Option<Record>, StoreError> {
+        self.relay(self.inner.latest(session, kind)).await
+    }
+
+    async fn heads(&self, sessions: &[SessionId]) -> Result<Vec<(SessionId, Seq)>, StoreError> {
+        self.relay(self.inner.heads(sessions)).await
+    }
+
+    async fn logs(
+        &self,
+        after: Option<&SessionId>,
+        limit: usize,
+    ) -> Result<Vec<SessionId>, StoreError> {
+        self.relay(self.inner.logs(after, limit)).await
+    }
+
+    async fn session(&self, session: &SessionId) -> Result<Option<SessionRow>, StoreError> {
+        self.relay(self.inner.session(session)).await
+    }
+
+    async fn sessions(&self, query: &SessionQuery) -> Result<Vec<SessionRow>, StoreError> {
+        self.relay(self.inner.sessions(query)).await
+    }
+
+    async fn due(&self, query: &DueQuery) -> Result<Vec<Due>, StoreError> {
+        self.relay(self.inner.due(query)).await
+    }
+
+    async fn checkpoint(&self, session: &SessionId) -> Result<Option<Checkpoint>, StoreError> {
+        self.relay(self.inner.checkpoint(session)).await
+    }
+
+    async fn input(&self, session: &SessionId, id: &PromptId) -> Result<Option<Input>, StoreError> {
+        self.relay(self.inner.input(session, id)).await
+    }
+
+    async fn pending_inputs(&self, session: &SessionId) -> Result<Vec<Input>, StoreError> {
+        self.relay(self.inner.pending_inputs(session)).await
+    }
+
+    async fn messages(
+        &self,
+        session: &SessionId,
+        query: &MessageQuery,
+    ) -> Result<Vec<MessageRow>, StoreError> {
+        self.relay(self.inner.messages(session, query)).await
+    }
+
+    async fn request(&self, id: &RequestId) -> Result<Option<Request>, StoreError> {
+        self.relay(self.inner.request(id)).await
+    }
+
+    async fn pending_requests(
+        &self,
+        session: Option<&SessionId>,
+        after: Option<&RequestId>,
+        limit: usize,
+    ) -> Result<Vec<Request>, StoreError> {
+        self.relay(self.inner.pending_requests(session, after, limit)).await
+    }
+
+    async fn put_blob(&self, session: &SessionId, blob: Blob) -> Result<(), StoreError> {
+        self.relay(self.inner.put_blob(session, blob)).await
+    }
+
+    async fn blob(&self, session: &SessionId, id: &BlobId) -> Result<Option<Blob>, StoreError> {
+        self.relay(self.inner.blob(session, id)).await
+    }
+
+    async fn blob_ids(&self, session: &SessionId) -> Result<Vec<BlobId>, StoreError> {
+        self.relay(self.inner.blob_ids(session)).await
+    }
+
+    async fn projections(&self, session: &SessionId) -> Result<(Seq, Projections), StoreError> {
+        self.relay(self.inner.projections(session)).await
+    }
+
+    async fn rebuild(
+        &self,
+        session: &SessionId,
+        length: Seq,
+        changes: Vec<Change>,
+    ) -> Result<(), StoreError> {
+        self.relay(self.inner.rebuild(session, length, changes)).await
+    }
+
+    async fn delete(
+        &self,
+        session: &SessionId,
+        length: Seq,
+        now: Timestamp,
+    ) -> Result<(), StoreError> {
+        self.relay(self.inner.delete(session, length, now)).await
+    }
+
+    fn hints(&self) -> BoxStream<'static, Hint> {
+        let lost = self.hints_lost.clone();
+        self.inner.hints().filter(move |_| ready(!lost.is_cancelled())).boxed()
+    }
+}

@@ -1,0 +1,95 @@
+//! A model that says what a test tells it to, and remembers what it was asked.
+
+use std::{
+    collections::VecDeque,
+    fmt,
+    sync::{Arc, Mutex},
+};
+
+use abide_domain::{
+    ProviderRequest,
+    ports::{Blobs, Provider, ResponseStream},
+};
+use abide_schema::FailureKind;
+
+use crate::{Reply, lock};
+
+type Responder = dyn Fn(&ProviderRequest) -> Reply + Send + Sync;
+
+/// Answers each request with the next reply of its script. Clones share the script and the
+/// captured requests, so one provider can serve a runtime and its successor.
+///
+/// ```
+/// use abide_runner::Runtime;
+/// use abide_testkit::{MemoryStore, Reply, ScriptedProvider};
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), abide_runner::Error> {
+/// let model = ScriptedProvider::new([Reply::new().text("Hello")]);
+/// let runtime = Runtime::builder(MemoryStore::new()).provider(model.clone()).start().await?;
+/// let outcome = runtime.session("s1").await?.prompt("Hi").await?.outcome().await?;
+/// assert_eq!(outcome.text, "Hello");
+/// assert_eq!(model.requests().len(), 1);
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct ScriptedProvider {
+    origin: Arc<str>,
+    script: Arc<Mutex<VecDeque<Reply>>>,
+    otherwise: Arc<Responder>,
+    requests: Arc<Mutex<Vec<ProviderRequest>>>,
+}
+
+impl ScriptedProvider {
+    /// Gives these replies in turn, and fails any later request.
+    pub fn new(replies: impl IntoIterator<Item = Reply>) -> Self {
+        let provider =
+            Self::responding(|_| Reply::new().fail(FailureKind::Unknown, "The script has run out"));
+        lock(&provider.script).extend(replies);
+        provider
+    }
+
+    /// Computes each reply from its request. Unlike a list, this still fits after a crash has
+    /// repeated a request.
+    pub fn responding(reply: impl Fn(&ProviderRequest) -> Reply + Send + Sync + 'static) -> Self {
+        Self {
+            origin: "scripted/model".into(),
+            script: Arc::default(),
+            otherwise: Arc::new(reply),
+            requests: Arc::default(),
+        }
+    }
+
+    /// Passes for this protocol and model.
+    #[must_use]
+    pub fn with_origin(self, origin: &str) -> Self {
+        Self { origin: origin.into(), ..self }
+    }
+
+    /// Adds a reply to the script. The script comes before any computed reply.
+    pub fn push(&self, reply: impl Into<Reply>) {
+        lock(&self.script).push_back(reply.into());
+    }
+
+    /// Every request so far, oldest first.
+    pub fn requests(&self) -> Vec<ProviderRequest> {
+        lock(&self.requests).clone()
+    }
+}
+
+impl Provider for ScriptedProvider {
+    fn origin(&self) -> &str {
+        &self.origin
+    }
+
+    fn stream(&self, request: ProviderRequest, _: Arc<dyn Blobs>) -> ResponseStream {
+        lock(&self.requests).push(request.clone());
+        let scripted = lock(&self.script).pop_front();
+        scripted.unwrap_or_else(|| (self.otherwise)(&request)).into_stream()
+    }
+}
+
+impl fmt::Debug for ScriptedProvider {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ScriptedProvider").field("origin", &self.origin).finish_non_exhaustive()
+    }
+}
