@@ -1,6 +1,6 @@
 //! Everything that a log can hold.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use abide_schema::{
     Answer, Delivery, Failure, Finish, PartIndex, Phase, Profile, Prompt, PromptId, Question,
@@ -98,6 +98,13 @@ events! {
     "session.next.detached.1" => Detached {
         /// The session's pool from here on.
         pool: String,
+        /// Its attributes from here on.
+        #[serde(default, skip_serializing_if = "is_default")]
+        attributes: BTreeMap<String, String>,
+        /// Whether their source is not trusted. A new context epoch then begins, so that it has
+        /// no say in the system text.
+        #[serde(default, skip_serializing_if = "is_default")]
+        untrusted: bool,
     }
 
     /// A prompt is in the inbox.

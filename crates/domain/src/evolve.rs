@@ -20,8 +20,10 @@ impl Rows<'_> {
         }
     }
 
+    /// Only the last one counts, and a long log has many.
     fn checkpoint(&mut self, state: &State) {
         if let Some(changes) = &mut self.0 {
+            changes.retain(|change| !matches!(change, Change::Checkpoint(_)));
             changes.extend(state.checkpoint().map(Change::Checkpoint));
         }
     }
@@ -39,7 +41,9 @@ pub(crate) fn project(state: &mut State, event: &Event, rows: &mut Rows) {
         E::TodoUpdated { .. } => {}
         E::Parked { reason } => state.parked = Some(reason.clone()),
         E::Unparked {} => state.on_unparked(),
-        E::Detached { pool } => state.on_detached(event, pool, rows),
+        E::Detached { pool, attributes, untrusted } => {
+            state.on_detached(event, pool, attributes, *untrusted, rows);
+        }
 
         E::PromptAdmitted { id, prompt, delivery, request_execution } => {
             state.on_admitted(event, id, prompt, *delivery, *request_execution, rows);

@@ -1,8 +1,10 @@
 //! What no session accepts, whatever its state.
 
+use std::collections::BTreeMap;
+
 use abide_schema::{Answer, Profile, Prompt, Setup};
 
-use crate::{Action, Rejection, request::is_blank, structured};
+use crate::{Action, EventBody as E, Rejection, request::is_blank, structured};
 
 const MAX_NAME_BYTES: usize = 256;
 const MAX_LABEL_BYTES: usize = 16 << 10;
@@ -54,10 +56,29 @@ pub fn check_prompt(prompt: &Prompt) -> Result<(), Rejection> {
     prompt.output_schema.as_ref().map_or(Ok(()), structured::check_schema)
 }
 
-fn check_profile(profile: &Profile) -> Result<(), Rejection> {
-    let labels = profile.attributes.iter().map(|(key, value)| key.len() + value.len() + 1).sum();
+/// Holds an event from elsewhere to the limits of the action that would have led to it.
+pub(crate) fn check_event(event: &E) -> Result<(), Rejection> {
+    match event {
+        E::Created { profile } => check_profile(profile),
+        E::Detached { pool, attributes, .. } => check_labels(pool, attributes),
+        E::Configured { setup } => check_setup(setup),
+        E::AgentSwitched { agent } => check_name("agent's name", agent.as_deref()),
+        E::ModelSwitched { model } => check_name("model's name", model.as_deref()),
+        E::PromptAdmitted { prompt, .. } | E::Prompted { prompt: Some(prompt), .. } => {
+            check_prompt(prompt)
+        }
+        _ => Ok(()),
+    }
+}
+
+fn check_labels(pool: &str, attributes: &BTreeMap<String, String>) -> Result<(), Rejection> {
+    let labels = attributes.iter().map(|(key, value)| key.len() + value.len() + 1).sum();
     Rejection::check_size("set of attributes", labels, MAX_LABEL_BYTES)?;
-    check_name("pool's name", Some(&profile.pool))?;
+    check_name("pool's name", Some(pool))
+}
+
+fn check_profile(profile: &Profile) -> Result<(), Rejection> {
+    check_labels(&profile.pool, &profile.attributes)?;
     check_name("agent's name", profile.agent.as_deref())?;
     check_name("model's name", profile.model.as_deref())?;
     check_setup(&profile.setup)

@@ -8,6 +8,9 @@ use crate::{
     projection::{Change, MessageRow},
 };
 
+/// The position before the first message.
+const START: Seq = 0;
+
 impl Decision {
     pub(crate) fn check_no_revert(&self) -> Result<(), Rejection> {
         match self.state.revert {
@@ -24,13 +27,15 @@ impl Decision {
             let message = "the session has work in hand; wait for it, or interrupt it";
             return Err(Rejection::Conflict(message.into()));
         }
+        // The state holds only the active context, so no event can bring back what has left it.
         let history = &self.state.context.history;
-        let known = history.iter().any(|message| message.seq == to);
-        if !known && (to != 0 || history.first().is_some_and(is_summary)) {
-            return Err(Rejection::Invalid(format!(
-                "{to} is not a message of the active context; to go back to one that a summary \
-                 has replaced, fork at it"
-            )));
+        if to != START && history.iter().all(|message| message.seq != to) {
+            let advice = match history.first().is_some_and(is_summary) {
+                true => "to go back to one that a summary has replaced, fork at it",
+                false => "name a prompt or an answer, or 0 to keep none",
+            };
+            let message = format!("{to} is not a message of the active context; {advice}");
+            return Err(Rejection::Invalid(message));
         }
         if self.state.revert != Some(to) {
             self.emit(E::RevertStaged { to });
@@ -56,16 +61,17 @@ fn is_summary(message: &Message) -> bool {
 }
 
 impl State {
-    /// The summary stays, however late it was written: it covers only what precedes the rest.
+    /// The summary stays if any message does, however late it was written: it covers only what
+    /// precedes the rest.
     pub(crate) fn on_revert_committed(&mut self, to: Seq, rows: &mut Rows) {
         (self.revert, self.failure) = (None, None);
         rows.put(|| Change::MessagesReverted(to));
         let history = self.context.history.clone();
-        if let Some(summary) = history.first().filter(|first| is_summary(first)) {
+        let stays = |message: &&Message| message.seq <= to || (is_summary(message) && to != START);
+        if let Some(summary) = history.first().filter(|first| is_summary(first)).filter(stays) {
             let row = MessageRow { seq: summary.seq, kind: MessageKind::Summary, source_seq: None };
             rows.put(|| Change::Message(row));
         }
-        let kept = history.iter().filter(|message| message.seq <= to || is_summary(message));
-        self.context.restart(kept.cloned());
+        self.context.restart(history.iter().filter(stays).cloned());
     }
 }

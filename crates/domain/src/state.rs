@@ -170,6 +170,15 @@ impl State {
         !self.is_active() && !self.wants_request()
     }
 
+    /// Whether it is idle, and nothing in it waits for a person's answer or decision.
+    pub fn is_dormant(&self) -> bool {
+        self.is_idle()
+            && self.inbox.is_empty()
+            && self.requests.is_empty()
+            && self.parked.is_none()
+            && self.revert.is_none()
+    }
+
     fn waits_for_person(&self) -> bool {
         let Some(step) = &self.step else { return false };
         let mut unsettled = step.unsettled().peekable();

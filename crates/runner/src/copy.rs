@@ -1,25 +1,14 @@
-//! Whole logs: replay, import, fork and delete.
+//! Whole logs: replay, import and fork. Each is one append, so it lands whole or not at all.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use abide_domain::{
-    Decision, Event, Machine, Record, Rejection, State, check_log, evolve,
-    ports::{MessageQuery, StoreError},
+    Decision, Event, LogCheck, Machine, Record, Rejection, State, Trust, evolve,
+    ports::{Append, MessageQuery, StoreError},
 };
-use abide_schema::{Blob, Seq, SessionId};
+use abide_schema::{Blob, BlobId, Seq, SessionId};
 
 use crate::{Error, Runtime, Session, driver};
-
-/// How far an imported log is believed.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Trust {
-    /// It is data. The session loses its directory, settings, budget and agent.
-    #[default]
-    Data,
-    /// It is your own, as when moving between stores. The session keeps them.
-    Own,
-}
 
 /// What copying a log in did.
 #[derive(Debug, Clone)]
@@ -38,55 +27,56 @@ impl Runtime {
     /// Events that the store already has change nothing. A gap, or an event that differs from the
     /// stored one, is [`Error::InvalidLog`], and nothing is stored.
     pub async fn replay(&self, log: &[Record]) -> Result<Copied, Error> {
-        self.copy_in(log, Vec::new(), |_| {}).await
+        self.copy_in(check(log)?, Vec::new(), None).await
     }
 
     /// As [`replay`](Self::replay), for a log from elsewhere and its blobs. In the same
-    /// transaction, open calls are failed, pending input loses its intent, permissions are
-    /// withdrawn, and the session joins this runtime's pool. So it starts no work.
+    /// transaction, open calls are failed, pending input loses its intent, and permissions are
+    /// withdrawn. So it starts no work.
     pub async fn import(
         &self,
         log: &[Record],
         blobs: Vec<Blob>,
         trust: Trust,
     ) -> Result<Copied, Error> {
-        let detach = |decision: &mut Decision| {
-            let own = (trust == Trust::Own).then(|| decision.state().profile().clone());
-            decision.detach(own.as_deref(), self.shared.now());
-        };
-        self.copy_in(log, blobs, detach).await
+        self.copy_in(check(log)?, blobs, Some(trust)).await
     }
 
-    async fn copy_in(
+    /// With no `trust`, it is a replay.
+    pub(crate) async fn copy_in(
         &self,
-        log: &[Record],
+        log: LogCheck,
         blobs: Vec<Blob>,
-        finish: impl FnOnce(&mut Decision),
+        trust: Option<Trust>,
     ) -> Result<Copied, Error> {
-        let decode = |(index, record): (usize, &Record)| {
-            let invalid = |cause: abide_domain::CodecError| Rejection::Invalid(cause.to_string());
-            record.decode().map_err(|cause| Error::InvalidLog { index, cause: invalid(cause) })
-        };
-        let events: Vec<Event> = log.iter().enumerate().map(decode).collect::<Result<_, _>>()?;
-        let id = check_log(&events).map_err(|(index, cause)| Error::InvalidLog { index, cause })?;
+        let shared = &self.shared;
+        let (id, events) = log.finish().map_err(|cause| Error::InvalidLog { index: 0, cause })?;
         let session = Session::new(self.clone(), id);
         let state = session.state_if_prefix_agrees(&events).await?;
-        let new_events = events.len().saturating_sub(state.length() as usize);
+        let new_events = events.iter().filter(|event| event.seq >= state.length()).count();
         if new_events > 0 {
-            let shared = &self.shared;
             let claim =
                 shared.persist(|| shared.store.claim(session.id(), shared.clock.now())).await?;
             if claim.is_some_and(|claim| claim.live) {
                 return Err(StoreError::Claimed.into());
             }
             let mut decision = Machine::new(state, shared.policy.clone()).decide();
-            decision.replay(&events);
-            drop(events);
-            finish(&mut decision);
-            session.store_copy(decision, blobs).await?;
+            match trust {
+                Some(trust) => decision.import(events, trust, shared.now()),
+                None => decision.replay(events),
+            }
+            session.store_copy(Append { blobs, ..session.seal(decision)? }).await?;
         }
         Ok(Copied { session, new_events })
     }
+}
+
+fn check(log: &[Record]) -> Result<LogCheck, Error> {
+    let mut check = LogCheck::default();
+    for (index, record) in log.iter().enumerate() {
+        check.feed(record).map_err(|cause| Error::InvalidLog { index, cause })?;
+    }
+    Ok(check)
 }
 
 impl Session {
@@ -98,80 +88,80 @@ impl Session {
         let id = id.map_or_else(|| Ok(SessionId::from_bits((shared.entropy)())), str::parse)?;
         let parent = self.row().await?.details.profile;
         if let Some(at) = at {
-            let query =
-                MessageQuery { after: at.checked_sub(1), limit: 1, ..MessageQuery::default() };
-            let found = shared.persist(|| shared.store.messages(self.id(), &query)).await?;
-            if found.first().is_none_or(|message| message.seq != at) {
-                let message = format!("the session {} has no message {at}", self.id());
-                return Err(Rejection::Invalid(message).into());
-            }
+            self.check_message(at).await?;
         }
         let fork = Session::new(self.runtime.clone(), id);
-        let mut policy = abide_domain::Policy::clone(&shared.policy);
-        policy.pool.clone_from(&parent.pool);
-        let mut decision = Machine::new(fork.log().state().await?, Arc::new(policy)).decide();
+        let mut decision = Machine::new(fork.log().state().await?, shared.policy.clone()).decide();
         decision.fork(&parent, self.log().all().await?, at, shared.now())?;
-        let mut blobs = Vec::new();
-        for id in shared.persist(|| shared.store.blob_ids(self.id())).await? {
-            blobs.extend(self.blob(&id).await?);
+        let mut append = fork.seal(decision)?;
+        // What the parent was given after the fork point is not the fork's to read or export.
+        for id in blobs_named_in(&append.events) {
+            append.blobs.extend(self.blob(&id).await?);
         }
-        fork.store_copy(decision, blobs).await?;
+        fork.store_copy(append).await?;
         Ok(fork)
     }
 
-    /// Deletes the session for good, with the blobs that no other session has. It fails while a
-    /// runtime is running the session.
-    pub async fn delete(&self) -> Result<(), Error> {
+    async fn check_message(&self, seq: Seq) -> Result<(), Error> {
         let shared = &self.runtime.shared;
-        let heads = shared.persist(|| shared.store.heads(std::slice::from_ref(self.id()))).await?;
-        let (_, head) = heads.first().ok_or_else(|| Error::NoSession(self.id().clone()))?;
-        match shared.store.delete(self.id(), head + 1, shared.clock.now()).await {
-            Err(StoreError::Claimed | StoreError::Conflict) => {
-                let message = format!("the session {} is in use; interrupt it first", self.id());
-                return Err(Rejection::Conflict(message).into());
-            }
-            result => result?,
+        let query = MessageQuery { after: seq.checked_sub(1), limit: 1, ..MessageQuery::default() };
+        let found = shared.persist(|| shared.store.messages(self.id(), &query)).await?;
+        if found.first().is_none_or(|message| message.seq != seq) {
+            let message = format!("the session {} has no message {seq}", self.id());
+            return Err(Rejection::Invalid(message).into());
         }
-        shared.setbacks.clear(self.id());
-        self.announce(0);
         Ok(())
     }
 
     /// The stored state, if the stored log and `events` agree as far as both go.
     async fn state_if_prefix_agrees(&self, events: &[Event]) -> Result<State, Error> {
         let (mut state, mut diverges) = (State::new(self.id().clone()), None);
+        let mut theirs = events.iter().enumerate();
         let compare = |stored: Event| {
-            let index = stored.seq as usize;
-            if events.get(index).is_some_and(|event| *event != stored) {
+            if let Some((index, event)) = theirs.next()
+                && *event != stored
+                && Some(event) != stored.without_credentials().as_ref()
+            {
                 diverges.get_or_insert(index);
             }
             evolve(&mut state, &stored);
         };
         self.log().read(0, compare).await?;
         let Some(index) = diverges else { return Ok(state) };
-        let message = format!("the stored session {} has a different event {index}", self.id());
+        let message = format!(
+            "the session {} is already here, with a different event {index}; delete it first, or \
+             use another store",
+            self.id()
+        );
         Err(Error::InvalidLog { index, cause: Rejection::Conflict(message) })
     }
 
-    async fn store_copy(&self, decision: Decision, blobs: Vec<Blob>) -> Result<(), Error> {
+    fn seal(&self, decision: Decision) -> Result<Append, Error> {
+        let unreadable = |cause| Error::Unreadable { session: self.id().clone(), cause };
+        decision.seal().map(|(append, _)| append).map_err(unreadable)
+    }
+
+    async fn store_copy(&self, append: Append) -> Result<(), Error> {
         let shared = &self.runtime.shared;
         if shared.draining.is_cancelled() {
             return Err(Error::ShutDown);
         }
-        let (mut append, sequel) = decision
-            .seal()
-            .map_err(|cause| Error::Unreadable { session: self.id().clone(), cause })?;
-        let length = sequel.machine.state().length();
-        drop(sequel);
-        append.blobs = blobs;
+        let length = append.length();
         driver::append(shared, Arc::new(append)).await?;
         self.announce(length);
         Ok(())
     }
 
-    fn announce(&self, length: Seq) {
+    pub(crate) fn announce(&self, length: Seq) {
         if let Some(channel) = self.runtime.shared.hub.find(self.id()) {
             channel.observe(length);
         }
     }
+}
+
+/// A blob is named in an image, or in the text of a tool's output.
+fn blobs_named_in(log: &[Record]) -> BTreeSet<BlobId> {
+    const SHA256_DIGITS: usize = 64;
+    let words = log.iter().flat_map(|record| record.data.split(|c: char| !c.is_ascii_hexdigit()));
+    words.filter(|word| word.len() == SHA256_DIGITS).filter_map(|word| word.parse().ok()).collect()
 }

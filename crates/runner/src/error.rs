@@ -35,6 +35,14 @@ pub enum Error {
         /// What is wrong with it.
         cause: Rejection,
     },
+    /// A file that was to be imported is not acceptable. Nothing of it was stored.
+    #[error("line {line}: {cause}")]
+    InvalidFile {
+        /// The first line at fault, from 1.
+        line: usize,
+        /// What is wrong with it.
+        cause: Rejection,
+    },
     /// The runtime is not set up in a way that can work.
     #[error("{0}")]
     Config(String),
@@ -74,7 +82,9 @@ impl Error {
         match self {
             Self::InvalidId(_) | Self::Config(_) => ErrorKind::Invalid,
             Self::NoSession(_) => ErrorKind::NotFound,
-            Self::Rejected(cause) | Self::InvalidLog { cause, .. } => match cause {
+            Self::Rejected(cause)
+            | Self::InvalidLog { cause, .. }
+            | Self::InvalidFile { cause, .. } => match cause {
                 Rejection::NoSession | Rejection::NoPrompt(_) | Rejection::NoRequest(_) => {
                     ErrorKind::NotFound
                 }

@@ -32,8 +32,10 @@ mod agent;
 mod builder;
 mod clock;
 mod copy;
+mod delete;
 mod driver;
 mod error;
+mod export;
 mod hub;
 mod log;
 mod open;
@@ -49,7 +51,7 @@ mod verify;
 mod waiter;
 
 pub use abide_domain::{
-    Block, CodecError, Event, EventBody, Item, Policy, ProviderRequest, Record, Rejection,
+    Block, CodecError, Event, EventBody, Item, Policy, ProviderRequest, Record, Rejection, Trust,
     check_prompt,
     ports::{
         Blobs, BoxError, Clock, CommitHook, Context, ContextSource, EventStore, MessageQuery,
@@ -61,7 +63,8 @@ pub use agent::{Agent, Resolver};
 pub use async_trait::async_trait;
 pub use builder::{RuntimeBuilder, Scope};
 pub use clock::SystemClock;
-pub use copy::{Copied, Trust};
+pub use copy::Copied;
+pub use delete::{Prune, Pruned};
 pub use error::{Error, ErrorKind};
 pub use open::OpenSession;
 pub use prompt::{PromptBuilder, Receipt};

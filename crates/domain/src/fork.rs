@@ -1,0 +1,77 @@
+//! A new session that begins as a copy of another's log.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use abide_schema::{Lineage, Profile, RequestId, Seq};
+
+use crate::{Decision, Event, EventBody as E, Now, Rejection};
+
+impl Decision {
+    /// Makes this empty session a copy of `parent`'s `log`, up to the end of the message `at`, or
+    /// all of it. It inherits no pending input and no running tool, and runs with what the parent
+    /// has now, whatever the copied events say.
+    pub fn fork(
+        &mut self,
+        parent: &Profile,
+        mut log: Vec<Event>,
+        at: Option<Seq>,
+        now: Now,
+    ) -> Result<(), Rejection> {
+        if self.state.length > 0 {
+            let id = &self.state.profile.id;
+            return Err(Rejection::Conflict(format!("the session {id} exists; choose another id")));
+        }
+        let rest = log.split_off(at.map_or(log.len(), |at| end_of_message(&log, at)));
+        let seq = log.last().ok_or(Rejection::NoSession)?.seq;
+        self.adopt(log, Lineage { session: parent.id.clone(), seq }, now);
+
+        // What the parent has since learnt about the copied events holds for the fork too.
+        let untrusted =
+            rest.iter().any(|event| matches!(event.body, E::Detached { untrusted: true, .. }));
+        self.detach(parent, untrusted, now);
+        let reverts = rest.iter().filter_map(|event| match event.body {
+            E::RevertCommitted { to } => Some(to),
+            _ => None,
+        });
+        if let Some(to) = reverts.min().filter(|to| Some(*to) < at) {
+            self.emit(E::RevertCommitted { to });
+        }
+        for id in self.state.pending_ids(|_| true) {
+            self.emit(E::PromptCancelled { id });
+        }
+        Ok(())
+    }
+
+    /// Records `log` as this session's own. Request ids are globally unique, so it gets new ones.
+    fn adopt(&mut self, log: Vec<Event>, lineage: Lineage, now: Now) {
+        self.now = now;
+        let mut renamed = BTreeMap::new();
+        for mut event in log {
+            match &mut event.body {
+                E::Created { profile } => {
+                    let profile = Arc::make_mut(profile);
+                    profile.id = self.state.profile.id.clone();
+                    (profile.parent, event.time) = (Some(lineage.clone()), now.time);
+                }
+                E::PermissionRequested { id, .. }
+                | E::QuestionAsked { id, .. }
+                | E::RequestAnswered { id, .. } => {
+                    let new = || RequestId::from_bits(self.unique_bits());
+                    *id = renamed.entry(id.clone()).or_insert_with(new).clone();
+                }
+                _ => {}
+            }
+            self.record(event);
+        }
+    }
+}
+
+/// How many events it takes to hold all of the message that begins at `at`.
+fn end_of_message(log: &[Event], at: Seq) -> usize {
+    let Some(start) = log.iter().position(|event| event.seq == at) else { return log.len() };
+    let is_step = matches!(log[start].body, E::StepStarted { .. });
+    let is_last = |event: &Event| {
+        !is_step || matches!(event.body, E::StepEnded { .. } | E::StepFailed { .. })
+    };
+    log[start..].iter().position(is_last).map_or(log.len(), |last| start + last + 1)
+}
