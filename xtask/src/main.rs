@@ -3,6 +3,7 @@
 mod layering;
 mod migrations;
 mod postgres;
+mod recordings;
 
 use std::path::{Path, PathBuf};
 
@@ -24,6 +25,8 @@ enum Task {
         #[arg(long, short)]
         package: Option<String>,
     },
+    /// Replay the recorded provider traffic in a folder through the adapters.
+    Recordings { folder: PathBuf },
 }
 
 fn main() -> anyhow::Result<()> {
@@ -31,6 +34,7 @@ fn main() -> anyhow::Result<()> {
         Task::Check => layering::check(),
         Task::Migrations { check } => migrations::run(check),
         Task::TestPostgres { package } => postgres::test(package.as_deref()),
+        Task::Recordings { folder } => recordings::run(&folder),
     }
 }
 

@@ -1,0 +1,189 @@
+//! Whatever is in the log, the next request is valid, and it begins with the bytes of the last.
+
+use abide_domain::{Action, AgentSpec, Reading, Record, Signal, ToolEnd};
+use abide_provider::Protocol;
+use abide_schema::{Image, Prompt, ToolOutput, ToolSpec};
+use proptest::{prelude::*, sample::select, test_runner::RngSeed};
+use serde_json::{Value, json};
+
+use crate::{
+    harness::{Ask, Shelf, ask, sse},
+    requests::png,
+    scripts::{Step, script},
+    server::{Reply, Server},
+    session::{Outgoing, Session},
+    validators,
+};
+
+/// The events after which a request may begin differently.
+const NEW_PREFIX: &[&str] =
+    &["session.next.compaction.ended.1", "session.next.reasoning.dropped.1"];
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: std::env::var("PROPTEST_CASES").map_or(32, |cases| cases.parse().unwrap()),
+        rng_seed: RngSeed::Fixed(5),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn any_log_cut_anywhere_gives_a_valid_request_with_the_same_prefix(
+        protocol in select(Protocol::ALL),
+        script in script(),
+    ) {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        runtime.block_on(live_then_cut(protocol, script));
+    }
+}
+
+async fn live_then_cut(protocol: Protocol, script: Vec<Step>) {
+    let mut world = World::open(&[], agent(protocol, true), &[]);
+    for step in script {
+        world.take(step).await;
+    }
+    for length in 1..=world.session.log.len() {
+        for protocol in Protocol::ALL {
+            let log = &world.session.log[..length];
+            World::open(log, agent(*protocol, true), &world.sent).send(|_| sse(&[])).await;
+        }
+    }
+}
+
+fn agent(protocol: Protocol, has_tools: bool) -> AgentSpec {
+    let add = ToolSpec::new("add", "Adds", json!({"type": "object"}));
+    AgentSpec {
+        system: Some("You add.".into()),
+        origin: format!("{protocol}/m").into(),
+        tools: has_tools.then_some(add).into_iter().collect(),
+        max_steps: Some(4),
+        ..AgentSpec::default()
+    }
+}
+
+fn protocol_of(agent: &AgentSpec) -> Protocol {
+    agent.origin.trim_end_matches("/m").parse().unwrap()
+}
+
+fn image() -> Image {
+    Image { blob: png(1, 24).id().clone(), media_type: "image/png".into() }
+}
+
+/// A request that went out.
+#[derive(Clone)]
+struct Sent {
+    protocol: Protocol,
+    log_length: usize,
+    /// The body, up to the end of its last message.
+    prefix: String,
+}
+
+struct World {
+    session: Session,
+    sent: Vec<Sent>,
+    /// How long the log was when the outgoing request was made.
+    made_at: usize,
+}
+
+impl World {
+    fn open(log: &[Record], agent: AgentSpec, sent: &[Sent]) -> Self {
+        let sent = sent.iter().filter(|sent| sent.log_length <= log.len()).cloned().collect();
+        Self { session: Session::open(log, agent).unwrap(), sent, made_at: 0 }
+    }
+
+    async fn take(&mut self, step: Step) {
+        let session = &mut self.session;
+        match step {
+            Step::Answer { answer, output, interrupted } => {
+                let serial = session.log.len();
+                self.send(|protocol| answer.reply(protocol, serial)).await;
+                if interrupted {
+                    self.session.act(&Action::Interrupt).unwrap();
+                }
+                self.finish_tools(output);
+            }
+            Step::Prompt { with_image } => {
+                let mut prompt = Prompt::new("Look");
+                prompt.images.extend(with_image.then(image));
+                session.prompt(prompt).unwrap();
+            }
+            Step::Switch { protocol, has_tools } => {
+                session.act(&Action::SwitchModel(Some(format!("{protocol}/{has_tools}")))).unwrap();
+                session.agent = agent(protocol, has_tools).into();
+            }
+            Step::ChangeContext => {
+                let value = Ok(Some(format!("It is day {}.", session.log.len())));
+                session.readings = vec![Reading { key: "date".into(), value }];
+            }
+            // It is refused if there is nothing to summarize.
+            Step::Compact => session.act(&Action::Compact).unwrap_or_default(),
+            Step::Crash { lost } => {
+                let log = &session.log[..session.log.len().saturating_sub(lost)];
+                // A runtime that lacks a called tool would leave the session to others.
+                *self = Self::open(log, agent(protocol_of(&session.agent), true), &self.sent);
+            }
+        }
+    }
+
+    fn finish_tools(&mut self, text: &str) {
+        while !self.session.running.is_empty() {
+            for call in std::mem::take(&mut self.session.running) {
+                let mut output = ToolOutput::from(text);
+                output.images.extend((call.part % 2 == 1).then(image));
+                let end = ToolEnd::Returned(Ok(output));
+                self.session.signal(&Signal::ToolEnded(call.part, end)).unwrap();
+            }
+            self.advance();
+        }
+    }
+
+    fn advance(&mut self) {
+        self.session.advance().unwrap();
+        self.made_at = self.session.log.len();
+    }
+
+    /// The session's next request, for which it gets a prompt if it is idle.
+    fn next_request(&mut self) -> Outgoing {
+        if self.session.outgoing.is_none() {
+            self.advance();
+            self.finish_tools("3");
+        }
+        if self.session.outgoing.is_none() {
+            self.session.prompt(Prompt::new("Go on")).unwrap();
+            self.advance();
+        }
+        self.session.outgoing.take().expect("a prompt leads to a request")
+    }
+
+    /// Sends the next request over HTTP, checks it, and lets the session hear the reply.
+    async fn send(&mut self, reply: impl FnOnce(Protocol) -> Reply) {
+        let Outgoing { request, assembler, agent } = self.next_request();
+        let protocol = protocol_of(&agent);
+        // A summary has a prompt of its own, and other tools are another prefix.
+        let is_usual = !request.tools.is_empty();
+        let is_paused = request.resumes_pause;
+        let ask = Ask { request, blobs: Shelf(Ok(vec![png(1, 24)])), ..ask(protocol) };
+
+        let mut server = Server::start([reply(protocol)]).await.unwrap();
+        self.session.hear(ask.open(&server.url), assembler).await.unwrap();
+        let body = server.requests.try_recv().unwrap().body;
+
+        let parsed: Value = serde_json::from_str(&body).unwrap();
+        assert_eq!(validators::check(protocol, &parsed), Ok(()), "{body}");
+        if is_usual && let Some(prefix) = self.expected_prefix(protocol) {
+            assert!(body.starts_with(prefix), "\n{body}\ndoes not begin with\n{prefix}");
+        }
+        // A paused message is still growing.
+        if is_usual && !is_paused {
+            let prefix = body[..body.rfind(']').unwrap()].to_owned();
+            self.sent.push(Sent { protocol, log_length: self.made_at, prefix });
+        }
+    }
+
+    fn expected_prefix(&self, protocol: Protocol) -> Option<&str> {
+        let last = self.sent.iter().rfind(|sent| sent.protocol == protocol)?;
+        let since = &self.session.log[last.log_length..self.made_at];
+        let holds = !since.iter().any(|record| NEW_PREFIX.contains(&&*record.kind));
+        holds.then_some(&last.prefix)
+    }
+}
