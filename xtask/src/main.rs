@@ -1,6 +1,7 @@
 //! Checks, benchmarks and long test runs for this repository: `cargo xtask --help`.
 
 mod layering;
+mod live;
 mod migrations;
 mod postgres;
 mod recordings;
@@ -25,6 +26,8 @@ enum Task {
         #[arg(long, short)]
         package: Option<String>,
     },
+    /// Run a tool call and a context overflow in each protocol against a local model server.
+    Live { base_url: String, model: String },
     /// Replay the recorded provider traffic in a folder through the adapters.
     Recordings { folder: PathBuf },
 }
@@ -34,6 +37,7 @@ fn main() -> anyhow::Result<()> {
         Task::Check => layering::check(),
         Task::Migrations { check } => migrations::run(check),
         Task::TestPostgres { package } => postgres::test(package.as_deref()),
+        Task::Live { base_url, model } => live::run(&base_url, &model),
         Task::Recordings { folder } => recordings::run(&folder),
     }
 }

@@ -40,6 +40,13 @@ impl CallResult {
         let mark = if self.is_error { "Error: " } else { "" };
         format!("{mark}{}", self.content.text)
     }
+
+    /// Its images as the user's, for servers that take only text as a result.
+    pub(crate) fn into_pictures(self) -> Option<Content> {
+        let text = format!("The images in the result of tool call {}:", self.id);
+        let pictures = self.content.pictures;
+        (!pictures.is_empty()).then_some(Content { text, pictures })
+    }
 }
 
 impl Turn {

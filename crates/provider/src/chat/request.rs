@@ -59,7 +59,8 @@ fn messages(model: &Model, request: &ProviderRequest, history: History) -> Vec<V
             Turn::Assistant { blocks, results } => {
                 messages.extend(assistant(model, blocks));
                 messages.extend(results.iter().map(result));
-                messages.extend(results.iter().filter_map(result_pictures));
+                let shown = results.into_iter().filter_map(CallResult::into_pictures);
+                messages.extend(shown.map(|content| user(&content.text, &content.pictures)));
             }
         }
     }
@@ -126,11 +127,4 @@ fn assistant(model: &Model, blocks: Vec<Block>) -> Option<Value> {
 
 fn result(result: &CallResult) -> Value {
     json!({"role": "tool", "tool_call_id": result.id, "content": result.marked_text()})
-}
-
-/// A tool message holds only text, so its images follow as the user's.
-fn result_pictures(result: &CallResult) -> Option<Value> {
-    let pictures = &result.content.pictures;
-    let caption = format!("The images in the result of tool call {}:", result.id);
-    (!pictures.is_empty()).then(|| user(&caption, pictures))
 }

@@ -7,14 +7,12 @@ use abide_schema::ToolSpec;
 use serde_json::{Value, json};
 
 use crate::{
-    history::{CallResult, History, Turn},
+    history::{CallResult, Content, History, Turn},
     images::Picture,
     model::Model,
     opaque::{self, extend},
     wire::{Object, Toolset, cache_key, elements, filled, parameters, present, system_text, take},
 };
-
-const MAX_ITEM_ID_LENGTH: usize = 64;
 
 pub(super) fn body(model: &Model, request: &ProviderRequest, history: History) -> Object {
     let options = &model.options;
@@ -57,32 +55,31 @@ fn input(history: History) -> Vec<Value> {
     let mut ids = HashSet::new();
     for turn in history.turns {
         match turn {
-            Turn::User(user) => {
-                input.push(json!({"role": "user", "content": content(user.text, &user.pictures)}));
-            }
+            Turn::User(content) => input.push(user(content)),
             Turn::System(text) => input.push(json!({"role": "developer", "content": text})),
             Turn::Assistant { blocks, results } => {
                 input.extend(link(blocks.into_iter().filter_map(item).collect(), &mut ids));
                 input.extend(results.iter().map(result));
+                input.extend(results.into_iter().filter_map(CallResult::into_pictures).map(user));
             }
         }
     }
     input
 }
 
-fn content(text: String, pictures: &[Picture]) -> Value {
+fn user(Content { text, pictures }: Content) -> Value {
     if pictures.is_empty() {
-        return text.into();
+        return json!({"role": "user", "content": text});
     }
     let image =
         |it: &Picture| json!({"type": "input_image", "image_url": it.data_url(), "detail": "auto"});
-    let text = json!({"type": "input_text", "text": text});
-    [text].into_iter().chain(pictures.iter().map(image)).collect()
+    let mut content = vec![json!({"type": "input_text", "text": text})];
+    content.extend(pictures.iter().map(image));
+    json!({"role": "user", "content": content})
 }
 
 fn result(result: &CallResult) -> Value {
-    let output = content(result.marked_text(), &result.content.pictures);
-    json!({"type": "function_call_output", "call_id": result.id, "output": output})
+    json!({"type": "function_call_output", "call_id": result.id, "output": result.marked_text()})
 }
 
 /// The output item that a block came from, as far as it can be rebuilt.
@@ -126,8 +123,9 @@ fn link(mut items: Vec<Value>, used: &mut HashSet<String>) -> Vec<Value> {
     let is_reasoning = |item: &Value| item["type"] == "reasoning";
     for item in &mut items {
         let is_call = item["type"] == "function_call";
+        // An id has the alphabet and the length of a tool's name.
         let usable = filled(&item["id"]).is_some_and(|id| {
-            id.len() <= MAX_ITEM_ID_LENGTH
+            ToolSpec::is_valid_name(id)
                 && (!is_call || id.starts_with("fc"))
                 && used.insert(id.to_owned())
         });

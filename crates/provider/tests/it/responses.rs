@@ -115,6 +115,9 @@ async fn reasoning_and_the_ids_after_it_are_sent_together_or_not_at_all() {
     let events = response([hosted, search("ws_1", "completed")], completed());
     assert_eq!(outline(&openai().echo(&events).await), ["web_search_call"]);
 
+    let odd_id = response([reasoning("rs_1", "Hm", "enc"), message("msg.1", "So")], completed());
+    assert_eq!(outline(&openai().echo(&odd_id).await), ["message"]);
+
     let cut_off = Part::Text { text: "S".into(), opaque: None };
     assert_eq!(send(vec![vec![parts[0].clone(), cut_off]]).await, ["message"]);
     assert_eq!(send(vec![parts[1..].to_vec()]).await, ["message"]);

@@ -210,6 +210,7 @@ fn responses(body: &Value) -> Verdict {
             }
             "function_call_output" => {
                 calls.result(&item["call_id"])?;
+                rule(item["output"].is_string(), "a result is not text")?;
                 rule(says_something(&item["output"]), "a result is blank")?;
                 behind_reasoning = false;
             }
