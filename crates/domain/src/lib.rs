@@ -8,6 +8,7 @@
 
 mod approval;
 mod call;
+mod chronicle;
 mod command;
 mod compaction;
 mod context;
@@ -44,6 +45,7 @@ mod tokens;
 mod transcript;
 mod turn;
 
+pub use chronicle::Chronicle;
 pub use command::{Action, Admission, Effect, Invocation, Lookup, Now, Rejection, Signal, ToolEnd};
 pub use copy::{LogCheck, Trust};
 pub use decision::{Decision, Machine, Sequel};

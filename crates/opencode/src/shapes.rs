@@ -1,0 +1,157 @@
+//! The JSON that both of opencode's history layouts have, under either one's names.
+
+use abide_schema::{Failure, FailureKind, Finish, ReportedUsage, Timestamp, Usage};
+use serde::Deserialize;
+use serde_json::Value;
+
+/// When something began and ended.
+#[derive(Clone, Copy, Default, Deserialize)]
+pub(crate) struct Span {
+    #[serde(alias = "created")]
+    start: Option<f64>,
+    #[serde(alias = "completed")]
+    end: Option<f64>,
+}
+
+impl Span {
+    pub(crate) fn has_ended(self) -> bool {
+        self.end.is_some()
+    }
+
+    /// Its start, or else `time`, and its end, or else its start.
+    pub(crate) fn or(self, time: Timestamp) -> (Timestamp, Timestamp) {
+        let start = self.start.map_or(time, |start| Timestamp(start as i64));
+        (start, self.end.map_or(start, |end| Timestamp(end as i64)))
+    }
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+pub(crate) struct Tokens {
+    input: Option<f64>,
+    output: Option<f64>,
+    reasoning: Option<f64>,
+    #[serde(default)]
+    cache: Cache,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+struct Cache {
+    read: Option<f64>,
+    write: Option<f64>,
+}
+
+impl From<Tokens> for Usage {
+    /// opencode counts the cache beside the input, and reasoning beside the output.
+    fn from(Tokens { input, output, reasoning, cache }: Tokens) -> Self {
+        let (cache_read, cache_write) = (cache.read, cache.write);
+        let mut usage =
+            Self::from(ReportedUsage { input, output, reasoning, cache_read, cache_write });
+        usage.input =
+            usage.input.saturating_add(usage.cache_read).saturating_add(usage.cache_write);
+        usage.output = usage.output.saturating_add(usage.reasoning);
+        usage
+    }
+}
+
+#[derive(Deserialize)]
+pub(crate) struct File {
+    #[serde(default, alias = "uri")]
+    pub(crate) url: String,
+    #[serde(default)]
+    pub(crate) mime: String,
+}
+
+/// Text, or a file.
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+pub(crate) enum Content {
+    Text {
+        text: String,
+    },
+    File(File),
+    #[serde(other)]
+    Unknown,
+}
+
+/// How far a call came.
+#[derive(Deserialize)]
+pub(crate) struct ToolState {
+    pub(crate) status: String,
+    /// An object, or text while it is still arriving.
+    #[serde(default)]
+    pub(crate) input: Value,
+    pub(crate) output: Option<String>,
+    #[serde(default)]
+    pub(crate) content: Vec<Content>,
+    /// The result, where there is no content.
+    #[serde(default)]
+    pub(crate) structured: Value,
+    #[serde(default)]
+    pub(crate) attachments: Vec<File>,
+    pub(crate) error: Option<Problem>,
+    #[serde(default)]
+    pub(crate) time: Span,
+}
+
+/// An error. A response's headers, body and URL are left behind, since they may hold a key.
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub(crate) enum Problem {
+    Text(String),
+    Plain { message: String },
+    Named { name: String, data: Option<Details> },
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Details {
+    message: Option<String>,
+    status_code: Option<u16>,
+    is_retryable: bool,
+}
+
+impl From<Problem> for Failure {
+    fn from(problem: Problem) -> Self {
+        let (name, details) = match problem {
+            Problem::Named { name, data } => (name, data.unwrap_or_default()),
+            Problem::Text(message) | Problem::Plain { message } => {
+                return Self::new(FailureKind::Unknown, message);
+            }
+        };
+        let kind = match (name.as_str(), details.status_code) {
+            ("MessageAbortedError", _) => FailureKind::Interrupted,
+            ("MessageOutputLengthError", _) => FailureKind::OutputLimit,
+            ("ContextOverflowError", _) => FailureKind::ContextOverflow,
+            ("ContentFilterError", _) => FailureKind::Refusal,
+            ("StructuredOutputError", _) => FailureKind::InvalidOutput,
+            ("ProviderAuthError", _) | (_, Some(401 | 403)) => FailureKind::Auth,
+            _ if details.is_retryable => FailureKind::Transient,
+            (_, Some(400..500)) => FailureKind::InvalidRequest,
+            _ => FailureKind::Unknown,
+        };
+        Self::new(kind, details.message.unwrap_or(name))
+    }
+}
+
+/// How an assistant message ended.
+pub(crate) fn ending(
+    finish: Option<&str>,
+    error: Option<Problem>,
+    time: Span,
+) -> Result<Finish, Failure> {
+    match (error, finish) {
+        (Some(error), _) => Err(error.into()),
+        (None, Some("stop")) => Ok(Finish::Stop),
+        (None, Some("tool-calls")) => Ok(Finish::ToolCalls),
+        (None, Some("length")) => Ok(Finish::Length),
+        (None, Some("content-filter")) => Ok(Finish::Refusal),
+        (None, Some("error")) => Err(Failure::new(FailureKind::Unknown, "The response failed")),
+        (None, None) if !time.has_ended() => Err(abide_domain::Chronicle::cut_off()),
+        (None, _) => Ok(Finish::Other),
+    }
+}
+
+/// It matches no provider's own origin: reasoning without its signature must not be sent back.
+pub(crate) fn origin(provider: &str, model: &str) -> String {
+    format!("opencode:{provider}/{model}")
+}
