@@ -20,10 +20,17 @@ pub(crate) type Attempt = Option<Result<Written>>;
 
 /// The timeout frees the locks of a node that is paused between the two round trips. A commit is
 /// flushed even where the server's default is not to, since a tool starts on the strength of it.
+/// Every statement goes by an index, so one plan serves for all calls and all sizes of table.
 const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED;
     SET LOCAL idle_in_transaction_session_timeout = '5s';
+    SET LOCAL plan_cache_mode = force_generic_plan;
+    SET LOCAL enable_seqscan = off;
     SELECT set_config('synchronous_commit', 'on', true)
     WHERE current_setting('synchronous_commit') = 'off'";
+
+/// A hook's statements are planned as the application expects.
+const BEFORE_HOOK: &str =
+    "SET LOCAL plan_cache_mode TO DEFAULT; SET LOCAL enable_seqscan TO DEFAULT";
 
 /// The statements that serve a whole batch.
 pub(crate) struct BatchSql {
@@ -100,6 +107,7 @@ pub(crate) async fn commit(
     let accepted: Vec<&Write> = accepted.map(|(write, _)| *write).collect();
     for write in &accepted {
         if let Some((hook, seq)) = write.hook() {
+            pipeline.script(BEFORE_HOOK);
             pipeline.run(client).await?;
             hook::run(hook, client, seq).await?;
         }
