@@ -28,6 +28,10 @@ pub(crate) fn writer(path: &Path, options: &SqliteOptions) -> Result<(Connection
     let mut flags = OpenFlags::SQLITE_OPEN_READ_WRITE;
     flags.set(OpenFlags::SQLITE_OPEN_CREATE, options.create);
     let mut connection = connect(&path, flags, options)?;
+    // Before the first read, which would leave files that the database's owner cannot write.
+    if connection.is_readonly(MAIN_DB)? {
+        return Err(OpenErrorKind::Unwritable);
+    }
     let path = path.canonicalize()?;
 
     // Closing would fold another program's write-ahead log into its file.
@@ -38,9 +42,6 @@ pub(crate) fn writer(path: &Path, options: &SqliteOptions) -> Result<(Connection
         return Err(OpenErrorKind::Missing);
     }
     let behind = journal::next(MIGRATIONS, &entries, &options.migrate)?.is_some();
-    if connection.is_readonly(MAIN_DB)? {
-        return Err(OpenErrorKind::Unwritable);
-    }
     connection.set_db_config(no_checkpoint, false)?;
 
     let full = options.synchronous == Synchronous::Full;
