@@ -82,9 +82,10 @@ pub(crate) enum Job {
 struct Mailbox {
     letters: VecDeque<(Box<Letter>, ReplyTo)>,
     wake: bool,
-    /// How many events the log is known to have, and how many of them have been announced here.
+    /// How many events the log is known to have.
     known: Seq,
-    announced: Seq,
+    /// How many have been announced here. Before the first announcement even 0, a deletion, is news.
+    announced: Option<Seq>,
     driving: bool,
     owning: bool,
 }
@@ -93,7 +94,7 @@ impl Mailbox {
     fn take(&mut self, wakes: bool) -> Option<Job> {
         if let Some((letter, reply)) = self.letters.pop_front() {
             Some(Job::Deliver(letter, reply))
-        } else if std::mem::take(&mut self.known) > self.announced {
+        } else if std::mem::take(&mut self.known) > self.announced.unwrap_or(0) {
             Some(Job::CatchUp)
         } else {
             (wakes && std::mem::take(&mut self.wake)).then_some(Job::Wake)
@@ -202,21 +203,21 @@ impl Channel {
     /// The store says that the log has this length.
     pub(crate) fn observe(&self, length: Seq) {
         let mut mailbox = lock(&self.mailbox);
-        if length == mailbox.announced {
+        if Some(length) == mailbox.announced {
             return;
         }
         if mailbox.driving {
             mailbox.known = length;
             self.bell.notify_one();
         } else {
-            mailbox.announced = length;
+            mailbox.announced = Some(length);
             self.publish(|| Feed::Grown(length));
             self.tell_waiters();
         }
     }
 
     pub(crate) fn set_announced(&self, length: Seq) {
-        lock(&self.mailbox).announced = length;
+        lock(&self.mailbox).announced = Some(length);
     }
 
     pub(crate) fn tell_waiters(&self) {
