@@ -98,11 +98,13 @@ async fn run(desk: &mut Desk) -> Result<(), Error> {
         let Some(result) = desk.wait_for(preparing).await else { return Ok(()) };
         prepared = Some(result?);
     }
+    let agent = desk.state().profile().agent.as_deref();
     let span = tracing::info_span!(
         "invoke_agent",
+        otel.name = agent.map(|name| format!("invoke_agent {name}")),
         gen_ai.operation.name = "invoke_agent",
         gen_ai.conversation.id = %session,
-        gen_ai.agent.name = desk.state().profile().agent.as_deref(),
+        gen_ai.agent.name = agent,
     );
     let owner = Owner::new(desk, claim.map(|claim| claim.token), prepared, probation);
     owner.drive().instrument(span).await?;

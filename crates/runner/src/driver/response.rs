@@ -40,6 +40,8 @@ impl Response {
         let (protocol, model) = origin.split_once('/').unwrap_or((origin, origin));
         let span = tracing::info_span!(
             "chat",
+            otel.name = format!("chat {model}"),
+            otel.kind = "client",
             gen_ai.operation.name = "chat",
             gen_ai.provider.name = protocol,
             gen_ai.request.model = model,

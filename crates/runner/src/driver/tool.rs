@@ -88,13 +88,17 @@ impl Host {
     ) -> impl Future<Output = (PartIndex, ToolEnd)> {
         let span = tracing::info_span!(
             "execute_tool",
+            otel.name = format!("execute_tool {name}"),
             gen_ai.operation.name = "execute_tool",
             gen_ai.tool.name = name,
             gen_ai.tool.call.id = key,
+            "error.type" = tracing::field::Empty,
         );
+        let noted = span.clone();
         let run = async move {
             let context = Context::new(profile, key, answers, self.clone());
             let mut end = self.supervise(&*tool, context, input).await;
+            noted.record("error.type", error_type(&end));
             self.bound(&mut end).await;
             (part, end)
         };
@@ -151,6 +155,18 @@ impl Host {
         {
             text.push_str(&format!("\n[The blob could not be stored: {error}]"));
         }
+    }
+}
+
+/// The class alone: what a tool says is content, and stays out of traces.
+fn error_type(end: &ToolEnd) -> Option<&'static str> {
+    match end {
+        ToolEnd::Returned(Err(ToolError::Failed(_))) => Some("Tool"),
+        ToolEnd::Returned(Err(ToolError::InvalidInput(_))) => Some("InvalidCall"),
+        ToolEnd::Returned(_) => None,
+        ToolEnd::TimedOut(_) => Some("Timeout"),
+        ToolEnd::Panicked(_) => Some("Panic"),
+        ToolEnd::Dropped => Some("Interrupted"),
     }
 }
 
