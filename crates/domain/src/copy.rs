@@ -98,6 +98,13 @@ impl Decision {
         self.detach(&profile, trust == Trust::Data, now);
     }
 
+    /// As [`import`](Self::import) of data, but a session that is new here runs with `profile`.
+    pub fn import_as(&mut self, log: Vec<Event>, profile: &Profile, now: Now) {
+        let before = (self.state.length > 0).then(|| self.state.profile.clone());
+        self.replay(log);
+        self.detach(before.as_deref().unwrap_or(profile), true, now);
+    }
+
     /// Cuts a copied log off from where it came, and has the session run with `profile`.
     pub(crate) fn detach(&mut self, profile: &Profile, untrusted: bool, now: Now) {
         self.now = now;

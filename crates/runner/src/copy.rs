@@ -6,7 +6,7 @@ use abide_domain::{
     Decision, Event, LogCheck, Machine, Record, Rejection, State, Trust, evolve,
     ports::{Append, MessageQuery, StoreError},
 };
-use abide_schema::{Blob, BlobId, Seq, SessionId};
+use abide_schema::{Blob, BlobId, Profile, Seq, SessionId};
 
 use crate::{Error, Runtime, Session, driver};
 
@@ -20,6 +20,12 @@ pub struct Copied {
     pub new_events: usize,
 }
 
+pub(crate) enum Copying {
+    Replay,
+    Import(Trust),
+    ImportAs(Box<Profile>),
+}
+
 impl Runtime {
     /// Stores a session's log exactly as it is, with its pool, its set-up and any work that it
     /// owes. Give it only logs that you trust.
@@ -27,7 +33,7 @@ impl Runtime {
     /// Events that the store already has change nothing. A gap, or an event that differs from the
     /// stored one, is [`Error::InvalidLog`], and nothing is stored.
     pub async fn replay(&self, log: &[Record]) -> Result<Copied, Error> {
-        self.copy_in(check(log)?, Vec::new(), None).await
+        self.copy_in(check(log)?, Vec::new(), Copying::Replay).await
     }
 
     /// As [`replay`](Self::replay), for a log from elsewhere and its blobs. In the same
@@ -39,18 +45,23 @@ impl Runtime {
         blobs: Vec<Blob>,
         trust: Trust,
     ) -> Result<Copied, Error> {
-        self.copy_in(check(log)?, blobs, Some(trust)).await
+        self.copy_in(check(log)?, blobs, Copying::Import(trust)).await
     }
 
-    /// With no `trust`, it is a replay.
     pub(crate) async fn copy_in(
         &self,
         log: LogCheck,
         blobs: Vec<Blob>,
-        trust: Option<Trust>,
+        how: Copying,
     ) -> Result<Copied, Error> {
         let shared = &self.shared;
         let (id, events) = log.finish().map_err(|cause| Error::InvalidLog { index: 0, cause })?;
+        if let Copying::ImportAs(profile) = &how
+            && profile.id != id
+        {
+            let cause = Rejection::Invalid(format!("this is the session {id}, not {}", profile.id));
+            return Err(Error::InvalidLog { index: 0, cause });
+        }
         let session = Session::new(self.clone(), id);
         let state = session.state_if_prefix_agrees(&events).await?;
         let new_events = events.iter().filter(|event| event.seq >= state.length()).count();
@@ -61,9 +72,10 @@ impl Runtime {
                 return Err(StoreError::Claimed.into());
             }
             let mut decision = Machine::new(state, shared.policy.clone()).decide();
-            match trust {
-                Some(trust) => decision.import(events, trust, shared.now()),
-                None => decision.replay(events),
+            match how {
+                Copying::Replay => decision.replay(events),
+                Copying::Import(trust) => decision.import(events, trust, shared.now()),
+                Copying::ImportAs(profile) => decision.import_as(events, &profile, shared.now()),
             }
             session.store_copy(Append { blobs, ..session.seal(decision)? }).await?;
         }

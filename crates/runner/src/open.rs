@@ -5,8 +5,9 @@ use std::{path::PathBuf, sync::Arc};
 use abide_domain::Action;
 use abide_schema::{InvalidId, Profile, SessionId, Setup};
 use futures_util::future::BoxFuture;
+use tokio::io::AsyncRead;
 
-use crate::{Error, Runtime, Session};
+use crate::{Copied, Error, Runtime, Session, copy::Copying};
 
 /// A session about to be created or adopted. Await it.
 ///
@@ -58,6 +59,15 @@ impl OpenSession {
     /// Changes any of its set-up.
     pub fn setup(self, change: impl FnOnce(&mut Setup)) -> Self {
         self.with(|profile| change(&mut profile.setup))
+    }
+
+    /// Creates or extends the session from an export of it, which must have this id. It is as
+    /// [`Runtime::import_file`] with [`Trust::Data`](crate::Trust::Data), but a new session has
+    /// what was set here from the same transaction on.
+    pub async fn import(self, file: impl AsyncRead + Unpin) -> Result<Copied, Error> {
+        let profile = self.profile?;
+        Action::Create(Arc::new(profile.clone())).validate()?;
+        self.runtime.copy_file(file, Copying::ImportAs(Box::new(profile))).await
     }
 }
 

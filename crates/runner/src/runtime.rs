@@ -83,6 +83,11 @@ impl Runtime {
             .collect()
     }
 
+    /// How many more sessions it could run now, before any has to wait its turn.
+    pub fn spare_runs(&self) -> usize {
+        self.shared.runs.available_permits()
+    }
+
     /// The pool of the sessions that it creates and runs.
     pub fn pool(&self) -> &str {
         &self.shared.policy.pool

@@ -10,7 +10,7 @@ use serde::{
 use tokio::io::AsyncRead;
 
 use super::{BlobLine, Counts, EndLine, FORMAT, Header, VERSION, lines::Lines};
-use crate::{Copied, Error, Runtime};
+use crate::{Copied, Error, Runtime, copy::Copying};
 
 /// How much of a parser's complaint is shown. It may quote a whole line.
 const MAX_CAUSE_CHARACTERS: usize = 200;
@@ -25,12 +25,20 @@ impl Runtime {
         file: impl AsyncRead + Unpin,
         trust: Trust,
     ) -> Result<Copied, Error> {
+        self.copy_file(file, Copying::Import(trust)).await
+    }
+
+    pub(crate) async fn copy_file(
+        &self,
+        file: impl AsyncRead + Unpin,
+        how: Copying,
+    ) -> Result<Copied, Error> {
         let (mut lines, mut content) = (Lines::new(file), Content::default());
         if let Err(cause) = content.read(&mut lines).await {
             return Err(Error::InvalidFile { line: lines.number(), cause });
         }
         let Content { log, event_lines, blobs } = content;
-        self.copy_in(log, blobs, Some(trust)).await.map_err(|error| match error {
+        self.copy_in(log, blobs, how).await.map_err(|error| match error {
             Error::InvalidLog { index, cause } => {
                 Error::InvalidFile { line: event_lines.get(index).copied().unwrap_or(1), cause }
             }
