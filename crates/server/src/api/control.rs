@@ -1,0 +1,93 @@
+//! Stopping, resuming and rewriting a session. None of these waits for the model.
+
+use abide_runner::{Seq, SessionId};
+use axum::extract::State;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Reply, sessions::SessionView};
+use crate::extract::{Body, HostState, Readable, Writable};
+
+/// A body with no fields.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Empty {}
+
+/// Stopping a session uses none of its rights, so reading it is enough.
+pub(crate) async fn interrupt(
+    State(host): HostState,
+    Readable(session, _): Readable,
+    _: Body<Empty>,
+) -> Reply<SessionView> {
+    session.interrupt().await?;
+    SessionView::reply(&host, &session).await
+}
+
+pub(crate) async fn resume(
+    State(host): HostState,
+    Writable(session): Writable,
+    _: Body<Empty>,
+) -> Reply<SessionView> {
+    session.wake().await?;
+    SessionView::reply(&host, &session).await
+}
+
+pub(crate) async fn compact(
+    State(host): HostState,
+    Writable(session): Writable,
+    _: Body<Empty>,
+) -> Reply<SessionView> {
+    session.request_compaction().await?;
+    SessionView::reply(&host, &session).await
+}
+
+/// A fork to make.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Fork {
+    /// The fork's id. Default: a new one.
+    id: Option<SessionId>,
+    /// The `seq` of the last message to copy. Default: all of them.
+    at: Option<Seq>,
+}
+
+/// A fork has its parent's set-up, so making one needs the right to use that.
+pub(crate) async fn fork(
+    State(host): HostState,
+    Writable(session): Writable,
+    Body(Fork { id, at }): Body<Fork>,
+) -> Reply<SessionView> {
+    let fork = session.fork(at, id.as_ref().map(SessionId::as_str)).await?;
+    SessionView::reply(&host, &fork).await
+}
+
+/// Where to go back to.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Revert {
+    /// The `seq` of the last message to keep, or 0 to keep none.
+    to: Seq,
+    /// Only propose it. The session admits no prompt until the revert is done or dropped.
+    #[serde(default)]
+    stage: bool,
+}
+
+pub(crate) async fn revert(
+    State(host): HostState,
+    Writable(session): Writable,
+    Body(Revert { to, stage }): Body<Revert>,
+) -> Reply<SessionView> {
+    session.stage_revert(to).await?;
+    if !stage {
+        session.commit_revert().await?;
+    }
+    SessionView::reply(&host, &session).await
+}
+
+pub(crate) async fn clear_revert(
+    State(host): HostState,
+    Writable(session): Writable,
+) -> Reply<SessionView> {
+    session.clear_revert().await?;
+    SessionView::reply(&host, &session).await
+}

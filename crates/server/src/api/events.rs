@@ -1,0 +1,225 @@
+//! A session's log: in pages, or as server-sent events.
+
+use std::{borrow::Cow, sync::Arc, time::Duration};
+
+use abide_runner::{Delta, EventBody, Record, Seq, Session, Subscription, Timestamp, Update};
+use axum::{
+    Json,
+    extract::{FromRequestParts, State},
+    http::request::Parts,
+    response::{
+        IntoResponse, Response,
+        sse::{self, KeepAlive, Sse},
+    },
+};
+use futures_util::{Stream, StreamExt, stream};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize, Serializer, ser::Error};
+use serde_json::{Value, json};
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::Reply;
+use crate::{
+    extract::{HostState, Params, Readable},
+    host::{Access, Host},
+    openapi::{Describe, Operation},
+    page::{Page, Paging},
+    problem::{Code, Problem},
+};
+
+const KEEP_ALIVE: Duration = Duration::from_secs(10);
+
+/// An event as requests see it: without the settings of a set-up, which may hold a credential.
+pub(crate) struct EventView(pub(super) Arc<Record>);
+
+/// The field that holds the set-up, if this event has one. Every version of it is treated alike.
+fn setup_field(record: &Record) -> Option<&'static str> {
+    match record.kind.rsplit_once('.')?.0 {
+        "session.next.created" => Some("profile"),
+        "session.next.configured" => Some("setup"),
+        _ => None,
+    }
+}
+
+impl Serialize for EventView {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Some(holder) = setup_field(&self.0) else { return self.0.serialize(serializer) };
+        let mut event = serde_json::to_value(&self.0).map_err(S::Error::custom)?;
+        if let Some(Value::Object(setup)) = event["data"].get_mut(holder) {
+            setup.shift_remove("settings");
+        }
+        event.serialize(serializer)
+    }
+}
+
+impl JsonSchema for EventView {
+    fn schema_name() -> Cow<'static, str> {
+        "Event".into()
+    }
+
+    /// [`EventBody`] is `{<type>: <data>}`, which a record spells as two fields.
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let bodies = EventBody::json_schema(generator).to_value();
+        let kinds = bodies["oneOf"].as_array().into_iter().flatten().filter_map(|body| {
+            let (kind, data) = body["properties"].as_object()?.iter().next()?;
+            let properties = json!({ "type": { "const": kind }, "data": data });
+            Some(json!({ "description": body["description"], "properties": properties }))
+        });
+        json_schema!({
+            "description": "One fact about a session.",
+            "type": "object",
+            "required": ["seq", "type", "time", "data"],
+            "properties": {
+                "seq": generator.subschema_for::<Seq>(),
+                "type": { "type": "string" },
+                "time": generator.subschema_for::<Timestamp>(),
+                "data": { "type": "object" },
+            },
+            "oneOf": kinds.collect::<Vec<_>>(),
+        })
+    }
+}
+
+pub(crate) async fn list(
+    Readable(session, _): Readable,
+    Params(Paging { cursor, limit }): Params<Paging>,
+) -> Reply<Page<EventView>> {
+    let limit = limit.get()?;
+    let records = session.events(cursor.map_or(0, |seq| seq.saturating_add(1)), limit + 1).await?;
+    let events = records.into_iter().map(|record| EventView(Arc::new(record))).collect();
+    Ok(Json(Page::cut(events, limit, |event| event.0.seq)))
+}
+
+/// The `data` of one server-sent event. Only a durable event has an `id`, which is its `seq`.
+#[derive(Serialize, JsonSchema)]
+#[serde(untagged)]
+enum Frame {
+    Event(EventView),
+    Delta(Arc<Delta>),
+    Notice(Notice),
+}
+
+/// News of the stream itself.
+#[derive(Serialize, JsonSchema)]
+#[serde(tag = "type", rename_all = "kebab-case")]
+enum Notice {
+    /// All that was in the log when the stream began has been sent.
+    CaughtUp,
+    /// The stream ends because of this.
+    Error { error: Problem },
+}
+
+impl Frame {
+    fn encode(&self) -> Result<sse::Event, axum::Error> {
+        match self {
+            Self::Event(event) => sse::Event::default().id(event.0.seq.to_string()),
+            _ => sse::Event::default(),
+        }
+        .json_data(self)
+    }
+}
+
+struct Follower {
+    host: Arc<Host>,
+    session: Session,
+    updates: Subscription,
+    _permit: OwnedSemaphorePermit,
+}
+
+impl Follower {
+    async fn next(&mut self) -> Result<Option<Frame>, Problem> {
+        while let Some(update) = self.updates.next().await {
+            return Ok(Some(match update? {
+                Update::Event(record) => {
+                    // The host may have moved the session to another directory.
+                    if setup_field(&record).is_some() {
+                        self.host.require(Access::Read, &self.session.info().await?.profile)?;
+                    }
+                    Frame::Event(EventView(record))
+                }
+                Update::Delta(delta) => Frame::Delta(delta),
+                Update::CaughtUp => Frame::Notice(Notice::CaughtUp),
+                _ => continue,
+            }));
+        }
+        Ok(None)
+    }
+
+    fn into_frames(self) -> impl Stream<Item = Frame> {
+        let frames = stream::try_unfold(self, async |mut follower| {
+            Ok(follower.next().await?.map(|frame| (frame, follower)))
+        });
+        frames.map(|frame| frame.unwrap_or_else(|error| Frame::Notice(Notice::Error { error })))
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Start {
+    /// Begin after this event. `Last-Event-ID` overrides it.
+    after: Option<Seq>,
+}
+
+pub(crate) struct LastEventId(Option<Seq>);
+
+impl<S: Sync> FromRequestParts<S> for LastEventId {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
+        let Some(id) = parts.headers.get("last-event-id").filter(|id| !id.is_empty()) else {
+            return Ok(Self(None));
+        };
+        let seq = id.to_str().ok().and_then(|id| id.parse().ok());
+        let invalid = || Problem::invalid("`Last-Event-ID` must be the `id` of an event");
+        seq.map(|seq| Self(Some(seq))).ok_or_else(invalid)
+    }
+}
+
+impl Describe for LastEventId {
+    fn describe(operation: &mut Operation) {
+        operation.parameter(json!({
+            "name": "Last-Event-ID",
+            "in": "header",
+            "description": "The last `id` that the client saw. The stream begins after it.",
+            "schema": { "type": "string", "pattern": "^[0-9]*$" },
+        }));
+    }
+}
+
+pub(crate) struct EventStream(Response);
+
+impl IntoResponse for EventStream {
+    fn into_response(self) -> Response {
+        // Asks a reverse proxy to pass each frame on at once.
+        ([("x-accel-buffering", "no")], self.0).into_response()
+    }
+}
+
+impl Describe for EventStream {
+    fn describe(operation: &mut Operation) {
+        let content = operation.content::<Frame>("text/event-stream");
+        operation.respond(200, "Server-sent events. The schema is that of each `data`.", content);
+    }
+}
+
+pub(crate) async fn stream(
+    State(host): HostState,
+    Readable(session, info): Readable,
+    LastEventId(last): LastEventId,
+    Params(Start { after }): Params<Start>,
+) -> Result<EventStream, Problem> {
+    let from = match last.or(after) {
+        None => 0,
+        Some(seq) if seq <= info.head => seq + 1,
+        // The client saw another log, and would silently miss the start of this one.
+        Some(seq) => {
+            let detail = format!("the session has no event {seq}; read it from the start");
+            return Err(Problem::new(Code::Conflict, detail));
+        }
+    };
+    let (_permit, updates) = (host.stream_permit()?, session.subscribe(from));
+    let follower = Follower { host, session, updates, _permit };
+    let frames = follower.into_frames().map(|frame| frame.encode());
+    let sse = Sse::new(frames).keep_alive(KeepAlive::new().interval(KEEP_ALIVE));
+    Ok(EventStream(sse.into_response()))
+}

@@ -1,0 +1,78 @@
+//! What a session has said and stored.
+
+use abide_runner::{Blob, Message, MessageKind, MessageQuery, Seq, Todo};
+use axum::{
+    Json,
+    response::{IntoResponse, Response},
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::Reply;
+use crate::{
+    extract::{Ids, Params, Readable},
+    openapi::{Describe, Operation},
+    page::{Limit, Page},
+    problem::{Code, Problem},
+};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Filter {
+    /// Only messages of this type.
+    #[serde(rename = "type")]
+    kind: Option<MessageKind>,
+    /// Default: `asc`.
+    order: Option<Order>,
+    /// The `next` of the page before, or the `seq` of the message to read on from.
+    cursor: Option<Seq>,
+    #[serde(default)]
+    limit: Limit,
+}
+
+/// Oldest first, or newest first.
+#[derive(PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Order {
+    Asc,
+    Desc,
+}
+
+pub(crate) async fn messages(
+    Readable(session, _): Readable,
+    Params(filter): Params<Filter>,
+) -> Reply<Page<Message>> {
+    let limit = filter.limit.get()?;
+    let query = MessageQuery {
+        kind: filter.kind,
+        after: filter.cursor,
+        newest_first: filter.order == Some(Order::Desc),
+        limit: limit + 1,
+    };
+    Ok(Json(Page::cut(session.messages(&query).await?, limit, |message| message.seq)))
+}
+
+pub(crate) async fn todos(Readable(session, _): Readable) -> Reply<Page<Todo>> {
+    Ok(Json(Page::whole(session.todos().await?)))
+}
+
+/// Always `application/octet-stream`: a tool chose these bytes, and no browser may render them.
+pub(crate) struct Download(Blob);
+
+impl IntoResponse for Download {
+    fn into_response(self) -> Response {
+        self.0.bytes().to_vec().into_response()
+    }
+}
+
+impl Describe for Download {
+    fn describe(operation: &mut Operation) {
+        operation.respond(200, "Its bytes.", json!({ "application/octet-stream": {} }));
+    }
+}
+
+pub(crate) async fn blob(Readable(session, _): Readable, ids: Ids) -> Result<Download, Problem> {
+    let blob = session.blob(&ids.get("blob")?).await?;
+    blob.map(Download).ok_or_else(|| Problem::new(Code::NotFound, "the session has no such blob"))
+}

@@ -1,0 +1,15 @@
+//! The handlers, with the bodies that they take and give.
+
+pub(crate) mod control;
+pub(crate) mod events;
+pub(crate) mod history;
+pub(crate) mod meta;
+pub(crate) mod prompts;
+pub(crate) mod requests;
+pub(crate) mod sessions;
+pub(crate) mod transfer;
+
+type Reply<T> = Result<axum::Json<T>, crate::problem::Problem>;
+
+/// How many rows to read at a time for a list that leaves out other directories' sessions.
+const SCAN_ROWS: usize = 256;

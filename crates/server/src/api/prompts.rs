@@ -1,0 +1,194 @@
+//! Admitting prompts, and following them to their outcome.
+
+use std::time::Duration;
+
+use abide_runner::{
+    Delivery, ErrorKind, Input, Outcome, PromptId, Seq, Session, SessionId, Status, Timestamp,
+};
+use axum::{
+    Json,
+    extract::State,
+    http::StatusCode,
+    response::{IntoResponse, Response},
+};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::Reply;
+use crate::{
+    extract::{Body, HostState, Ids, Params, Readable, Writable},
+    openapi::{Describe, Operation},
+    page::{Page, Paging},
+    problem::{Code, Problem},
+};
+
+const MAX_WAIT_SECONDS: u64 = 300;
+
+/// A prompt to admit.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct NewPrompt {
+    /// Its idempotency key. With one, the request is safe to repeat.
+    id: Option<PromptId>,
+    /// What is asked.
+    #[schemars(length(min = 1))]
+    text: String,
+    /// When it enters the conversation. Default: `steer`.
+    delivery: Option<Delivery>,
+    /// With false it is only recorded, and runs once the session is resumed. Default: true.
+    resume: Option<bool>,
+    /// Images that go with it.
+    #[serde(default)]
+    images: Vec<NewImage>,
+    /// A JSON Schema that the answer must match.
+    output_schema: Option<Map<String, Value>>,
+}
+
+/// An image for the model to see.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct NewImage {
+    /// Such as `image/png`.
+    media_type: String,
+    /// Its bytes, in base64.
+    data: String,
+}
+
+/// Proof that a prompt is on disk. A repeated request gets the same one.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Receipt {
+    /// The prompt.
+    id: PromptId,
+    /// Its session.
+    session: SessionId,
+    /// When it enters the conversation.
+    delivery: Delivery,
+    /// The event that holds it.
+    admitted_seq: Seq,
+    /// When it was admitted.
+    time_created: Timestamp,
+    #[serde(skip)]
+    new: bool,
+}
+
+impl IntoResponse for Receipt {
+    fn into_response(self) -> Response {
+        (if self.new { StatusCode::ACCEPTED } else { StatusCode::OK }, Json(self)).into_response()
+    }
+}
+
+impl Describe for Receipt {
+    fn describe(operation: &mut Operation) {
+        let content = operation.content::<Self>("application/json");
+        operation.respond(200, "An earlier request admitted it.", content.clone());
+        operation.respond(202, "It is admitted.", content);
+    }
+}
+
+pub(crate) async fn send(
+    State(host): HostState,
+    Writable(session): Writable,
+    Body(new): Body<NewPrompt>,
+) -> Result<Receipt, Problem> {
+    let resume = new.resume.unwrap_or(true);
+    if resume && host.runtime.spare_runs() == 0 && adds_a_run(&session, new.id.as_ref()).await? {
+        let detail = "the server is running as many sessions as it can; try again shortly";
+        return Err(Problem::new(Code::TooManyRuns, detail));
+    }
+    let mut prompt = session.prompt(new.text).delivery(new.delivery.unwrap_or_default());
+    if let Some(id) = new.id {
+        prompt = prompt.id(id);
+    }
+    if let Some(schema) = new.output_schema {
+        prompt = prompt.output_schema(schema.into());
+    }
+    for NewImage { media_type, data } in new.images {
+        let invalid = |cause| Problem::invalid(format!("an image's data is not base64: {cause}"));
+        prompt = prompt.image(media_type, BASE64_STANDARD.decode(data).map_err(invalid)?);
+    }
+    let receipt = prompt.resume(resume).await?;
+    let input = receipt.input();
+    Ok(Receipt {
+        id: input.id.clone(),
+        session: session.id().clone(),
+        delivery: input.delivery,
+        admitted_seq: input.admitted_seq,
+        time_created: input.time_created,
+        new: receipt.is_new(),
+    })
+}
+
+/// Steering a running session, or repeating a request, must work however busy the server is.
+async fn adds_a_run(session: &Session, id: Option<&PromptId>) -> Result<bool, Problem> {
+    if session.info().await?.status == Status::Running {
+        return Ok(false);
+    }
+    let Some(id) = id else { return Ok(true) };
+    match session.receipt(id).await {
+        Ok(_) => Ok(false),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(true),
+        Err(error) => Err(error.into()),
+    }
+}
+
+pub(crate) async fn inbox(
+    Readable(session, _): Readable,
+    Params(Paging { cursor, limit }): Params<Paging>,
+) -> Reply<Page<Input>> {
+    let mut inbox = session.inbox().await?;
+    inbox.retain(|input| Some(input.admitted_seq) > cursor);
+    Ok(Json(Page::cut(inbox, limit.get()?, |input| input.admitted_seq)))
+}
+
+/// An admitted prompt, and how it ended.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct PromptState {
+    #[serde(flatten)]
+    input: Input,
+    /// Null until it has one. Once set, this never changes.
+    outcome: Option<Outcome>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Wait {
+    /// How many seconds to wait for the outcome.
+    #[serde(default)]
+    #[schemars(range(max = MAX_WAIT_SECONDS))]
+    wait: u64,
+}
+
+pub(crate) async fn get(
+    State(host): HostState,
+    Readable(session, _): Readable,
+    ids: Ids,
+    Params(Wait { wait }): Params<Wait>,
+) -> Reply<PromptState> {
+    let id: PromptId = ids.get("prompt")?;
+    if wait > MAX_WAIT_SECONDS {
+        let detail = format!("`wait` is at most {MAX_WAIT_SECONDS}; ask again to wait longer");
+        return Err(Problem::invalid(detail));
+    }
+    if wait > 0 {
+        let _permit = host.stream_permit()?;
+        let ended = tokio::time::timeout(Duration::from_secs(wait), session.outcome(&id)).await;
+        ended.ok().transpose()?;
+    }
+    let receipt = session.receipt(&id).await?;
+    let input = receipt.input().clone();
+    // The input may have ended since it was read, and the two must agree.
+    let outcome = if input.verdict.is_some() { receipt.try_outcome().await? } else { None };
+    Ok(Json(PromptState { input, outcome }))
+}
+
+pub(crate) async fn cancel(Writable(session): Writable, ids: Ids) -> Reply<Input> {
+    let input = session.cancel(ids.get::<PromptId>("prompt")?).await?;
+    if input.cancelled_seq.is_none() {
+        let detail = "the prompt has already entered the conversation; interrupt the session";
+        return Err(Problem::new(Code::Conflict, detail));
+    }
+    Ok(Json(input))
+}

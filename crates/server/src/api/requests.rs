@@ -1,0 +1,128 @@
+//! Approvals and questions.
+
+use std::collections::BTreeMap;
+
+use abide_runner::{Answer, Error, Request, RequestId, SessionId};
+use axum::{Json, extract::State};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Reply, SCAN_ROWS};
+use crate::{
+    extract::{Body, HostState, Ids, Params, Readable},
+    host::{Access, Host},
+    page::{Limit, Page},
+    problem::Problem,
+};
+
+/// Who answered, if the request does not say.
+const ANONYMOUS: &str = "http";
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Filter {
+    /// Only those of this session.
+    session: Option<SessionId>,
+    /// The `next` of the page before.
+    cursor: Option<RequestId>,
+    #[serde(default)]
+    limit: Limit,
+}
+
+pub(crate) async fn list(
+    State(host): HostState,
+    Params(Filter { session, cursor, limit }): Params<Filter>,
+) -> Reply<Page<Request>> {
+    let limit = limit.get()?;
+    let pending = match session {
+        Some(id) => of_session(&host, &id, cursor).await?,
+        None => of_all(&host, cursor, limit + 1).await?,
+    };
+    Ok(Json(Page::cut(pending, limit, |request| request.id.clone())))
+}
+
+async fn of_session(
+    host: &Host,
+    id: &SessionId,
+    after: Option<RequestId>,
+) -> Result<Vec<Request>, Problem> {
+    let Readable(session, _) = Readable::find(host, id.as_str(), Access::Read).await?;
+    let mut pending = session.requests().await?;
+    if let Some(after) = after {
+        let after = host.runtime.request(after).await?;
+        pending.retain(|request| request.seq > after.seq);
+    }
+    Ok(pending)
+}
+
+/// At least `wanted` of those that a request may see, if there are that many.
+async fn of_all(
+    host: &Host,
+    mut after: Option<RequestId>,
+    wanted: usize,
+) -> Result<Vec<Request>, Error> {
+    let (mut pending, mut readable) = (Vec::new(), BTreeMap::new());
+    loop {
+        let rows = host.runtime.requests(after.as_ref(), SCAN_ROWS).await?;
+        after = rows.last().map(|last| last.id.clone());
+        for request in rows {
+            if !readable.contains_key(&request.session) {
+                readable
+                    .insert(request.session.clone(), is_readable(host, &request.session).await?);
+            }
+            if readable[&request.session] {
+                pending.push(request);
+            }
+            if pending.len() == wanted {
+                return Ok(pending);
+            }
+        }
+        if after.is_none() {
+            return Ok(pending);
+        }
+    }
+}
+
+async fn is_readable(host: &Host, id: &SessionId) -> Result<bool, Error> {
+    Ok(host.profile(id).await?.is_some_and(|session| host.access(&session) >= Access::Read))
+}
+
+async fn find(host: &Host, ids: &Ids, needed: Access) -> Result<Request, Problem> {
+    let request = host.runtime.request(ids.get::<RequestId>("id")?).await?;
+    Readable::find(host, request.session.as_str(), needed).await?;
+    Ok(request)
+}
+
+pub(crate) async fn get(State(host): HostState, ids: Ids) -> Reply<Request> {
+    find(&host, &ids, Access::Read).await.map(Json)
+}
+
+/// An answer. `by` names who gives it, for the log.
+#[derive(Deserialize, JsonSchema)]
+#[serde(tag = "type", rename_all = "kebab-case", deny_unknown_fields)]
+pub(crate) enum NewAnswer {
+    /// Run this call.
+    Allow { by: Option<String> },
+    /// Run this call, and later calls of its tool in this session that no rule denies.
+    AllowSession { by: Option<String> },
+    /// Do not run this call, or decline the question. The model is told the reason.
+    Deny { reason: Option<String>, by: Option<String> },
+    /// The answer to a question.
+    Text { text: String, by: Option<String> },
+}
+
+/// Even a denial puts text before the model and lets it go on, so every answer is a write.
+pub(crate) async fn answer(
+    State(host): HostState,
+    ids: Ids,
+    Body(answer): Body<NewAnswer>,
+) -> Reply<Request> {
+    let request = find(&host, &ids, Access::Write).await?;
+    let (answer, by) = match answer {
+        NewAnswer::Allow { by } => (Answer::Allow, by),
+        NewAnswer::AllowSession { by } => (Answer::AllowSession, by),
+        NewAnswer::Deny { reason, by } => (Answer::Deny { reason }, by),
+        NewAnswer::Text { text, by } => (Answer::Text { text }, by),
+    };
+    Ok(Json(host.runtime.answer(request.id, answer, by.as_deref().unwrap_or(ANONYMOUS)).await?))
+}

@@ -1,0 +1,140 @@
+//! Creating, finding and deleting sessions, and choosing what they run with.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use abide_runner::{Session, SessionId, SessionInfo, SessionQuery, Status};
+use axum::{Json, extract::State, response::NoContent};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Reply, SCAN_ROWS};
+use crate::{
+    extract::{Body, HostState, Params, Readable, Writable},
+    host::{Access, Host},
+    page::{Limit, Page},
+    problem::Problem,
+};
+
+/// A session at a glance.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Session")]
+pub(crate) struct SessionView {
+    #[serde(flatten)]
+    info: SessionInfo,
+    /// If false, this server lets requests only read and interrupt it.
+    writable: bool,
+}
+
+impl SessionView {
+    fn new(host: &Host, mut info: SessionInfo) -> Self {
+        let writable = host.access(&info.profile) == Access::Write;
+        // They are the host's own, and a URL among them may hold a credential.
+        Arc::make_mut(&mut info.profile).setup.settings.clear();
+        Self { info, writable }
+    }
+
+    pub(super) async fn reply(host: &Host, session: &Session) -> Reply<Self> {
+        let info = session.info().await?;
+        host.require(Access::Read, &info.profile)?;
+        Ok(Json(Self::new(host, info)))
+    }
+}
+
+/// A session to create.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct NewSession {
+    /// Default: a new one.
+    id: Option<SessionId>,
+    /// One of the server's named agents.
+    agent: Option<String>,
+    /// One of the server's named models.
+    model: Option<String>,
+    /// Your own labels, such as a tenant. They are stored, so they must hold no secret.
+    attributes: Option<BTreeMap<String, String>>,
+}
+
+pub(crate) async fn create(
+    State(host): HostState,
+    Body(new): Body<NewSession>,
+) -> Reply<SessionView> {
+    let runtime = &host.runtime;
+    let mut open = new.id.map_or_else(|| runtime.new_session(), |id| runtime.session(id));
+    for (key, value) in new.attributes.unwrap_or_default() {
+        open = open.attribute(key, value);
+    }
+    let session = host.equip(open, new.agent, new.model)?.await?;
+    SessionView::reply(&host, &session).await
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Filter {
+    /// Only sessions of this status.
+    status: Option<Status>,
+    /// The `next` of the page before.
+    cursor: Option<SessionId>,
+    #[serde(default)]
+    limit: Limit,
+}
+
+pub(crate) async fn list(
+    State(host): HostState,
+    Params(filter): Params<Filter>,
+) -> Reply<Page<SessionView>> {
+    let limit = filter.limit.get()?;
+    let (status, after) = (filter.status, filter.cursor);
+    let mut query = SessionQuery { status, after, limit: limit + 1, ..SessionQuery::default() };
+    let mut visible = Vec::new();
+    while visible.len() <= limit {
+        let rows = host.runtime.sessions(&query).await?;
+        let Some(last) = rows.last() else { break };
+        (query.after, query.limit) = (Some(last.profile.id.clone()), SCAN_ROWS);
+        let rows = rows.into_iter().filter(|info| host.access(&info.profile) >= Access::Read);
+        visible.extend(rows.map(|info| SessionView::new(&host, info)));
+    }
+    Ok(Json(Page::cut(visible, limit, |view| view.info.profile.id.clone())))
+}
+
+pub(crate) async fn get(State(host): HostState, Readable(_, info): Readable) -> Reply<SessionView> {
+    Ok(Json(SessionView::new(&host, info)))
+}
+
+pub(crate) async fn delete(Writable(session): Writable) -> Result<NoContent, Problem> {
+    session.delete().await?;
+    Ok(NoContent)
+}
+
+/// The agent to use.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct AgentChoice {
+    /// One of the server's named agents, or null for the default one.
+    agent: Option<String>,
+}
+
+pub(crate) async fn switch_agent(
+    State(host): HostState,
+    Writable(session): Writable,
+    Body(choice): Body<AgentChoice>,
+) -> Reply<SessionView> {
+    session.switch_agent(host.agent(choice.agent)?.as_deref()).await?;
+    SessionView::reply(&host, &session).await
+}
+
+/// The model to use.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ModelChoice {
+    /// One of the server's named models, or null for the default one.
+    model: Option<String>,
+}
+
+pub(crate) async fn switch_model(
+    State(host): HostState,
+    Writable(session): Writable,
+    Body(choice): Body<ModelChoice>,
+) -> Reply<SessionView> {
+    session.switch_model(host.model(choice.model)?.as_deref()).await?;
+    SessionView::reply(&host, &session).await
+}

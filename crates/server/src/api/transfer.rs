@@ -1,0 +1,58 @@
+//! Moving a session between stores, as a file of JSON Lines.
+
+use abide_runner::SessionId;
+use axum::{
+    body::Body,
+    extract::State,
+    http::header,
+    response::{IntoResponse, Response},
+};
+use serde_json::json;
+
+use super::{Reply, sessions::SessionView};
+use crate::{
+    extract::{HostState, Ids, RawBody, Readable},
+    host::Access,
+    openapi::{Describe, Operation},
+    problem::Problem,
+};
+
+const JSON_LINES: &str = "application/jsonl";
+
+pub(crate) struct Export(Body);
+
+impl IntoResponse for Export {
+    fn into_response(self) -> Response {
+        ([(header::CONTENT_TYPE, JSON_LINES)], self.0).into_response()
+    }
+}
+
+impl Describe for Export {
+    fn describe(operation: &mut Operation) {
+        operation.respond(200, "What `abide export` prints.", json!({ JSON_LINES: {} }));
+    }
+}
+
+pub(crate) async fn export(Readable(session, _): Readable) -> Result<Export, Problem> {
+    Ok(Export(Body::from_stream(session.export().await?)))
+}
+
+impl Describe for RawBody {
+    fn describe(operation: &mut Operation) {
+        operation.body(JSON_LINES, true, json!({ "type": "string", "format": "binary" }));
+    }
+}
+
+/// The file is data: the session runs with the server's set-up, whatever the file says.
+pub(crate) async fn import(
+    State(host): HostState,
+    ids: Ids,
+    RawBody(file): RawBody,
+) -> Reply<SessionView> {
+    let id: SessionId = ids.get("id")?;
+    if let Some(stored) = host.profile(&id).await? {
+        host.require(Access::Write, &stored)?;
+    }
+    let copied = host.equip(host.runtime.session(id), None, None)?.import(&file[..]).await?;
+    SessionView::reply(&host, &copied.session).await
+}

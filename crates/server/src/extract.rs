@@ -1,0 +1,130 @@
+//! What handlers take from a request. Each refusal is a [`Problem`].
+
+use std::{collections::BTreeMap, fmt::Display, str::FromStr, sync::Arc};
+
+use abide_runner::{Session, SessionInfo};
+use axum::{
+    body::{Bytes, HttpBody},
+    extract::{FromRequest, FromRequestParts, Path, Query, Request},
+    http::{StatusCode, request::Parts},
+};
+use serde::de::DeserializeOwned;
+
+use crate::{
+    host::{Access, Host},
+    problem::{Code, Problem},
+};
+
+/// Room for the longest prompt together with the largest image.
+pub(crate) const MAX_BODY_BYTES: usize = 32 << 20;
+
+pub(crate) type HostState = axum::extract::State<Arc<Host>>;
+
+/// The session in the path, which the request may read.
+pub(crate) struct Readable(pub(crate) Session, pub(crate) SessionInfo);
+
+/// The session in the path, which the request may change.
+pub(crate) struct Writable(pub(crate) Session);
+
+impl Readable {
+    pub(crate) async fn find(host: &Host, id: &str, needed: Access) -> Result<Self, Problem> {
+        let session = host.runtime.find(id).await?;
+        let info = session.info().await?;
+        host.require(needed, &info.profile)?;
+        Ok(Self(session, info))
+    }
+}
+
+impl FromRequestParts<Arc<Host>> for Readable {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, host: &Arc<Host>) -> Result<Self, Problem> {
+        let id: String = Ids::from_request_parts(parts, host).await?.get("id")?;
+        Self::find(host, &id, Access::Read).await
+    }
+}
+
+impl FromRequestParts<Arc<Host>> for Writable {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, host: &Arc<Host>) -> Result<Self, Problem> {
+        let Readable(session, info) = Readable::from_request_parts(parts, host).await?;
+        host.require(Access::Write, &info.profile)?;
+        Ok(Self(session))
+    }
+}
+
+/// The path's parameters, by name: an application may have nested the router under its own.
+pub(crate) struct Ids(BTreeMap<String, String>);
+
+impl Ids {
+    pub(crate) fn get<T: FromStr<Err: Display>>(&self, name: &str) -> Result<T, Problem> {
+        self.0.get(name).map_or("", String::as_str).parse().map_err(Problem::invalid)
+    }
+}
+
+impl<S: Send + Sync> FromRequestParts<S> for Ids {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Problem> {
+        let path = Path::from_request_parts(parts, state).await;
+        path.map(|Path(ids)| Self(ids)).map_err(|cause| Problem::invalid(cause.body_text()))
+    }
+}
+
+/// The query string.
+pub(crate) struct Params<T>(pub(crate) T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
+        let query = Query::try_from_uri(&parts.uri);
+        query.map(|Query(params)| Self(params)).map_err(|cause| Problem::invalid(cause.body_text()))
+    }
+}
+
+/// The whole body, within the limit.
+pub(crate) struct RawBody(pub(crate) Bytes);
+
+impl<S: Send + Sync> FromRequest<S> for RawBody {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
+        let too_large = || {
+            let detail = format!("the body is larger than the limit of {MAX_BODY_BYTES} bytes");
+            Problem::new(Code::TooLarge, detail)
+        };
+        if request.body().size_hint().lower() > MAX_BODY_BYTES as u64 {
+            return Err(too_large());
+        }
+        match Bytes::from_request(request, state).await {
+            Ok(bytes) => Ok(Self(bytes)),
+            Err(cause) if cause.status() == StatusCode::PAYLOAD_TOO_LARGE => Err(too_large()),
+            Err(cause) => Err(Problem::invalid(cause.body_text())),
+        }
+    }
+}
+
+/// A JSON object, whatever the `Content-Type` says. No body is the empty object.
+pub(crate) struct Body<T>(pub(crate) T);
+
+impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
+        let RawBody(bytes) = RawBody::from_request(request, state).await?;
+        let json = match bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii() {
+            [] => b"{}",
+            json @ [b'{', ..] => json,
+            // serde would fill a struct from an array.
+            _ => return Err(Problem::invalid("the body must be a JSON object")),
+        };
+        let invalid = |cause: &dyn Display| Problem::invalid(format!("in the body, {cause}"));
+        let mut parser = serde_json::Deserializer::from_slice(json);
+        let body =
+            serde_path_to_error::deserialize(&mut parser).map_err(|cause| invalid(&cause))?;
+        parser.end().map_err(|cause| invalid(&cause))?;
+        Ok(Self(body))
+    }
+}

@@ -1,0 +1,31 @@
+//! Abide's HTTP API and inspector page, as an [`axum::Router`].
+//!
+//! `abide serve` runs this router. To have it in your own application:
+//!
+//! ```
+//! use abide_runner::Runtime;
+//! use abide_server::{InvalidToken, Server};
+//!
+//! fn app(runtime: Runtime, token: &str) -> Result<axum::Router, InvalidToken> {
+//!     let agents = Server::new(runtime, token.parse()?).agents(["billing"]).router();
+//!     Ok(axum::Router::new().nest("/agents", agents))
+//! }
+//! ```
+//!
+//! Event streams end when the runtime does, so call
+//! [`Runtime::shutdown`](abide_runner::Runtime::shutdown) before you wait for connections to close.
+
+mod api;
+mod extract;
+mod host;
+mod inspector;
+mod openapi;
+mod page;
+mod problem;
+mod routes;
+mod server;
+mod token;
+
+pub use openapi::openapi;
+pub use server::Server;
+pub use token::{InvalidToken, Token};

@@ -1,0 +1,127 @@
+//! Every route, once. The router and the OpenAPI document are both made from these tables.
+
+use std::sync::Arc;
+
+use axum::{
+    handler::Handler,
+    routing::{MethodFilter, MethodRouter, on},
+};
+
+use crate::{
+    api::{control, events, history, meta, prompts, requests, sessions, transfer},
+    host::Host,
+    inspector,
+    openapi::{Operation, Signature},
+};
+
+pub(crate) struct Route {
+    pub(crate) method: &'static str,
+    pub(crate) path: &'static str,
+    pub(crate) name: &'static str,
+    pub(crate) summary: &'static str,
+    pub(crate) handler: MethodRouter<Arc<Host>>,
+    pub(crate) describe: fn(&mut Operation),
+}
+
+macro_rules! routes {
+    ($(#[doc = $summary:literal] $method:ident $path:literal $name:ident => $handler:path;)*) => {
+        vec![$(Route::new(
+            (stringify!($method), MethodFilter::$method),
+            $path,
+            stringify!($name),
+            $summary.trim(),
+            $handler,
+        )),*]
+    };
+}
+
+/// The routes that need no token.
+pub(crate) fn open() -> Vec<Route> {
+    routes! {
+        /// The inspector page
+        GET "/" getInspector => inspector::page;
+        /// Whether the process is alive
+        GET "/healthz" getHealth => meta::health;
+        /// This document
+        GET "/openapi.json" getOpenApi => meta::spec;
+    }
+}
+
+pub(crate) fn guarded() -> Vec<Route> {
+    routes! {
+        /// The agents and models that a request can choose from
+        GET "/v1/server" getServer => meta::offer;
+
+        /// Create a session, or adopt the one with this id as it is
+        POST "/v1/sessions" createSession => sessions::create;
+        /// List sessions, newest first
+        GET "/v1/sessions" listSessions => sessions::list;
+        /// Get a session
+        GET "/v1/sessions/{id}" getSession => sessions::get;
+        /// Delete a session that is not running, for good
+        DELETE "/v1/sessions/{id}" deleteSession => sessions::delete;
+        /// Use another agent from the next step on
+        PUT "/v1/sessions/{id}/agent" switchAgent => sessions::switch_agent;
+        /// Use another model from the next step on
+        PUT "/v1/sessions/{id}/model" switchModel => sessions::switch_model;
+
+        /// Admit a prompt, once for each id
+        POST "/v1/sessions/{id}/prompts" sendPrompt => prompts::send;
+        /// List the inbox: the prompts that have not yet entered the conversation
+        GET "/v1/sessions/{id}/prompts" listPendingPrompts => prompts::inbox;
+        /// Get a prompt, or wait for its outcome
+        GET "/v1/sessions/{id}/prompts/{prompt}" getPrompt => prompts::get;
+        /// Take a prompt out of the inbox
+        DELETE "/v1/sessions/{id}/prompts/{prompt}" cancelPrompt => prompts::cancel;
+
+        /// Read the transcript
+        GET "/v1/sessions/{id}/messages" listMessages => history::messages;
+        /// Follow the events, and the output as it arrives
+        GET "/v1/sessions/{id}/events" streamEvents => events::stream;
+        /// Read the events, a page at a time
+        GET "/v1/sessions/{id}/log" listEvents => events::list;
+        /// Read the to-do list
+        GET "/v1/sessions/{id}/todos" listTodos => history::todos;
+        /// Get an image, or a tool's long output
+        GET "/v1/sessions/{id}/blobs/{blob}" getBlob => history::blob;
+        /// Export the session with its blobs, as JSON Lines
+        GET "/v1/sessions/{id}/export" exportSession => transfer::export;
+        /// Create or extend the session from its export; it starts no work
+        POST "/v1/sessions/{id}/import" importSession => transfer::import;
+
+        /// Stop the work in hand
+        POST "/v1/sessions/{id}/interrupt" interruptSession => control::interrupt;
+        /// Run all pending input, and unpark the session
+        POST "/v1/sessions/{id}/resume" resumeSession => control::resume;
+        /// Have older history summarized
+        POST "/v1/sessions/{id}/compact" compactSession => control::compact;
+        /// Copy the conversation into a new session
+        POST "/v1/sessions/{id}/fork" forkSession => control::fork;
+        /// Go back to an earlier message; no file is restored
+        POST "/v1/sessions/{id}/revert" revertSession => control::revert;
+        /// Drop a staged revert
+        DELETE "/v1/sessions/{id}/revert" clearRevert => control::clear_revert;
+
+        /// List pending approvals and questions
+        GET "/v1/requests" listRequests => requests::list;
+        /// Get an approval or a question, pending or not
+        GET "/v1/requests/{id}" getRequest => requests::get;
+        /// Answer it; the first answer wins
+        POST "/v1/requests/{id}" answerRequest => requests::answer;
+    }
+}
+
+impl Route {
+    fn new<H, T: 'static, Inputs>(
+        (method, filter): (&'static str, MethodFilter),
+        path: &'static str,
+        name: &'static str,
+        summary: &'static str,
+        handler: H,
+    ) -> Self
+    where
+        H: Handler<T, Arc<Host>> + Signature<Inputs>,
+    {
+        Self { method, path, name, summary, handler: on(filter, handler), describe: H::describe }
+    }
+}
