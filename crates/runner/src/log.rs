@@ -23,9 +23,9 @@ impl Log<'_> {
     pub(crate) async fn records(self, from: Seq, limit: usize) -> Result<Vec<Record>, Error> {
         let Self { shared, session } = self;
         let records = shared.persist(|| shared.store.events(session, from, limit)).await?;
-        match (from..).zip(&records).find(|(seq, record)| record.seq != *seq) {
+        match records.iter().zip(from..=Seq::MAX).find(|(record, seq)| record.seq != *seq) {
             None => Ok(records),
-            Some((seq, _)) => Err(self.damaged(format_args!("lacks its event {seq}"))),
+            Some((_, seq)) => Err(self.damaged(format_args!("lacks its event {seq}"))),
         }
     }
 
