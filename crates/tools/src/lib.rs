@@ -27,6 +27,7 @@ pub use builtins::Builtins;
 pub use files::{Edit, Glob, Grep, Read, Roots, Write};
 #[cfg(feature = "mcp")]
 pub use mcp::{Mcp, McpError, McpServer};
+pub use picture::{InvalidImage, fit_image};
 pub use process::Secrets;
 pub use question::Question;
 pub use references::{Reference, ReferenceError, References};

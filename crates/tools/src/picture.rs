@@ -17,6 +17,18 @@ const MAX_DECODED_BYTES: u64 = 256 << 20;
 /// The last bytes of a PNG and of a JPEG.
 const END_MARKS: [&[u8]; 2] = [b"IEND\xae\x42\x60\x82", b"\xff\xd9"];
 
+/// Bytes that are not a whole PNG or JPEG.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("it is not a readable PNG or JPEG ({0})")]
+pub struct InvalidImage(String);
+
+/// Checks a PNG or a JPEG and scales it down if need be, as `read` does, so that every provider
+/// accepts it on a prompt. Returns its media type and its bytes. This blocks.
+pub fn fit_image(bytes: Vec<u8>) -> Result<(&'static str, Blob), InvalidImage> {
+    let picture = Picture::prepare(bytes).map_err(|error| InvalidImage(error.to_string()))?;
+    Ok((picture.format.to_mime_type(), picture.blob))
+}
+
 pub(crate) struct Picture {
     blob: Blob,
     format: ImageFormat,
