@@ -1,0 +1,85 @@
+//! `abide approve`, `abide deny` and `abide answer`: three ways to close a request.
+
+use abide_runner::{Answer, RequestId};
+
+use crate::{
+    database::DatabaseOption,
+    drive::whoami,
+    error::{Exit, Result},
+    options::JsonOption,
+    terminal, view,
+};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Approve {
+    #[command(flatten)]
+    target: Target,
+    /// Also allow the later calls of its tool in this session
+    #[arg(long, alias = "session")]
+    always: bool,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Deny {
+    #[command(flatten)]
+    target: Target,
+    /// What the model is told
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Reply {
+    #[command(flatten)]
+    target: Target,
+    /// The answer
+    text: String,
+}
+
+#[derive(Debug, clap::Args)]
+struct Target {
+    /// The request, as `abide requests` lists it
+    id: RequestId,
+    /// Who is recorded as having answered [default: $USER]
+    #[arg(long, value_name = "NAME")]
+    by: Option<String>,
+    #[command(flatten)]
+    db: DatabaseOption,
+    #[command(flatten)]
+    format: JsonOption,
+}
+
+impl Approve {
+    pub(crate) async fn run(self) -> Result<Exit> {
+        self.target.close(if self.always { Answer::AllowSession } else { Answer::Allow }).await
+    }
+}
+
+impl Deny {
+    pub(crate) async fn run(self) -> Result<Exit> {
+        self.target.close(Answer::Deny { reason: self.reason }).await
+    }
+}
+
+impl Reply {
+    pub(crate) async fn run(self) -> Result<Exit> {
+        self.target.close(Answer::Text { text: self.text }).await
+    }
+}
+
+impl Target {
+    async fn close(self, answer: Answer) -> Result<Exit> {
+        let (verb, by) = (view::request::verb(&answer), self.by.unwrap_or_else(whoami));
+        let request =
+            self.db.inspect(async |it| Ok(it.answer(&self.id, answer, by).await?)).await?;
+        match self.format.json {
+            true => terminal::json(&request)?,
+            false => terminal::note(format!(
+                "Recorded as {verb}. Unless a server or a chat has the session, \
+                 `abide resume {}` carries on.",
+                request.session
+            )),
+        }
+        Ok(Exit::Done)
+    }
+}

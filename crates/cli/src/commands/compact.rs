@@ -1,0 +1,50 @@
+//! `abide compact`.
+
+use abide_runner::{Scope, SessionId};
+
+use crate::{
+    database::{DatabaseOption, IfMissing},
+    drive::{Attendant, Host, Output, Plan},
+    error::{Error, Exit, Result},
+    options::{JsonOption, SessionOptions},
+    signals::Signals,
+    terminal,
+};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// The session
+    session: SessionId,
+    #[command(flatten)]
+    db: DatabaseOption,
+    #[command(flatten)]
+    format: JsonOption,
+    #[command(flatten)]
+    options: SessionOptions,
+}
+
+impl Args {
+    pub(crate) async fn run(self) -> Result<Exit> {
+        let database = self.db.open(IfMissing::Empty).await?;
+        let plan = Plan::to_continue(&database, &self.session, &self.options).await?;
+        let mut signals = Signals::catch()?;
+        let host = plan.start(&database, Scope::Requested).await?;
+        let result = self.drive(&host, &mut signals).await;
+        host.stop(&mut signals).await;
+        database.close_after(result).await
+    }
+
+    async fn drive(&self, host: &Host, signals: &mut Signals) -> Result<Exit> {
+        let output = if self.format.json { Output::Nothing } else { Output::Live };
+        let mut attendant = Attendant::start(host, signals, output).await?;
+        let compacted = attendant.during(host.session.compact()).await?.transpose()?;
+        let info = compacted.transpose().map_err(|error| {
+            Error::failed(format!("the history stays as it was, with no summary: {error}"))
+        })?;
+        match info.filter(|info| info.reason.is_none()) {
+            Some(info) if self.format.json => terminal::json(&info).map(|()| Exit::Done),
+            Some(_) => Ok(Exit::Done),
+            None => attendant.report(None, None).await?.deliver(self.format.json),
+        }
+    }
+}

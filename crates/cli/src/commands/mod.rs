@@ -1,0 +1,69 @@
+//! One file for each command.
+
+mod answer;
+mod compact;
+mod completions;
+mod interrupt;
+mod log;
+mod rebuild;
+mod requests;
+mod resume;
+mod run;
+mod sessions;
+mod show;
+mod verify;
+
+use crate::error::{Exit, Result};
+
+#[derive(Debug, clap::Subcommand)]
+pub(crate) enum Command {
+    /// Send a prompt, and drive its session until it has an outcome
+    Run(run::Args),
+    /// Finish the work that a crash, an answer or --no-resume has left
+    Resume(resume::Args),
+    /// Stop a session, whichever process runs it
+    Interrupt(interrupt::Args),
+    /// List the pending approvals and questions
+    Requests(requests::Args),
+    /// Let a tool call run
+    Approve(answer::Approve),
+    /// Refuse a tool call, or decline a question
+    Deny(answer::Deny),
+    /// Answer a question
+    Answer(answer::Reply),
+    /// List the sessions, newest first
+    Sessions(sessions::Args),
+    /// Print a session's transcript
+    Show(show::Args),
+    /// Print a session's events
+    Log(log::Args),
+    /// Replace a session's older history with a summary; the log keeps everything
+    Compact(compact::Args),
+    /// Compare the stored tables with a replay of the log
+    Verify(verify::Args),
+    /// Compute the stored tables again from the log
+    Rebuild(rebuild::Args),
+    /// Print a shell's completion script
+    Completions(completions::Args),
+}
+
+impl Command {
+    pub(crate) async fn run(self) -> Result<Exit> {
+        match self {
+            Self::Run(args) => args.run().await,
+            Self::Resume(args) => args.run().await,
+            Self::Interrupt(args) => args.run().await,
+            Self::Requests(args) => args.run().await,
+            Self::Approve(args) => args.run().await,
+            Self::Deny(args) => args.run().await,
+            Self::Answer(args) => args.run().await,
+            Self::Sessions(args) => args.run().await,
+            Self::Show(args) => args.run().await,
+            Self::Log(args) => args.run().await,
+            Self::Compact(args) => args.run().await,
+            Self::Verify(args) => args.run().await,
+            Self::Rebuild(args) => args.run().await,
+            Self::Completions(args) => args.run(),
+        }
+    }
+}

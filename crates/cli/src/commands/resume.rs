@@ -1,0 +1,99 @@
+//! `abide resume`: one session with all its pending input, or the work that is already requested.
+
+use abide_runner::{Scope, SessionId, Status};
+
+use super::sessions;
+use crate::{
+    database::{Database, DatabaseOption, IfMissing, POOL},
+    drive::{Attendant, Host, Output, Plan},
+    error::{Exit, Result},
+    folders,
+    options::{JsonOption, SessionOptions},
+    signals::Signals,
+    terminal::{self, Safe, style},
+};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// Run all its pending input, and unpark it [default: only finish the work that is already
+    /// requested, in this directory's sessions]
+    session: Option<SessionId>,
+    /// Finish the requested work of every directory
+    #[arg(long, conflicts_with_all = ["session", "dir"])]
+    all: bool,
+    #[command(flatten)]
+    db: DatabaseOption,
+    #[command(flatten)]
+    format: JsonOption,
+    #[command(flatten)]
+    options: SessionOptions,
+}
+
+impl Args {
+    pub(crate) async fn run(self) -> Result<Exit> {
+        let database = self.db.open(IfMissing::Empty).await?;
+        let mut signals = Signals::catch()?;
+        let result = match &self.session {
+            Some(id) => self.resume(&database, id, &mut signals).await,
+            None => self.resume_unfinished(&database, &mut signals).await,
+        };
+        database.close_after(result).await
+    }
+
+    /// One session's trouble does not stop the others. The first trouble gives the exit code.
+    async fn resume_unfinished(&self, database: &Database, signals: &mut Signals) -> Result<Exit> {
+        let unfinished = self.unfinished(database).await?;
+        if unfinished.is_empty() {
+            let place = if self.all { "" } else { " in this directory; --all looks everywhere" };
+            terminal::note(format!("There is no unfinished work{place}."));
+        }
+        let mut first_trouble = None;
+        for id in &unfinished {
+            if !self.format.json {
+                terminal::note(Safe::styled(style::FAINT, format!("Session {id}")));
+            }
+            let exit = self.resume(database, id, signals).await.unwrap_or_else(|e| e.report());
+            if let Some(stop) = signals.last() {
+                return Ok(stop.into());
+            }
+            first_trouble = first_trouble.or(Some(exit).filter(|exit| *exit != Exit::Done));
+        }
+        Ok(first_trouble.unwrap_or(Exit::Done))
+    }
+
+    /// Those that can go on come first, so that none waits behind a question.
+    async fn unfinished(&self, database: &Database) -> Result<Vec<SessionId>> {
+        let here =
+            (!self.all).then(|| folders::working(self.options.dir.as_deref())).transpose()?;
+        let runtime = database.runtime(Scope::Nothing).start().await?;
+        let mut ids = Vec::new();
+        for status in [Status::Running, Status::Waiting, Status::Parked] {
+            for info in sessions::list(&runtime, Some(status), usize::MAX).await?.into_iter().rev()
+            {
+                let profile = &info.profile;
+                let near = here.is_none() || profile.setup.directory == here;
+                if near && profile.pool == POOL && !ids.contains(&profile.id) {
+                    ids.push(profile.id.clone());
+                }
+            }
+        }
+        Ok(ids)
+    }
+
+    async fn resume(&self, db: &Database, id: &SessionId, signals: &mut Signals) -> Result<Exit> {
+        let host =
+            Plan::to_continue(db, id, &self.options).await?.start(db, Scope::Requested).await?;
+        let result = self.drive(&host, signals).await;
+        host.stop(signals).await;
+        result
+    }
+
+    async fn drive(&self, host: &Host, signals: &mut Signals) -> Result<Exit> {
+        let output = if self.format.json { Output::Nothing } else { Output::Live };
+        let attendant = Attendant::start(host, signals, output).await?;
+        if self.session.is_some() {
+            host.session.wake().await?;
+        }
+        attendant.all_work().await?.deliver(self.format.json)
+    }
+}

@@ -1,0 +1,231 @@
+//! The TOML configuration. It comes from `--config` or the user's folder, and from nowhere else.
+
+use std::{
+    collections::BTreeMap,
+    num::{NonZeroU32, NonZeroU64, NonZeroUsize},
+    path::Path,
+    time::Duration,
+};
+
+use abide_provider::{Endpoint, ModelOptions, Protocol};
+use abide_runner::{Policy, Profile, Rule, RuntimeBuilder};
+use abide_tools::{McpServer, Reference};
+use serde::Deserialize;
+
+use crate::{
+    error::{Error, Result},
+    folders, input,
+};
+
+const MAX_BYTES: usize = 1 << 20;
+/// The agent of a session that names none.
+pub(crate) const DEFAULT_AGENT: &str = "default";
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Config {
+    model: Option<String>,
+    pub(crate) rules: Vec<Rule>,
+    secrets: Vec<String>,
+    providers: BTreeMap<String, ProviderTable>,
+    pub(crate) models: BTreeMap<String, ModelOptions>,
+    pub(crate) agents: BTreeMap<String, AgentTable>,
+    pub(crate) limits: Limits,
+    retry: Retry,
+    pub(crate) mcp: BTreeMap<String, McpServer>,
+    pub(crate) references: BTreeMap<String, Reference>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ProviderTable {
+    protocol: Protocol,
+    base_url: Option<String>,
+    api_key_env: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct AgentTable {
+    pub(crate) system: Option<String>,
+    model: Option<String>,
+    /// Without a list, every tool.
+    pub(crate) tools: Option<Vec<String>>,
+    pub(crate) rules: Vec<Rule>,
+    pub(crate) max_steps: Option<NonZeroU32>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Limits {
+    pub(crate) max_steps: Option<NonZeroU32>,
+    pub(crate) token_budget: Option<NonZeroU64>,
+    #[serde(with = "humantime_serde")]
+    lease: Option<Duration>,
+    max_parallel_tools: Option<NonZeroUsize>,
+    max_pending: Option<NonZeroUsize>,
+    max_recoveries: Option<u32>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Retry {
+    max_retries: Option<u32>,
+    #[serde(with = "humantime_serde")]
+    base: Option<Duration>,
+    #[serde(with = "humantime_serde")]
+    cap: Option<Duration>,
+}
+
+/// Where a model is to be asked.
+pub(crate) struct Route<'a> {
+    pub(crate) protocol: Protocol,
+    pub(crate) endpoint: Endpoint,
+    /// The server's name for the model.
+    pub(crate) name: &'a str,
+}
+
+impl Config {
+    /// Reads the file `named`, or else the user's own, which need not exist.
+    pub(crate) fn load(named: Option<&Path>) -> Result<Self> {
+        let path = match named {
+            Some(path) => path.to_owned(),
+            None => folders::config()?.join("config.toml"),
+        };
+        if named.is_none() && matches!(path.try_exists(), Ok(false)) {
+            return Ok(Self::default());
+        }
+        let text = input::file_text("the configuration", &path, MAX_BYTES)?;
+        let at = |place: String, problem: &str| {
+            Error::usage(format!("in the configuration {}{place}: {problem}", path.display()))
+        };
+        // The parser's own rendering quotes the line, which may hold a key pasted in by mistake.
+        let config: Self = toml::from_str(&text).map_err(|error| {
+            let before = error.span().and_then(|span| text.get(..span.start));
+            let line = before.map(|before| format!(", line {}", before.split('\n').count()));
+            at(line.unwrap_or_default(), error.message())
+        })?;
+        config.check().map_err(|error| at(String::new(), &error.to_string()))?;
+        Ok(config)
+    }
+
+    /// A misspelt name would otherwise be a rule or an option that silently does nothing.
+    fn check(&self) -> Result<()> {
+        let agents = || self.agents.values();
+        let models = agents().flat_map(|agent| &agent.model).chain(&self.model);
+        models.chain(self.models.keys()).try_for_each(|model| self.route(model).map(drop))?;
+        let rules = agents().flat_map(|agent| &agent.rules).chain(&self.rules);
+        let mut ruled = rules.map(|rule| &rule.tool).filter(|tool| !tool.contains('*'));
+        ruled.try_for_each(|tool| self.check_tool(tool))?;
+        let mut listed = agents().flat_map(|agent| agent.tools.iter().flatten());
+        listed.try_for_each(|tool| match self.mcp.contains_key(tool) {
+            true => Ok(()),
+            false => self.check_tool(tool),
+        })
+    }
+
+    /// Refuses a name that is neither a built-in tool's nor under a configured MCP server.
+    pub(crate) fn check_tool(&self, name: &str) -> Result<()> {
+        let builtins = abide_tools::Builtins::new().tools();
+        let builtins: Vec<_> = builtins.iter().map(|tool| tool.spec().name.as_str()).collect();
+        if builtins.contains(&name) || self.mcp.keys().any(|server| is_from(server, name)) {
+            return Ok(());
+        }
+        let builtins = builtins.join(", ");
+        Err(Error::usage(format!(
+            "there is no tool `{name}`: use {builtins}, or SERVER__TOOL for a configured MCP server"
+        )))
+    }
+
+    pub(crate) fn agent(&self, profile: &Profile) -> Result<AgentTable> {
+        let name = profile.agent.as_deref().unwrap_or(DEFAULT_AGENT);
+        match self.agents.get(name) {
+            Some(agent) => Ok(agent.clone()),
+            None if name == DEFAULT_AGENT => Ok(AgentTable::default()),
+            None => Err(Error::usage(format!(
+                "there is no agent `{name}`: use {}, or add [agents.{name}] to the configuration",
+                self.agent_names().join(", ")
+            ))),
+        }
+    }
+
+    pub(crate) fn agent_names(&self) -> Vec<&str> {
+        let others = self.agents.keys().map(String::as_str).filter(|name| *name != DEFAULT_AGENT);
+        [DEFAULT_AGENT].into_iter().chain(others).collect()
+    }
+
+    /// The session's own model, or else its agent's, or else the default one.
+    pub(crate) fn model(&self, profile: &Profile) -> Result<String> {
+        let agent = self.agent(profile)?;
+        profile.model.clone().or(agent.model).or_else(|| self.model.clone()).ok_or_else(|| {
+            Error::usage(
+                "no model is chosen: give --model anthropic/NAME, openai/NAME or openai-chat/NAME, \
+                 or set `model` in the configuration. `abide demo` needs none",
+            )
+        })
+    }
+
+    pub(crate) fn route<'a>(&self, model: &'a str) -> Result<Route<'a>> {
+        let unknown = || {
+            let protocols = Protocol::ALL.iter().map(|protocol| protocol.name());
+            let configured = self.providers.keys().map(String::as_str);
+            let known: Vec<_> = protocols.chain(configured).map(|p| format!("{p}/NAME")).collect();
+            Error::usage(format!("the model `{model}` must be one of {}", known.join(", ")))
+        };
+        let (provider, name) = model.split_once('/').ok_or_else(unknown)?;
+        let mut endpoint = Endpoint::default();
+        let Some(table) = self.providers.get(provider) else {
+            return Ok(Route {
+                protocol: provider.parse().map_err(|_| unknown())?,
+                endpoint,
+                name,
+            });
+        };
+        if let Some(url) = &table.base_url {
+            // A vendor's key is not for another's server.
+            endpoint = endpoint.base_url(url).without_key();
+        }
+        if let Some(variable) = &table.api_key_env {
+            endpoint = endpoint.api_key_env(variable);
+        }
+        Ok(Route { protocol: table.protocol, endpoint, name })
+    }
+
+    /// Whether the session's model is that of a provider with a `base_url`.
+    pub(crate) fn has_own_server(&self, profile: &Profile) -> bool {
+        let model = self.model(profile).unwrap_or_default();
+        let table = model.split_once('/').and_then(|(provider, _)| self.providers.get(provider));
+        table.is_some_and(|table| table.base_url.is_some())
+    }
+
+    /// The environment variables that no tool may see, besides the usual ones.
+    pub(crate) fn secrets(&self) -> impl Iterator<Item = &String> {
+        let keys = self.providers.values().flat_map(|provider| &provider.api_key_env);
+        keys.chain(self.mcp.values().flat_map(McpServer::secrets)).chain(&self.secrets)
+    }
+
+    /// Sets the limits and the retry policy. A `lease` that is given replaces the configured one.
+    pub(crate) fn tune(&self, builder: RuntimeBuilder, lease: Option<Duration>) -> RuntimeBuilder {
+        let Self { limits, retry, .. } = self;
+        let builder = builder.policy(|policy: &mut Policy| {
+            set(&mut policy.max_parallel_tools, limits.max_parallel_tools);
+            set(&mut policy.max_pending, limits.max_pending);
+            set(&mut policy.max_recoveries, limits.max_recoveries);
+            set(&mut policy.max_retries, retry.max_retries);
+            set(&mut policy.retry_base, retry.base);
+            set(&mut policy.retry_cap, retry.cap);
+        });
+        lease.or(limits.lease).into_iter().fold(builder, RuntimeBuilder::lease)
+    }
+}
+
+/// Whether `tool` is named as one of the MCP server `server`.
+pub(crate) fn is_from(server: &str, tool: &str) -> bool {
+    tool.strip_prefix(server).is_some_and(|rest| rest.starts_with("__"))
+}
+
+fn set<T>(field: &mut T, value: Option<impl Into<T>>) {
+    if let Some(value) = value {
+        *field = value.into();
+    }
+}

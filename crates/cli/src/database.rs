@@ -1,0 +1,145 @@
+//! The `--db` option, and the store that it names.
+
+use std::{path::PathBuf, sync::Arc};
+
+use abide_runner::{EventStore, Profile, Runtime, RuntimeBuilder, Scope, SessionId};
+use abide_store_postgres::{ConnectError, FormatError, MIGRATIONS, Migrate, PostgresStore};
+use abide_store_sqlite::{OpenErrorKind, SqliteStore};
+
+use crate::{
+    error::{Error, Result},
+    folders,
+    resolver::Resolver,
+    terminal,
+};
+
+/// The pool of the sessions that the command line creates and runs.
+pub(crate) const POOL: &str = "cli";
+
+#[derive(Debug, Clone, clap::Args)]
+pub(crate) struct DatabaseOption {
+    /// A SQLite file, or a postgres:// URL [default: ~/.local/share/abide/abide.db]
+    #[arg(long, env = "ABIDE_DB", hide_env_values = true, value_name = "PATH")]
+    db: Option<PathBuf>,
+}
+
+/// What to do where there is no database yet.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum IfMissing {
+    Create,
+    /// Act as if it had no sessions, and leave no file behind.
+    Empty,
+    Fail,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Database {
+    Sqlite(SqliteStore),
+    Postgres(PostgresStore),
+}
+
+impl DatabaseOption {
+    pub(crate) async fn open(&self, if_missing: IfMissing) -> Result<Database> {
+        if if_missing == IfMissing::Create {
+            return self.create().await;
+        }
+        if let Some(database) = self.open_if_present().await? {
+            return Ok(database);
+        }
+        // A URL may hold a password.
+        let place = self.url().map_or(self.path()?, |_| "that URL".into());
+        let missing = format!("there is no database at {}", place.display());
+        if if_missing == IfMissing::Fail {
+            return Err(Error::usage(format!("{missing}: check --db and ABIDE_DB")));
+        }
+        if self.db.is_some() {
+            terminal::note(format!("note: {missing} yet"));
+        }
+        Ok(Database::Sqlite(SqliteStore::in_memory().await?))
+    }
+
+    pub(crate) async fn open_if_present(&self) -> Result<Option<Database>> {
+        let Some(url) = self.url() else {
+            return match SqliteStore::options().create_if_missing(false).open(self.path()?).await {
+                Err(error) if *error.kind() == OpenErrorKind::Missing => Ok(None),
+                opened => Ok(Some(Database::Sqlite(opened?))),
+            };
+        };
+        match PostgresStore::options().migrate(Migrate::Never).connect(url).await {
+            Err(ConnectError::Format(FormatError::Behind { migration })) => {
+                let is_empty = MIGRATIONS.first().is_some_and(|first| first.name == migration);
+                if is_empty { Ok(None) } else { self.create().await.map(Some) }
+            }
+            connected => Ok(Some(Database::Postgres(connected?))),
+        }
+    }
+
+    async fn create(&self) -> Result<Database> {
+        if let Some(url) = self.url() {
+            return Ok(Database::Postgres(PostgresStore::connect(url).await?));
+        }
+        if self.db.is_none() {
+            folders::create_private(&folders::data()?)?;
+        }
+        Ok(Database::Sqlite(SqliteStore::open(self.path()?).await?))
+    }
+
+    fn url(&self) -> Option<&str> {
+        let text = self.db.as_deref()?.to_str()?;
+        ["postgres://", "postgresql://"].iter().any(|it| text.starts_with(it)).then_some(text)
+    }
+
+    fn path(&self) -> Result<PathBuf> {
+        self.db.clone().map_or_else(|| Ok(folders::data()?.join("abide.db")), Ok)
+    }
+
+    /// Lends `work` a runtime that reads and answers but runs nothing. It creates no database.
+    pub(crate) async fn inspect<T>(
+        &self,
+        work: impl AsyncFnOnce(&Runtime) -> Result<T>,
+    ) -> Result<T> {
+        self.open(IfMissing::Empty).await?.lend(Scope::Nothing, work).await
+    }
+}
+
+impl Database {
+    pub(crate) fn store(&self) -> Arc<dyn EventStore> {
+        match self {
+            Self::Sqlite(store) => Arc::new(store.clone()),
+            Self::Postgres(store) => Arc::new(store.clone()),
+        }
+    }
+
+    /// What the session `id` runs with, if it exists.
+    pub(crate) async fn profile(&self, id: &SessionId) -> Result<Option<Arc<Profile>>> {
+        Ok(self.store().session(id).await?.map(|row| row.details.profile))
+    }
+
+    /// Begins a runtime of the command line's pool.
+    pub(crate) fn runtime(&self, scope: Scope) -> RuntimeBuilder {
+        RuntimeBuilder::new(self.store()).pool(POOL).scope(scope)
+    }
+
+    /// Lends `work` a runtime, and closes the database afterwards.
+    pub(crate) async fn lend<T>(
+        self,
+        scope: Scope,
+        work: impl AsyncFnOnce(&Runtime) -> Result<T>,
+    ) -> Result<T> {
+        let runtime = self.runtime(scope).resolver(Resolver::default()).start().await?;
+        let result = work(&runtime).await;
+        runtime.abort().await;
+        self.close_after(result).await
+    }
+
+    /// Closes the database. An error in `result` comes before one in closing.
+    pub(crate) async fn close_after<T>(self, result: Result<T>) -> Result<T> {
+        let closed = match self {
+            Self::Sqlite(store) => store.close().await,
+            Self::Postgres(_) => Ok(()),
+        };
+        let value = result?;
+        closed?;
+        Ok(value)
+    }
+}

@@ -1,0 +1,11 @@
+//! Driving a session from this process: setting it up, watching it, and saying how it ended.
+
+mod attend;
+mod host;
+mod report;
+mod watch;
+
+pub(crate) use attend::{Attendant, Output, whoami};
+pub(crate) use host::{Host, Plan};
+pub(crate) use report::Report;
+pub(crate) use watch::Watch;

@@ -1,0 +1,36 @@
+//! Reading what the user hands over, within a limit.
+
+use std::{fs::File, io::Read, path::Path};
+
+use crate::error::{Error, Result};
+
+/// All of `source`, which errors call `what`. It reads no further than one byte past `limit`.
+fn bytes(what: &str, source: impl Read, limit: usize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    source.take(limit as u64 + 1).read_to_end(&mut bytes).map_err(|e| unreadable(what, e))?;
+    if bytes.len() > limit {
+        return Err(Error::usage(format!("{what} is larger than the limit of {limit} bytes")));
+    }
+    Ok(bytes)
+}
+
+/// UTF-8 text, without a BOM and with Unix line ends.
+pub(crate) fn text(what: &str, source: impl Read, limit: usize) -> Result<String> {
+    let text = String::from_utf8(bytes(what, source, limit)?)
+        .map_err(|_| Error::usage(format!("{what} is not UTF-8 text: save it as UTF-8")))?;
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+}
+
+pub(crate) fn file_text(what: &str, path: &Path, limit: usize) -> Result<String> {
+    let what = format!("{what} {}", path.display());
+    text(&what, File::open(path).map_err(|error| unreadable(&what, error))?, limit)
+}
+
+pub(crate) fn file_bytes(what: &str, path: &Path, limit: usize) -> Result<Vec<u8>> {
+    let what = format!("{what} {}", path.display());
+    bytes(&what, File::open(path).map_err(|error| unreadable(&what, error))?, limit)
+}
+
+fn unreadable(what: &str, error: std::io::Error) -> Error {
+    Error::usage(format!("cannot read {what}: {error}"))
+}

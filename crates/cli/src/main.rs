@@ -1,0 +1,48 @@
+//! The `abide` command: configuration, the terminal, and the one place that picks adapters.
+
+mod commands;
+mod config;
+mod database;
+mod drive;
+mod error;
+mod folders;
+mod input;
+mod options;
+mod resolver;
+mod settings;
+mod signals;
+mod terminal;
+mod toolbox;
+mod view;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::{
+    commands::Command,
+    error::{Error, Exit, Result},
+};
+
+const EXIT_CODES: &str = "Exit codes: 0 done, 1 failed, 2 usage or configuration, 3 conflict, \
+    4 waiting for a person, 5 parked, 130 interrupted.";
+
+/// Runs LLM agent sessions that survive crashes. Begin with `abide demo`.
+#[derive(Parser)]
+#[command(name = "abide", version, after_help = EXIT_CODES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+fn main() -> ExitCode {
+    run(Cli::parse().command).unwrap_or_else(|error| error.report()).into()
+}
+
+fn run(command: Command) -> Result<Exit> {
+    terminal::install_logger()?;
+    // The command has this thread to itself, so a slow terminal holds up no session.
+    let executor = tokio::runtime::Runtime::new()
+        .map_err(|error| Error::failed(format!("cannot start threads: {error}")))?;
+    executor.block_on(command.run())
+}

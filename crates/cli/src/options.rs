@@ -1,0 +1,104 @@
+//! The options that several commands share.
+
+use std::{
+    num::{NonZeroU32, NonZeroU64},
+    path::PathBuf,
+    time::Duration,
+};
+
+use abide_runner::Profile;
+
+use crate::{
+    error::{Error, Result},
+    folders,
+    resolver::Resolver,
+    settings::Settings,
+};
+
+#[derive(Debug, Clone, Copy, clap::Args)]
+pub(crate) struct JsonOption {
+    /// Print JSON
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+/// What a session runs with. Each one that is given replaces what the session remembered.
+#[derive(Debug, Clone, Default, clap::Args)]
+#[command(next_help_heading = "Remembered by the session")]
+pub(crate) struct SessionOptions {
+    /// anthropic/NAME, openai/NAME, openai-chat/NAME, or a configured PROVIDER/NAME
+    #[arg(long, value_name = "PROTOCOL/NAME")]
+    pub(crate) model: Option<String>,
+    /// The model's server, ending in /v1; "" goes back to the provider's own
+    #[arg(long, value_name = "URL")]
+    pub(crate) base_url: Option<String>,
+    /// An agent of the configuration
+    #[arg(long, value_name = "NAME")]
+    pub(crate) agent: Option<String>,
+    /// Where its tools work [default: the current directory]
+    #[arg(long, value_name = "DIR")]
+    pub(crate) dir: Option<PathBuf>,
+    /// Run this tool without asking; repeatable; "" allows none
+    #[arg(long, value_name = "TOOL")]
+    pub(crate) allow: Vec<String>,
+    /// How many steps may follow a prompt [default: any number]
+    #[arg(long, value_name = "N")]
+    pub(crate) max_steps: Option<NonZeroU32>,
+    /// The model's context window
+    #[arg(long, value_name = "TOKENS")]
+    pub(crate) context_window: Option<NonZeroU64>,
+    /// Park the session once it has spent this many tokens in all
+    #[arg(long, value_name = "TOKENS")]
+    pub(crate) token_budget: Option<NonZeroU64>,
+    /// Let the provider search the web
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "true")]
+    pub(crate) web_search: Option<bool>,
+    /// The lifetime of a claim on the session, such as 3s [default: 30s]
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    pub(crate) lease: Option<Duration>,
+    /// The configuration [default: ~/.config/abide/config.toml]
+    #[arg(long, value_name = "FILE")]
+    pub(crate) config: Option<PathBuf>,
+}
+
+impl SessionOptions {
+    /// `profile` with these options in it. One with no directory yet gets the current one.
+    pub(crate) fn apply(&self, mut profile: Profile, resolver: &Resolver) -> Result<Profile> {
+        let is_new = profile.setup.directory.is_none();
+        let mut settings = Settings::of(&profile)?;
+        if let Some(path) = &self.config {
+            let path = std::path::absolute(path);
+            let unusable = |error| Error::usage(format!("cannot use --config: {error}"));
+            settings.config = Some(path.map_err(unusable)?);
+        }
+        let config = resolver.config(&settings)?;
+
+        if let Some(url) = &self.base_url {
+            settings.base_url = Some(url.clone()).filter(|url| !url.is_empty());
+        }
+        if !self.allow.is_empty() {
+            settings.allow = self.allow.iter().filter(|tool| !tool.is_empty()).cloned().collect();
+        }
+        settings.max_steps = self.max_steps.or(settings.max_steps);
+        settings.context_window = self.context_window.or(settings.context_window);
+        settings.web_search = self.web_search.or(settings.web_search);
+        settings.lease = self.lease.or(settings.lease);
+        profile.model = self.model.clone().or(profile.model);
+        profile.agent = self.agent.clone().or(profile.agent);
+        // The key of a provider that has its own server must not go to an earlier model's.
+        let switches = self.model.is_some() || self.agent.is_some();
+        if switches && self.base_url.is_none() && config.has_own_server(&profile) {
+            settings.base_url = None;
+        }
+
+        let setup = &mut profile.setup;
+        if is_new || self.dir.is_some() {
+            setup.directory = Some(folders::working(self.dir.as_deref())?);
+        }
+        let budget = self.token_budget.or(config.limits.token_budget.filter(|_| is_new));
+        setup.token_budget = budget.map(NonZeroU64::get).or(setup.token_budget);
+        settings.store(setup)?;
+        Ok(profile)
+    }
+}

@@ -1,0 +1,125 @@
+//! Turns a session's profile, with the configuration that it names, into an agent.
+
+use std::{
+    collections::BTreeMap,
+    num::NonZeroU64,
+    path::PathBuf,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use abide_provider::OpenAiChat;
+use abide_runner::{Agent, BoxError, Profile, Provider, Rule, SystemClock, async_trait};
+use abide_tools::{AgentsMd, Date, Environment};
+
+use crate::{
+    config::{Config, is_from},
+    error::{Error, Result},
+    settings::Settings,
+    toolbox::Toolbox,
+};
+
+const SYSTEM: &str = "You are a careful assistant that works in the user's directory with the \
+    tools that you are given. Look before you change anything, check your work, and answer briefly.";
+
+type Toolboxes = BTreeMap<Option<PathBuf>, Arc<Toolbox>>;
+
+/// Reads each configuration once, and starts its MCP servers once. Clones share them.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Resolver(Arc<Mutex<Toolboxes>>);
+
+impl Resolver {
+    /// Finds, without starting or sending anything, what would keep `profile` from running.
+    pub(crate) fn check(&self, profile: &Profile) -> Result<()> {
+        self.check_names(profile)?;
+        let settings = Settings::of(profile)?;
+        provider(&*self.config(&settings)?, profile, &settings).map(drop)
+    }
+
+    /// As [`check`](Self::check), but it demands neither a model nor its key.
+    pub(crate) fn check_names(&self, profile: &Profile) -> Result<()> {
+        let settings = Settings::of(profile)?;
+        let config = self.config(&settings)?;
+        config.agent(profile)?;
+        profile.model.iter().try_for_each(|model| config.route(model).map(drop))?;
+        // A URL is stored, so one with a password in it must be refused first.
+        settings
+            .base_url
+            .iter()
+            .try_for_each(|url| OpenAiChat::at(url).map(drop).map_err(Error::usage))?;
+        let mut allowed = settings.allow.iter().filter(|tool| !tool.contains('*'));
+        allowed.try_for_each(|tool| config.check_tool(tool))
+    }
+
+    pub(crate) fn config(&self, settings: &Settings) -> Result<Arc<Config>> {
+        Ok(self.toolbox(settings)?.config.clone())
+    }
+
+    pub(crate) fn toolbox(&self, settings: &Settings) -> Result<Arc<Toolbox>> {
+        let mut toolboxes = self.toolboxes();
+        if let Some(toolbox) = toolboxes.get(&settings.config) {
+            return Ok(toolbox.clone());
+        }
+        let toolbox = Arc::new(Toolbox::new(Config::load(settings.config.as_deref())?)?);
+        toolboxes.insert(settings.config.clone(), toolbox.clone());
+        Ok(toolbox)
+    }
+
+    /// Ends the MCP servers that it has started.
+    pub(crate) async fn close(&self) {
+        let toolboxes = std::mem::take(&mut *self.toolboxes());
+        for toolbox in toolboxes.values() {
+            toolbox.close().await;
+        }
+    }
+
+    fn toolboxes(&self) -> MutexGuard<'_, Toolboxes> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[async_trait]
+impl abide_runner::Resolver for Resolver {
+    async fn resolve(&self, profile: Arc<Profile>) -> Result<Agent, BoxError> {
+        let settings = Settings::of(&profile)?;
+        let toolbox = self.toolbox(&settings)?;
+        let config = &toolbox.config;
+        let table = config.agent(&profile)?;
+        let provider = provider(config, &profile, &settings)?;
+
+        let mut tools = toolbox.tools().await;
+        if let Some(listed) = &table.tools {
+            tools.retain(|tool| {
+                let name = &tool.spec().name;
+                listed.iter().any(|entry| entry == name || is_from(entry, name))
+            });
+        }
+        let agent = Agent::new()
+            .system(table.system.as_deref().unwrap_or(SYSTEM))
+            .provider(provider)
+            .tools(tools)
+            .context(Environment)
+            .context(Date::local(Arc::new(SystemClock)))
+            .context(AgentsMd)
+            .context(toolbox.references.clone());
+        let rules = config.rules.iter().cloned().chain(table.rules);
+        let agent = rules.chain(settings.allow.iter().map(Rule::allow)).fold(agent, Agent::rule);
+        Ok(match settings.max_steps.or(table.max_steps).or(config.limits.max_steps) {
+            Some(steps) => agent.max_steps(steps.get()),
+            None => agent,
+        })
+    }
+}
+
+fn provider(config: &Config, profile: &Profile, settings: &Settings) -> Result<Arc<dyn Provider>> {
+    let model = config.model(profile)?;
+    let mut route = config.route(&model)?;
+    if let Some(url) = &settings.base_url {
+        route.endpoint = route.endpoint.base_url(url);
+    }
+    let mut options = config.models.get(&model).cloned().unwrap_or_default();
+    options.web_search = settings.web_search.unwrap_or(options.web_search);
+    options.context_window =
+        settings.context_window.map(NonZeroU64::get).or(options.context_window);
+    let provider = route.protocol.provider(route.name, &route.endpoint, options);
+    provider.map_err(|error| Error::usage(format!("cannot use {model}: {error}")))
+}

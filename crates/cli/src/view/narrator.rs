@@ -1,0 +1,194 @@
+//! Tells what a session is doing, from its events and live deltas.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use abide_runner::{
+    Delta, DeltaKind, Event, EventBody as E, Message, MessageBody, Part, PartIndex, Seq, Todo,
+    TodoStatus, Verdict,
+};
+use serde_json::Value;
+
+use super::{call, headline, request};
+use crate::terminal::{Safe, style};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Piece {
+    /// More of the assistant's text. Each of its parts ends with a line end.
+    Text(Safe),
+    /// Whole lines of progress.
+    Note(Safe),
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Narrator {
+    step: Option<Seq>,
+    texts: BTreeMap<PartIndex, Streamed>,
+    calls: BTreeMap<PartIndex, Call>,
+    /// The call that the last note was about.
+    subject: Option<PartIndex>,
+    /// The last message whose text it has given.
+    pub(crate) spoken: Option<Seq>,
+    /// The last outcome that it has seen.
+    pub(crate) verdict: Option<Verdict>,
+    pieces: Vec<Piece>,
+}
+
+#[derive(Debug, Default)]
+struct Streamed {
+    text: String,
+    shown: usize,
+}
+
+#[derive(Debug, Default)]
+struct Call {
+    tool: String,
+    input: Value,
+    /// A person has been shown all of it.
+    reviewed: bool,
+}
+
+impl Narrator {
+    /// A narrator that begins after `last`, whose calls may still be open.
+    pub(crate) fn after(last: Option<&Message>) -> Self {
+        let Some(Message { seq, body: MessageBody::Assistant(step), .. }) = last else {
+            return Self::default();
+        };
+        let calls = step.parts.iter().enumerate().filter_map(|(index, part)| {
+            let Part::Call(made) = part else { return None };
+            let (tool, input) = (made.name.clone(), call::parse(&made.arguments));
+            Some((index, Call { tool, input, reviewed: false }))
+        });
+        Self { step: Some(*seq), calls: calls.collect(), ..Self::default() }
+    }
+
+    pub(crate) fn delta(&mut self, delta: &Delta) -> Vec<Piece> {
+        if delta.kind == DeltaKind::Text && Some(delta.message) == self.step {
+            let part = self.texts.entry(delta.part).or_default();
+            // After a gap, the rest comes with the event that ends the part.
+            if delta.offset == part.text.len() {
+                part.text += &delta.text;
+                // Trailing space is held back: it may be half a line end, or the end of the part.
+                let end = part.text.trim_end().len();
+                let new = part.text[part.shown..end].to_owned();
+                part.shown = end;
+                self.say(&new);
+            }
+        }
+        std::mem::take(&mut self.pieces)
+    }
+
+    pub(crate) fn event(&mut self, event: Event) -> Vec<Piece> {
+        match event.body {
+            E::StepStarted { .. } => {
+                self.step = Some(event.seq);
+                (self.texts, self.calls, self.subject) = Default::default();
+            }
+            E::TextEnded { part, text, .. } => {
+                let shown = self.texts.remove(&part).map_or(0, |part| part.shown);
+                if !text.trim().is_empty() {
+                    self.say(&format!("{}\n", text.trim_end().get(shown..).unwrap_or_default()));
+                }
+            }
+            E::ReasoningStarted { .. } => self.note(Safe::styled(style::FAINT, "Thinking …")),
+            E::TurnEnded { verdict } => self.verdict = Some(verdict),
+            E::TodoUpdated { todos } => self.note(todo_list(&todos)),
+            E::RequestAnswered { answer, by, .. } => {
+                self.note(Safe::styled(
+                    style::FAINT,
+                    format!("  {} by {by}", request::verb(&answer)),
+                ));
+            }
+            E::Retried { attempt, error, at } => {
+                let wait = at.since(event.time).as_secs_f64().ceil();
+                let wait = humantime::format_duration(Duration::from_secs(wait as u64));
+                self.notice(&format!("Retry {attempt} in {wait}: {error}"));
+            }
+            E::RecoveryPlanned { .. } => {
+                self.notice("Recovering the work that another process left.")
+            }
+            E::ContextUnavailable { message, .. } => self.notice(&format!("Waiting: {message}")),
+            E::OutputRejected { .. } => {
+                self.notice("The answer does not fit the schema; asking again.")
+            }
+            E::CompactionStarted { .. } => self.notice("Summarizing earlier history …"),
+            E::CompactionEnded { .. } => self.notice("The summary now stands for it."),
+            E::CompactionFailed { error, .. } => self.notice(&format!("No summary: {error}")),
+            other => self.call_event(other),
+        }
+        std::mem::take(&mut self.pieces)
+    }
+
+    fn call_event(&mut self, event: E) {
+        match event {
+            E::ToolInputStarted { part, name, .. } => self.call(part).tool = name,
+            E::ToolInputEnded { part, arguments, .. } => {
+                self.call(part).input = call::parse(&arguments);
+            }
+            E::PermissionRequested { part, .. } => self.call(part).reviewed = true,
+            E::ToolCalled { part, deferred: false, .. } | E::ToolStarted { part } => {
+                self.introduce(part);
+                let Call { tool, input, reviewed } = self.call(part);
+                if let Some(change) = call::change(tool, input).filter(|_| !*reviewed) {
+                    self.about(part, change);
+                }
+            }
+            E::ToolProgress { part, text } => {
+                self.about(part, Safe::styled(style::FAINT, format!("  … {}", headline(&text))));
+            }
+            E::ToolSuccess { part, output, .. } => self.about(part, call::output(&output.text)),
+            E::ToolFailed { part, error, .. } => self.about(part, call::failure(&error)),
+            _ => {}
+        }
+    }
+
+    fn call(&mut self, part: PartIndex) -> &mut Call {
+        self.calls.entry(part).or_default()
+    }
+
+    /// Names the call, unless the last note did.
+    fn introduce(&mut self, part: PartIndex) {
+        if self.subject != Some(part) {
+            let Call { tool, input, .. } = self.call(part);
+            let line = call::started(tool, input);
+            self.note(line);
+        }
+        self.subject = Some(part);
+    }
+
+    fn about(&mut self, part: PartIndex, lines: Safe) {
+        self.introduce(part);
+        self.note(lines);
+        self.subject = Some(part);
+    }
+
+    fn say(&mut self, text: &str) {
+        if !text.is_empty() {
+            (self.spoken, self.subject) = (self.step, None);
+            self.pieces.push(Piece::Text(text.into()));
+        }
+    }
+
+    fn notice(&mut self, text: &str) {
+        self.note(Safe::styled(style::NOTICE, text));
+    }
+
+    fn note(&mut self, lines: Safe) {
+        if !lines.as_str().is_empty() {
+            self.subject = None;
+            self.pieces.push(Piece::Note(lines));
+        }
+    }
+}
+
+fn todo_list(todos: &[Todo]) -> Safe {
+    let lines = todos.iter().map(|todo| {
+        let mark = match todo.status {
+            TodoStatus::InProgress => '>',
+            TodoStatus::Completed => 'x',
+            TodoStatus::Cancelled => '-',
+            _ => ' ',
+        };
+        Safe::from(format!("[{mark}] {}", headline(&todo.text)))
+    });
+    call::block(lines.collect(), usize::MAX)
+}
