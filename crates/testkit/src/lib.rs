@@ -1,21 +1,27 @@
 //! Fakes, fault injection and conformance suites for testing Abide agents and stores.
 
+mod checks;
 mod clock;
 pub mod conformance;
+mod explorer;
 mod fault;
 mod gate;
 mod memory;
 mod provider;
 mod reply;
+mod simulation;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use checks::{Counterexample, LogChecker, Promise, Violation, check_request};
 pub use clock::ManualClock;
+pub use explorer::{CrashExplorer, Explored};
 pub use fault::{Fault, FaultStore, Trigger};
 pub use gate::Gate;
 pub use memory::MemoryStore;
 pub use provider::ScriptedProvider;
 pub use reply::Reply;
+pub use simulation::{Simulated, simulate};
 
 /// A test that panics under a lock has failed already, and should not fail twice.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

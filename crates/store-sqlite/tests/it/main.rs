@@ -23,6 +23,16 @@ mod on_disk {
     });
 }
 
+mod crashes {
+    // The explorer ends runtimes and not the machine, so a flush would only cost time.
+    abide_testkit::crash_conformance!(async {
+        let file = super::File::new();
+        let options = super::SqliteStore::options();
+        let store = options.synchronous(abide_store_sqlite::Synchronous::Normal).open(&file.path);
+        (store.await.unwrap(), file)
+    });
+}
+
 mod in_memory {
     abide_testkit::store_conformance!(async {
         (super::SqliteStore::in_memory().await.unwrap(), ())

@@ -10,6 +10,8 @@
 
 mod blobs;
 mod claims;
+#[doc(hidden)]
+pub mod crashes;
 mod death;
 pub mod fixtures;
 mod log;

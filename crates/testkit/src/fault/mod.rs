@@ -8,6 +8,7 @@ use std::{
 };
 
 use abide_domain::ports::{Append, EventStore, StoreError, Token};
+use async_trait::async_trait;
 use futures_util::future::pending;
 use tokio_util::sync::CancellationToken;
 
@@ -45,6 +46,30 @@ pub enum Fault {
     CrashAfter,
 }
 
+/// What lies between a process and its store.
+#[async_trait]
+pub(crate) trait Link: Send + Sync {
+    /// Comes before each call. With an error the call is not made.
+    async fn depart(&self) -> Result<(), StoreError> {
+        Ok(())
+    }
+
+    /// Comes after each call.
+    async fn arrive(&self) {}
+
+    /// Takes the place of the store's own.
+    async fn append(&self, append: Arc<Append>) -> Result<Option<Token>, StoreError>;
+}
+
+struct Direct(Arc<dyn EventStore>);
+
+#[async_trait]
+impl Link for Direct {
+    async fn append(&self, append: Arc<Append>) -> Result<Option<Token>, StoreError> {
+        self.0.append(append).await
+    }
+}
+
 struct Injection {
     trigger: Trigger,
     fault: Fault,
@@ -80,6 +105,7 @@ struct Plan {
 #[derive(Clone)]
 pub struct FaultStore {
     inner: Arc<dyn EventStore>,
+    link: Arc<dyn Link>,
     plan: Arc<Mutex<Plan>>,
     crash: CancellationToken,
     hints_lost: CancellationToken,
@@ -94,7 +120,11 @@ impl FaultStore {
     /// As [`new`](Self::new), for a store that is chosen at run time.
     pub fn around(inner: Arc<dyn EventStore>) -> Self {
         let (plan, crash, hints_lost) = Default::default();
-        Self { inner, plan, crash, hints_lost }
+        Self { link: Arc::new(Direct(inner.clone())), inner, plan, crash, hints_lost }
+    }
+
+    pub(crate) fn through(self, link: Arc<dyn Link>) -> Self {
+        Self { link, ..self }
     }
 
     /// Strikes the next append that matches.
@@ -147,7 +177,7 @@ impl FaultStore {
     }
 
     /// Returns only in a process that is neither suspended nor dead.
-    async fn alive(&self) {
+    pub(crate) async fn alive(&self) {
         let pause = lock(&self.plan).pause.clone();
         if let Some(gate) = pause {
             gate.pass().await;
@@ -157,9 +187,14 @@ impl FaultStore {
         }
     }
 
-    async fn relay<T>(&self, call: impl Future<Output = T>) -> T {
+    async fn relay<T>(
+        &self,
+        call: impl Future<Output = Result<T, StoreError>>,
+    ) -> Result<T, StoreError> {
         self.alive().await;
+        self.link.depart().await?;
         let result = call.await;
+        self.link.arrive().await;
         self.alive().await;
         result
     }
@@ -188,7 +223,7 @@ impl FaultStore {
             _ => {}
         }
         self.alive().await;
-        let result = self.inner.append(append).await;
+        let result = self.link.append(append).await;
         match fault {
             Some(Fault::CommitThenFail) => return unavailable(),
             Some(Fault::CommitThenStall(gate)) => gate.pass().await,

@@ -1,0 +1,95 @@
+//! What must be true of a store once its sessions have come to rest.
+
+use abide_domain::{State, evolve, ports::StoreError};
+use abide_runner::{RuntimeBuilder, Scope};
+use abide_schema::{SessionId, Status, Timestamp};
+
+use super::{
+    Promise::{Delivery, Progress, Replay},
+    Violation, Witness,
+    log::Standing,
+};
+
+fn unreadable(error: impl ToString) -> Violation {
+    Replay.broken(error)
+}
+
+impl Witness {
+    /// When the first session is due, if any is.
+    pub(crate) async fn next_due(&self) -> Result<Option<Timestamp>, StoreError> {
+        let mut times = Vec::new();
+        for session in self.sessions() {
+            times.extend(self.store.session(&session).await?.and_then(|row| row.due_at));
+        }
+        Ok(times.into_iter().min())
+    }
+
+    /// With no session due: each has done all that was asked, or says what a person must do.
+    pub(crate) async fn check_rest(&self) -> Result<(), Violation> {
+        self.verdict()?;
+        for session in self.sessions() {
+            self.check_work(&session).await.map_err(|violation| violation.within(&session))?;
+        }
+        Ok(())
+    }
+
+    /// Every row, message and checkpoint agrees with the log.
+    pub(crate) async fn check_replay(&self) -> Result<(), Violation> {
+        let reader = RuntimeBuilder::new(self.store.clone()).scope(Scope::Nothing);
+        let reader = reader.start().await.map_err(unreadable)?;
+        if let Some((id, finding)) = reader.verify().await.map_err(unreadable)?.findings.pop() {
+            return Err(Replay.broken(finding).within(&id));
+        }
+        for id in self.sessions() {
+            let session = reader.find(&id).await.map_err(unreadable)?;
+            session.transcript().await.map_err(unreadable)?;
+            self.check_rows(&id).await.map_err(|violation| violation.within(&id))?;
+        }
+        Ok(())
+    }
+
+    async fn check_work(&self, id: &SessionId) -> Result<(), Violation> {
+        let (_, rows) = self.store.projections(id).await.map_err(unreadable)?;
+        let row = rows.session.ok_or_else(|| Replay.broken("it has no row"))?;
+        let mut open = rows.requests.values().filter(|request| request.resolution.is_none());
+        match row.status {
+            Status::Parked => Progress.demand(row.details.reason.is_some(), "parked for no reason"),
+            Status::Waiting => {
+                Progress.demand(open.any(|it| it.part.is_some()), "waits for nobody")
+            }
+            _ => self.with(id, |seen| {
+                seen.checker.check_finished()?;
+                seen.acknowledged.iter().try_for_each(|(prompt, since)| {
+                    let ended =
+                        matches!(seen.checker.prompts().get(prompt), Some(Standing::Ended(_)));
+                    let excused =
+                        since.is_none_or(|at| seen.checker.has_withdrawn_intent_since(at));
+                    Progress.demand(ended || excused, format_args!("{prompt} was never run"))
+                })
+            }),
+        }
+    }
+
+    async fn check_rows(&self, id: &SessionId) -> Result<(), Violation> {
+        let (_, rows) = self.store.projections(id).await.map_err(unreadable)?;
+        let seen = self.with(id, |seen| seen.clone());
+        let stored = rows.inputs.values().map(|input| {
+            let standing = match &input.verdict {
+                Some(verdict) => Standing::Ended(verdict.status),
+                None if input.promoted_seq.is_some() => Standing::Promoted,
+                None if input.wake_pending => Standing::Requested,
+                None => Standing::Recorded,
+            };
+            (input.id.clone(), standing)
+        });
+        let agree = *seen.checker.prompts() == stored.collect();
+        Delivery.demand(agree, "its prompts' rows say something else than its events")?;
+
+        let Some(checkpoint) = rows.checkpoint else { return Ok(()) };
+        let mut state = State::new(id.clone());
+        for record in seen.log.iter().take_while(|record| record.seq <= checkpoint.seq) {
+            evolve(&mut state, &record.decode().map_err(unreadable)?);
+        }
+        Replay.demand(State::restore(&checkpoint) == Some(state), "its checkpoint differs")
+    }
+}

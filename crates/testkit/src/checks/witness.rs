@@ -1,0 +1,230 @@
+//! Sees every commit, tool run and acknowledgement of all processes, and keeps the first fault.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+};
+
+use abide_domain::{
+    EventBody as E, Record,
+    ports::{Afterwards, Append, EventStore, Fence, Grip, StoreError, Token},
+};
+use abide_schema::{EffectClass, Outcome, PromptId, Seq, SessionId};
+use tokio::sync::Notify;
+
+use super::{
+    LogChecker,
+    Promise::{Delivery, Effects, Ownership, Replay, Settlement},
+    Violation,
+    log::Standing,
+};
+use crate::lock;
+
+/// Tells apart the runtimes on one store.
+pub(crate) type ProcessId = usize;
+
+pub(crate) struct Witness {
+    pub(super) store: Arc<dyn EventStore>,
+    sessions: Mutex<BTreeMap<SessionId, Seen>>,
+    violation: Mutex<Option<Violation>>,
+    /// Held through an append, so that commits are seen in their order.
+    turn: tokio::sync::Mutex<()>,
+    /// Rung after each commit, for the one task that leads the test.
+    pub(crate) committed: Notify,
+}
+
+/// What has been seen of one session.
+#[derive(Clone, Default)]
+pub(super) struct Seen {
+    pub(super) log: Vec<Record>,
+    pub(super) checker: LogChecker,
+    /// With the log's length from before the prompt was sent, if it was sent to run.
+    pub(super) acknowledged: Vec<(PromptId, Option<Seq>)>,
+    claim: Option<Token>,
+    calls: BTreeMap<String, Runs>,
+}
+
+/// The runs of one idempotency key.
+#[derive(Clone, Default)]
+struct Runs {
+    begun: u32,
+    /// Those that only asked a question, and so had no effect.
+    asked: u32,
+    running_in: Vec<ProcessId>,
+}
+
+impl Witness {
+    pub(crate) fn new(store: Arc<dyn EventStore>) -> Arc<Self> {
+        let (sessions, violation, turn, committed) = Default::default();
+        Arc::new(Self { store, sessions, violation, turn, committed })
+    }
+
+    /// Keeps the first violation.
+    pub(crate) fn note(&self, checked: Result<(), Violation>) {
+        if let Err(violation) = checked {
+            lock(&self.violation).get_or_insert(violation);
+            self.committed.notify_one();
+        }
+    }
+
+    pub(crate) fn verdict(&self) -> Result<(), Violation> {
+        lock(&self.violation).clone().map_or(Ok(()), Err)
+    }
+
+    pub(crate) fn sessions(&self) -> Vec<SessionId> {
+        let sessions = lock(&self.sessions);
+        sessions.iter().filter(|(_, seen)| !seen.log.is_empty()).map(|(id, _)| id.clone()).collect()
+    }
+
+    pub(crate) fn logs(&self) -> BTreeMap<SessionId, Vec<Record>> {
+        let log = |id: SessionId| (id.clone(), self.with(&id, |seen| seen.log.clone()));
+        self.sessions().into_iter().map(log).collect()
+    }
+
+    pub(crate) fn length(&self, session: &SessionId) -> Seq {
+        self.with(session, |seen| seen.checker.length())
+    }
+
+    pub(crate) fn has_ended(&self, session: &SessionId, id: &PromptId) -> bool {
+        matches!(self.standing(session, id), Some(Standing::Ended(_)))
+    }
+
+    /// Commits `append` for a process, and judges what the store has let through.
+    pub(crate) async fn append(
+        &self,
+        process: ProcessId,
+        append: Arc<Append>,
+    ) -> Result<Option<Token>, StoreError> {
+        let _turn = self.turn.lock().await;
+        let session = &append.session;
+        let result = self.store.append(append.clone()).await;
+        let tail = self.store.events(session, self.length(session), i32::MAX as usize).await?;
+        self.judge(session, |seen| {
+            let running = seen.unsettled_calls_of(process);
+            seen.read(tail)?;
+            let Ok(token) = &result else { return Ok(()) };
+            seen.check_fence(&append, *token)?;
+            let early = running.iter().any(|key| seen.checker.is_settled(key));
+            Settlement.demand(!early, "a call was settled while its tool was still running")
+        });
+        self.committed.notify_one();
+        result
+    }
+
+    /// A user has a receipt. `to_run_since` is the log's length from before a prompt that is to run.
+    pub(crate) fn acknowledge(
+        &self,
+        session: &SessionId,
+        id: &PromptId,
+        to_run_since: Option<Seq>,
+    ) {
+        self.judge(session, |seen| {
+            seen.acknowledged.push((id.clone(), to_run_since));
+            let stored = seen.checker.prompts().contains_key(id);
+            Delivery.demand(stored, format_args!("{id} was acknowledged and is not in the log"))
+        });
+    }
+
+    /// A user has been told this outcome.
+    pub(crate) fn conclude(&self, session: &SessionId, id: &PromptId, outcome: &Outcome) {
+        let (logged, told) = (self.standing(session, id), outcome.status);
+        let fault = format_args!("{id} of {session} was reported as {told:?}, but is {logged:?}");
+        self.note(Delivery.demand(logged == Some(Standing::Ended(told)), fault));
+    }
+
+    /// A subscriber has been given `record`, having had `count` events before it.
+    pub(crate) fn deliver(&self, session: &SessionId, count: usize, record: &Record) {
+        self.judge(session, |seen| {
+            let fault = format_args!("a subscriber got {record:?} in place of event {count}");
+            Replay.demand(seen.log.get(count) == Some(record), fault)
+        });
+    }
+
+    pub(super) fn begin_call(
+        &self,
+        process: ProcessId,
+        session: &SessionId,
+        key: &str,
+        effect: EffectClass,
+    ) {
+        self.judge(session, |seen| {
+            let runs = seen.calls.entry(key.into()).or_default();
+            runs.begun += 1;
+            runs.running_in.push(process);
+            let on_disk = runs.begun <= seen.checker.starts(key);
+            Effects.demand(on_disk, format_args!("the call {key} began before its event"))?;
+            let safe = effect == EffectClass::Repeatable || runs.begun - runs.asked == 1;
+            Effects.demand(safe, format_args!("the unsafe call {key} ran again"))
+        });
+    }
+
+    pub(super) fn end_call(&self, process: ProcessId, session: &SessionId, key: &str, asked: bool) {
+        self.with(session, |seen| {
+            let runs = seen.calls.entry(key.into()).or_default();
+            runs.asked += u32::from(asked);
+            runs.running_in.retain(|other| *other != process);
+        });
+    }
+
+    pub(super) fn with<T>(&self, session: &SessionId, look: impl FnOnce(&mut Seen) -> T) -> T {
+        look(lock(&self.sessions).entry(session.clone()).or_default())
+    }
+
+    fn judge(&self, session: &SessionId, check: impl FnOnce(&mut Seen) -> Result<(), Violation>) {
+        self.note(self.with(session, check).map_err(|violation| violation.within(session)));
+    }
+
+    fn standing(&self, session: &SessionId, id: &PromptId) -> Option<Standing> {
+        self.with(session, |seen| seen.checker.prompts().get(id).copied())
+    }
+}
+
+impl Seen {
+    /// Takes all of `tail`, whatever is wrong with it, so that a report shows the whole log.
+    fn read(&mut self, tail: Vec<Record>) -> Result<(), Violation> {
+        let mut checked = Ok(());
+        for record in tail {
+            let event = record.decode().map_err(|error| Replay.broken(error));
+            checked = checked.and(event.and_then(|event| self.checker.feed(&event)));
+            self.log.push(record);
+        }
+        checked
+    }
+
+    fn unsettled_calls_of(&self, process: ProcessId) -> Vec<String> {
+        let running = self.calls.iter().filter(|(_, runs)| runs.running_in.contains(&process));
+        running.map(|(key, _)| key).filter(|key| !self.checker.is_settled(key)).cloned().collect()
+    }
+
+    fn check_fence(&mut self, append: &Append, taken: Option<Token>) -> Result<(), Violation> {
+        let Some(Fence { grip, afterwards }) = &append.fence else {
+            return check_needs_no_claim(append);
+        };
+        let (needed, held) = match grip {
+            Grip::Hold(token) => (Some(*token), Some(*token)),
+            Grip::Take { replacing, .. } => (*replacing, taken),
+        };
+        let stood =
+            std::mem::replace(&mut self.claim, held.filter(|_| *afterwards != Afterwards::Release));
+        let next = append.next;
+        let fault = format_args!("a writer that knew {needed:?} wrote at {next}, past {stood:?}");
+        Ownership.demand(needed == stood, fault)
+    }
+}
+
+/// Without a claim, only what a user asks is written, or a log that is copied in.
+fn check_needs_no_claim(append: &Append) -> Result<(), Violation> {
+    let is_owners = |record: &&Record| {
+        let name = record.name();
+        name == "prompted"
+            || ["step.", "tool.", "turn.", "recovery."].iter().any(|it| name.starts_with(it))
+    };
+    let detaches =
+        |record: &Record| record.decode().is_ok_and(|it| matches!(it.body, E::Detached { .. }));
+    match append.events.iter().find(is_owners) {
+        Some(record) if append.next > 0 && !append.events.iter().any(detaches) => {
+            Err(Ownership.broken(format_args!("event {} was written with no claim", record.seq)))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,237 @@
+//! One run of the script, with its crashes.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use abide_domain::ports::{Append, StoreError, Token};
+use abide_runner::{BoxError, Clock, EventStore, Runtime, RuntimeBuilder};
+use async_trait::async_trait;
+
+use super::{
+    Action, CrashExplorer,
+    hold::{HeldTool, Hold},
+};
+use crate::{
+    Counterexample, Fault, FaultStore, ManualClock, Promise, Trigger, Violation,
+    checks::{ProcessId, WatchedProvider, WatchedTool, Witness},
+    fault::Link,
+};
+
+const LEASE: Duration = Duration::from_secs(30);
+/// How often, in real time, the clock is moved on to a session's timer.
+const TICK: Duration = Duration::from_millis(2);
+
+/// Where a process dies: at one of its own commits, counted from 0.
+#[derive(Clone, Copy)]
+pub(super) struct Boundary {
+    commit: usize,
+    landed: bool,
+}
+
+impl Boundary {
+    pub(super) const FIRST: Self = Self { commit: 0, landed: false };
+
+    pub(super) fn next(self) -> Self {
+        Self { commit: self.commit + usize::from(self.landed), landed: !self.landed }
+    }
+}
+
+impl fmt::Display for Boundary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} its commit {}", if self.landed { "after" } else { "before" }, self.commit)
+    }
+}
+
+pub(super) struct Trial<'a> {
+    explorer: &'a CrashExplorer,
+    store: Arc<dyn EventStore>,
+    witness: Arc<Witness>,
+    clock: ManualClock,
+    /// The first action that has not been acknowledged.
+    next: usize,
+    /// The crashes so far, in words.
+    story: Vec<String>,
+}
+
+struct Process {
+    runtime: Runtime,
+    store: FaultStore,
+    hold: Hold,
+}
+
+impl<'a> Trial<'a> {
+    /// Returns how many commits the last process made, or `None` if a crash never came.
+    pub(super) async fn play(
+        explorer: &'a CrashExplorer,
+        crashes: &[Boundary],
+    ) -> Result<Option<usize>, Box<Counterexample>> {
+        let (store, _guard) = (explorer.open_store)().await;
+        let (witness, clock) = (Witness::new(store.clone()), ManualClock::new());
+        let mut trial = Self { explorer, store, witness, clock, next: 0, story: Vec::new() };
+        let played = tokio::time::timeout(explorer.patience, trial.live(crashes)).await;
+        let stuck = format!("the work has not finished in {:?}", explorer.patience);
+        let played = played.unwrap_or_else(|_| Err(Promise::Progress.broken(stuck)));
+        let Self { witness, story, .. } = trial;
+        match witness.verdict().and(played) {
+            Ok(commits) => Ok((story.len() == crashes.len()).then_some(commits)),
+            Err(violation) => {
+                let circumstance =
+                    if story.is_empty() { "no crash".into() } else { story.join("; ") };
+                Err(Box::new(Counterexample { circumstance, violation, logs: witness.logs() }))
+            }
+        }
+    }
+
+    async fn live(&mut self, crashes: &[Boundary]) -> Result<usize, Violation> {
+        loop {
+            let (id, crash) = (self.story.len(), crashes.get(self.story.len()).copied());
+            let process = self.start(id, crash).await.map_err(failed)?;
+            let timers = keep_time(self.witness.clone(), self.clock.clone(), &process.runtime);
+            let ended = tokio::select! {
+                biased;
+                () = process.store.crashed() => None,
+                result = self.follow_script(&process) => Some(result),
+                Err(error) = timers => Some(Err(failed(error))),
+            };
+            process.runtime.abort().await;
+            if let Some(result) = ended {
+                result?;
+                return self.witness.check_replay().await.map(|()| process.store.appends());
+            }
+            let lengths = self.witness.logs().into_iter();
+            let lengths: Vec<_> = lengths.map(|(id, log)| format!("{id}: {}", log.len())).collect();
+            self.story.extend(crash.map(|boundary| {
+                format!(
+                    "process {id} crashed {boundary} (events on disk: [{}])",
+                    lengths.join(", ")
+                )
+            }));
+            // A store that cannot prove a death waits for the lease.
+            self.clock.advance(LEASE);
+        }
+    }
+
+    async fn start(&self, id: ProcessId, crash: Option<Boundary>) -> Result<Process, BoxError> {
+        let (explorer, witness) = (self.explorer, &self.witness);
+        let link = Arc::new(Watched { witness: witness.clone(), process: id });
+        let store = FaultStore::around(self.store.clone()).through(link);
+        if let Some(Boundary { commit, landed }) = crash {
+            let fault = if landed { Fault::CrashAfter } else { Fault::CrashBefore };
+            store.once(Trigger::Nth(commit), fault);
+        }
+        let hold = Hold::default();
+        hold.set(self.is_midway(self.next));
+        let provider =
+            WatchedProvider { provider: explorer.provider.clone(), witness: witness.clone() };
+        let mut builder = RuntimeBuilder::new(Arc::new(store.clone())).provider(provider);
+        for tool in &explorer.tools {
+            let tool = HeldTool { tool: tool.clone(), hold: hold.clone() };
+            builder = builder.tool(WatchedTool { tool, witness: witness.clone(), process: id });
+        }
+        // Without a delay, events that could have shared a commit get boundaries of their own.
+        let builder = (explorer.configure)(builder.commit_delay(Duration::ZERO));
+        let runtime = builder.clock(self.clock.clone()).lease(LEASE).start().await?;
+        Ok(Process { runtime, store, hold })
+    }
+
+    async fn follow_script(&mut self, process: &Process) -> Result<(), Violation> {
+        if !self.story.is_empty() {
+            self.await_rest(process).await?;
+            process.store.heal();
+            self.settle(process).await?;
+        }
+        while let Some(action) = self.explorer.script.get(self.next) {
+            process.hold.set(action.is_midway() || self.is_midway(self.next + 1));
+            let performed = self.perform(action, &process.runtime).await;
+            performed.map_err(|error| failed(format!("action {} failed: {error}", self.next)))?;
+            self.next += 1;
+            process.hold.set(self.is_midway(self.next));
+            self.settle(process).await?;
+        }
+        Ok(())
+    }
+
+    fn is_midway(&self, index: usize) -> bool {
+        self.explorer.script.get(index).is_some_and(Action::is_midway)
+    }
+
+    async fn perform(&self, action: &Action, runtime: &Runtime) -> Result<(), BoxError> {
+        let id = self.explorer.script[..=self.next].iter().rev().find_map(|action| match action {
+            Action::Open(id) => Some(id.as_str()),
+            _ => None,
+        });
+        let session = runtime.session(id.unwrap_or_default()).await?;
+        match action {
+            Action::Open(_) => {}
+            Action::Prompt { text, delivery, .. } => {
+                let since = self.witness.length(session.id());
+                let prompt = session.prompt(text).id(format!("action-{}", self.next));
+                let receipt = prompt.delivery(*delivery).await?;
+                self.witness.acknowledge(session.id(), receipt.id(), Some(since));
+            }
+            Action::Interrupt => session.interrupt().await?,
+            Action::Own(deed) => deed(runtime.clone(), session).await?,
+        }
+        Ok(())
+    }
+
+    /// Waits for the moment of the next action, and has the person answer on the way.
+    async fn settle(&self, process: &Process) -> Result<(), Violation> {
+        while self.await_rest(process).await?
+            && let Some(person) = &self.explorer.person
+            && let Some(request) = process.runtime.requests(None, 1).await.map_err(failed)?.pop()
+        {
+            process
+                .runtime
+                .answer(&request.id, person(&request), "person")
+                .await
+                .map_err(failed)?;
+        }
+        Ok(())
+    }
+
+    /// Returns false if a call is held first.
+    async fn await_rest(&self, process: &Process) -> Result<bool, Violation> {
+        while self.witness.next_due().await.map_err(failed)?.is_some() {
+            self.witness.verdict()?;
+            tokio::select! {
+                biased;
+                () = process.hold.reached() => return Ok(false),
+                () = self.witness.committed.notified() => {}
+            }
+        }
+        self.witness.check_rest().await.map(|()| true)
+    }
+}
+
+/// Does what time would: it reaches each timer, and the runtime polls.
+async fn keep_time(
+    witness: Arc<Witness>,
+    clock: ManualClock,
+    runtime: &Runtime,
+) -> Result<(), abide_runner::Error> {
+    loop {
+        tokio::time::sleep(TICK).await;
+        if let Some(due) = witness.next_due().await? {
+            clock.set(due.max(clock.now()));
+            runtime.scan().await?;
+        }
+    }
+}
+
+fn failed(error: impl ToString) -> Violation {
+    Promise::Progress.broken(error)
+}
+
+struct Watched {
+    witness: Arc<Witness>,
+    process: ProcessId,
+}
+
+#[async_trait]
+impl Link for Watched {
+    async fn append(&self, append: Arc<Append>) -> Result<Option<Token>, StoreError> {
+        // A commit takes time, in which whatever was started too early shows itself.
+        tokio::task::yield_now().await;
+        self.witness.append(self.process, append).await
+    }
+}

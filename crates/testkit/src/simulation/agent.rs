@@ -1,0 +1,150 @@
+//! A model, tools and a context source that do whatever chance says.
+
+use std::{sync::Arc, time::Duration};
+
+use abide_runner::{
+    Blobs, BoxError, Context, ContextSource, FailureKind, Finish, FnTool, Profile, Provider,
+    ProviderError, ProviderRequest, Question, ResponseStream, StreamItem, ToolError, ToolOutput,
+    tool_fn,
+};
+use async_trait::async_trait;
+use futures_util::StreamExt;
+use serde_json::{Value, json};
+
+use super::{link::LocalClock, world::World};
+use crate::Reply;
+
+const TOOLS: [&str; 7] = ["charge", "charge", "lookup", "lookup", "deploy", "ask", "missing"];
+
+pub(super) struct Model {
+    pub(super) clock: LocalClock,
+    pub(super) origin: &'static str,
+}
+
+impl Provider for Model {
+    fn origin(&self) -> &str {
+        self.origin
+    }
+
+    fn stream(&self, _: ProviderRequest, _: Arc<dyn Blobs>) -> ResponseStream {
+        let clock = self.clock.clone();
+        let items = reply(&clock.world).into_stream().then(move |item| {
+            let world = &clock.world;
+            let delay = if world.strikes("provider: stall", 300) {
+                world.millis(3000..9000)
+            } else {
+                world.millis(0..40) * u32::from(world.one_in(4))
+            };
+            let sleep = clock.sleep(delay);
+            async move {
+                sleep.await;
+                item
+            }
+        });
+        items.boxed()
+    }
+}
+
+fn reply(world: &World) -> Reply {
+    let mut reply = Reply::new();
+    if world.strikes("provider: error before any output", 16) {
+        return reply.error(error(world));
+    }
+    if world.one_in(8) {
+        reply = reply.reasoning("Let me see", json!({ "signature": "x" }));
+    }
+    if world.one_in(30) {
+        reply = reply.item(StreamItem::Opaque { opaque: json!({ "type": "new" }) });
+    }
+    if world.one_in(20) {
+        reply = reply.hosted_call("search", "search", json!({}));
+        if world.one_in(2) {
+            return reply.finish(Finish::Pause);
+        }
+        reply = reply.hosted_result("search", json!({ "found": 1 }));
+    }
+    let calls =
+        if world.one_in(if world.is_healed() { 4 } else { 2 }) { world.number(1..4) } else { 0 };
+    for _ in 0..calls {
+        reply = reply.call(world.pick(&TOOLS).unwrap_or_default(), json!({}));
+    }
+    if calls == 0 {
+        reply = reply.text(if world.one_in(2) { "{}" } else { "That is all there is to it." });
+    }
+    match reply.usage(world.number(20..200) as u32, 10) {
+        reply if world.strikes("provider: error after output", 40) => reply.error(error(world)),
+        reply if world.strikes("provider: stream cut off", 80) => reply.eof(),
+        reply => reply,
+    }
+}
+
+fn error(world: &World) -> ProviderError {
+    let error = |kind| ProviderError::new(kind, "A simulated fault");
+    match world.number(0..8) {
+        0 => error(FailureKind::Auth),
+        1 => error(FailureKind::InvalidRequest).refusing_reasoning(),
+        2 | 3 => error(FailureKind::ContextOverflow),
+        4 => error(FailureKind::Transient).retry_after(world.millis(0..12_000)),
+        _ => error(FailureKind::Transient),
+    }
+}
+
+pub(super) fn tools(clock: &LocalClock) -> [FnTool; 4] {
+    let tool = |name, asks| {
+        let clock = clock.clone();
+        tool_fn(name, "", move |call, _: Value| work(clock.clone(), call, asks))
+    };
+    [
+        tool("charge", false).concurrency(1),
+        tool("lookup", false).repeatable().timeout(Duration::from_secs(2)),
+        tool("deploy", false).needs_approval(),
+        tool("ask", true),
+    ]
+}
+
+async fn work(clock: LocalClock, call: Context, asks: bool) -> Result<ToolOutput, ToolError> {
+    let world = &clock.world;
+    world.count("tool: run");
+    if asks {
+        call.ask(Question::new("Which one?"))?;
+    }
+    if world.one_in(5) {
+        call.progress("Working");
+    }
+    let longest = if world.strikes("tool: slow", 20) { 8000 } else { 300 };
+    tokio::select! {
+        biased;
+        () = call.cancelled() => {
+            world.count("tool: cancelled");
+            // Some take longer than their grace.
+            clock.sleep(world.millis(0..600)).await;
+            return Err(ToolError::new("Cleaned up"));
+        }
+        () = clock.sleep(world.millis(0..longest)) => {}
+    }
+    match world.number(0..12) {
+        0 => Err(ToolError::new("It did not work")),
+        1 => Ok(ToolOutput::from("Noted").with_todos(Vec::new())),
+        _ => Ok("Done".into()),
+    }
+}
+
+pub(super) struct Weather(pub(super) LocalClock);
+
+#[async_trait]
+impl ContextSource for Weather {
+    fn key(&self) -> &str {
+        "weather"
+    }
+
+    async fn read(&self, _: &Profile) -> Result<Option<String>, BoxError> {
+        let world = &self.0.world;
+        if world.one_in(3) {
+            self.0.sleep(world.millis(1..30)).await;
+        }
+        if world.strikes("context: unavailable", 30) {
+            return Err("a simulated fault".into());
+        }
+        Ok(Some(if world.one_in(20) { "Rain" } else { "Sun" }.into()))
+    }
+}

@@ -1,0 +1,163 @@
+//! The moves of users and of bad luck, with their odds.
+
+use std::sync::Arc;
+
+use abide_runner::{Clock, Error, Question, Rejection, Session, SessionId};
+
+use super::{
+    client::{self, call},
+    cluster::{Cluster, Process},
+    world::World,
+};
+use crate::{Fault, Promise, Trigger, lock};
+
+type UserMove = fn(&Arc<Cluster>, SessionId);
+type Mishap = fn(&Arc<World>, Arc<Process>);
+
+const USER_MOVES: &[(u64, &str, UserMove)] = &[
+    (24, "user: prompt", new_prompt),
+    (5, "user: exact retry", |cluster, session| {
+        let number = cluster.world.number(1..6);
+        cluster.spawn(client::prompt(cluster.clone(), session, number, true));
+    }),
+    (14, "user: answer", |cluster, id| {
+        let world = cluster.world.clone();
+        call(cluster, id, |runtime, session| client::answer(world, runtime, session));
+    }),
+    (5, "user: interrupt", |cluster, id| client::interrupt(cluster, id)),
+    (2, "user: follow", |cluster, id| client::follow(cluster, id)),
+    (3, "user: resume", |cluster, id| call(cluster, id, |_, it| async move { it.wake().await })),
+    (2, "user: cancel", |cluster, id| call(cluster, id, |_, session| cancel(session))),
+    (2, "user: compact", |cluster, id| {
+        call(cluster, id, |_, session| async move { session.request_compaction().await });
+    }),
+    (2, "user: revert", |cluster, id| {
+        let world = cluster.world.clone();
+        call(cluster, id, |_, session| revert(world, session));
+    }),
+    (1, "user: fork", |cluster, id| {
+        let world = cluster.world.clone();
+        call(cluster, id, |_, session| fork(world, session));
+    }),
+    (4, "user: change the set-up or the context", |cluster, id| {
+        let choice = cluster.world.number(0..6);
+        call(cluster, id, move |_, session| change(session, choice));
+    }),
+    (1, "user: verify and rebuild", |cluster, id| {
+        let world = cluster.world.clone();
+        call(cluster, id, |_, session| async move {
+            let tables = session.verify().await?;
+            let fault = format!("{tables:?} of {} differ from its log", session.id());
+            world.witness.note(Promise::Replay.demand(tables.is_empty(), fault));
+            session.rebuild().await
+        });
+    }),
+];
+
+const MISHAPS: &[(u64, &str, Mishap)] = &[
+    (3, "process: crash", |_, process| process.store.crash()),
+    (3, "process: crash at a commit", |world, process| {
+        let fault = if world.one_in(2) { Fault::CrashBefore } else { Fault::CrashAfter };
+        let commit = process.store.appends() + world.number(0..3) as usize;
+        process.store.once(Trigger::Nth(commit), fault);
+    }),
+    (2, "process: shutdown", |world, process| {
+        let grace = world.millis(0..400);
+        tokio::spawn(async move {
+            process.runtime.shutdown(grace).await;
+            process.store.crash();
+        });
+    }),
+    (4, "process: pause", |world, process| {
+        let end = world.clock.sleep_until(world.clock.now() + world.millis(0..7000));
+        process.store.pause();
+        tokio::spawn(async move {
+            end.await;
+            process.store.heal();
+        });
+    }),
+    (2, "store: outage", |world, process| {
+        let longest = if world.one_in(4) { 200_000 } else { 5000 };
+        *lock(&process.network.down_until) = world.clock.now() + world.millis(0..longest);
+    }),
+    (3, "clock: jump", |world, _| {
+        world.clock.advance(world.millis(0..if world.one_in(2) { 6000 } else { 200_000 }));
+    }),
+];
+
+pub(super) fn make_move(cluster: &Arc<Cluster>) {
+    let world = &cluster.world;
+    if world.one_in(2) {
+        cluster.replenish();
+    }
+    if world.one_in(5) {
+        if let Some(process) = cluster.any_owner().or_else(|| cluster.any_process()) {
+            choose(world, MISHAPS)(world, process);
+        }
+        return;
+    }
+    let known = world.witness.sessions();
+    let fresh = known.is_empty() || (known.len() < 3 && world.one_in(20));
+    let session =
+        world.pick(&known).filter(|_| !fresh).or_else(|| name(world, known.len()).parse().ok());
+    if let Some(session) = session {
+        choose(world, USER_MOVES)(cluster, session);
+    }
+}
+
+fn name(world: &World, number: impl std::fmt::Display) -> String {
+    format!("seed{}-{number}", world.seed)
+}
+
+fn choose<T: Copy>(world: &World, table: &[(u64, &'static str, T)]) -> T {
+    let mut lot = world.number(0..table.iter().map(|(odds, ..)| odds).sum());
+    let mut rows = table.iter();
+    let passed = rows.by_ref().take_while(|(odds, ..)| {
+        let beyond = lot >= *odds;
+        lot = lot.saturating_sub(*odds);
+        beyond
+    });
+    let (_, name, chosen) = table[passed.count()];
+    world.count(name);
+    chosen
+}
+
+fn new_prompt(cluster: &Arc<Cluster>, session: SessionId) {
+    let number = cluster.world.occurrences().get("user: prompt").copied().unwrap_or_default();
+    let resume = !cluster.world.one_in(8);
+    cluster.spawn(client::prompt(cluster.clone(), session, number, resume));
+}
+
+async fn cancel(session: Session) -> Result<(), Error> {
+    match session.inbox().await?.last() {
+        Some(input) => session.cancel(&input.id).await.map(drop),
+        None => Ok(()),
+    }
+}
+
+async fn any_message(world: &World, session: &Session) -> Result<u64, Error> {
+    let message = world.pick(&session.transcript().await?).map(|message| message.seq);
+    Ok(message.ok_or(Rejection::Conflict("there is no message yet".into()))?)
+}
+
+async fn revert(world: Arc<World>, session: Session) -> Result<(), Error> {
+    session.stage_revert(any_message(&world, &session).await?).await?;
+    if world.one_in(3) { session.clear_revert().await } else { session.commit_revert().await }
+}
+
+async fn fork(world: Arc<World>, session: Session) -> Result<(), Error> {
+    let at = Some(any_message(&world, &session).await?).filter(|_| world.one_in(2));
+    let id = name(&world, format_args!("fork{}", world.number(0..2)));
+    session.fork(at, Some(&id)).await.map(drop)
+}
+
+async fn change(session: Session, choice: u64) -> Result<(), Error> {
+    match choice {
+        0 => session.switch_agent(Some("brief")).await,
+        1 => session.switch_model(Some("second")).await,
+        2 => session.configure(|setup| setup.token_budget = Some(1500)).await,
+        3 => session.synthetic("Keep it short").await,
+        4 => session.record_shell("date", "Friday").await,
+        _ => session.ask(Question::new("Are you there?")).await.map(drop),
+    }
+}

@@ -1,0 +1,25 @@
+//! The quick, fixed share of the simulation. `cargo xtask simulate` runs more.
+
+use std::collections::BTreeSet;
+
+use abide_domain::EventBody;
+use abide_testkit::simulate;
+
+#[test]
+fn a_fixed_set_of_seeds_keeps_every_promise_and_writes_every_event() {
+    let mut missed: BTreeSet<_> = EventBody::KINDS.iter().copied().collect();
+    for seed in 0..200 {
+        for record in simulate(seed).unwrap().logs.values().flatten() {
+            missed.remove(&*record.kind);
+        }
+    }
+    assert!(missed.is_empty(), "no seed led to {missed:?}");
+}
+
+#[test]
+fn a_seed_reproduces_its_run() {
+    for seed in 200..230 {
+        assert!(simulate(seed).unwrap() == simulate(seed).unwrap(), "the seed {seed} varies");
+    }
+    assert!(simulate(0).unwrap().occurrences != simulate(1).unwrap().occurrences);
+}
