@@ -76,6 +76,7 @@ impl Decision {
             }
             Output::Opaque(part, opaque) => self.emit(E::BlockAdded { part, opaque }),
             Output::Ended { part, text, opaque, callable } => {
+                let opaque = opaque.and_then(unless_null);
                 match self.state.step.as_ref().and_then(|step| step.message.parts.get(part)) {
                     Some(Part::Text { .. }) => self.emit(E::TextEnded { part, text, opaque }),
                     Some(Part::Reasoning { .. }) => {
@@ -103,8 +104,14 @@ impl Decision {
     }
 }
 
+/// A stored `null` is read back as nothing, and the live state must not differ from a replay.
+fn unless_null(opaque: Box<Value>) -> Option<Box<Value>> {
+    Some(opaque).filter(|opaque| !opaque.is_null())
+}
+
 fn hosted_result(part: PartIndex, result: Result<String, String>, opaque: Box<Value>) -> E {
-    let (opaque, bounded) = (Some(opaque), |text: String| clip(&text, ToolOutput::INLINE_BYTES));
+    let opaque = unless_null(opaque);
+    let bounded = |text: String| clip(&text, ToolOutput::INLINE_BYTES);
     match result {
         Ok(text) => E::ToolSuccess { part, output: bounded(text).into(), opaque },
         Err(text) => {
