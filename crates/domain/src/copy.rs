@@ -14,6 +14,7 @@ use crate::{
     limits::check_event,
 };
 
+const COPIED: &str = "The session was copied elsewhere";
 const NO_BEGINNING: &str = "a log must begin with a `created` event";
 
 /// How far an imported log is believed.
@@ -113,7 +114,7 @@ impl Decision {
             self.conclude_turn();
         }
         if self.state.is_active() {
-            let cause = Failure::new(FailureKind::Interrupted, "The session was copied elsewhere");
+            let cause = Failure::new(FailureKind::Interrupted, COPIED);
             self.stop_everything(&cause, Usage::default());
         }
         let (pool, attributes) = (profile.pool.clone(), profile.attributes.clone());
@@ -137,6 +138,7 @@ impl State {
         self.withdraw_requests(|_| true, rows);
         self.grants.clear();
         (self.parked, self.timer, self.revert) = (None, None, None);
+        self.on_quarantined(COPIED, rows);
         self.recovery = Default::default();
         self.revision = event.seq;
         let profile = Arc::make_mut(&mut self.profile);
