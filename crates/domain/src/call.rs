@@ -31,6 +31,8 @@ pub(crate) struct Ticket {
     key: String,
     pub(crate) repeatable: bool,
     pub(crate) approved: bool,
+    /// A crash cut off a run of it, which may have taken effect.
+    cut_off: bool,
     /// A person has said no, in these words for the model.
     pub(crate) refusal: Option<String>,
     pub(crate) answers: Vec<(Question, String)>,
@@ -82,7 +84,7 @@ impl Decision {
                 continue;
             };
             match self.clear(run, part, call) {
-                Err(error) => self.emit(E::ToolFailed { part, error, opaque: None }),
+                Err(error) => self.give_up_call(part, error),
                 Ok(Cleared { gate: Gate::Later, .. }) => {}
                 Ok(Cleared { gate: Gate::Approval, .. }) => {
                     let id = RequestId::from_bits(self.unique_bits());
@@ -201,14 +203,23 @@ impl Decision {
         for part in self.state.calls_where(doomed) {
             let error = match self.state.step.as_ref().and_then(|step| step.call(part)) {
                 Some(Call { hosted: true, .. }) | None => cause.clone(),
-                Some(Call { state: CallState::Running, .. }) => {
-                    Failure::new(FailureKind::UnknownOutcome, UNKNOWN_OUTCOME)
-                }
+                Some(Call { state: CallState::Running, .. }) => unknown_outcome(),
                 Some(_) => Failure::new(cause.kind, format!("The call was not run. {cause}")),
             };
-            self.emit(E::ToolFailed { part, error, opaque: None });
+            self.give_up_call(part, error);
         }
     }
+
+    /// A call that waits to be run again is not one that was never run.
+    fn give_up_call(&mut self, part: PartIndex, error: Failure) {
+        let cut_off = self.state.ticket(part).is_some_and(|ticket| ticket.cut_off);
+        let error = if cut_off { unknown_outcome() } else { error };
+        self.emit(E::ToolFailed { part, error, opaque: None });
+    }
+}
+
+fn unknown_outcome() -> Failure {
+    Failure::new(FailureKind::UnknownOutcome, UNKNOWN_OUTCOME)
 }
 
 /// The tool and the arguments of a call, or what the model must mend.
@@ -249,6 +260,14 @@ impl State {
             && step.call(part).is_some_and(|call| !call.hosted)
         {
             step.tickets.insert(part, Ticket { key: key.into(), repeatable, ..Ticket::default() });
+        }
+    }
+
+    pub(crate) fn on_rerun_planned(&mut self, parts: &[PartIndex]) {
+        for part in parts {
+            if let Some(ticket) = self.ticket_mut(*part) {
+                ticket.cut_off = true;
+            }
         }
     }
 

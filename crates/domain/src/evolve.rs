@@ -126,8 +126,9 @@ pub(crate) fn project(state: &mut State, event: &Event, rows: &mut Rows) {
         }
 
         E::RunSuspended {} => state.recovery.forgiven = true,
-        E::RecoveryPlanned { attempt, phase, continuation, .. } => {
+        E::RecoveryPlanned { attempt, phase, rerun, continuation } => {
             state.amend_step(event);
+            state.on_rerun_planned(rerun);
             state.on_recovery_planned(event, *attempt, *phase, continuation.as_ref(), rows);
         }
         E::RecoveryContinued {} => state.on_continued(event, rows),

@@ -1,7 +1,7 @@
 //! Corners that random games seldom reach, each in its shortest form.
 
-use abide_domain::{Event, EventBody as E, Trust};
-use abide_schema::{Delivery, Prompt, StreamItem};
+use abide_domain::{Action, Event, EventBody as E, Trust};
+use abide_schema::{Delivery, FailureKind, Prompt, StreamItem};
 use serde_json::Value;
 
 use crate::{
@@ -35,4 +35,22 @@ fn a_continuation_that_is_detached_is_no_longer_pending() {
     let mut copy = World::empty("s1".parse().unwrap());
     copy.decide(|decision, now| decision.import(log, Trust::Data, now));
     copy.assert_owes_nothing();
+}
+
+#[test]
+fn a_call_that_waits_to_run_again_is_never_said_not_to_have_run() {
+    let start = StreamItem::CallStart { id: "c".into(), name: "lookup".into(), hosted: false };
+    let mut world = streamed(part("c", start, "{}", None));
+    world.play(Move::Crash);
+    world.advance();
+    world.log.pop_if(|event| event.body == E::ToolStarted { part: 0 }).unwrap();
+
+    let mut world = World::replaying(&world.state().profile().id, &world.log, false);
+    world.act(&Action::Interrupt);
+    world.finish();
+    let told = world.log.iter().find_map(|event| match &event.body {
+        E::ToolFailed { error, .. } => Some(error.kind),
+        _ => None,
+    });
+    assert_eq!(told, Some(FailureKind::UnknownOutcome));
 }
