@@ -1,4 +1,5 @@
-//! An append whose outcome is always known in the end: it landed once, or it did not.
+//! An append that lands at most once. Unless the store stays unavailable, the caller learns whether
+//! it did.
 
 use std::sync::Arc;
 
@@ -28,7 +29,14 @@ pub(crate) async fn append(
             }
         }
     };
-    shared.persist(attempt).await
+    match shared.persist(attempt).await {
+        // Such a refusal says nothing of an earlier attempt, which may yet land. To decide again on
+        // the same signals could then record them twice.
+        Err(error @ (StoreError::Refused(_) | StoreError::Hook(_))) if attempts > 1 => Err(
+            StoreError::Unavailable(format!("an append's outcome is unknown, and then {error}")),
+        ),
+        result => result,
+    }
 }
 
 /// What the append would have returned, if the store shows that it has committed.

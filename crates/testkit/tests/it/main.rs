@@ -4,4 +4,5 @@
 
 mod explorer;
 mod memory;
+mod races;
 mod simulation;
