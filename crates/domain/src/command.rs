@@ -203,7 +203,7 @@ pub enum Rejection {
     /// This runtime lacks what the session needs.
     #[error("{0}")]
     Unrunnable(String),
-    /// A looked-up row is ahead of the state. Read the log's tail and decide again.
+    /// What was looked up or prepared does not fit the state. Read the log's tail and start again.
     #[error("the session has changed")]
     Stale,
 }

@@ -48,7 +48,8 @@ impl Run {
 
 impl Decision {
     /// Begins a run, by the phase. `old_claim` says whether an earlier owner's claim is still
-    /// there. Only a session that is stopping needs no `environment`.
+    /// there. Only a session that is stopping needs no `environment`: if another owner has settled
+    /// that meanwhile, this is [`Rejection::Stale`].
     pub fn begin(
         &mut self,
         environment: Option<&Environment>,
@@ -67,7 +68,7 @@ impl Decision {
                 self.state.check_tools(&environment.agent)?;
                 run.prepare(environment);
             }
-            None => return Err(Rejection::Unrunnable("the session needs an agent".into())),
+            None => return Err(Rejection::Stale),
         }
         if old_claim || matches!(self.state.phase(), Phase::Continue | Phase::Unknown) {
             self.recover(&run);

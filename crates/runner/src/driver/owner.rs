@@ -298,7 +298,7 @@ impl<'a> Owner<'a> {
             Tenure::Seeking { replacing } => {
                 let environment = self.prepared.as_ref().map(|prepared| &prepared.environment);
                 match decision.begin(environment, replacing.is_some(), now) {
-                    Err(Rejection::Conflict(_)) => return Ok(None),
+                    Err(Rejection::Conflict(_) | Rejection::Stale) => return Ok(None),
                     result => result?,
                 }
                 Grip::Take { owner: shared.owner.clone(), lease: shared.lease(), replacing }

@@ -1,7 +1,9 @@
 //! Races in the runner that take rare timing, each staged in its shortest form.
 
-use abide_runner::{ErrorKind, Runtime};
-use abide_testkit::{Fault, FaultStore, ManualClock, MemoryStore, ScriptedProvider, Trigger};
+use abide_runner::{ErrorKind, Runtime, Scope};
+use abide_testkit::{
+    Fault, FaultStore, Gate, ManualClock, MemoryStore, Reply, ScriptedProvider, Trigger,
+};
 
 async fn start(store: &FaultStore, model: ScriptedProvider) -> Runtime {
     let builder = Runtime::builder(store.clone()).provider(model);
@@ -19,4 +21,33 @@ async fn a_refusal_after_an_uncertain_attempt_is_not_taken_for_nothing_written()
     let error = session.prompt("Hi").await.unwrap().outcome().await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Unavailable);
     assert_eq!(session.events(0, 100).await.unwrap().last().unwrap().name(), "prompted");
+}
+
+#[tokio::test]
+async fn an_owner_that_came_to_settle_an_interrupt_runs_the_prompt_that_followed_it() {
+    let (disk, asked, claiming) = (MemoryStore::new(), Gate::new(), Gate::new());
+    let model = ScriptedProvider::new([Reply::new().wait(&asked), "Hello".into()]);
+    let first = start(&FaultStore::new(disk.clone()), model.clone()).await;
+    first.session("s1").await.unwrap().prompt("Hi").await.unwrap();
+    asked.reached().await;
+    let log = first.find("s1").await.unwrap().events(0, 100).await.unwrap();
+
+    // The same work with no claim on it, interrupted through a runtime that runs nothing.
+    let disk = MemoryStore::new();
+    let client = Runtime::builder(disk.clone()).scope(Scope::Nothing).start().await.unwrap();
+    let session = client.replay(&log).await.unwrap().session;
+    session.interrupt().await.unwrap();
+
+    let slow = FaultStore::new(disk.clone());
+    slow.once(Trigger::Event("turn.ended"), Fault::Stall(claiming.clone()));
+    let slow = start(&slow, model.clone()).await;
+    claiming.reached().await;
+    let quick = start(&FaultStore::new(disk), model).await;
+    quick.find("s1").await.unwrap().settled().await.unwrap();
+    quick.abort().await;
+    session.prompt("Again").id("p2").await.unwrap();
+
+    let receipt = slow.find("s1").await.unwrap().receipt("p2").await.unwrap();
+    claiming.open();
+    assert_eq!(receipt.outcome().await.unwrap().text, "Hello");
 }
