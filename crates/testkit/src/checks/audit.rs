@@ -17,6 +17,7 @@ fn unreadable(error: impl ToString) -> Violation {
 impl Witness {
     /// When the first session is due, if any is.
     pub(crate) async fn next_due(&self) -> Result<Option<Timestamp>, StoreError> {
+        let _turn = self.turn.lock().await;
         let mut times = Vec::new();
         for session in self.sessions() {
             times.extend(self.store.session(&session).await?.and_then(|row| row.due_at));
@@ -26,6 +27,7 @@ impl Witness {
 
     /// With no session due: each has done all that was asked, or says what a person must do.
     pub(crate) async fn check_rest(&self) -> Result<(), Violation> {
+        let _turn = self.turn.lock().await;
         self.verdict()?;
         for session in self.sessions() {
             self.check_work(&session).await.map_err(|violation| violation.within(&session))?;

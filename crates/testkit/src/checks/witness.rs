@@ -27,8 +27,9 @@ pub(crate) struct Witness {
     pub(super) store: Arc<dyn EventStore>,
     sessions: Mutex<BTreeMap<SessionId, Seen>>,
     violation: Mutex<Option<Violation>>,
-    /// Held through an append, so that commits are seen in their order.
-    turn: tokio::sync::Mutex<()>,
+    /// Held through an append, so that commits are seen in their order, and none is in the store
+    /// and not yet seen.
+    pub(super) turn: tokio::sync::Mutex<()>,
     /// Rung after each commit, for the one task that leads the test.
     pub(crate) committed: Notify,
 }

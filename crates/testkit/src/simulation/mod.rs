@@ -6,6 +6,7 @@ mod agent;
 mod client;
 mod cluster;
 mod link;
+mod panics;
 mod workload;
 mod world;
 
@@ -40,7 +41,7 @@ pub struct Simulated {
 /// [`Promise`] is checked throughout.
 ///
 /// A seed always gives the same run. It blocks on a Tokio runtime of its own, so call it from a
-/// plain `#[test]`.
+/// plain `#[test]`. To hear of a task that panics, it wraps the process's panic hook.
 ///
 /// ```
 /// let run = abide_testkit::simulate(7).unwrap();
@@ -52,7 +53,9 @@ pub fn simulate(seed: u64) -> Result<Simulated, Box<Counterexample>> {
     let mut tokio = tokio::runtime::Builder::new_current_thread();
     let on_idle = idle.clone();
     let result = match tokio.on_thread_park(move || on_idle.notify_waiters()).build() {
-        Ok(tokio) => tokio.block_on(Simulation { cluster: Cluster::new(&world), idle }.run()),
+        Ok(tokio) => panics::forbid(|| {
+            tokio.block_on(Simulation { cluster: Cluster::new(&world), idle }.run())
+        }),
         Err(error) => Err(Promise::Progress.broken(format_args!("cannot start Tokio: {error}"))),
     };
     let logs = world.witness.logs();
