@@ -225,7 +225,7 @@ impl<'a> Owner<'a> {
         {
             self.alarm = Some((at, shared.clock.sleep_until(at)));
         }
-        self.alarm.as_mut().is_some_and(|(_, sleep)| sleep.poll_unpin(cx).is_ready())
+        self.alarm.take_if(|(_, sleep)| sleep.poll_unpin(cx).is_ready()).is_some()
     }
 
     fn take_prepared(&mut self, result: Result<Prepared, Error>) -> Signal {

@@ -1,6 +1,8 @@
 //! Races in the runner that take rare timing, each staged in its shortest form.
 
-use abide_runner::{ErrorKind, Runtime, Scope};
+use std::time::Duration;
+
+use abide_runner::{ErrorKind, FailureKind, Runtime, Scope, Status};
 use abide_testkit::{
     Fault, FaultStore, Gate, ManualClock, MemoryStore, Reply, ScriptedProvider, Trigger,
 };
@@ -50,4 +52,21 @@ async fn an_owner_that_came_to_settle_an_interrupt_runs_the_prompt_that_followed
     let receipt = slow.find("s1").await.unwrap().receipt("p2").await.unwrap();
     claiming.open();
     assert_eq!(receipt.outcome().await.unwrap().text, "Hello");
+}
+
+#[tokio::test]
+async fn a_wake_at_the_moment_of_a_retry_does_not_end_the_run() {
+    let clock = ManualClock::new();
+    let model =
+        ScriptedProvider::new([Reply::new().fail(FailureKind::Transient, "Busy"), "Hello".into()]);
+    let builder = Runtime::builder(MemoryStore::new()).provider(model).clock(clock.clone());
+    let session = builder.start().await.unwrap().session("s1").await.unwrap();
+    session.prompt("Hi").await.unwrap();
+    while session.info().await.unwrap().status != Status::Waiting {
+        tokio::task::yield_now().await;
+    }
+
+    clock.advance(Duration::from_secs(1));
+    let settled = tokio::time::timeout(Duration::from_secs(30), session.settled()).await;
+    assert_eq!(settled.expect("the run has died").unwrap().status, Status::Idle);
 }
