@@ -1,8 +1,10 @@
 //! One file for each command.
 
 mod answer;
+mod chat;
 mod compact;
 mod completions;
+mod demo;
 mod interrupt;
 mod log;
 mod rebuild;
@@ -17,6 +19,10 @@ use crate::error::{Exit, Result};
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
+    /// Watch a session survive kill -9; needs no key or network
+    Demo(demo::Args),
+    /// Talk with an agent, and steer it while it works
+    Chat(chat::Args),
     /// Send a prompt, and drive its session until it has an outcome
     Run(run::Args),
     /// Finish the work that a crash, an answer or --no-resume has left
@@ -50,6 +56,8 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) async fn run(self) -> Result<Exit> {
         match self {
+            Self::Demo(args) => args.run().await,
+            Self::Chat(args) => args.run().await,
             Self::Run(args) => args.run().await,
             Self::Resume(args) => args.run().await,
             Self::Interrupt(args) => args.run().await,

@@ -5,8 +5,14 @@ use std::{
     time::Duration,
 };
 
-use abide_runner::{MessageBody, MessageQuery, Outcome, Receipt, Rejection, Request, Seq, Status};
-use tokio::sync::oneshot;
+use abide_runner::{
+    MessageBody, MessageQuery, Outcome, Receipt, Rejection, Request, Seq, Status, Subscription,
+    Update,
+};
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    termios::{QueueSelector, tcflush},
+};
 
 use super::{Host, Report, Watch, host::TERMINATION_GRACE};
 use crate::{
@@ -15,6 +21,8 @@ use crate::{
     terminal::{self, Safe, style},
     view::{narrator::Piece, request},
 };
+
+const KEYBOARD_POLL: Duration = Duration::from_millis(30);
 
 /// What is shown while the session works.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -141,15 +149,30 @@ impl<'a> Attendant<'a> {
         if !io::stdin().is_terminal() {
             return Ok(false);
         }
+        // What was typed ahead must not answer a request that had not yet been shown.
+        tcflush(io::stdin(), QueueSelector::IFlush).map_err(|error| unreadable(error.into()))?;
         terminal::note(request::describe(&request));
+        let mut elsewhere = self.host.session.subscribe(info.head + 1);
         loop {
             terminal::ask(&Safe::styled(style::STRONG, request::prompt(&request)));
-            let Some(Some(line)) = self.during(read_line()).await?.transpose()? else {
-                terminal::note("");
-                return Ok(false);
-            };
-            if self.answer(&request, &line).await? {
-                return Ok(true);
+            tokio::select! {
+                biased;
+                stop = self.signals.next() => {
+                    terminal::note("");
+                    return self.heed(stop).await.map(|()| false);
+                }
+                () = next_event(&mut elsewhere) => {
+                    terminal::note("");
+                    return Ok(true);
+                }
+                line = read_line() => match line? {
+                    Some(line) if self.answer(&request, &line).await? => return Ok(true),
+                    Some(_) => {}
+                    None => {
+                        terminal::note("");
+                        return Ok(false);
+                    }
+                },
             }
         }
     }
@@ -204,11 +227,24 @@ pub(crate) fn whoami() -> String {
     name.filter(|name| !name.trim().is_empty()).unwrap_or_else(|| "the user".into())
 }
 
-/// `None` at the end of input. A thread of its own reads, since a read cannot be cancelled.
+/// Ends once the log has grown, or can no longer be followed.
+async fn next_event(updates: &mut Subscription) {
+    while let Some(Ok(Update::CaughtUp | Update::Delta(_))) = updates.next().await {}
+}
+
+/// A typed line, or `None` at the end of input. Dropping this future takes no line.
 async fn read_line() -> Result<Option<String>> {
-    let (reply, line) = oneshot::channel();
-    let unreadable = |error| Error::failed(format!("cannot read the terminal: {error}"));
-    let read = move || drop(reply.send(io::stdin().lines().next()));
-    std::thread::Builder::new().spawn(read).map_err(unreadable)?;
-    line.await.ok().flatten().transpose().map_err(unreadable)
+    let read = async {
+        let stdin = io::stdin();
+        // A terminal is readable once it has a whole line, so the read does not block.
+        while poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&Timespec::default()))? == 0 {
+            tokio::time::sleep(KEYBOARD_POLL).await;
+        }
+        stdin.lines().next().transpose()
+    };
+    read.await.map_err(unreadable)
+}
+
+fn unreadable(error: io::Error) -> Error {
+    Error::failed(format!("cannot read the terminal: {error}"))
 }

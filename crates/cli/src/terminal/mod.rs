@@ -69,7 +69,6 @@ pub(crate) fn ask(text: &Safe) {
 }
 
 /// Sends notes to the receiver, for as long as it lives.
-#[expect(dead_code, reason = "for a line editor")]
 pub(crate) fn divert_notes() -> mpsc::Receiver<Safe> {
     let (sender, receiver) = mpsc::channel(256);
     *diversion() = Some(sender);

@@ -2,6 +2,10 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod bad_input;
+mod configuration;
 mod harness;
+mod people;
+mod prompts;
 mod recovery;
 mod run;
+mod terminal;

@@ -113,3 +113,15 @@ fn sigterm_leaves_the_session_recoverable() {
     assert_eq!(home.abide(&["resume"]).ok().stdout, "Checked.\n");
     assert_eq!(home.read("effects"), "once\n");
 }
+
+#[test]
+fn the_demo_survives_its_kill_and_leaves_nothing_behind() {
+    let home = Home::new();
+    let demo =
+        Running::start(home.command(&["demo"]).env("TMPDIR", home.path("work"))).finish().ok();
+    for line in ["kill -9", "may or may not", "Order 7 is paid.", "ok  the ledger has 1 charge"] {
+        assert!(demo.stdout.contains(line), "{demo:#?}");
+    }
+    assert_eq!(home.path("work").read_dir().unwrap().count(), 0);
+    assert!(!home.database().exists());
+}

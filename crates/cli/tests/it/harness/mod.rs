@@ -1,6 +1,7 @@
 //! The real binary in a home of its own, and a scripted model for it to talk to.
 
 mod model;
+mod terminal;
 
 use std::{
     fs,
@@ -16,6 +17,7 @@ pub(crate) use model::{Model, Received, Reply};
 pub(crate) use rustix::process::Signal;
 use serde_json::Value;
 use tempfile::TempDir;
+pub(crate) use terminal::Terminal;
 
 /// Only a test that is failing waits this long.
 const PATIENCE: Duration = Duration::from_secs(90);

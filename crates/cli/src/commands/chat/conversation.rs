@@ -1,0 +1,281 @@
+//! The course of a chat: what each line does, and what the person is told.
+
+use std::sync::Arc;
+
+use abide_runner::{
+    Delivery, MessageQuery, OutcomeStatus, Profile, Reason, Request, RequestBody, Seq, Status,
+};
+use futures_util::{FutureExt, future::BoxFuture};
+
+use super::{
+    line::{HELP, Line},
+    screen::{Key, Screen},
+    shell,
+};
+use crate::{
+    config::DEFAULT_AGENT,
+    drive::{Host, Watch, whoami},
+    error::{Error, Exit, Result},
+    options::SessionOptions,
+    settings::Settings,
+    signals::{Signals, Stop},
+    terminal::{self, Safe, style},
+    view::{self, request},
+};
+
+/// How much of an adopted session is shown again.
+const RECENT_MESSAGES: usize = 6;
+
+/// Something slow that the person asked for. It gives what they are then told.
+type Errand = BoxFuture<'static, Result<Safe>>;
+
+pub(super) struct Conversation<'a> {
+    host: &'a Host,
+    screen: Screen,
+    watch: Watch,
+    /// The request that the next line answers.
+    asking: Option<Request>,
+    errand: Option<Errand>,
+    /// The end of the log when the session was last looked at.
+    examined: Option<Seq>,
+    was_parked: bool,
+}
+
+impl<'a> Conversation<'a> {
+    pub(super) async fn start(host: &'a Host) -> Result<Self> {
+        let (watch, screen) = (Watch::start(&host.session).await?, Screen::open()?);
+        Ok(Self {
+            host,
+            screen,
+            watch,
+            asking: None,
+            errand: None,
+            examined: None,
+            was_parked: false,
+        })
+    }
+
+    pub(super) async fn run(mut self, signals: &mut Signals) -> Result<Exit> {
+        let result = self.converse(signals).await;
+        let closed = self.screen.close();
+        result.and_then(|exit| closed.map(|()| exit))
+    }
+
+    async fn converse(&mut self, signals: &mut Signals) -> Result<Exit> {
+        let mut notes = terminal::divert_notes();
+        self.greet().await?;
+        loop {
+            self.examine().await?;
+            let errand = async {
+                match &mut self.errand {
+                    Some(errand) => errand.await,
+                    None => std::future::pending().await,
+                }
+            };
+            let result = tokio::select! {
+                biased;
+                stop = signals.next() => match stop {
+                    Stop::Interrupt => self.interrupt().await,
+                    Stop::Terminate => return Ok(stop.into()),
+                },
+                key = self.screen.read() => match key? {
+                    Key::Entered(text) => match Line::parse(&text) {
+                        Line::Quit => return Ok(Exit::Done),
+                        line => self.obey(line).await,
+                    },
+                    Key::Interrupt => self.interrupt().await,
+                    Key::End => return Ok(Exit::Done),
+                },
+                told = errand => {
+                    self.errand = None;
+                    told.and_then(|told| self.screen.print(told))
+                }
+                Some(note) = notes.recv() => self.screen.print(note),
+                pieces = self.watch.next() => pieces?.into_iter().try_for_each(|it| self.screen.show(it)),
+            };
+            // A mistake in one line does not end the conversation.
+            if let Err(error) = result {
+                self.screen.print(Safe::styled(style::BAD, "error: ").plain(error))?;
+            }
+        }
+    }
+
+    async fn greet(&mut self) -> Result<()> {
+        let session = &self.host.session;
+        let query =
+            MessageQuery { newest_first: true, limit: RECENT_MESSAGES, ..Default::default() };
+        for message in session.messages(&query).await?.iter().rev() {
+            view::message::describe(message)
+                .into_iter()
+                .try_for_each(|it| self.screen.print(it))?;
+            self.screen.print("")?;
+        }
+        let model = self.model().await?;
+        self.tell(format!("Session {} with {model}. /help lists the commands.", session.id()))?;
+        self.mention_inbox().await
+    }
+
+    /// Tells how a turn ended and what the session waits for, once its events have been shown.
+    async fn examine(&mut self) -> Result<()> {
+        if self.examined.replace(self.watch.head) == Some(self.watch.head) {
+            return Ok(());
+        }
+        if let Some(verdict) = self.watch.narrator.verdict.take() {
+            self.screen.print(match (verdict.status, verdict.error) {
+                (OutcomeStatus::Interrupted, _) => Safe::styled(style::NOTICE, "Interrupted.\n"),
+                (_, Some(error)) => Safe::styled(style::BAD, "error: ").plain(error).plain('\n'),
+                _ => Safe::default(),
+            })?;
+        }
+        let info = self.host.session.info().await?;
+        if info.head > self.watch.head {
+            return Ok(());
+        }
+        let is_parked = info.status == Status::Parked;
+        if !std::mem::replace(&mut self.was_parked, is_parked) && is_parked {
+            let is_spent = matches!(info.reason, Some(Reason::TokenBudget { .. }));
+            let remedy = if is_spent { "/budget TOKENS" } else { "/resume" };
+            let text = format!("The session is {}. Go on with {remedy}.", view::status(&info));
+            self.screen.print(Safe::styled(style::NOTICE, text))?;
+        }
+        let pending = self.host.session.requests().await?.into_iter().next();
+        if pending != self.asking {
+            pending.iter().try_for_each(|it| self.screen.print(request::describe(it)))?;
+            self.screen.set_prompt(pending.as_ref().map(request::prompt))?;
+            self.asking = pending;
+        }
+        Ok(())
+    }
+
+    async fn obey(&mut self, line: Line<'_>) -> Result<()> {
+        let session = &self.host.session;
+        let named = |name: Option<&str>| name.map(str::to_owned);
+        match line {
+            Line::Blank | Line::Quit => Ok(()),
+            Line::Text(text) if self.asking.is_some() => self.answer(text).await,
+            Line::Text(text) => self.prompt(text, Delivery::Steer).await,
+            Line::Queue(text) => self.prompt(text, Delivery::Queue).await,
+            Line::Shell(command) => self.shell(command).await,
+            Line::Model(name) => {
+                self.change(SessionOptions { model: named(name), ..Default::default() }).await?;
+                self.tell(format!("The model is {}.", self.model().await?))
+            }
+            Line::Agent(name) => {
+                self.change(SessionOptions { agent: named(name), ..Default::default() }).await?;
+                let (profile, settings) = self.profile().await?;
+                let all = self.host.resolver.config(&settings)?.agent_names().join(", ");
+                let agent = profile.agent.as_deref().unwrap_or(DEFAULT_AGENT);
+                self.tell(format!(
+                    "The agent is {agent}, with {}. Agents: {all}.",
+                    self.model().await?
+                ))
+            }
+            Line::Budget(tokens) => {
+                let tokens =
+                    tokens.parse().map_err(|_| Error::usage("write it like /budget 500000"))?;
+                self.change(SessionOptions { token_budget: Some(tokens), ..Default::default() })
+                    .await?;
+                let spent = session.info().await?.usage.total();
+                self.tell(format!("The budget is {tokens} tokens, and {spent} are spent."))
+            }
+            Line::Compact => Ok(session.request_compaction().await?),
+            Line::Resume => Ok(session.wake().await?),
+            Line::Help => self.screen.print(HELP),
+            Line::Unknown(word) => {
+                Err(Error::usage(format!("there is no {word}: /help lists the commands")))
+            }
+        }
+    }
+
+    async fn prompt(&mut self, text: &str, delivery: Delivery) -> Result<()> {
+        let session = &self.host.session;
+        let status = session.info().await?.status;
+        session.prompt(text).delivery(delivery).await?;
+        match (status, delivery) {
+            (Status::Idle | Status::Failed, _) => Ok(()),
+            (Status::Parked, _) => self.tell("Kept until the session goes on."),
+            (_, Delivery::Steer) => self.tell("The agent gets this at its next step."),
+            (_, Delivery::Queue) => self.tell("Queued until the work in hand is done."),
+        }
+    }
+
+    async fn answer(&mut self, text: &str) -> Result<()> {
+        let Some(asked) = &self.asking else { return Ok(()) };
+        match (request::parse_answer(asked, text), &asked.body) {
+            (Some(answer), _) => {
+                Ok(self.host.runtime.answer(&asked.id, answer, whoami()).await.map(drop)?)
+            }
+            (None, RequestBody::Approval { tool, .. }) => self.tell(format!(
+                "y runs this call, a runs every {tool} call of this session, and n refuses. \
+                 Words after n go to the agent."
+            )),
+            (None, _) => Ok(()),
+        }
+    }
+
+    async fn shell(&mut self, command: &str) -> Result<()> {
+        let session = self.host.session.clone();
+        if self.errand.is_some() || self.is_working().await? {
+            return Err(Error::usage("something is still running: wait, or press Ctrl-C"));
+        }
+        let (profile, settings) = self.profile().await?;
+        let secrets = self.host.resolver.toolbox(&settings)?.builtins.secrets().clone();
+        let command = command.to_owned();
+        let errand = async move {
+            let output = shell::run(&command, profile, secrets).await;
+            let shown = Safe::from(output.trim_end());
+            Ok(match session.record_shell(command, output).await {
+                Ok(()) => shown,
+                Err(error) => {
+                    shown.with(style::BAD, format!("\nThe agent will not see this: {error}"))
+                }
+            })
+        };
+        self.errand = Some(errand.boxed());
+        Ok(())
+    }
+
+    async fn interrupt(&mut self) -> Result<()> {
+        if self.errand.take().is_some() {
+            return self.tell("The command was stopped.");
+        }
+        if !self.is_working().await? {
+            return self.tell("Nothing is running. Ctrl-D leaves.");
+        }
+        self.host.session.interrupt().await?;
+        self.mention_inbox().await
+    }
+
+    async fn mention_inbox(&mut self) -> Result<()> {
+        match self.host.session.inbox().await?.iter().filter(|it| !it.wake_pending).count() {
+            0 => Ok(()),
+            held => self.tell(format!("{} on hold: /resume goes on.", view::count(held, "prompt"))),
+        }
+    }
+
+    async fn change(&self, options: SessionOptions) -> Result<()> {
+        let Host { resolver, session, .. } = self.host;
+        let wanted = options.apply(Profile::clone(&*session.info().await?.profile), resolver)?;
+        resolver.check(&wanted)?;
+        self.host.reconfigure(&wanted).await
+    }
+
+    async fn is_working(&self) -> Result<bool> {
+        Ok(matches!(self.host.session.info().await?.status, Status::Running | Status::Waiting))
+    }
+
+    async fn profile(&self) -> Result<(Arc<Profile>, Settings)> {
+        let profile = self.host.session.info().await?.profile;
+        Settings::of(&profile).map(|settings| (profile, settings))
+    }
+
+    async fn model(&self) -> Result<String> {
+        let (profile, settings) = self.profile().await?;
+        let model = self.host.resolver.config(&settings)?.model(&profile)?;
+        Ok(settings.base_url.map_or(model.clone(), |url| format!("{model} at {url}")))
+    }
+
+    fn tell(&mut self, text: impl std::fmt::Display) -> Result<()> {
+        self.screen.print(Safe::styled(style::FAINT, text))
+    }
+}

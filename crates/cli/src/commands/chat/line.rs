@@ -1,0 +1,66 @@
+//! What a typed line means.
+
+pub(super) const HELP: &str = "\
+Type to prompt the agent, or to steer it while it works.
+  /queue TEXT    prompt it once the work in hand is done
+  !COMMAND       run a shell command, and let the agent see it
+  /model [NAME]  show or switch the model
+  /agent [NAME]  show or switch the agent
+  /compact       replace older history with a summary
+  /budget TOKENS set the token budget
+  /resume        run pending prompts, and unpark
+  /quit          leave, as Ctrl-D does
+Ctrl-C interrupts. A line that ends in \\ goes on in the next.";
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Line<'a> {
+    Blank,
+    Text(&'a str),
+    Queue(&'a str),
+    Shell(&'a str),
+    Model(Option<&'a str>),
+    Agent(Option<&'a str>),
+    Budget(&'a str),
+    Compact,
+    Resume,
+    Help,
+    Quit,
+    Unknown(&'a str),
+}
+
+impl<'a> Line<'a> {
+    pub(super) fn parse(line: &'a str) -> Self {
+        let line = line.trim();
+        if let Some(command) = line.strip_prefix('!') {
+            return Self::Shell(command.trim_start());
+        }
+        let (word, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+        let rest = rest.trim_start();
+        let argument = Some(rest).filter(|rest| !rest.is_empty());
+        match word.strip_prefix('/') {
+            _ if line.is_empty() => Self::Blank,
+            Some("queue") => Self::Queue(rest),
+            Some("model") => Self::Model(argument),
+            Some("agent") => Self::Agent(argument),
+            Some("budget") => Self::Budget(rest),
+            Some("compact") => Self::Compact,
+            Some("resume") => Self::Resume,
+            Some("help" | "?") => Self::Help,
+            Some("quit" | "exit") => Self::Quit,
+            Some(name) if name.chars().all(char::is_alphabetic) => Self::Unknown(word),
+            _ => Self::Text(line),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_is_text_and_a_misspelt_command_is_not() {
+        assert_eq!(Line::parse("/etc/hosts is wrong"), Line::Text("/etc/hosts is wrong"));
+        assert_eq!(Line::parse("/modle x"), Line::Unknown("/modle"));
+        assert_eq!(Line::parse(" /model  a/b "), Line::Model(Some("a/b")));
+    }
+}

@@ -1,0 +1,61 @@
+//! `abide chat`: a conversation in which the person can type at any time.
+
+mod conversation;
+mod line;
+mod screen;
+mod shell;
+mod wrap;
+
+use std::io::{self, IsTerminal};
+
+use abide_runner::{Scope, SessionId, Status};
+use conversation::Conversation;
+
+use crate::{
+    database::DatabaseOption,
+    drive::{Host, Plan, TERMINATION_GRACE},
+    error::{Error, Exit, Result},
+    options::SessionOptions,
+    signals::Signals,
+    terminal,
+};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// Create or adopt this session [default: a new one]
+    #[arg(long, value_name = "ID")]
+    session: Option<SessionId>,
+    #[command(flatten)]
+    db: DatabaseOption,
+    #[command(flatten)]
+    options: SessionOptions,
+}
+
+impl Args {
+    pub(crate) async fn run(self) -> Result<Exit> {
+        if !io::stdin().is_terminal() || !io::stdout().is_terminal() {
+            return Err(Error::usage("a chat needs a terminal: in a script, use `abide run -`"));
+        }
+        let (database, plan) =
+            Plan::to_prompt(&self.db, self.session.as_ref(), &self.options, true).await?;
+        let mut signals = Signals::catch()?;
+        let host = plan.start(&database, Scope::Requested).await?;
+        let result = converse(&host, &mut signals).await;
+        host.stop(&mut signals).await;
+        database.close_after(result).await
+    }
+}
+
+async fn converse(host: &Host, signals: &mut Signals) -> Result<Exit> {
+    let result = Conversation::start(host).await?.run(signals).await;
+    tokio::select! {
+        () = host.runtime.shutdown(TERMINATION_GRACE) => {}
+        _ = signals.next() => {}
+    }
+    let id = host.session.id();
+    if host.session.info().await?.status == Status::Running {
+        terminal::note(format!("Work is unfinished. `abide resume {id}` finishes it."));
+    }
+    terminal::note(format!("`abide chat --session {id}` continues this conversation."));
+    result
+}
