@@ -1,10 +1,13 @@
 //! Checks, benchmarks and long test runs for this repository: `cargo xtask --help`.
 
+mod event_schemas;
 mod layering;
 mod live;
 mod migrations;
 mod postgres;
 mod recordings;
+mod samples;
+mod simulate;
 
 use std::path::{Path, PathBuf};
 
@@ -19,6 +22,17 @@ enum Task {
         /// Change nothing, and fail if the records are out of date.
         #[arg(long)]
         check: bool,
+    },
+    /// Add a database and its exports, as this code writes them, to those that are checked.
+    Sample,
+    /// Run the seeded simulation of the runner, and print what it has covered.
+    Simulate {
+        /// How many seeds.
+        #[arg(long, default_value_t = 1000)]
+        seeds: u64,
+        /// The first seed.
+        #[arg(long, default_value_t = 0)]
+        from: u64,
     },
     /// Run the tests that need PostgreSQL, on a throwaway cluster.
     TestPostgres {
@@ -36,6 +50,8 @@ fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Check => layering::check(),
         Task::Migrations { check } => migrations::run(check),
+        Task::Sample => samples::write(),
+        Task::Simulate { seeds, from } => simulate::run(from, seeds),
         Task::TestPostgres { package } => postgres::test(package.as_deref()),
         Task::Live { base_url, model } => live::run(&base_url, &model),
         Task::Recordings { folder } => recordings::run(&folder),

@@ -34,6 +34,10 @@ const POSTGRES_SCHEMA: &str = "
 
 /// Records new migrations and the schemas that result or, with `check`, fails if that is needed.
 pub(crate) fn run(check: bool) -> Result<()> {
+    crate::event_schemas::run(check)?;
+    if check {
+        crate::samples::check()?;
+    }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
 
     let folder = tempfile::tempdir()?;
@@ -83,7 +87,7 @@ fn only_added(recorded: &str, current: &str) -> Result<()> {
 }
 
 /// The content of a file, which is empty if the file has yet to be made.
-fn read(path: &Path) -> Result<String> {
+pub(crate) fn read(path: &Path) -> Result<String> {
     match fs::read_to_string(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
         other => other.with_context(|| format!("cannot read {}", path.display())),
