@@ -10,9 +10,21 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use sha2::{Digest, Sha256};
 
 const HTML: &str = include_str!("../inspector/index.html");
-const STYLES: &[&str] = &[];
+const STYLES: &[&str] =
+    &[include_str!("../inspector/base.css"), include_str!("../inspector/session.css")];
 /// They become one module, in this order.
-const SCRIPTS: &[&str] = &[];
+const SCRIPTS: &[&str] = &[
+    include_str!("../inspector/dom.js"),
+    include_str!("../inspector/text.js"),
+    include_str!("../inspector/api.js"),
+    include_str!("../inspector/message.js"),
+    include_str!("../inspector/transcript.js"),
+    include_str!("../inspector/timeline.js"),
+    include_str!("../inspector/details.js"),
+    include_str!("../inspector/session.js"),
+    include_str!("../inspector/sidebar.js"),
+    include_str!("../inspector/app.js"),
+];
 
 struct Page {
     html: String,
