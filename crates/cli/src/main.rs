@@ -40,7 +40,7 @@ fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> Result<Exit> {
-    terminal::install_logger()?;
+    terminal::install_logger(command.logs_json())?;
     // The command has this thread to itself, so a slow terminal holds up no session.
     let executor = tokio::runtime::Runtime::new()
         .map_err(|error| Error::failed(format!("cannot start threads: {error}")))?;

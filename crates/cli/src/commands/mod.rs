@@ -11,6 +11,7 @@ mod rebuild;
 mod requests;
 mod resume;
 mod run;
+mod serve;
 mod sessions;
 mod show;
 mod verify;
@@ -49,11 +50,17 @@ pub(crate) enum Command {
     Verify(verify::Args),
     /// Compute the stored tables again from the log
     Rebuild(rebuild::Args),
+    /// Serve the HTTP API and the inspector page, and run every session that is due
+    Serve(serve::Args),
     /// Print a shell's completion script
     Completions(completions::Args),
 }
 
 impl Command {
+    pub(crate) fn logs_json(&self) -> bool {
+        matches!(self, Self::Serve(args) if args.json)
+    }
+
     pub(crate) async fn run(self) -> Result<Exit> {
         match self {
             Self::Demo(args) => args.run().await,
@@ -71,6 +78,7 @@ impl Command {
             Self::Compact(args) => args.run().await,
             Self::Verify(args) => args.run().await,
             Self::Rebuild(args) => args.run().await,
+            Self::Serve(args) => args.run().await,
             Self::Completions(args) => args.run(),
         }
     }

@@ -2,17 +2,29 @@
 
 use std::io;
 
-use tracing_subscriber::{filter::Targets, fmt, layer::SubscriberExt, util::SubscriberInitExt};
+use tracing_subscriber::{
+    Layer,
+    filter::Targets,
+    fmt::{self, format::FmtSpan},
+    layer::SubscriberExt,
+    util::SubscriberInitExt,
+};
 
 use crate::error::{Error, Result};
 
-/// Shows what `ABIDE_LOG` selects, such as `abide=debug`. The default is Abide's warnings.
-pub(crate) fn install_logger() -> Result<()> {
-    let filter = std::env::var("ABIDE_LOG").unwrap_or_else(|_| "abide=warn".into());
+/// Shows what `ABIDE_LOG` selects, such as `abide=debug`. The default is Abide's warnings, and in
+/// JSON also its spans.
+pub(crate) fn install_logger(json: bool) -> Result<()> {
+    let default = if json { "abide=info" } else { "abide=warn" };
+    let filter = std::env::var("ABIDE_LOG").unwrap_or_else(|_| default.into());
     let filter: Targets = filter.parse().map_err(|error| {
         Error::usage(format!("ABIDE_LOG is not valid ({error}): write it like abide=debug"))
     })?;
-    let layer = fmt::layer().with_writer(|| Notes);
+    let layer = fmt::layer().with_span_events(FmtSpan::CLOSE);
+    let layer = match json {
+        true => layer.json().with_writer(io::stderr).boxed(),
+        false => layer.with_writer(|| Notes).boxed(),
+    };
     tracing_subscriber::registry().with(layer).with(filter).try_init().map_err(Error::failed)
 }
 

@@ -8,4 +8,5 @@ mod people;
 mod prompts;
 mod recovery;
 mod run;
+mod serve;
 mod terminal;

@@ -1,6 +1,7 @@
 //! The real binary in a home of its own, and a scripted model for it to talk to.
 
 mod model;
+mod served;
 mod terminal;
 
 use std::{
@@ -16,6 +17,7 @@ use std::{
 pub(crate) use model::{Model, Received, Reply};
 pub(crate) use rustix::process::Signal;
 use serde_json::Value;
+pub(crate) use served::Served;
 use tempfile::TempDir;
 pub(crate) use terminal::Terminal;
 

@@ -1,0 +1,153 @@
+//! `abide serve`: the HTTP API and the inspector, over a runtime that runs every due session.
+
+mod offer;
+mod token;
+
+use std::{num::NonZeroUsize, sync::Arc, time::Duration};
+
+use abide_domain::Action;
+use abide_runner::{Profile, Runtime, Scope, SessionId};
+use abide_server::Server;
+use axum::{Router, serve::ListenerExt};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::{net::TcpListener, sync::oneshot};
+
+use crate::{
+    database::{DatabaseOption, IfMissing, POOL},
+    error::{Error, Exit, Result},
+    options::SessionOptions,
+    resolver::Resolver,
+    settings::Settings,
+    signals::Signals,
+    terminal,
+};
+
+/// How long clients get to read their last frames once the runtime has ended.
+const LINGER: Duration = Duration::from_secs(2);
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// Where to listen; port 0 picks one
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7433")]
+    listen: String,
+    /// How long running responses and tools get to finish at shutdown
+    #[arg(long, value_name = "DURATION", default_value = "20s")]
+    #[arg(value_parser = humantime::parse_duration)]
+    grace: Duration,
+    /// How many sessions run at once
+    #[arg(long, value_name = "N", default_value = "10000")]
+    max_runs: NonZeroUsize,
+    /// Log JSON lines to standard error, with one for each run, step and tool call
+    #[arg(long)]
+    pub(crate) json: bool,
+    #[command(flatten)]
+    db: DatabaseOption,
+    #[command(flatten)]
+    options: SessionOptions,
+}
+
+impl Args {
+    pub(crate) async fn run(self) -> Result<Exit> {
+        let resolver = Resolver::default();
+        let template = self.template(&resolver)?;
+        let settings = Settings::of(&template)?;
+        let config = resolver.config(&settings)?;
+        let listener = self.bind().await?;
+        let (token, source) = token::load()?;
+        let mut signals = Signals::catch()?;
+        raise_file_limit();
+
+        let database = self.db.open(IfMissing::Create).await?;
+        let builder = database.runtime(Scope::All).resolver(resolver.clone());
+        let builder = config.tune(builder, settings.lease).max_runs(self.max_runs.get());
+        let served = async {
+            let runtime = builder.start().await?;
+            let server = offer::limit(Server::new(runtime.clone(), token), &template, &config)?;
+            self.note(&format!("Requests need the token in {source}"));
+            self.serve(listener, server.router(), &runtime, &mut signals).await
+        };
+        let result = served.await;
+        resolver.close().await;
+        database.close_after(result).await
+    }
+
+    /// What new sessions run with. With no model, the server can still show and drive others.
+    fn template(&self, resolver: &Resolver) -> Result<Profile> {
+        let template = self.options.apply(Profile::new(SessionId::from_bits(0), POOL), resolver)?;
+        Action::Create(Arc::new(template.clone())).validate()?;
+        resolver.check_names(&template)?;
+        match resolver.config(&Settings::of(&template)?)?.model(&template) {
+            Ok(_) => resolver.check(&template)?,
+            Err(missing) => self.note(&format!("New sessions cannot run, because {missing}")),
+        }
+        Ok(template)
+    }
+
+    async fn bind(&self) -> Result<TcpListener> {
+        TcpListener::bind(&self.listen).await.map_err(|error| {
+            Error::usage(format!(
+                "cannot listen on {} ({error}): give --listen a free HOST:PORT, or port 0",
+                self.listen
+            ))
+        })
+    }
+
+    async fn serve(
+        &self,
+        listener: TcpListener,
+        router: Router,
+        runtime: &Runtime,
+        signals: &mut Signals,
+    ) -> Result<Exit> {
+        let address = listener.local_addr().map_err(Error::failed)?;
+        if !address.ip().is_loopback() {
+            self.note(
+                "This address is not loopback: put a TLS proxy in front, for the token's sake",
+            );
+        }
+        let listener = listener.tap_io(|connection| {
+            if let Err(error) = connection.set_nodelay(true) {
+                tracing::debug!(%error, "a connection's deltas may be delayed");
+            }
+        });
+        let (close, closing) = oneshot::channel::<()>();
+        let http = axum::serve(listener, router).with_graceful_shutdown(async {
+            closing.await.ok();
+        });
+        let http = tokio::spawn(http.into_future());
+        terminal::print(format!("listening on http://{address}"))?;
+
+        signals.next().await;
+        let grace = humantime::format_duration(self.grace);
+        self.note(&format!("Shutting down: running work has {grace}; a second signal cancels it"));
+        // Requests are still answered meanwhile, so that clients see the work end.
+        tokio::select! {
+            () = runtime.shutdown(self.grace) => {}
+            _ = signals.next() => runtime.shutdown(Duration::ZERO).await,
+        }
+        drop(close);
+        if let Ok(ended) = tokio::time::timeout(LINGER, http).await {
+            ended.map_err(Error::failed)?.map_err(Error::failed)?;
+        }
+        Ok(Exit::Done)
+    }
+
+    fn note(&self, message: &str) {
+        match self.json {
+            true => tracing::info!("{message}"),
+            false => terminal::note(message),
+        }
+    }
+}
+
+/// Each streaming session holds two sockets, and the usual soft limit is 1,024 or fewer.
+fn raise_file_limit() {
+    const WANTED: u64 = 1 << 16;
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let wanted = maximum.map_or(WANTED, |maximum| maximum.min(WANTED));
+    if current.is_some_and(|current| current < wanted)
+        && let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum })
+    {
+        tracing::warn!(%error, "cannot raise the limit on open files; see `ulimit -n`");
+    }
+}
