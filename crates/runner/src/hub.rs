@@ -194,7 +194,8 @@ impl Channel {
         lock(&self.mailbox).owning
     }
 
-    /// A wake that came before a run began or ended is answered by that run.
+    /// A wake that came before a run ended is answered by that run, or by the look that its driver
+    /// takes afterwards.
     pub(crate) fn set_owned(&self, owning: bool) {
         let mut mailbox = lock(&self.mailbox);
         (mailbox.owning, mailbox.wake) = (owning, false);

@@ -26,7 +26,10 @@ use super::{
     response::{Response, Yield},
     tool::{Host, SessionBlobs},
 };
-use crate::{Error, hub::Feed};
+use crate::{
+    Error,
+    hub::{Feed, Job},
+};
 
 const MAX_NOTES: usize = 16;
 /// How much of a stream is taken before anything else gets a turn.
@@ -135,21 +138,17 @@ impl<'a> Owner<'a> {
                 Signal::Drain
             });
         }
-        if let Poll::Ready(ready) = poll_fn(|cx| Poll::Ready(self.gather(cx))).await {
-            ready?;
-        }
-        if !self.pending.is_empty() {
-            self.flush(false).await?;
-        }
-        if self.desk.machine.is_running()
-            && let Some(errand) = self.desk.channel.next_errand()
-        {
-            let foreign = matches!(errand, crate::hub::Job::CatchUp);
-            self.desk.serve(errand).await;
-            self.desk.channel.bell.notify_one();
-            self.flush(foreign).await?;
-        }
-        Ok(())
+        let ready = poll_fn(|cx| Poll::Ready(self.gather(cx))).await?.is_ready();
+        let Some(errand) = self.desk.channel.next_errand() else {
+            return if ready { self.flush(false).await } else { Ok(()) };
+        };
+        // What has already happened goes first. The errand is served even if that fails.
+        let flushed = self.flush(false).await;
+        let foreign = matches!(errand, Job::CatchUp);
+        self.desk.serve(errand).await;
+        self.desk.channel.bell.notify_one();
+        flushed?;
+        self.flush(foreign).await
     }
 
     /// Collects all that is ready. Completes once there is something to commit.

@@ -1,0 +1,20 @@
+//! The runner's behaviours, through a real store. Each runs on SQLite and, with a server, on
+//! PostgreSQL.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, unreachable_pub)]
+
+#[macro_use]
+mod harness;
+
+mod admission;
+mod approvals;
+mod claims;
+mod compaction;
+mod context;
+mod outputs;
+mod recovery;
+mod replay;
+mod retries;
+mod scheduling;
+mod steps;
+mod storage;
+mod tools;
