@@ -31,6 +31,14 @@ macro_rules! scenarios {
                 crate::harness::play(crate::harness::Database::sqlite().await, super::$name).await;
             })*
         }
+
+        mod postgres {
+            $(#[tokio::test]
+            #[ignore = "needs a server: cargo xtask test-postgres"]
+            async fn $name() {
+                crate::harness::play(crate::harness::Database::postgres().await, super::$name).await;
+            })*
+        }
     };
 }
 
@@ -38,7 +46,7 @@ macro_rules! scenarios {
 pub async fn play(database: Database, scenario: impl AsyncFnOnce(&World)) {
     let w = World::new(database).await;
     if tokio::time::timeout(HANG, scenario(&w)).await.is_err() {
-        panic!("the scenario hangs; its log is {:#?}", w.session.events(0, 1000).await);
+        panic!("the scenario hangs after {:?}", w.names().await);
     }
     assert_eq!(w.observer.verify().await.unwrap().findings, []);
     assert_eq!(w.observer.rebuild().await.unwrap().findings, []);
