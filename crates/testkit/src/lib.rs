@@ -1,4 +1,9 @@
 //! Fakes, fault injection and conformance suites for testing Abide agents and stores.
+//!
+//! - To test an agent: [`ScriptedProvider`], [`ManualClock`], [`MemoryStore`] and [`FaultStore`].
+//! - To crash it at every commit: [`CrashExplorer`].
+//! - To test a store: [`store_conformance!`] and [`crash_conformance!`].
+//! - To run Abide itself through random faults: [`simulate`].
 
 mod checks;
 mod clock;

@@ -19,6 +19,15 @@ mod postgres_conformance {
     );
 }
 
+mod postgres_crashes {
+    abide_testkit::crash_conformance!(
+        #[ignore = "needs a server: cargo xtask test-postgres"]
+        async {
+            (super::Schema::new().connect().await, ())
+        }
+    );
+}
+
 fn url() -> String {
     std::env::var("ABIDE_TEST_POSTGRES").expect("run this with `cargo xtask test-postgres`")
 }
