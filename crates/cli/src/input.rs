@@ -18,7 +18,7 @@ fn bytes(what: &str, source: impl Read, limit: usize) -> Result<Vec<u8>> {
 pub(crate) fn text(what: &str, source: impl Read, limit: usize) -> Result<String> {
     let text = String::from_utf8(bytes(what, source, limit)?)
         .map_err(|_| Error::usage(format!("{what} is not UTF-8 text: save it as UTF-8")))?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 pub(crate) fn file_text(what: &str, path: &Path, limit: usize) -> Result<String> {

@@ -103,9 +103,7 @@ impl Narrator {
                 let wait = humantime::format_duration(Duration::from_secs(wait as u64));
                 self.notice(&format!("Retry {attempt} in {wait}: {error}"));
             }
-            E::RecoveryPlanned { .. } => {
-                self.notice("Recovering the work that another process left.")
-            }
+            E::RecoveryPlanned { .. } => self.notice("Recovering unfinished work."),
             E::ContextUnavailable { message, .. } => self.notice(&format!("Waiting: {message}")),
             E::OutputRejected { .. } => {
                 self.notice("The answer does not fit the schema; asking again.")
@@ -126,11 +124,7 @@ impl Narrator {
             }
             E::PermissionRequested { part, .. } => self.call(part).reviewed = true,
             E::ToolCalled { part, deferred: false, .. } | E::ToolStarted { part } => {
-                self.introduce(part);
-                let Call { tool, input, reviewed } = self.call(part);
-                if let Some(change) = call::change(tool, input).filter(|_| !*reviewed) {
-                    self.about(part, change);
-                }
+                self.start(part);
             }
             E::ToolProgress { part, text } => {
                 self.about(part, Safe::styled(style::FAINT, format!("  … {}", headline(&text))));
@@ -145,18 +139,23 @@ impl Narrator {
         self.calls.entry(part).or_default()
     }
 
-    /// Names the call, unless the last note did.
-    fn introduce(&mut self, part: PartIndex) {
-        if self.subject != Some(part) {
-            let Call { tool, input, .. } = self.call(part);
-            let line = call::started(tool, input);
-            self.note(line);
+    fn start(&mut self, part: PartIndex) {
+        let Call { tool, input, reviewed } = self.call(part);
+        // A question shows as its request.
+        if tool != "question" {
+            let change = call::change(tool, input).filter(|_| !*reviewed);
+            [call::started(tool, input)].into_iter().chain(change).for_each(|it| self.note(it));
         }
         self.subject = Some(part);
     }
 
+    /// Names the call again if the last note was about something else, but not as if it began.
     fn about(&mut self, part: PartIndex, lines: Safe) {
-        self.introduce(part);
+        if self.subject != Some(part) {
+            let Call { tool, input, .. } = self.call(part);
+            let title = format!("  from {}", call::title(tool, input));
+            self.note(Safe::styled(style::FAINT, title));
+        }
         self.note(lines);
         self.subject = Some(part);
     }

@@ -102,7 +102,7 @@ fn a_session_stays_in_its_directory_until_it_is_moved() {
 #[test]
 fn a_prompt_on_standard_input_reads_the_same_however_it_was_saved() {
     let (home, model) = (Home::new(), Model::start(|_| Reply::text("Ok.")).unwrap());
-    for input in ["Café\n\nau lait", "\u{feff}Café\r\n\r\nau lait\r\n"] {
+    for input in ["Café\n\nau lait", "Café\r\rau lait", "\u{feff}Café\r\n\r\nau lait\r\n"] {
         Running::feed(&mut home.prompt_command(&model, &["--id", "p", "-"]), input).finish().ok();
     }
     assert_eq!(model.received().len(), 1);
@@ -155,4 +155,17 @@ fn verify_finds_a_changed_table_and_rebuild_mends_it() {
         home.abide(&["verify", "--json"]).ok().json(),
         json!({"sessions": 1, "findings": []})
     );
+}
+
+#[test]
+#[ignore = "needs a server: run `cargo xtask test-postgres`"]
+fn a_postgres_url_serves_as_the_database() {
+    let url = std::env::var("ABIDE_TEST_POSTGRES").unwrap();
+    let (home, model) =
+        (Home::new(), Model::script([Reply::bash("true"), Reply::text("Ok.")]).unwrap());
+    home.prompt(&model, &["--db", &url, "Go"]).exits(4, &[]);
+    let requests = home.abide(&["requests", "s1", "--db", &url, "--json"]).ok().json();
+    home.abide(&["approve", requests[0]["id"].as_str().unwrap(), "--db", &url]).ok();
+    assert_eq!(home.abide(&["resume", "--db", &url]).ok().stdout, "Ok.\n");
+    assert!(!home.database().exists());
 }

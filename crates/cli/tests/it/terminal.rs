@@ -108,3 +108,13 @@ fn ctrl_c_in_a_chat_interrupts_and_the_chat_goes_on() {
     terminal.finish().ok();
     home.abide(&["chat"]).exits(2, &["needs a terminal", "abide run -"]);
 }
+
+#[test]
+fn a_chat_in_which_nothing_was_said_leaves_no_session() {
+    let (home, model) = (Home::new(), Model::script([]).unwrap());
+    let args = ["chat", "--model", "openai-chat/m", "--base-url", &model.url];
+    let mut terminal = Terminal::start(home.command(&args));
+    terminal.expect("/help lists").press("\x04");
+    terminal.finish().ok();
+    assert_eq!(home.abide(&["sessions", "--json"]).ok().json(), json!([]));
+}

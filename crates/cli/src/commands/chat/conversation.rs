@@ -111,7 +111,7 @@ impl<'a> Conversation<'a> {
             self.screen.print("")?;
         }
         let model = self.model().await?;
-        self.tell(format!("Session {} with {model}. /help lists the commands.", session.id()))?;
+        self.tell(format!("Session {} with {model}.\n/help lists the commands.", session.id()))?;
         self.mention_inbox().await
     }
 
@@ -126,6 +126,7 @@ impl<'a> Conversation<'a> {
                 (_, Some(error)) => Safe::styled(style::BAD, "error: ").plain(error).plain('\n'),
                 _ => Safe::default(),
             })?;
+            self.mention_inbox().await?;
         }
         let info = self.host.session.info().await?;
         if info.head > self.watch.head {
@@ -135,16 +136,17 @@ impl<'a> Conversation<'a> {
         if !std::mem::replace(&mut self.was_parked, is_parked) && is_parked {
             let is_spent = matches!(info.reason, Some(Reason::TokenBudget { .. }));
             let remedy = if is_spent { "/budget TOKENS" } else { "/resume" };
-            let text = format!("The session is {}. Go on with {remedy}.", view::status(&info));
+            let text = format!("The session is {}.\nGo on with {remedy}.", view::status(&info));
             self.screen.print(Safe::styled(style::NOTICE, text))?;
         }
         let pending = self.host.session.requests().await?.into_iter().next();
         if pending != self.asking {
             pending.iter().try_for_each(|it| self.screen.print(request::describe(it)))?;
-            self.screen.set_prompt(pending.as_ref().map(request::prompt))?;
             self.asking = pending;
         }
-        Ok(())
+        let busy =
+            matches!(info.status, Status::Running | Status::Waiting).then_some("(working) > ");
+        self.screen.set_prompt(self.asking.as_ref().map(request::prompt).or(busy))
     }
 
     async fn obey(&mut self, line: Line<'_>) -> Result<()> {
@@ -166,7 +168,7 @@ impl<'a> Conversation<'a> {
                 let all = self.host.resolver.config(&settings)?.agent_names().join(", ");
                 let agent = profile.agent.as_deref().unwrap_or(DEFAULT_AGENT);
                 self.tell(format!(
-                    "The agent is {agent}, with {}. Agents: {all}.",
+                    "The agent is {agent}, with {}.\nAgents: {all}.",
                     self.model().await?
                 ))
             }
@@ -206,7 +208,7 @@ impl<'a> Conversation<'a> {
                 Ok(self.host.runtime.answer(&asked.id, answer, whoami()).await.map(drop)?)
             }
             (None, RequestBody::Approval { tool, .. }) => self.tell(format!(
-                "y runs this call, a runs every {tool} call of this session, and n refuses. \
+                "y runs this call, a runs every {tool} call of this session, and n refuses.\n\
                  Words after n go to the agent."
             )),
             (None, _) => Ok(()),
@@ -242,8 +244,7 @@ impl<'a> Conversation<'a> {
         if !self.is_working().await? {
             return self.tell("Nothing is running. Ctrl-D leaves.");
         }
-        self.host.session.interrupt().await?;
-        self.mention_inbox().await
+        Ok(self.host.session.interrupt().await?)
     }
 
     async fn mention_inbox(&mut self) -> Result<()> {

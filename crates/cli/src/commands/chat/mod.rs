@@ -40,20 +40,26 @@ impl Args {
             Plan::to_prompt(&self.db, self.session.as_ref(), &self.options, true).await?;
         let mut signals = Signals::catch()?;
         let host = plan.start(&database, Scope::Requested).await?;
-        let result = converse(&host, &mut signals).await;
+        let result = converse(&host, &mut signals, self.session.is_none()).await;
         host.stop(&mut signals).await;
         database.close_after(result).await
     }
 }
 
-async fn converse(host: &Host, signals: &mut Signals) -> Result<Exit> {
-    let result = Conversation::start(host).await?.run(signals).await;
+async fn converse(host: &Host, signals: &mut Signals, is_unnamed: bool) -> Result<Exit> {
+    let result = async { Conversation::start(host).await?.run(signals).await }.await;
+    let session = &host.session;
+    if is_unnamed && session.info().await?.title.is_none() && session.transcript().await?.is_empty()
+    {
+        session.delete().await?;
+        return result;
+    }
     tokio::select! {
         () = host.runtime.shutdown(TERMINATION_GRACE) => {}
         _ = signals.next() => {}
     }
-    let id = host.session.id();
-    if host.session.info().await?.status == Status::Running {
+    let id = session.id();
+    if session.info().await?.status == Status::Running {
         terminal::note(format!("Work is unfinished. `abide resume {id}` finishes it."));
     }
     terminal::note(format!("`abide chat --session {id}` continues this conversation."));
