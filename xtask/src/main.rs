@@ -1,5 +1,6 @@
 //! Checks, benchmarks and long test runs for this repository: `cargo xtask --help`.
 
+mod crash;
 mod event_schemas;
 mod layering;
 mod live;
@@ -17,6 +18,8 @@ use clap::Parser;
 enum Task {
     /// Check that each crate depends only on what its layer allows.
     Check,
+    /// Kill the real binary at random moments, and check that every promise holds.
+    Crash(crash::Options),
     /// Record the checksums of new migrations, and the schemas that they lead to.
     Migrations {
         /// Change nothing, and fail if the records are out of date.
@@ -49,6 +52,7 @@ enum Task {
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Check => layering::check(),
+        Task::Crash(options) => crash::run(options),
         Task::Migrations { check } => migrations::run(check),
         Task::Sample => samples::write(),
         Task::Simulate { seeds, from } => simulate::run(from, seeds),
