@@ -4,6 +4,7 @@ mod crash;
 mod event_schemas;
 mod layering;
 mod live;
+mod load;
 mod migrations;
 mod postgres;
 mod recordings;
@@ -45,6 +46,8 @@ enum Task {
     },
     /// Run a tool call and a context overflow in each protocol against a local model server.
     Live { base_url: String, model: String },
+    /// Stream many sessions through `abide serve`, and measure its memory and latency.
+    Load(load::Args),
     /// Replay the recorded provider traffic in a folder through the adapters.
     Recordings { folder: PathBuf },
 }
@@ -58,6 +61,7 @@ fn main() -> anyhow::Result<()> {
         Task::Simulate { seeds, from } => simulate::run(from, seeds),
         Task::TestPostgres { package } => postgres::test(package.as_deref()),
         Task::Live { base_url, model } => live::run(&base_url, &model),
+        Task::Load(args) => load::run(args),
         Task::Recordings { folder } => recordings::run(&folder),
     }
 }

@@ -1,0 +1,92 @@
+//! A Chat Completions server whose every delta says when it was sent.
+
+use std::{
+    io,
+    net::SocketAddr,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use tokio::{
+    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
+    net::{TcpSocket, TcpStream},
+    sync::Barrier,
+    time::interval_at,
+};
+
+/// The prompt that asks for padded deltas.
+pub(super) const LONG: &str = "Go on at great length";
+
+#[derive(Clone, Copy)]
+pub(super) struct Script {
+    /// No response gets past its first delta until this many are open.
+    pub(super) streams: usize,
+    pub(super) deltas: usize,
+    pub(super) interval: Duration,
+    pub(super) padding: usize,
+    /// A timed delta is `@`, the microseconds since this, and spaces.
+    pub(super) epoch: Instant,
+}
+
+pub(super) struct Model {
+    pub(super) address: SocketAddr,
+}
+
+impl Model {
+    pub(super) async fn start(script: Script) -> io::Result<Self> {
+        let socket = TcpSocket::new_v4()?;
+        socket.bind(([127, 0, 0, 1], 0).into())?;
+        let listener = socket.listen(4096)?;
+        let address = listener.local_addr()?;
+        let all_open = Arc::new(Barrier::new(script.streams));
+        tokio::spawn(async move {
+            for stream in 0..script.streams {
+                let (connection, _) = listener.accept().await?;
+                let phase = script.interval.mul_f64(stream as f64 / script.streams as f64);
+                tokio::spawn(respond(connection, script, phase, all_open.clone()));
+            }
+            io::Result::Ok(())
+        });
+        Ok(Self { address })
+    }
+}
+
+/// A failure here fails the session's turn, which its subscriber reports.
+async fn respond(
+    mut connection: TcpStream,
+    script: Script,
+    phase: Duration,
+    all_open: Arc<Barrier>,
+) -> io::Result<()> {
+    connection.set_nodelay(true)?;
+    let is_long = read_body(&mut connection).await?.contains(LONG);
+    let padding = " ".repeat(if is_long { script.padding } else { 1 });
+    let head = "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n";
+    // The first delta is not timed: it waits for its step to be on disk.
+    connection.write_all([head, &chunk("Ready ", "null")].concat().as_bytes()).await?;
+    all_open.wait().await;
+
+    let start = tokio::time::Instant::now() + Duration::from_millis(500) + phase;
+    let mut ticks = interval_at(start, script.interval);
+    for _ in 0..script.deltas {
+        ticks.tick().await;
+        let text = format!("@{}{padding}", script.epoch.elapsed().as_micros());
+        connection.write_all(chunk(&text, "null").as_bytes()).await?;
+    }
+    connection.write_all([&chunk("", r#""stop""#), "data: [DONE]\n\n"].concat().as_bytes()).await
+}
+
+fn chunk(text: &str, finish: &str) -> String {
+    let choice =
+        format!(r#"{{"index":0,"delta":{{"content":"{text}"}},"finish_reason":{finish}}}"#);
+    format!("data: {{\"choices\":[{choice}]}}\n\n")
+}
+
+async fn read_body(connection: &mut TcpStream) -> io::Result<String> {
+    let (mut reader, mut head) = (BufReader::new(connection), String::new());
+    while reader.read_line(&mut head).await? > "\r\n".len() {}
+    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    let mut body = String::new();
+    reader.take(length.unwrap_or(0)).read_to_string(&mut body).await?;
+    Ok(body)
+}
