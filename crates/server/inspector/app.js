@@ -18,7 +18,7 @@ function showLink(name, isUp) {
 
 function showWelcome() {
   const create = () => button("button.primary", "New session", openCreate);
-  const first = "Create one here, through the API, or with abide run in the server’s directory.";
+  const first = ["Create one here, through the API, or with ", el("code", {}, "abide run"), " in the server’s directory."];
   const build = () =>
     sidebar.isEmpty
       ? blank("pulse", "No sessions yet", first, create())

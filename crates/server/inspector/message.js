@@ -57,7 +57,7 @@ function assistantRows(path, message, streamed) {
 
 function renderFailure({ type, message }) {
   const known = {
-    restart: ["crash", "bolt", "The process died here", "The session was recovered from its log."],
+    restart: ["crash", "bolt", "The process ended here", "Another recovered the session from its log."],
     interrupted: ["neutral", "stop", "Interrupted", ""],
   };
   const [tone, symbol, title, text] = known[type] ?? ["bad", "cross", "The step failed", message];

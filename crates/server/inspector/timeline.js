@@ -17,7 +17,7 @@ const MILESTONES = {
     `Turn ${status}`,
     error?.message,
   ],
-  retried: ({ attempt, error }) => ["waiting", "redo", `Retry ${attempt}`, error.message],
+  retried: ({ attempt, error }) => ["waiting", "redo", `Retry ${attempt}`, error.message.replace(/^http\S+ answered /, "")],
   "permission.requested": () => ["waiting", "shield", "Approval requested"],
   "question.asked": ({ question }) => ["waiting", "question", "Question asked", question.text],
   "request.answered": ({ answer, by }) => ["accent", "shield", ANSWERS[answer.type] ?? answer.type, `by ${by}`],
@@ -81,11 +81,10 @@ function timelineOf(events) {
       const unknown = data.error.type === "unknown-outcome";
       Object.assign(call, unknown ? { tone: "crash", symbol: "question" } : { tone: "bad", symbol: "cross" });
     } else if (name === "recovery.planned") {
-      // A recovery settles the step first, in events that share its time.
-      const lastSign = events.slice(0, index).findLast((earlier) => earlier.time < time)?.time ?? time;
-      if (!suspended) add("crash", "bolt", "Crash", "The process died", { time: lastSign });
-      const detail = data.rerun ? `runs ${data.rerun.length} repeatable again` : "no tool is run again";
-      add("good", "redo", "Recovered", suspended ? detail : `attempt ${data.attempt} · ${detail}`);
+      // The log cannot know when the process died, only when it last wrote.
+      if (!suspended) add("crash", "bolt", "Crash", "the process died", { time: events[index - 1]?.time ?? time });
+      const notes = [!suspended && `attempt ${data.attempt}`, data.rerun && `${data.rerun.length} to run again`];
+      add("good", "redo", "Recovered", notes.filter(Boolean).join(" · "));
       suspended = false;
     } else if (name in MILESTONES) {
       suspended ||= name === "run.suspended";
@@ -108,7 +107,7 @@ function renderEntry({ time, tone, symbol, title, detail, took, isCall }) {
 function renderUsage({ usage, tokenBudget }, steps) {
   const figure = (label, value) => el("div", {}, el("dt", {}, label), el("dd", {}, value));
   const cached = usage.input > 0 ? `${Math.round((100 * (usage.cacheRead ?? 0)) / usage.input)}%` : "–";
-  const most = Math.max(1, ...steps.map((step) => step.input + step.output));
+  const most = Math.max(0, ...steps.map((step) => step.input + step.output));
   const bar = ({ input, output, tone }) => {
     const node = el(`i.${tone}`, { title: `${count(input)} in, ${count(output)} out` });
     node.style.height = `${(100 * (input + output)) / most}%`;
@@ -119,7 +118,7 @@ function renderUsage({ usage, tokenBudget }, steps) {
     "div",
     {},
     el("dl", {}, figure("Tokens in", count(usage.input)), figure("Out", count(usage.output)), figure("Cached", cached)),
-    steps.length > 0 && el("div.bars", { ariaHidden: "true" }, steps.map(bar)),
-    steps.length > 0 && el("p", {}, `Tokens by step${budget}`),
+    most > 0 && el("div.bars", { ariaHidden: "true" }, steps.map(bar)),
+    most > 0 && el("p", {}, `Tokens by step${budget}`),
   );
 }

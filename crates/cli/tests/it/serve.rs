@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    io::{BufRead, BufReader},
+    io::{self, BufRead, BufReader},
     os::unix::fs::PermissionsExt,
     sync::Barrier,
     thread,
@@ -206,4 +206,21 @@ fn a_bad_start_names_its_cause_and_creates_no_database() {
     let mut command = home.command(&["serve", "--listen", "127.0.0.1:0"]);
     Running::start(command.env("ABIDE_TOKEN", "")).finish().exits(2, &["ABIDE_TOKEN is not valid"]);
     assert!(!home.database().exists());
+}
+
+#[test]
+fn a_key_in_the_base_url_is_in_no_response() {
+    let (home, model) = (Home::new(), Model::script([Reply::error(404, "No such model")]).unwrap());
+    let url = format!("{}?key=hunter2", model.url);
+    let mut command = home.command(&["serve", "--model", "openai-chat/m", "--base-url", &url]);
+    let server = Served::start(&mut command);
+    server.post("/v1/sessions", json!({ "id": "s1" }));
+    server.post(PROMPTS, json!({ "id": "p", "text": "Go" }));
+    assert_eq!(outcome(&server)["status"], "failed");
+    assert!(model.received()[0].head.contains("hunter2"));
+    for path in ["", "/log", "/messages", "/prompts/p", "/export"] {
+        let response = server.open("GET", &format!("/v1/sessions/s1{path}"), "", "");
+        let response = io::read_to_string(response).unwrap();
+        assert!(response.contains("No such model") && !response.contains("hunter2"), "{response}");
+    }
 }

@@ -39,7 +39,8 @@ pub(crate) async fn export(Readable(session, _): Readable) -> Result<Export, Pro
 
 impl Describe for RawBody {
     fn describe(operation: &mut Operation) {
-        operation.body(JSON_LINES, true, json!({ "type": "string", "format": "binary" }));
+        let file = json!({ "type": "string", "format": "binary" });
+        operation.body("application/octet-stream", true, file);
     }
 }
 
