@@ -33,7 +33,7 @@ pub(crate) struct Args {
     #[arg(long, default_value_t = 1000)]
     sessions: usize,
     /// How many of their subscribers read nothing until the others have finished.
-    #[arg(long, default_value_t = 10)]
+    #[arg(long, default_value_t = 100)]
     stalled: usize,
     /// How many deltas each response has.
     #[arg(long, default_value_t = 600)]
@@ -41,10 +41,10 @@ pub(crate) struct Args {
     /// The time between two deltas of a response, in milliseconds.
     #[arg(long, default_value_t = 50)]
     interval: u64,
-    /// The size of a stalled session's response. Only one that overflows the sockets' buffers
-    /// stalls the server's side too, which shows as lost live deltas.
-    #[arg(long, default_value_t = 600_000)]
-    stalled_bytes: usize,
+    /// How many of the stalled sessions get a response so long that it overflows the sockets'
+    /// buffers. Only those stall the server's side too, which shows as lost live deltas.
+    #[arg(long, default_value_t = 2)]
+    flooded: usize,
     /// Fail if the server's peak memory reaches this many megabytes.
     #[arg(long, default_value_t = 300)]
     max_memory: u64,
@@ -77,7 +77,6 @@ impl Args {
             streams,
             deltas: self.deltas,
             interval: Duration::from_millis(self.interval),
-            padding: self.stalled_bytes / self.deltas,
             epoch: Instant::now(),
         }
     }
@@ -92,7 +91,7 @@ async fn through_abide(args: &Args, binary: PathBuf) -> anyhow::Result<Vec<Durat
         server.call("POST", "/v1/sessions", json!({ "id": id })).await?;
         let is_stalled = session < args.stalled;
         let events = server.follow(&id, is_stalled).await?;
-        let text = if is_stalled { model::LONG } else { "Go" };
+        let text = if is_stalled && session < args.flooded { model::LONG } else { "Go" };
         server.call("POST", &format!("/v1/sessions/{id}/prompts"), json!({ "text": text })).await?;
         let listen = subscriber::of_abide(events, script.epoch);
         // A future that is not spawned reads nothing until it is awaited.

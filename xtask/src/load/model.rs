@@ -14,8 +14,11 @@ use tokio::{
     time::interval_at,
 };
 
-/// The prompt that asks for padded deltas.
+/// The prompt that asks for untimed filler between the timed deltas.
 pub(super) const LONG: &str = "Go on at great length";
+/// Linux lets a connection on loopback buffer nearly 3 MB.
+const FILLER_DELTAS: usize = 2400;
+const FILLER_DELTA_BYTES: usize = 1500;
 
 #[derive(Clone, Copy)]
 pub(super) struct Script {
@@ -23,8 +26,7 @@ pub(super) struct Script {
     pub(super) streams: usize,
     pub(super) deltas: usize,
     pub(super) interval: Duration,
-    pub(super) padding: usize,
-    /// A timed delta is `@`, the microseconds since this, and spaces.
+    /// A timed delta is `@`, the microseconds since this, and a space.
     pub(super) epoch: Instant,
 }
 
@@ -60,7 +62,8 @@ async fn respond(
 ) -> io::Result<()> {
     connection.set_nodelay(true)?;
     let is_long = read_body(&mut connection).await?.contains(LONG);
-    let padding = " ".repeat(if is_long { script.padding } else { 1 });
+    let fillers = if is_long { FILLER_DELTAS.div_ceil(script.deltas) } else { 0 };
+    let filler = chunk(&"x".repeat(FILLER_DELTA_BYTES), "null").repeat(fillers);
     let head = "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n";
     // The first delta is not timed: it waits for its step to be on disk.
     connection.write_all([head, &chunk("Ready ", "null")].concat().as_bytes()).await?;
@@ -70,8 +73,8 @@ async fn respond(
     let mut ticks = interval_at(start, script.interval);
     for _ in 0..script.deltas {
         ticks.tick().await;
-        let text = format!("@{}{padding}", script.epoch.elapsed().as_micros());
-        connection.write_all(chunk(&text, "null").as_bytes()).await?;
+        let text = format!("@{} ", script.epoch.elapsed().as_micros());
+        connection.write_all((chunk(&text, "null") + &filler).as_bytes()).await?;
     }
     connection.write_all([&chunk("", r#""stop""#), "data: [DONE]\n\n"].concat().as_bytes()).await
 }
