@@ -1,7 +1,7 @@
 //! How a prompt ends.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de};
 use serde_json::Value;
 
 use crate::{Failure, Seq};
@@ -57,8 +57,32 @@ impl Outcome {
         Self { status, message, text, value, error }
     }
 
-    /// The validated answer as a `T`. An outcome without one is read as `null`.
-    pub fn parse<T: serde::de::DeserializeOwned>(&self) -> Result<T, serde_json::Error> {
-        T::deserialize(self.value.as_ref().unwrap_or(&Value::Null))
+    /// The validated answer as a `T`. If there is none, the error says why.
+    pub fn parse<T: de::DeserializeOwned>(&self) -> Result<T, serde_json::Error> {
+        let cause = match (&self.value, &self.error, self.status) {
+            (Some(value), ..) => return T::deserialize(value),
+            (_, Some(error), _) => format!("the prompt failed: {error}"),
+            (.., OutcomeStatus::Completed) => "the prompt demanded no output schema".into(),
+            _ => "the prompt was stopped before it had an answer".into(),
+        };
+        Err(de::Error::custom(cause))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::FailureKind;
+
+    #[test]
+    fn parsing_an_outcome_without_a_value_names_the_cause() {
+        let cause = |status, error| {
+            let outcome = Outcome::new(Verdict { status, message: None, error }, "1".into(), None);
+            outcome.parse::<Option<u32>>().unwrap_err().to_string()
+        };
+        let failure = Failure::new(FailureKind::Auth, "bad key");
+        assert_eq!(cause(OutcomeStatus::Failed, Some(failure)), "the prompt failed: bad key");
+        assert!(cause(OutcomeStatus::Completed, None).contains("no output schema"));
+        assert!(cause(OutcomeStatus::Interrupted, None).contains("was stopped"));
     }
 }

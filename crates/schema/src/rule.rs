@@ -36,7 +36,8 @@ impl Rule {
         Self { action: Permission::Deny, ..Self::allow(tool) }
     }
 
-    /// Narrows the rule to the calls whose subject matches.
+    /// Narrows the rule to the calls whose [`Subject`](crate::Subject) matches. If the tool names
+    /// none, the rule then matches no call.
     #[must_use]
     pub fn matching(mut self, pattern: impl Into<String>) -> Self {
         self.pattern = Some(pattern.into());
