@@ -19,11 +19,14 @@ const LAYERS: &[(&str, Option<&[&str]>)] = &[
     ("abide-testkit", Some(RUNTIME)),
     ("abide-server", Some(RUNTIME)),
     ("abide", None),
+    ("support-agent", Some(APPLICATION)),
     ("xtask", None),
 ];
 const CORE: &[&str] = &["abide-schema", "abide-domain"];
 const STORE: &[&str] = &["abide-schema", "abide-domain", "abide-store-sql"];
 const RUNTIME: &[&str] = &["abide-schema", "abide-domain", "abide-runner"];
+/// What a user of the library depends on.
+const APPLICATION: &[&str] = &["abide-runner", "abide-provider", "abide-store-sqlite"];
 
 /// Each package, and what it must not compile even indirectly.
 const FORBIDDEN: &[(&str, &[&str])] = &[
