@@ -56,8 +56,10 @@ async fn drive(mut duty: Duty, mut desk: Desk) {
 async fn wake(desk: &mut Desk) {
     let (shared, channel) = (desk.shared.clone(), desk.channel.clone());
     match run(desk).await {
-        // Another owner has the session. Those who wait for it follow the log.
-        Ok(()) | Err(Error::Store(StoreError::Claimed | StoreError::Fenced)) => {
+        Ok(()) => shared.setbacks.clear(&channel.session),
+        // Those who wait for the session follow the log.
+        Err(Error::Store(error @ (StoreError::Claimed | StoreError::Fenced))) => {
+            tracing::debug!(session = %channel.session, ?error, "another owner has the session");
             shared.setbacks.clear(&channel.session);
         }
         Err(error) => {
@@ -83,6 +85,7 @@ async fn run(desk: &mut Desk) -> Result<(), Error> {
     let session = desk.channel.session.clone();
     let claim = shared.persist(|| shared.store.claim(&session, shared.clock.now())).await?;
     if claim.as_ref().is_some_and(|claim| claim.live && claim.owner != shared.owner) {
+        tracing::debug!(%session, "the session is claimed already");
         return Ok(());
     }
     let mut probation = None;
