@@ -4,6 +4,7 @@
 
 mod connecting;
 mod nodes;
+mod postgres_crashes;
 
 use abide_store_postgres::{
     LeaseClock, PostgresOptions, PostgresStore,
@@ -12,15 +13,6 @@ use abide_store_postgres::{
 
 mod postgres_conformance {
     abide_testkit::store_conformance!(
-        #[ignore = "needs a server: cargo xtask test-postgres"]
-        async {
-            (super::Schema::new().connect().await, ())
-        }
-    );
-}
-
-mod postgres_crashes {
-    abide_testkit::crash_conformance!(
         #[ignore = "needs a server: cargo xtask test-postgres"]
         async {
             (super::Schema::new().connect().await, ())
