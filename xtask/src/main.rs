@@ -1,5 +1,6 @@
 //! Checks, benchmarks and long test runs for this repository: `cargo xtask --help`.
 
+mod cluster;
 mod crash;
 mod event_schemas;
 mod layering;
@@ -19,6 +20,8 @@ use clap::Parser;
 enum Task {
     /// Check that each crate depends only on what its layer allows.
     Check,
+    /// Kill and pause three real nodes, restart their PostgreSQL, and check every promise.
+    Cluster(cluster::Options),
     /// Kill the real binary at random moments, and check that every promise holds.
     Crash(crash::Options),
     /// Record the checksums of new migrations, and the schemas that they lead to.
@@ -55,6 +58,7 @@ enum Task {
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Check => layering::check(),
+        Task::Cluster(options) => cluster::run(options),
         Task::Crash(options) => crash::run(options),
         Task::Migrations { check } => migrations::run(check),
         Task::Sample => samples::write(),

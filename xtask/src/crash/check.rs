@@ -8,7 +8,7 @@ use anyhow::{Result, bail, ensure};
 use super::{model::Received, script};
 
 /// Each prompt is in the transcript once, in order, with one whole answer.
-pub(super) fn prompts(sent: &[String], messages: &[Message]) -> Result<()> {
+pub(crate) fn prompts(sent: &[String], messages: &[Message]) -> Result<()> {
     let found = messages.iter().filter_map(|message| match &message.body {
         MessageBody::User { prompt, .. } => Some(prompt.text.clone()),
         MessageBody::Assistant(step) if step.finish == Some(Finish::Stop) => Some(step.text()),
@@ -22,7 +22,7 @@ pub(super) fn prompts(sent: &[String], messages: &[Message]) -> Result<()> {
 }
 
 /// Every history was valid, and none had a prompt twice.
-pub(super) fn requests(requests: &[Received]) -> Result<()> {
+pub(crate) fn requests(requests: &[Received]) -> Result<()> {
     for request in requests {
         if let Some(fault) = request.history_fault() {
             bail!("{fault}, in {}", request.body);
@@ -37,7 +37,7 @@ pub(super) fn requests(requests: &[Received]) -> Result<()> {
 
 /// No effect came twice, and the transcript tells the truth about each. Returns how many belong
 /// to a call whose outcome it has as unknown.
-pub(super) fn effects(effects: &str, messages: &[Message]) -> Result<usize> {
+pub(crate) fn effects(effects: &str, messages: &[Message]) -> Result<usize> {
     let steps = messages.iter().filter_map(|message| match &message.body {
         MessageBody::Assistant(step) => Some(step),
         _ => None,

@@ -1,11 +1,11 @@
 //! Kills the real binary at random moments, and checks that every promise holds afterwards.
 
-mod check;
+pub(crate) mod check;
 #[path = "../../../crates/cli/tests/it/harness/model.rs"]
 #[allow(dead_code, reason = "the command line's tests use the rest")]
-mod model;
+pub(crate) mod model;
 mod round;
-mod script;
+pub(crate) mod script;
 
 use std::{
     collections::BTreeMap,
@@ -80,7 +80,8 @@ fn work(binary: &Path, kills_left: &AtomicUsize, mut random: fastrand::Rng) -> R
     Ok(tally)
 }
 
-fn build() -> Result<PathBuf> {
+/// Makes a debug build of `abide`, and returns its path.
+pub(crate) fn build() -> Result<PathBuf> {
     let mut cargo = Command::new(env!("CARGO"));
     // `cargo run` sets these for xtask, and build scripts that watch them would run again.
     for (name, _) in env::vars_os() {
