@@ -1,15 +1,21 @@
 //! One file for each command.
 
 mod answer;
+mod backup;
 mod chat;
 mod compact;
 mod completions;
+mod delete;
 mod demo;
+mod export;
+mod fork;
+mod import;
 mod interrupt;
 mod log;
 mod rebuild;
 mod requests;
 mod resume;
+mod revert;
 mod run;
 mod serve;
 mod sessions;
@@ -46,6 +52,20 @@ pub(crate) enum Command {
     Log(log::Args),
     /// Replace a session's older history with a summary; the log keeps everything
     Compact(compact::Args),
+    /// Go back to an earlier message; files are not restored
+    Revert(revert::Args),
+    /// Copy a conversation into a new session
+    Fork(fork::Args),
+    /// Print a session and its blobs as JSON Lines
+    Export(export::Args),
+    /// Store an exported session, or opencode's sessions; it starts no work
+    Import(import::Args),
+    /// Delete a session for good
+    Delete(delete::Delete),
+    /// Delete the finished sessions that are older than a duration
+    Prune(delete::Prune),
+    /// Copy a SQLite database, even while it is in use
+    Backup(backup::Args),
     /// Compare the stored tables with a replay of the log
     Verify(verify::Args),
     /// Compute the stored tables again from the log
@@ -76,6 +96,13 @@ impl Command {
             Self::Show(args) => args.run().await,
             Self::Log(args) => args.run().await,
             Self::Compact(args) => args.run().await,
+            Self::Revert(args) => args.run().await,
+            Self::Fork(args) => args.run().await,
+            Self::Export(args) => args.run().await,
+            Self::Import(args) => args.run().await,
+            Self::Delete(args) => args.run().await,
+            Self::Prune(args) => args.run().await,
+            Self::Backup(args) => args.run().await,
             Self::Verify(args) => args.run().await,
             Self::Rebuild(args) => args.run().await,
             Self::Serve(args) => args.run().await,

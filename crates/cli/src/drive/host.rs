@@ -142,7 +142,7 @@ impl Host {
 }
 
 /// Short enough to type, with 60 random bits.
-fn new_id() -> SessionId {
+pub(crate) fn new_id() -> SessionId {
     let bits = uuid::Uuid::new_v4().as_u128();
     format!("ses_{:015x}", bits % (1 << 60)).parse().unwrap_or_else(|_| SessionId::from_bits(bits))
 }

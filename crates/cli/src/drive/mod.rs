@@ -6,6 +6,6 @@ mod report;
 mod watch;
 
 pub(crate) use attend::{Attendant, Output, whoami};
-pub(crate) use host::{Host, Plan, TERMINATION_GRACE};
+pub(crate) use host::{Host, Plan, TERMINATION_GRACE, new_id};
 pub(crate) use report::Report;
 pub(crate) use watch::Watch;

@@ -41,7 +41,11 @@ pub(crate) fn write(text: &Safe) -> Result<()> {
 
 /// Writes one line of JSON to standard output.
 pub(crate) fn json(value: &impl Serialize) -> Result<()> {
-    let json = serde_json::to_string(value).map_err(Error::failed)?;
+    json_text(&serde_json::to_string(value).map_err(Error::failed)?)
+}
+
+/// As [`json`], for what is compact JSON already.
+pub(crate) fn json_text(json: &str) -> Result<()> {
     let mut line = String::with_capacity(json.len() + 1);
     // JSON allows some controls in a string, and a terminal would obey them.
     for c in json.chars() {

@@ -4,6 +4,7 @@
 mod bad_input;
 mod configuration;
 mod harness;
+mod history;
 mod people;
 mod prompts;
 mod recovery;

@@ -1,0 +1,45 @@
+//! `abide backup`.
+
+use std::path::PathBuf;
+
+use abide_runner::StoreError;
+use serde_json::json;
+
+use crate::{
+    database::{Database, DatabaseOption, IfMissing},
+    error::{Error, Exit, Result},
+    options::JsonOption,
+    terminal,
+};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// The copy, which must not exist yet
+    file: PathBuf,
+    #[command(flatten)]
+    db: DatabaseOption,
+    #[command(flatten)]
+    format: JsonOption,
+}
+
+impl Args {
+    pub(crate) async fn run(self) -> Result<Exit> {
+        let database = self.db.open(IfMissing::Fail).await?;
+        let result = match &database {
+            Database::Sqlite(store) => {
+                store.backup(&self.file).await.map_err(|error| match error {
+                    StoreError::Refused(cause) => Error::Usage(cause),
+                    other => other.into(),
+                })
+            }
+            Database::Postgres(_) => Err(Error::usage("this is for SQLite; use `pg_dump`")),
+        };
+        database.close_after(result).await?;
+        let file = self.file.display().to_string();
+        match self.format.json {
+            true => terminal::json(&json!({"file": file}))?,
+            false => terminal::note(format!("Wrote {file}. Give it as --db to use it.")),
+        }
+        Ok(Exit::Done)
+    }
+}

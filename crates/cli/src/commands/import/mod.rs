@@ -1,0 +1,75 @@
+//! `abide import`.
+
+mod opencode;
+
+use std::path::{Path, PathBuf};
+
+use abide_runner::{Copied, Scope, Trust};
+use serde_json::json;
+use tokio::io::AsyncRead;
+
+use crate::{
+    database::{DatabaseOption, IfMissing},
+    error::{Error, Exit, Result},
+    options::JsonOption,
+    terminal,
+    view::count,
+};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// What `abide export` wrote; - reads standard input
+    file: PathBuf,
+    /// FILE is an opencode database: import all its sessions
+    #[arg(long)]
+    opencode: bool,
+    /// Keep the file's directory, base URL, configuration, agent and allowed tools. Only for a
+    /// file of your own
+    #[arg(long)]
+    keep_setup: bool,
+    #[command(flatten)]
+    db: DatabaseOption,
+    #[command(flatten)]
+    format: JsonOption,
+}
+
+impl Args {
+    pub(crate) async fn run(self) -> Result<Exit> {
+        let trust = if self.keep_setup { Trust::Own } else { Trust::Data };
+        if self.opencode {
+            return opencode::import(&self.file, trust, &self.db, self.format).await;
+        }
+        let file = open(&self.file).await?;
+        let database = self.db.open(IfMissing::Create).await?;
+        let import = database.lend(Scope::Nothing, async |runtime| {
+            let Copied { session, new_events, .. } = runtime.import_file(file, trust).await?;
+            Ok((session.id().clone(), new_events))
+        });
+        let (id, new_events) = import.await?;
+        if self.format.json {
+            terminal::json(&json!({"session": id, "newEvents": new_events}))?;
+            return Ok(Exit::Done);
+        }
+        terminal::note(match (new_events, trust) {
+            (0, _) => format!("Session {id} is already here. Nothing has changed."),
+            (_, Trust::Own) => format!("Imported {} into {id}.", count(new_events, "event")),
+            _ => format!(
+                "Imported {} into {id}, without the file's directory, base URL, configuration, \
+                 agent or allowed tools.",
+                count(new_events, "event")
+            ),
+        });
+        terminal::print(&id)?;
+        Ok(Exit::Done)
+    }
+}
+
+async fn open(path: &Path) -> Result<Box<dyn AsyncRead + Unpin>> {
+    if path == "-" {
+        return Ok(Box::new(tokio::io::stdin()));
+    }
+    match tokio::fs::File::open(path).await {
+        Ok(file) => Ok(Box::new(file)),
+        Err(error) => Err(Error::usage(format!("cannot read {}: {error}", path.display()))),
+    }
+}

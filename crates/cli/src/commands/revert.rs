@@ -1,0 +1,74 @@
+//! `abide revert`.
+
+use abide_runner::{MessageQuery, Runtime, Seq, Session, SessionId};
+use serde_json::json;
+
+use crate::{
+    database::DatabaseOption,
+    error::{Exit, Result},
+    options::JsonOption,
+    terminal,
+    view::count,
+};
+
+const FILES: &str = "Files are not restored: whatever the tools did stays done.";
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = FILES)]
+#[command(group = clap::ArgGroup::new("action").required(true).multiple(true))]
+pub(crate) struct Args {
+    /// The session
+    session: SessionId,
+    /// Stage going back to this message, as `abide show` numbers it; 0 keeps none
+    #[arg(long, value_name = "MESSAGE", group = "action")]
+    to: Option<Seq>,
+    /// Carry out the staged revert, or with --to do both at once
+    #[arg(long, group = "action")]
+    commit: bool,
+    /// Drop the staged revert
+    #[arg(long, group = "action", conflicts_with_all = ["to", "commit"])]
+    clear: bool,
+    #[command(flatten)]
+    db: DatabaseOption,
+    #[command(flatten)]
+    format: JsonOption,
+}
+
+impl Args {
+    pub(crate) async fn run(self) -> Result<Exit> {
+        let revert = async |runtime: &Runtime| {
+            let session = runtime.find(&self.session).await?;
+            Ok((self.revert(&session).await?, session.info().await?))
+        };
+        let (note, info) = self.db.inspect(revert).await?;
+        terminal::note(note);
+        if self.format.json {
+            let (session, staged) = (&info.profile.id, info.revert);
+            terminal::json(&json!({"session": session, "staged": staged, "filesRestored": false}))?;
+        }
+        Ok(Exit::Done)
+    }
+
+    /// Returns what to tell the user.
+    async fn revert(&self, session: &Session) -> Result<String> {
+        let id = session.id();
+        if self.clear {
+            session.clear_revert().await?;
+            return Ok(format!("Session {id} has no staged revert now."));
+        }
+        if let Some(to) = self.to {
+            session.stage_revert(to).await?;
+        }
+        let after = session.info().await?.revert;
+        if self.commit {
+            session.commit_revert().await?;
+            return Ok(format!("Reverted {id}. Its log keeps everything.\n{FILES}"));
+        }
+        let later = MessageQuery { after, limit: i32::MAX as usize, ..MessageQuery::default() };
+        let later = count(session.messages(&later).await?.len(), "later message");
+        Ok(format!(
+            "Staged: {id} has {later}. It takes no prompt until `abide revert {id} --commit` or \
+             `--clear`.\n{FILES}"
+        ))
+    }
+}
