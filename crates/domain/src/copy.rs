@@ -11,10 +11,12 @@ use abide_schema::{
 
 use crate::{
     Decision, Event, EventBody as E, Now, Record, Rejection, State, evolve::Rows,
-    limits::check_event,
+    limits::check_event, text::clip,
 };
 
 const COPIED: &str = "The session was copied elsewhere";
+/// A parser's complaint may quote all of an event.
+const MAX_CAUSE_BYTES: usize = 400;
 const NO_BEGINNING: &str = "a log must begin with a `created` event";
 
 /// How far an imported log is believed.
@@ -45,7 +47,9 @@ impl LogCheck {
         if record.seq != seq {
             return invalid(format!("event {seq} must come next, and this is {}", record.seq));
         }
-        let event = record.decode().map_err(|cause| Rejection::Invalid(cause.to_string()))?;
+        let event = record
+            .decode()
+            .map_err(|cause| Rejection::Invalid(clip(&cause.to_string(), MAX_CAUSE_BYTES)))?;
         let is_new = match &event.body {
             E::Created { .. } => seq == 0,
             _ if seq == 0 => return invalid(NO_BEGINNING.into()),

@@ -76,7 +76,12 @@ impl Record {
         }
         match serde_json::from_str(&["{\"", kind, "\":", data, "}"].concat()) {
             Ok(body) => Ok(Event { seq: *seq, time: *time, body }),
-            Err(error) => Err(CodecError::Malformed { seq: *seq, cause: error.to_string() }),
+            Err(error) => {
+                // The parser's position is within the wrapper, and would mislead.
+                let place = format!(" at line {} column {}", error.line(), error.column());
+                let cause = error.to_string().trim_end_matches(&place).to_owned();
+                Err(CodecError::Malformed { seq: *seq, cause })
+            }
         }
     }
 }

@@ -86,9 +86,14 @@ fn a_bad_file_is_refused_whole_with_its_line() {
     import(&three_lines, "new.db").exits(2, &["line 4", "truncated"]);
     import(&file.replacen(":1}", ":2}", 1), "new.db").exits(2, &["line 1", "upgrade"]);
     assert_eq!(home.abide(&["sessions", "--json", "--db", "new.db"]).ok().json(), json!([]));
+    let wordy = file.replace("steer", &"x".repeat(100_000));
+    let refusal = import(&wordy, "new.db").exits(2, &["line 3", "`steer` or `queue`\n"]);
+    assert!(refusal.stderr.len() < 1000);
     let diverging = file.replace(r#""one""#, r#""uno""#);
     import(&diverging, text(&home.database())).exits(3, &["line 3", "a different event 1"]);
     home.abide(&["import", "missing.jsonl", "--db", "none.db"]).exits(2, &["missing.jsonl"]);
+    fs::File::create(home.path("work/huge")).unwrap().set_len((1 << 30) + 1).unwrap();
+    home.abide(&["import", "huge", "--db", "none.db"]).exits(2, &["the file is larger"]);
     assert!(!home.path("work/none.db").exists());
     assert_eq!(home.abide(&["export", "s2"]).exits(2, &["no session s2"]).stdout, "");
 }

@@ -5,8 +5,7 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 
 /// Room for the largest blob in base64, and for the largest prompt with every byte escaped.
 const MAX_LINE_BYTES: usize = 64 << 20;
-/// An import is one transaction, so all of it is in memory at once.
-const MAX_FILE_BYTES: usize = 1 << 30;
+const MAX_FILE_BYTES: usize = crate::Runtime::MAX_IMPORT_BYTES;
 
 pub(super) struct Lines<R> {
     reader: BufReader<R>,

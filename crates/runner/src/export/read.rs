@@ -16,6 +16,9 @@ use crate::{Copied, Error, Runtime, copy::Copying};
 const MAX_CAUSE_CHARACTERS: usize = 200;
 
 impl Runtime {
+    /// The largest file to import. That is one transaction, so all of it is in memory at once.
+    pub const MAX_IMPORT_BYTES: usize = 1 << 30;
+
     /// As [`import`](Self::import), for what [`Session::export`](crate::Session::export) wrote.
     ///
     /// A line may have up to 64 MiB, and the file up to 1 GiB. One that is cut off, too new, or

@@ -4,7 +4,7 @@ mod opencode;
 
 use std::path::{Path, PathBuf};
 
-use abide_runner::{Copied, Scope, Trust};
+use abide_runner::{Copied, Rejection, Runtime, Scope, Trust};
 use serde_json::json;
 use tokio::io::AsyncRead;
 
@@ -68,8 +68,11 @@ async fn open(path: &Path) -> Result<Box<dyn AsyncRead + Unpin>> {
     if path == "-" {
         return Ok(Box::new(tokio::io::stdin()));
     }
-    match tokio::fs::File::open(path).await {
-        Ok(file) => Ok(Box::new(file)),
-        Err(error) => Err(Error::usage(format!("cannot read {}: {error}", path.display()))),
+    let unreadable = |error| Error::usage(format!("cannot read {}: {error}", path.display()));
+    let file = tokio::fs::File::open(path).await.map_err(unreadable)?;
+    let limit = Runtime::MAX_IMPORT_BYTES;
+    if file.metadata().await.map_err(unreadable)?.len() > limit as u64 {
+        return Err(Rejection::TooLarge { what: "file", limit }.into());
     }
+    Ok(Box::new(file))
 }
