@@ -10,6 +10,7 @@ mod approvals;
 mod claims;
 mod compaction;
 mod context;
+mod history;
 mod outputs;
 mod recovery;
 mod replay;
