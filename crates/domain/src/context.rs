@@ -3,7 +3,9 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use abide_schema::{Message, MessageBody, MessageKind, Part, Seq, ToolOutput};
+use abide_schema::{
+    Call, CallState, Image, Message, MessageBody, MessageKind, Part, Seq, ToolOutput,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -66,12 +68,37 @@ impl ActiveContext {
         self.replace(self.history.clone().iter().cloned());
     }
 
+    pub(crate) fn drop_images(&mut self) {
+        self.replace(self.history.clone().iter().cloned().map(without_images));
+    }
+
     /// Signatures are bound to all that came before them, so none outlives a change of the prefix.
     fn replace(&mut self, messages: impl Iterator<Item = Message>) {
         self.history = messages.map(without_reasoning).collect();
         self.tokens = self.history.iter().map(tokens::of_message).sum();
         self.measured = 0;
     }
+}
+
+fn without_images(mut message: Message) -> Message {
+    fn replace(images: &mut Vec<Image>, text: &mut String) {
+        text.extend(images.drain(..).map(|_| "\n[An image is left out: the model refused it.]"));
+    }
+    match &mut message.body {
+        MessageBody::User { prompt, .. } => {
+            let prompt = Arc::make_mut(prompt);
+            replace(&mut prompt.images, &mut prompt.text);
+        }
+        MessageBody::Assistant(step) => {
+            for part in &mut step.parts {
+                if let Part::Call(Call { state: CallState::Completed { output }, .. }) = part {
+                    replace(&mut output.images, &mut output.text);
+                }
+            }
+        }
+        _ => {}
+    }
+    message
 }
 
 fn without_reasoning(mut message: Message) -> Message {

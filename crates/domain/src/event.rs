@@ -228,6 +228,11 @@ events! {
         /// The refusal.
         error: Failure,
     }
+    /// The provider refused an image, so notes stand for all the images so far.
+    "session.next.images.dropped.1" => ImagesDropped {
+        /// The refusal.
+        error: Failure,
+    }
     /// The response has a block that only its provider understands.
     "session.next.block.added.1" => BlockAdded {
         /// Its place in the step.

@@ -78,6 +78,7 @@ pub(crate) fn project(state: &mut State, event: &Event, rows: &mut Rows) {
             state.timer = Some((*at, Reason::Retry { at: *at, error: error.clone() }));
         }
         E::ReasoningDropped { .. } => state.on_reasoning_dropped(),
+        E::ImagesDropped { .. } => state.on_images_dropped(),
         E::TextStarted { .. }
         | E::TextEnded { .. }
         | E::ReasoningStarted { .. }

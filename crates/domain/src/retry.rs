@@ -30,6 +30,9 @@ impl Decision {
         if error.refused_reasoning && !remedies.dropped_reasoning {
             return self.emit(E::ReasoningDropped { error: failure });
         }
+        if error.refused_images && !remedies.dropped_images {
+            return self.emit(E::ImagesDropped { error: failure });
+        }
         if failure.kind == FailureKind::ContextOverflow && !remedies.compacted_on_overflow {
             if self.start_compaction(run, Some(failure.clone())) {
                 return;
@@ -83,5 +86,10 @@ impl State {
     pub(crate) fn on_reasoning_dropped(&mut self) {
         self.turn.remedies.dropped_reasoning = true;
         self.context.drop_reasoning();
+    }
+
+    pub(crate) fn on_images_dropped(&mut self) {
+        self.turn.remedies.dropped_images = true;
+        self.context.drop_images();
     }
 }

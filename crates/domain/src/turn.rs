@@ -28,6 +28,7 @@ pub(crate) struct Turn {
 pub(crate) struct Remedies {
     pub(crate) retries: u32,
     pub(crate) dropped_reasoning: bool,
+    pub(crate) dropped_images: bool,
     pub(crate) compacted_on_overflow: bool,
     pub(crate) tried_compaction: bool,
 }

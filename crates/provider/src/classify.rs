@@ -184,8 +184,11 @@ impl<'a> Report<'a> {
                 fault.refused_reasoning = true;
                 fault
             }
-            _ if says(IMAGE_WORDS) => fault(InvalidRequest)
-                .advice("To go on without images, set the model option `images` to false."),
+            _ if says(IMAGE_WORDS) => {
+                let mut fault = fault(InvalidRequest);
+                fault.refused_images = true;
+                fault
+            }
             Some(408 | 409 | 500..=599) => fault(Transient),
             Some(404 | 405) => fault(InvalidRequest)
                 .advice("Check the model's name and the base URL, which usually ends in /v1."),

@@ -20,6 +20,7 @@ pub(crate) struct Fault {
     advice: Option<&'static str>,
     pub(crate) retry_after: Option<Duration>,
     pub(crate) refused_reasoning: bool,
+    pub(crate) refused_images: bool,
 }
 
 impl Fault {
@@ -31,6 +32,7 @@ impl Fault {
             advice: None,
             retry_after: None,
             refused_reasoning: false,
+            refused_images: false,
         }
     }
 
@@ -65,6 +67,7 @@ impl Fault {
         let mut error = ProviderError::new(self.kind, message);
         error.retry_after = self.retry_after;
         error.refused_reasoning = self.refused_reasoning;
+        error.refused_images = self.refused_images;
         error
     }
 

@@ -93,12 +93,15 @@ pub struct ProviderError {
     pub retry_after: Option<Duration>,
     /// Whether the provider refused a signature or other reasoning that was sent back to it.
     pub refused_reasoning: bool,
+    /// Whether the provider refused an image in the conversation.
+    pub refused_images: bool,
 }
 
 impl ProviderError {
     /// An error of this class.
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
-        Self { failure: Failure::new(kind, message), retry_after: None, refused_reasoning: false }
+        let failure = Failure::new(kind, message);
+        Self { failure, retry_after: None, refused_reasoning: false, refused_images: false }
     }
 
     /// Notes how long the provider asked us to wait.
@@ -112,6 +115,13 @@ impl ProviderError {
     #[must_use]
     pub fn refusing_reasoning(mut self) -> Self {
         self.refused_reasoning = true;
+        self
+    }
+
+    /// Notes that the provider refused an image in the conversation.
+    #[must_use]
+    pub fn refusing_images(mut self) -> Self {
+        self.refused_images = true;
         self
     }
 }

@@ -94,6 +94,12 @@ async fn an_error_inside_a_stream_has_its_class_in_every_protocol() {
 }
 
 #[tokio::test]
+async fn a_refused_image_is_marked() {
+    assert!(error(Reply::json(500, &saying("image input is not supported"))).await.refused_images);
+    assert!(!error(Reply::json(400, &saying("unknown field"))).await.refused_images);
+}
+
+#[tokio::test]
 async fn refused_reasoning_is_marked() {
     let messages = [
         "messages.1.content.0: Invalid `signature` in `thinking` block",

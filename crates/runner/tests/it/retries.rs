@@ -12,6 +12,7 @@ scenarios![
     transient_failure_after_output_goes_on_in_a_new_step,
     auth_and_quota_errors_are_not_retried,
     refused_reasoning_is_dropped_for_good_and_once,
+    refused_images_give_way_to_notes,
     silent_provider_can_be_interrupted,
 ];
 
@@ -100,6 +101,19 @@ async fn refused_reasoning_is_dropped_for_good_and_once(w: &World) {
         |request: &_| blocks(request).iter().any(|block| matches!(block, Block::Reasoning { .. }));
     let sent: Vec<bool> = w.model.requests().iter().map(reasons).collect();
     assert_eq!(sent, [false, true, false, false, false]);
+}
+
+async fn refused_images_give_way_to_notes(w: &World) {
+    let refusal = ProviderError::new(FailureKind::InvalidRequest, "No vision").refusing_images();
+    w.script([Reply::new().error(refusal)]);
+    let node = w.node().await;
+    let receipt = node.session.prompt("Look").image("image/png", *b"pixels").await.unwrap();
+    assert_eq!(receipt.outcome().await.unwrap().text, "done");
+    w.kill(node).await;
+    w.node().await.run("later").await;
+
+    let text = "Look\n[An image is left out: the model refused it.]".into();
+    assert_eq!(w.last_request().items().next(), Some(Item::User { text, images: vec![] }));
 }
 
 async fn silent_provider_can_be_interrupted(w: &World) {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use abide_domain::ports::Append;
 use abide_store_sqlite::{SqliteStore, rusqlite::Connection};
 
 use crate::harness::*;
@@ -135,8 +136,11 @@ async fn disk_that_fills_mid_step_and_is_freed_loses_nothing() {
         running.reached().await;
         // A hook runs on the writer's connection, where a page limit gives SQLite's own "disk full".
         let other = node.runtime.session("s2").await.unwrap();
-        let on_writer =
-            async |sql| other.prompt("x").resume(false).hook(w.database.hook(sql)).await.unwrap();
+        let on_writer = async |sql| {
+            let mut append = Append::new(other.id().clone(), 1);
+            append.hook = Some(w.database.hook(sql));
+            until(async || node.store.append(append.clone().into()).await.is_ok()).await;
+        };
         on_writer("PRAGMA max_page_count = 1").await;
 
         running.open();

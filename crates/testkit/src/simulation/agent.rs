@@ -85,6 +85,7 @@ fn error(world: &World) -> ProviderError {
         1 => error(FailureKind::InvalidRequest).refusing_reasoning(),
         2 | 3 => error(FailureKind::ContextOverflow),
         4 => error(FailureKind::Transient).retry_after(world.millis(0..12_000)),
+        5 => error(FailureKind::InvalidRequest).refusing_images(),
         _ => error(FailureKind::Transient),
     }
 }
