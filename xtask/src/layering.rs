@@ -20,6 +20,7 @@ const LAYERS: &[(&str, Option<&[&str]>)] = &[
     ("abide-server", Some(RUNTIME)),
     ("abide", None),
     ("support-agent", Some(APPLICATION)),
+    ("abide-benchmarks", None),
     ("xtask", None),
 ];
 const CORE: &[&str] = &["abide-schema", "abide-domain"];

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod crash;
+mod bench;
 mod event_schemas;
 mod layering;
 mod live;
@@ -18,6 +19,8 @@ use clap::Parser;
 
 #[derive(Parser)]
 enum Task {
+    /// Measure Abide beside its peers and the SQLite floor, and print medians and ratios.
+    Bench(bench::Options),
     /// Check that each crate depends only on what its layer allows.
     Check,
     /// Kill and pause three real nodes, restart their PostgreSQL, and check every promise.
@@ -57,6 +60,7 @@ enum Task {
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
+        Task::Bench(options) => bench::run(&options),
         Task::Check => layering::check(),
         Task::Cluster(options) => cluster::run(options),
         Task::Crash(options) => crash::run(options),
