@@ -7,7 +7,7 @@ use abide_domain::{
     ports::{Append, StoreError, Token},
     projection::Change,
 };
-use abide_schema::Delta;
+use abide_schema::{Delta, DeltaKind};
 
 use super::{MAX_CONFLICTS, commit};
 use crate::{
@@ -175,6 +175,22 @@ impl Desk {
         }
         self.machine = machine;
         Ok(Committed { effects, token })
+    }
+
+    /// Shows a delta at once, or right after the start of its part has committed.
+    pub(super) fn show(&mut self, delta: Delta) {
+        if !self.channel.has_subscribers() {
+            return;
+        }
+        let state = self.state();
+        let started = delta.kind == DeltaKind::Compaction || delta.part < state.open_parts();
+        match state.open_message().filter(|_| started) {
+            Some(message) => {
+                let delta = Arc::new(Delta { message, ..delta });
+                self.channel.publish(|| Feed::Delta(state.length(), delta));
+            }
+            None => self.held.push(delta),
+        }
     }
 
     fn announce(&mut self, append: &Append, events: &[Event]) {

@@ -7,7 +7,7 @@ use abide_schema::SessionId;
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::owner::Note;
+use super::work::Note;
 use crate::shared::Shared;
 
 /// Beats until the handle is dropped.

@@ -1,6 +1,7 @@
 //! The one task through which this process changes a session. It lives only while it has a job.
 //!
-//! The [`Desk`] decides and commits. An [`Owner`] holds the claim, and acts on what has committed.
+//! The [`Desk`] decides and commits. An [`Owner`] holds the claim, and starts the run's
+//! [`Work`](work::Work) once that has committed.
 
 mod commit;
 mod desk;
@@ -9,6 +10,7 @@ mod owner;
 mod prepare;
 mod response;
 mod tool;
+mod work;
 
 use std::sync::Arc;
 

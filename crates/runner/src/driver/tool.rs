@@ -13,7 +13,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use super::owner::Note;
+use super::work::Note;
 use crate::shared::{Shared, lock};
 
 pub(super) struct SessionBlobs {
