@@ -3,6 +3,8 @@
 //! A step is one model call, with 200 bytes of text and one call of `echo`, and that tool's 1 KiB
 //! result. After the last step one more model call gives the final text.
 
+pub mod steps;
+
 use std::{
     path::Path,
     sync::{Arc, Mutex, PoisonError},

@@ -12,6 +12,8 @@ use crate::{
 };
 
 type Result<T> = std::result::Result<T, StoreError>;
+/// The inner error is the write's own, and the outer one has cost the transaction.
+type Attempt = Result<Result<Written>>;
 
 pub(crate) struct Writer<'a> {
     pub(crate) connection: &'a Connection,
@@ -21,18 +23,25 @@ pub(crate) struct Writer<'a> {
 impl Writer<'_> {
     /// Returns the result of each write, once all of them are durable.
     pub(crate) fn commit(&self, writes: &[Write]) -> Vec<Result<Written>> {
-        let error = match self.transaction(writes) {
+        // A savepoint copies each page that its write touches, and a write that has passed its
+        // checks seldom fails. So savepoints are for hooks, and for a second try.
+        let shared = writes.len() > 1;
+        let careful = shared && writes.iter().any(|write| write.hook().is_some());
+        let mut result =
+            self.transaction(writes, if careful { Self::isolated } else { Self::apply });
+        if shared
+            && !careful
+            && matches!(result, Err(StoreError::Refused(_) | StoreError::Damaged(_)))
+        {
+            result = self.transaction(writes, Self::isolated);
+        }
+        let error = match result {
             Ok(results) => return results,
             Err(error) => error,
         };
-        if !self.connection.is_autocommit()
-            && let Err(error) = command(self.connection, "ROLLBACK")
-        {
-            tracing::error!(%error, "a failed transaction could not be rolled back");
-        }
         // Most of the writes did nothing wrong, and must not be told that trying again is useless.
         let error = match error {
-            StoreError::Refused(cause) | StoreError::Hook(cause) if writes.len() > 1 => {
+            StoreError::Refused(cause) | StoreError::Hook(cause) if shared => {
                 StoreError::Unavailable(format!("a shared transaction was lost: {cause}"))
             }
             other => other,
@@ -40,20 +49,25 @@ impl Writer<'_> {
         vec![Err(error); writes.len()]
     }
 
-    fn transaction(&self, writes: &[Write]) -> Result<Vec<Result<Written>>> {
+    fn transaction(
+        &self,
+        writes: &[Write],
+        each: fn(&Self, &Write) -> Attempt,
+    ) -> Result<Vec<Result<Written>>> {
         command(self.connection, "BEGIN IMMEDIATE")?;
-        let results = match writes {
-            [only] => vec![Ok(self.apply(only)?)],
-            _ => writes.iter().map(|write| self.isolated(write)).collect::<Result<_>>()?,
-        };
-        command(self.connection, "COMMIT")?;
-        Ok(results)
+        let results = writes.iter().map(|write| each(self, write)).collect::<Result<_>>();
+        let results = results.and_then(|it| command(self.connection, "COMMIT").map(|()| it));
+        if !self.connection.is_autocommit()
+            && let Err(error) = command(self.connection, "ROLLBACK")
+        {
+            tracing::error!(%error, "a failed transaction could not be rolled back");
+        }
+        results
     }
 
-    /// The inner error is the write's own, and the outer one has cost the transaction.
-    fn isolated(&self, write: &Write) -> Result<Result<Written>> {
+    fn isolated(&self, write: &Write) -> Attempt {
         command(self.connection, "SAVEPOINT abide_write")?;
-        let result = self.apply(write);
+        let result = self.apply(write).flatten();
         if let Err(error) = &result {
             if self.connection.is_autocommit() {
                 return Err(error.clone());
@@ -64,7 +78,8 @@ impl Writer<'_> {
         Ok(result)
     }
 
-    fn apply(&self, write: &Write) -> Result<Written> {
+    /// A write that fails its checks has changed no row of a session, and costs the others nothing.
+    fn apply(&self, write: &Write) -> Attempt {
         let mut head = Head::decode(query(self.connection, &Head::call(write.session()))?)?;
         if let Some(owner) = head.owner()
             && write.contests_claim()
@@ -73,12 +88,15 @@ impl Writer<'_> {
             head.mark_dead();
         }
         let number = if write.needs_number() { self.next_number()? } else { 0 };
-        let plan = write.plan(&head, number)?;
+        let plan = match write.plan(&head, number) {
+            Ok(plan) => plan,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
         plan.calls.iter().try_for_each(|call| execute(self.connection, call))?;
         if let Some((hook, seq)) = write.hook() {
             hook::run(hook, self.connection, seq)?;
         }
-        Ok(plan.written)
+        Ok(Ok(plan.written))
     }
 
     fn next_number(&self) -> Result<i64> {

@@ -86,7 +86,7 @@ fn postgres(lab: &Lab) -> Result<()> {
     };
     println!("\nPostgreSQL {}", cluster.query("SHOW server_version")?.trim());
     for (steps, sessions) in [(1000, 1), (20, 100)] {
-        let programs = [Program::ABIDE, Program::DBOS];
+        let programs = [Program::ABIDE_POSTGRES, Program::DBOS];
         let [abide, dbos] = compare(lab, programs, steps, sessions, new_database)?;
         ratio("speed, against DBOS", abide.median(SPEED), dbos.median(SPEED));
     }

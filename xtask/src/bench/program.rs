@@ -20,6 +20,7 @@ impl Program {
     pub(super) const ABIDE: Self = Self { name: "Abide", command: "step_bench" };
     pub(super) const ABIDE_NORMAL: Self =
         Self { name: "Abide, NORMAL", command: "step_bench --normal" };
+    pub(super) const ABIDE_POSTGRES: Self = Self { name: "Abide", command: "postgres_bench" };
     pub(super) const FLOOR: Self = Self { name: "SQLite floor", command: "sqlite_floor" };
     pub(super) const RESTART: Self = Self { name: "restart", command: "restart_bench" };
     pub(super) const STORED: Self = Self { name: "stored", command: "stored_bench" };
