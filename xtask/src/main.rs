@@ -1,8 +1,8 @@
 //! Checks, benchmarks and long test runs for this repository: `cargo xtask --help`.
 
+mod bench;
 mod cluster;
 mod crash;
-mod bench;
 mod event_schemas;
 mod layering;
 mod live;

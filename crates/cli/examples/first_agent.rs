@@ -7,7 +7,7 @@
 use std::time::Duration;
 
 use abide_provider::Anthropic;
-use abide_runner::{Context, Runtime, ToolError, tool_fn};
+use abide_runner::{Context, OutcomeStatus, Runtime, ToolError, tool_fn};
 use abide_store_sqlite::SqliteStore;
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
@@ -32,9 +32,7 @@ async fn main() -> anyhow::Result<()> {
     let answer = session.prompt("Refund order 7").id("mail-913").await?.outcome().await?;
     runtime.shutdown(Duration::from_secs(5)).await;
 
-    if let Some(error) = answer.error {
-        return Err(error.into());
-    }
+    anyhow::ensure!(answer.status == OutcomeStatus::Completed, "no answer: {answer:?}");
     println!("{}", answer.text);
     Ok(())
 }

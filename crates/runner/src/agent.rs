@@ -109,9 +109,23 @@ impl Agent {
             rules: defaults.rules.iter().cloned().chain(self.rules).collect(),
             max_steps: self.max_steps.or(defaults.max_steps),
         };
+        check_patterns(&spec)?;
         let sources = self.sources.or_else(|| defaults.sources.clone()).unwrap_or_default();
         Ok(Binding { spec: Arc::new(spec), provider, tools, sources })
     }
+}
+
+/// A denial that can never match would be a hole that nobody sees.
+fn check_patterns(agent: &AgentSpec) -> Result<(), String> {
+    let mut narrowed = agent.rules.iter().filter(|rule| rule.pattern.is_some());
+    let lacks_subject = |name| agent.tools.iter().any(|it| it.name == name && it.subject.is_none());
+    narrowed.find(|rule| lacks_subject(rule.tool.as_str())).map_or(Ok(()), |rule| {
+        Err(format!(
+            "a rule for `{}` has a pattern, but that tool has no subject to match; drop the \
+             pattern, or give the tool a subject",
+            rule.tool
+        ))
+    })
 }
 
 fn check_unique<'a>(what: &str, mut names: impl Iterator<Item = &'a str>) -> Result<(), String> {

@@ -7,6 +7,7 @@ scenarios![
     waiting_session_holds_no_claim_or_task,
     first_answer_wins,
     allowing_for_the_session_lasts_but_yields_to_a_denial,
+    pattern_that_can_never_match_is_refused,
     approved_call_runs_at_most_once,
     question_belongs_to_its_call,
     question_without_a_call_has_no_owner,
@@ -95,6 +96,13 @@ async fn allowing_for_the_session_lasts_but_yields_to_a_denial(w: &World) {
     w.script([calls([("risky", "b"), ("risky", "forbidden c")])]);
     w.bare_node(set_up).await.run("more").await;
     assert_eq!(w.calls().await, ["did a", "did b", "Denied"]);
+}
+
+async fn pattern_that_can_never_match_is_refused(w: &World) {
+    let node = w.node_with(|builder| builder.rule(Rule::deny("work").matching("*"))).await;
+    let error = node.send("go").await.outcome().await.unwrap_err();
+    assert!(error.to_string().contains("`work` has a pattern"), "{error}");
+    assert_eq!(w.requests(), 0);
 }
 
 async fn approved_call_runs_at_most_once(w: &World) {

@@ -64,8 +64,7 @@ async fn failed_step_never_safe_while_tool_finalizes(w: &World) {
 async fn tool_faults_reach_the_model(w: &World) {
     let fails =
         tool_fn("fails", "", |_, _: Value| async { Err::<String, _>(ToolError::new("no stock")) });
-    let panics =
-        tool_fn("panics", "", |_, _: Value| async { None::<Result<String, _>>.expect("a bug") });
+    let panics = tool_fn::<_, String, _>("panics", "", |_, _: Value| async { panic!("a bug") });
     let slow = w.jobs.tool("slow").timeout(Duration::from_secs(1));
     let node = w.node_with(|builder| builder.tool(fails).tool(panics).tool(slow)).await;
     let faulty =
