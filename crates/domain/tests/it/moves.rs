@@ -145,6 +145,7 @@ fn error() -> impl Strategy<Value = ProviderError> {
         error(FailureKind::ContextOverflow),
         error(FailureKind::ContextOverflow),
         error(FailureKind::InvalidRequest).refusing_reasoning(),
+        error(FailureKind::InvalidRequest).refusing_images(),
         error(FailureKind::Auth),
     ])
 }
