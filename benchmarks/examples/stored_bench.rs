@@ -35,7 +35,8 @@ async fn main() -> anyhow::Result<()> {
         };
         stream::iter(0..stored).map(finish).buffer_unordered(500).try_collect::<()>().await?;
         runtime.abort().await;
-        return Ok(println!("{{}}"));
+        println!("{}", json!({ "stored": stored }));
+        return Ok(());
     }
     let (mut starts, mut admissions) = (Vec::new(), Vec::new());
     for _ in 0..SAMPLES {
