@@ -87,6 +87,8 @@ struct Mailbox {
     /// How many have been announced here. Before the first announcement even 0, a deletion, is news.
     announced: Option<Seq>,
     driving: bool,
+    /// The driver has taken a wake, and is not yet done with it.
+    woken: bool,
     owning: bool,
 }
 
@@ -172,7 +174,7 @@ impl Channel {
     pub(crate) fn next_job(&self) -> Option<Job> {
         let mut mailbox = lock(&self.mailbox);
         let job = mailbox.take(true);
-        mailbox.driving = job.is_some();
+        (mailbox.driving, mailbox.woken) = (job.is_some(), matches!(job, Some(Job::Wake)));
         job
     }
 
@@ -186,8 +188,10 @@ impl Channel {
         *lock(&self.mailbox) = Mailbox::default();
     }
 
-    pub(crate) fn is_driven(&self) -> bool {
-        lock(&self.mailbox).driving
+    /// A driver that only delivers a letter is not awake: it may never look for work.
+    pub(crate) fn is_awake(&self) -> bool {
+        let mailbox = lock(&self.mailbox);
+        mailbox.wake || mailbox.woken
     }
 
     pub(crate) fn is_owned(&self) -> bool {

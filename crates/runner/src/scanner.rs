@@ -71,7 +71,7 @@ async fn wake_due(shared: &Arc<Shared>) -> Result<usize, StoreError> {
         let mut page = shared.store.due(&query).await?;
         let wanted = page.iter().filter(|due| {
             let free =
-                shared.hub.find(&due.session).map_or(scope == Scope::All, |it| !it.is_driven());
+                shared.hub.find(&due.session).map_or(scope == Scope::All, |it| !it.is_awake());
             free && !shared.setbacks.holds_back(&due.session, now)
         });
         for due in wanted.take(room - woken) {

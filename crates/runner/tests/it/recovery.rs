@@ -17,6 +17,7 @@ scenarios![
     superseded_recovery_never_promotes,
     quarantined_continuation_never_steers,
     racing_recoveries_leave_no_stray_input,
+    scan_wakes_a_session_that_is_taking_a_letter,
     crash_loop_parks_session,
     suspects_take_their_first_step_one_at_a_time,
     policy_can_omit_the_continuation_or_leave_crashes_to_a_person,
@@ -207,6 +208,21 @@ async fn racing_recoveries_leave_no_stray_input(w: &World) {
 
     assert_eq!(w.heard()[1..], [["go", RESTART, "continue", "meanwhile"]]);
     assert_eq!((recoveries(w).await.len(), w.rows().await.inputs.len()), (1, 2));
+}
+
+async fn scan_wakes_a_session_that_is_taking_a_letter(w: &World) {
+    let (node, admitting) = (w.node().await, Gate::new());
+    node.store.once(Trigger::Event("prompt.admitted"), Fault::Stall(admitting.clone()));
+    let scan_meanwhile = async {
+        admitting.reached().await;
+        w.session.prompt("go").await.unwrap();
+        node.scan().await;
+        admitting.open();
+    };
+    let recorded = node.session.prompt("recorded").resume(false).into_future();
+    tokio::join!(recorded, scan_meanwhile).0.unwrap();
+    w.until_at_rest().await;
+    assert_eq!(w.heard(), [["go"]]);
 }
 
 async fn crash_loop_parks_session(w: &World) {
