@@ -46,6 +46,9 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     let lab = Lab::new(&options.python, options.rounds)?;
     let all = <Part as clap::ValueEnum>::value_variants();
     for part in if options.parts.is_empty() { all } else { &options.parts } {
+        if !matches!(part, Part::WholePath) {
+            program::build(&["--package=abide-benchmarks", "--examples"])?;
+        }
         match part {
             Part::Throughput => throughput(&lab)?,
             Part::History => history(&lab)?,

@@ -39,7 +39,7 @@ pub(super) struct Lab {
 impl Lab {
     pub(super) fn new(python: &Path, rounds: usize) -> Result<Self> {
         ensure!(rounds > 0, "--rounds must be at least 1");
-        build(&["--package=abide-benchmarks", "--examples"])?;
+        std::fs::create_dir_all(release_folder()?)?;
         Ok(Self { rounds, python: python.into(), scratch: TempDir::new_in(release_folder()?)? })
     }
 
