@@ -12,6 +12,7 @@ mod compaction;
 mod context;
 mod history;
 mod outputs;
+mod races;
 mod recovery;
 mod replay;
 mod retries;

@@ -5,5 +5,4 @@
 mod checks;
 mod explorer;
 mod memory;
-mod races;
 mod simulation;

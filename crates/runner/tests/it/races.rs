@@ -1,4 +1,4 @@
-//! Races in the runner that take rare timing, each staged in its shortest form.
+//! Races that take rare timing, each staged in its shortest form on the store in memory.
 
 use std::time::Duration;
 
