@@ -4,7 +4,7 @@ use std::{
     collections::BTreeMap,
     fmt,
     ops::Bound,
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    sync::{Arc, Mutex, MutexGuard, Weak},
 };
 
 use abide_domain::{
@@ -22,12 +22,30 @@ use futures_util::{
     stream::{self, BoxStream},
 };
 
+use crate::lock;
+
 type Result<T> = std::result::Result<T, StoreError>;
 
 /// A deterministic [`EventStore`] in memory: it has no threads, and every call is ready at once.
 ///
 /// Clones share their data, so a clone can stand for a second process or for a restart. An
 /// enlisted owner is dead once its [`Presence`] is dropped. It gives no hints and refuses hooks.
+///
+/// ```
+/// use abide_runner::{Runtime, Scope};
+/// use abide_testkit::{MemoryStore, ScriptedProvider};
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), abide_runner::Error> {
+/// let store = MemoryStore::new();
+/// let first = Runtime::builder(store.clone()).scope(Scope::Nothing).start().await?;
+/// first.session("s1").await?.prompt("Hi").id("p1").await?;
+/// first.abort().await;
+///
+/// let model = ScriptedProvider::new(["Hello".into()]);
+/// let second = Runtime::builder(store).provider(model).start().await?;
+/// assert_eq!(second.find("s1").await?.outcome("p1").await?.text, "Hello");
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Default)]
 pub struct MemoryStore(Arc<Mutex<Data>>);
 
@@ -56,7 +74,7 @@ impl MemoryStore {
     }
 
     fn data(&self) -> MutexGuard<'_, Data> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     /// Looks at a session, and finds nothing in an unknown one.

@@ -7,7 +7,7 @@ use std::{
 };
 
 use abide_domain::{
-    ProviderRequest,
+    Block, Item, ProviderRequest,
     ports::{Blobs, Provider, ResponseStream},
 };
 use abide_schema::FailureKind;
@@ -49,7 +49,7 @@ impl ScriptedProvider {
     }
 
     /// Computes each reply from its request. Unlike a list, this still fits after a crash has
-    /// repeated a request.
+    /// repeated a request. [`last_result`] tells how far the conversation has come.
     pub fn responding(reply: impl Fn(&ProviderRequest) -> Reply + Send + Sync + 'static) -> Self {
         Self {
             origin: "scripted/model".into(),
@@ -92,4 +92,31 @@ impl fmt::Debug for ScriptedProvider {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ScriptedProvider").field("origin", &self.origin).finish_non_exhaustive()
     }
+}
+
+/// What `request` tells the model of its latest call of `tool`: the output, or the error's text.
+///
+/// A denial is an error too, and so is a call that a crash cut off.
+///
+/// ```
+/// use abide_testkit::{Reply, ScriptedProvider, last_result};
+/// use serde_json::json;
+///
+/// let model = ScriptedProvider::responding(|request| match last_result(request, "status") {
+///     Some(Ok(status)) => Reply::new().text(status),
+///     Some(Err(_)) | None => Reply::new().call("status", json!({ "order": 7 })),
+/// });
+/// ```
+pub fn last_result(request: &ProviderRequest, tool: &str) -> Option<Result<String, String>> {
+    let blocks = request.items().flat_map(|item| match item {
+        Item::Assistant(blocks) => blocks,
+        _ => Vec::new(),
+    });
+    let results = blocks.filter_map(|block| match block {
+        Block::Call { name, output, is_error, .. } if name == tool => {
+            Some(if is_error { Err(output) } else { Ok(output) })
+        }
+        _ => None,
+    });
+    results.last()
 }

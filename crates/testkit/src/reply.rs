@@ -18,6 +18,18 @@ enum Beat {
 /// which it is written.
 ///
 /// It finishes as a model would, unless it is given another end.
+///
+/// ```
+/// use abide_runner::FailureKind;
+/// use abide_testkit::{Reply, ScriptedProvider};
+/// use serde_json::json;
+///
+/// let model = ScriptedProvider::new([
+///     Reply::new().text("Let me look").call("status", json!({ "order": 7 })),
+///     Reply::new().text("It has").fail(FailureKind::Transient, "Overloaded"),
+///     "It has shipped".into(),
+/// ]);
+/// ```
 #[derive(Debug, Clone, Default)]
 #[must_use]
 pub struct Reply {
@@ -150,6 +162,13 @@ impl Reply {
 impl From<&str> for Reply {
     /// A response of this text alone.
     fn from(text: &str) -> Self {
+        Self::new().text(text)
+    }
+}
+
+impl From<String> for Reply {
+    /// A response of this text alone.
+    fn from(text: String) -> Self {
         Self::new().text(text)
     }
 }

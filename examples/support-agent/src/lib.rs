@@ -1,39 +1,15 @@
-//! A support agent that refunds orders once a person has approved, and never twice.
+//! A support agent that refunds an order once a person has approved, and never twice.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+mod payments;
+
+use abide_runner::{
+    Answer, Context, Error, Outcome, RequestBody, Runtime, Tool, ToolError, tool_fn,
 };
-
-use abide_runner::{Answer, Context, Error, Outcome, Request, Runtime, Tool, ToolError, tool_fn};
+pub use payments::{AlreadyRefunded, Payments, Refund};
+use serde::Deserialize;
 
 /// The agent's instructions.
 pub const SYSTEM: &str = "You answer mail for a shop. Refund an order if it arrived broken.";
-
-/// What the model must give to make a refund. It reads these comments.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Deserialize, schemars::JsonSchema)]
-pub struct Refund {
-    /// The order's number.
-    pub order: u32,
-    /// How much to pay back, in cents.
-    pub cents: u32,
-}
-
-/// Stands in for a payment service, which pays once for each idempotency key.
-#[derive(Debug, Clone, Default)]
-pub struct Payments(Arc<Mutex<BTreeMap<String, Refund>>>);
-
-impl Payments {
-    /// Pays `refund`, unless `key` has been paid.
-    pub fn pay(&self, key: &str, refund: Refund) {
-        self.ledger().entry(key.to_owned()).or_insert(refund);
-    }
-
-    /// What has been paid, by key.
-    pub fn ledger(&self) -> MutexGuard<'_, BTreeMap<String, Refund>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
 
 /// The refund tool. It passes its idempotency key on, so it is safe to run again after a crash.
 pub fn refund_tool(payments: Payments) -> impl Tool {
@@ -45,7 +21,7 @@ async fn refund(payments: Payments, call: Context, input: Refund) -> Result<Stri
     if input.cents == 0 {
         return Err(ToolError::new("A refund must be at least one cent."));
     }
-    payments.pay(call.idempotency_key(), input);
+    payments.pay(call.idempotency_key(), input)?;
     Ok(format!("Order {} is refunded.", input.order))
 }
 
@@ -67,7 +43,7 @@ pub struct Mail<'a> {
 pub async fn handle<E: From<Error>>(
     runtime: &Runtime,
     mail: &Mail<'_>,
-    supervisor: impl AsyncFn(&Request) -> Result<Answer, E>,
+    supervisor: impl AsyncFn(Refund) -> Result<Answer, E>,
 ) -> Result<Option<Outcome>, E> {
     let session = runtime.session(mail.ticket).await?;
     let receipt = session.prompt(mail.text).id(mail.id).await?;
@@ -76,11 +52,30 @@ pub async fn handle<E: From<Error>>(
             return Ok(Some(outcome));
         }
         let Some(request) = session.requests().await?.into_iter().next() else { return Ok(None) };
-        runtime.answer(&request.id, supervisor(&request).await?, "supervisor").await?;
+        let answer = match refund_in(&request.body) {
+            Ok(refund) => supervisor(refund).await?,
+            Err(reason) => Answer::Deny { reason: Some(reason) },
+        };
+        runtime.answer(&request.id, answer, "supervisor").await?;
     }
 }
 
-/// Compiles the examples of the library's manual.
+/// An approval has the arguments as the model wrote them, so they may not fit the tool.
+fn refund_in(request: &RequestBody) -> Result<Refund, String> {
+    match request {
+        RequestBody::Approval { tool, input } if tool == "refund" => {
+            Refund::deserialize(input).map_err(|error| error.to_string())
+        }
+        _ => Err("The supervisor decides only on refunds.".into()),
+    }
+}
+
+/// Compiles the examples of the manual's page on the library.
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/library.md")]
-struct Manual;
+struct Library;
+
+/// Compiles the examples of the manual's page on testing.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/testing.md")]
+struct Testing;

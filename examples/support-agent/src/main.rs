@@ -7,10 +7,10 @@
 use std::{io::stdin, time::Duration};
 
 use abide_provider::Anthropic;
-use abide_runner::{Answer, OutcomeStatus, Request, RequestBody, Runtime};
+use abide_runner::{Answer, OutcomeStatus, Runtime};
 use abide_store_sqlite::SqliteStore;
 use anyhow::{Context, bail};
-use support_agent::{Mail, Payments, SYSTEM, handle, refund_tool};
+use support_agent::{Mail, Payments, Refund, SYSTEM, handle, refund_tool};
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
@@ -30,6 +30,7 @@ async fn main() -> anyhow::Result<()> {
 
     let outcome = outcome?.context("the ticket is parked, or the mail is on hold")?;
     match (outcome.status, outcome.error) {
+        // Quoted, so that the model cannot send commands to the terminal.
         (OutcomeStatus::Completed, _) => println!("{:?}", outcome.text),
         (_, Some(failure)) => return Err(failure.into()),
         (status, None) => bail!("the mail has no answer: {status:?}"),
@@ -37,11 +38,8 @@ async fn main() -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn ask_on_terminal(request: &Request) -> anyhow::Result<Answer> {
-    let RequestBody::Approval { tool, input } = &request.body else {
-        bail!("this agent asks only for approvals");
-    };
-    eprintln!("Run {tool} with {input}? [y/N]");
+async fn ask_on_terminal(Refund { order, cents }: Refund) -> anyhow::Result<Answer> {
+    eprintln!("Refund {}.{:02} for order {order}? [y/N]", cents / 100, cents % 100);
     let line = tokio::task::spawn_blocking(|| stdin().lines().next()).await?;
     Ok(match line.context("no answer was given; the request stays open")??.trim() {
         "y" => Answer::Allow,

@@ -15,7 +15,7 @@ const SHOWN: usize = 200;
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Counterexample {
-    /// The crashes or the seed that led to it.
+    /// What led to it, such as where each process crashed.
     pub circumstance: String,
     /// What broke.
     pub violation: Violation,

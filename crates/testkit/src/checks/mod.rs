@@ -32,7 +32,7 @@ impl Violation {
     }
 }
 
-/// What Abide promises.
+/// What a run is held to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Promise {
@@ -57,6 +57,9 @@ pub enum Promise {
     /// Every request to a provider is valid.
     #[error("every request is valid")]
     Requests,
+    /// The set-up, actions and assertions of your own [`Scenario`](crate::Scenario) succeed.
+    #[error("the scenario succeeds")]
+    Scenario,
 }
 
 impl Promise {

@@ -7,7 +7,7 @@ use abide_runner::{
 };
 use serde_json::{Value, json};
 
-use crate::{CrashExplorer, MemoryStore, Reply, ScriptedProvider};
+use crate::{CrashExplorer, MemoryStore, Reply, Scenario, ScriptedProvider};
 
 /// Generates tests that run the crash explorer on a store: with plain and repeatable tools,
 /// steers, interrupts, approvals, retries, compaction, revert, fork and import.
@@ -30,7 +30,10 @@ macro_rules! crash_conformance {
         $($attribute)*
         fn $case() {
             use $crate::conformance::crashes;
-            crashes::run(async { crashes::$case().await.store(|| $open) });
+            crashes::run(async || {
+                let (store, guard) = $open.await;
+                crashes::$case().await.store(store).keep(guard)
+            });
         }
     };
     (@list $attributes:tt $open:expr) => {
@@ -53,9 +56,8 @@ macro_rules! crash_conformance {
     };
 }
 
-pub fn run(explorer: impl Future<Output = CrashExplorer>) {
-    let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    let explored = tokio.block_on(async { explorer.await.explore().await }).unwrap();
+pub fn run(scenario: impl AsyncFn() -> Scenario) {
+    let explored = super::block_on(CrashExplorer::new().explore(scenario)).unwrap();
     println!("{explored:?}");
 }
 
@@ -83,8 +85,8 @@ async fn ask(call: Context, _: Value) -> Result<String, ToolError> {
     call.ask(Question::new("Which one?")).map(str::to_owned)
 }
 
-fn agent(reply: fn(&ProviderRequest) -> Reply) -> CrashExplorer {
-    CrashExplorer::new(ScriptedProvider::responding(reply))
+fn agent(reply: fn(&ProviderRequest) -> Reply) -> Scenario {
+    Scenario::new(ScriptedProvider::responding(reply))
         .tool(tool("charge").concurrency(1))
         .tool(tool("lookup").repeatable())
         .tool(tool("deploy").needs_approval())
@@ -118,15 +120,15 @@ async fn has_looked_up(_: Runtime, session: Session) -> Result<(), BoxError> {
     ensure(done, "a repeatable call was not run again")
 }
 
-pub async fn an_unsafe_tool_survives_any_crash() -> CrashExplorer {
+pub async fn an_unsafe_tool_survives_any_crash() -> Scenario {
     agent(reply).prompt("Use charge charge").act(has_its_answer)
 }
 
-pub async fn a_repeatable_tool_survives_any_crash() -> CrashExplorer {
+pub async fn a_repeatable_tool_survives_any_crash() -> Scenario {
     agent(reply).prompt("Use lookup charge").act(has_its_answer).act(has_looked_up)
 }
 
-pub async fn steered_and_queued_prompts_survive_any_crash() -> CrashExplorer {
+pub async fn steered_and_queued_prompts_survive_any_crash() -> Scenario {
     agent(reply)
         .prompt("Use charge")
         .prompt_midway("And then this", Delivery::Queue)
@@ -134,11 +136,11 @@ pub async fn steered_and_queued_prompts_survive_any_crash() -> CrashExplorer {
         .act(has_its_answer)
 }
 
-pub async fn an_interrupt_survives_any_crash() -> CrashExplorer {
+pub async fn an_interrupt_survives_any_crash() -> Scenario {
     agent(reply).prompt("Use lookup charge charge").interrupt().prompt("Go on")
 }
 
-pub async fn approvals_and_questions_survive_any_crash() -> CrashExplorer {
+pub async fn approvals_and_questions_survive_any_crash() -> Scenario {
     let person = |request: &abide_runner::Request| match request.body {
         RequestBody::Approval { .. } => Answer::Allow,
         _ => Answer::Text { text: "The first".into() },
@@ -146,7 +148,7 @@ pub async fn approvals_and_questions_survive_any_crash() -> CrashExplorer {
     agent(reply).answering(person).prompt("Use deploy ask charge").act(has_its_answer)
 }
 
-pub async fn a_retry_survives_any_crash() -> CrashExplorer {
+pub async fn a_retry_survives_any_crash() -> Scenario {
     let fails_once = |request: &ProviderRequest| {
         let partial = Item::Assistant(vec![Block::Text { text: "Part".into(), opaque: None }]);
         match request.items().any(|item| item == partial) {
@@ -157,7 +159,7 @@ pub async fn a_retry_survives_any_crash() -> CrashExplorer {
     agent(fails_once).prompt("Hello").act(has_its_answer)
 }
 
-pub async fn a_compaction_survives_any_crash() -> CrashExplorer {
+pub async fn a_compaction_survives_any_crash() -> Scenario {
     let overflows = |request: &ProviderRequest| {
         let is_long = |item| matches!(item, Item::User { text, .. } if text.starts_with("Long"));
         let answered = request.items().any(|item| matches!(item, Item::Assistant(_)));
@@ -174,11 +176,11 @@ pub async fn a_compaction_survives_any_crash() -> CrashExplorer {
         .prompt("Long ".repeat(100))
         .prompt("Hello")
         .act(has_summary)
-        .act(|_, session| async move { Ok(session.request_compaction().await?) })
+        .act(async |_, session| Ok(session.request_compaction().await?))
         .act(has_its_answer)
 }
 
-pub async fn revert_fork_and_import_survive_any_crash() -> CrashExplorer {
+pub async fn revert_fork_and_import_survive_any_crash() -> Scenario {
     let log = log_cut_in_a_call().await.unwrap();
     let revert = |_, session: Session| async move {
         session.stage_revert(0).await?;

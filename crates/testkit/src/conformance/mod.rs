@@ -13,6 +13,7 @@ mod claims;
 #[doc(hidden)]
 pub mod crashes;
 mod death;
+#[doc(hidden)]
 pub mod fixtures;
 mod log;
 mod rows;
@@ -99,10 +100,13 @@ pub fn run<S: EventStore, Guard>(
     open: impl Future<Output = (S, Guard)>,
     case: impl AsyncFnOnce(&dyn EventStore),
 ) {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    runtime.block_on(async {
+    block_on(async {
         let (store, _guard) = open.await;
         case(&store).await;
         drop(store);
     });
+}
+
+fn block_on<T>(future: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(future)
 }

@@ -1,14 +1,14 @@
 //! One run of the script, with its crashes.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, future::ready, sync::Arc, time::Duration};
 
 use abide_domain::ports::{Append, StoreError, Token};
-use abide_runner::{BoxError, Clock, EventStore, Runtime, RuntimeBuilder};
+use abide_runner::{BoxError, Clock, Runtime};
 use async_trait::async_trait;
 
 use super::{
-    Action, CrashExplorer,
     hold::{HeldTool, Hold},
+    scenario::{Action, Scenario},
 };
 use crate::{
     Counterexample, Fault, FaultStore, ManualClock, Promise, Trigger, Violation,
@@ -42,8 +42,7 @@ impl fmt::Display for Boundary {
 }
 
 pub(super) struct Trial<'a> {
-    explorer: &'a CrashExplorer,
-    store: Arc<dyn EventStore>,
+    scenario: &'a Scenario,
     witness: Arc<Witness>,
     clock: ManualClock,
     /// The first action that has not been acknowledged.
@@ -61,14 +60,14 @@ struct Process {
 impl<'a> Trial<'a> {
     /// Returns how many commits the last process made, or `None` if a crash never came.
     pub(super) async fn play(
-        explorer: &'a CrashExplorer,
+        scenario: &'a Scenario,
         crashes: &[Boundary],
+        patience: Duration,
     ) -> Result<Option<usize>, Box<Counterexample>> {
-        let (store, _guard) = (explorer.open_store)().await;
-        let (witness, clock) = (Witness::new(store.clone()), ManualClock::new());
-        let mut trial = Self { explorer, store, witness, clock, next: 0, story: Vec::new() };
-        let played = tokio::time::timeout(explorer.patience, trial.live(crashes)).await;
-        let stuck = format!("the work has not finished in {:?}", explorer.patience);
+        let (witness, clock) = (Witness::new(scenario.store.clone()), ManualClock::new());
+        let mut trial = Self { scenario, witness, clock, next: 0, story: Vec::new() };
+        let played = tokio::time::timeout(patience, trial.live(crashes)).await;
+        let stuck = format!("the work has not finished in {patience:?}");
         let played = played.unwrap_or_else(|_| Err(Promise::Progress.broken(stuck)));
         let Self { witness, story, .. } = trial;
         match witness.verdict().and(played) {
@@ -82,9 +81,11 @@ impl<'a> Trial<'a> {
     }
 
     async fn live(&mut self, crashes: &[Boundary]) -> Result<usize, Violation> {
+        let fault = "`prompt_midway` and `interrupt` need tools from `tool`, and no `agent`";
+        Promise::Scenario.demand(!self.scenario.has_midway_action_without_hold(), fault)?;
         loop {
             let (id, crash) = (self.story.len(), crashes.get(self.story.len()).copied());
-            let process = self.start(id, crash).await.map_err(failed)?;
+            let process = self.start(id, crash).await.map_err(|it| Promise::Scenario.broken(it))?;
             let timers = keep_time(self.witness.clone(), self.clock.clone(), &process.runtime);
             let ended = tokio::select! {
                 biased;
@@ -111,9 +112,9 @@ impl<'a> Trial<'a> {
     }
 
     async fn start(&self, id: ProcessId, crash: Option<Boundary>) -> Result<Process, BoxError> {
-        let (explorer, witness) = (self.explorer, &self.witness);
+        let (scenario, witness) = (self.scenario, &self.witness);
         let link = Arc::new(Watched { witness: witness.clone(), process: id });
-        let store = FaultStore::around(self.store.clone()).through(link);
+        let store = FaultStore::around(scenario.store.clone()).through(link);
         if let Some(Boundary { commit, landed }) = crash {
             let fault = if landed { Fault::CrashAfter } else { Fault::CrashBefore };
             store.once(Trigger::Nth(commit), fault);
@@ -121,14 +122,19 @@ impl<'a> Trial<'a> {
         let hold = Hold::default();
         hold.set(self.is_midway(self.next));
         let provider =
-            WatchedProvider { provider: explorer.provider.clone(), witness: witness.clone() };
-        let mut builder = RuntimeBuilder::new(Arc::new(store.clone())).provider(provider);
-        for tool in &explorer.tools {
+            || WatchedProvider { provider: scenario.provider.clone(), witness: witness.clone() };
+        let mut builder = Runtime::builder(store.clone()).provider(provider());
+        if let Some(agent) = &scenario.agent {
+            let agent = agent.clone().provider(provider());
+            builder = builder.resolver(move |_| ready(Ok(agent.clone())));
+        }
+        for tool in &scenario.tools {
             let tool = HeldTool { tool: tool.clone(), hold: hold.clone() };
             builder = builder.tool(WatchedTool { tool, witness: witness.clone(), process: id });
         }
         // Without a delay, events that could have shared a commit get boundaries of their own.
-        let builder = (explorer.configure)(builder.commit_delay(Duration::ZERO));
+        let builder = builder.commit_delay(Duration::ZERO);
+        let builder = scenario.configure.iter().fold(builder, |it, configure| configure(it));
         let runtime = builder.clock(self.clock.clone()).lease(LEASE).start().await?;
         Ok(Process { runtime, store, hold })
     }
@@ -139,10 +145,11 @@ impl<'a> Trial<'a> {
             process.store.heal();
             self.settle(process).await?;
         }
-        while let Some(action) = self.explorer.script.get(self.next) {
+        while let Some(action) = self.scenario.script.get(self.next) {
             process.hold.set(action.is_midway() || self.is_midway(self.next + 1));
             let performed = self.perform(action, &process.runtime).await;
-            performed.map_err(|error| failed(format!("action {} failed: {error}", self.next)))?;
+            let fault = |error| format!("action {} failed: {error}", self.next);
+            performed.map_err(|error| Promise::Scenario.broken(fault(error)))?;
             self.next += 1;
             process.hold.set(self.is_midway(self.next));
             self.settle(process).await?;
@@ -151,11 +158,11 @@ impl<'a> Trial<'a> {
     }
 
     fn is_midway(&self, index: usize) -> bool {
-        self.explorer.script.get(index).is_some_and(Action::is_midway)
+        self.scenario.script.get(index).is_some_and(Action::is_midway)
     }
 
     async fn perform(&self, action: &Action, runtime: &Runtime) -> Result<(), BoxError> {
-        let id = self.explorer.script[..=self.next].iter().rev().find_map(|action| match action {
+        let id = self.scenario.script[..=self.next].iter().rev().find_map(|action| match action {
             Action::Open(id) => Some(id.as_str()),
             _ => None,
         });
@@ -177,14 +184,11 @@ impl<'a> Trial<'a> {
     /// Waits for the moment of the next action, and has the person answer on the way.
     async fn settle(&self, process: &Process) -> Result<(), Violation> {
         while self.await_rest(process).await?
-            && let Some(person) = &self.explorer.person
+            && let Some(person) = &self.scenario.person
             && let Some(request) = process.runtime.requests(None, 1).await.map_err(failed)?.pop()
         {
-            process
-                .runtime
-                .answer(&request.id, person(&request), "person")
-                .await
-                .map_err(failed)?;
+            let answered = process.runtime.answer(&request.id, person(&request), "person").await;
+            answered.map_err(|error| Promise::Scenario.broken(error))?;
         }
         Ok(())
     }

@@ -166,8 +166,7 @@ impl FaultStore {
         self.crash.cancelled().await;
     }
 
-    /// Whether it has crashed.
-    pub fn has_crashed(&self) -> bool {
+    pub(crate) fn has_crashed(&self) -> bool {
         self.crash.is_cancelled()
     }
 

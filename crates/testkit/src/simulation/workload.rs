@@ -111,8 +111,7 @@ fn name(world: &World, number: impl std::fmt::Display) -> String {
 
 fn choose<T: Copy>(world: &World, table: &[(u64, &'static str, T)]) -> T {
     let mut lot = world.number(0..table.iter().map(|(odds, ..)| odds).sum());
-    let mut rows = table.iter();
-    let passed = rows.by_ref().take_while(|(odds, ..)| {
+    let passed = table.iter().take_while(|(odds, ..)| {
         let beyond = lot >= *odds;
         lot = lot.saturating_sub(*odds);
         beyond

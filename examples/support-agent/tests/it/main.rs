@@ -4,85 +4,120 @@
 
 use std::future::ready;
 
-use abide_runner::{Answer, Block, Context, Error, Item, Runtime, Tool, ToolError, tool_fn};
-use abide_testkit::{CrashExplorer, MemoryStore, Reply, ScriptedProvider};
+use abide_runner::{Answer, Error, Runtime, Tool, tool_fn};
+use abide_testkit::{CrashExplorer, MemoryStore, Reply, Scenario, ScriptedProvider, last_result};
 use serde_json::json;
 use support_agent::{Mail, Payments, Refund, handle, refund_tool};
 
 const MAIL: Mail = Mail { ticket: "ticket-42", id: "mail-913", text: "Order 7 arrived broken" };
+const REFUND: Refund = Refund { order: 7, cents: 1500 };
+const PAID: &str = "You will get your money back";
+const SORRY: &str = "Sorry";
+
+fn call_refund() -> Reply {
+    Reply::new().call("refund", json!({ "order": REFUND.order, "cents": REFUND.cents }))
+}
 
 /// A crash can repeat a request, so each reply is computed from its request.
 fn model() -> ScriptedProvider {
-    ScriptedProvider::responding(|request| {
-        let blocks = request.items().flat_map(|item| match item {
-            Item::Assistant(blocks) => blocks,
-            _ => Vec::new(),
-        });
-        match blocks.filter(|block| matches!(block, Block::Call { .. })).last() {
-            Some(Block::Call { is_error: false, .. }) => "You will get your money back".into(),
-            Some(Block::Call { output, .. }) if output.contains("Too late") => "Sorry".into(),
-            _ => Reply::new().call("refund", json!({ "order": 7, "cents": 1500 })),
-        }
+    ScriptedProvider::responding(|request| match last_result(request, "refund") {
+        Some(Ok(_)) => PAID.into(),
+        Some(Err(error)) if error.contains("Too late") || error.contains("already") => SORRY.into(),
+        // There is no call yet, or a crash cut it off before it could start.
+        _ => call_refund(),
     })
 }
 
-/// Each run starts with an empty ledger, and must end with `refunds` entries in it.
-fn explorer(tool: impl Tool, payments: Payments, answer: Answer, refunds: usize) -> CrashExplorer {
-    let at_start = payments.clone();
-    CrashExplorer::new(model())
-        .tool(tool)
-        .answering(move |_| answer.clone())
-        .act(move |_, _| {
-            at_start.ledger().clear();
-            ready(Ok(()))
-        })
-        .prompt(MAIL.text)
-        .act(move |_, _| match payments.ledger().len() {
-            paid if paid == refunds => ready(Ok(())),
-            paid => ready(Err(format!("{paid} refunds were paid").into())),
-        })
+/// The mail comes, the supervisor gives `answer`, and the customer must be told `reply`.
+fn scenario(tool: impl Tool, answer: Answer, reply: &'static str) -> Scenario {
+    let scenario = Scenario::new(model()).tool(tool).answering(move |_| answer.clone());
+    scenario.prompt(MAIL.text).act(async move |_, session| {
+        assert_eq!(session.outcome("action-1").await?.text, reply);
+        Ok(())
+    })
+}
+
+async fn start(model: ScriptedProvider, payments: &Payments) -> Result<Runtime, Error> {
+    let builder = Runtime::builder(MemoryStore::new()).provider(model);
+    builder.tool(refund_tool(payments.clone())).start().await
+}
+
+async fn allow(refund: Refund) -> Result<Answer, Error> {
+    assert_eq!(refund, REFUND);
+    Ok(Answer::Allow)
 }
 
 #[tokio::test]
 async fn an_approved_refund_is_paid_once_wherever_the_process_dies() {
-    let payments = Payments::default();
-    explorer(refund_tool(payments.clone()), payments, Answer::Allow, 1).explore().await.unwrap();
+    let set_up = async || {
+        let payments = Payments::default();
+        scenario(refund_tool(payments.clone()), Answer::Allow, PAID).act(async move |_, _| {
+            assert_eq!(payments.paid(), [REFUND]);
+            Ok(())
+        })
+    };
+    CrashExplorer::new().explore(set_up).await.unwrap();
 }
 
 #[tokio::test]
-async fn a_denied_refund_is_never_paid() {
-    let payments = Payments::default();
-    let no = Answer::Deny { reason: Some("Too late".into()) };
-    explorer(refund_tool(payments.clone()), payments, no, 0).explore().await.unwrap();
+async fn a_denied_refund_is_never_paid_wherever_the_process_dies() {
+    let set_up = async || {
+        let payments = Payments::default();
+        let no = Answer::Deny { reason: Some("Too late".into()) };
+        scenario(refund_tool(payments.clone()), no, SORRY).act(async move |_, _| {
+            assert_eq!(payments.paid(), []);
+            Ok(())
+        })
+    };
+    CrashExplorer::new().explore(set_up).await.unwrap();
 }
 
+/// Its second run is refused, so a customer who has been paid is told otherwise.
 #[tokio::test]
-async fn the_explorer_catches_a_tool_that_ignores_its_key() {
-    let payments = Payments::default();
-    let service = payments.clone();
-    let careless = tool_fn("refund", "Refund", move |_: Context, refund: Refund| {
-        let new_key = service.ledger().len().to_string();
-        service.pay(&new_key, refund);
-        ready(Ok::<_, ToolError>("Refunded"))
-    });
-    let explored = explorer(careless.repeatable(), payments, Answer::Allow, 1).explore().await;
-    let report = explored.unwrap_err().to_string();
-    assert!(report.contains("2 refunds were paid"), "{report}");
+async fn the_explorer_catches_a_repeatable_tool_that_ignores_its_key() {
+    let set_up = async || {
+        let payments = Payments::default();
+        let careless = tool_fn("refund", "Refund", move |_, refund: Refund| {
+            let new_key = payments.paid().len().to_string();
+            ready(payments.pay(&new_key, refund).map(|()| "Refunded").map_err(Into::into))
+        });
+        scenario(careless.repeatable(), Answer::Allow, PAID)
+    };
+    let failure = CrashExplorer::new().explore(set_up).await.unwrap_err();
+    assert!(failure.violation.detail.contains(SORRY), "{failure}");
 }
 
 #[tokio::test]
 async fn a_mail_that_comes_twice_is_approved_and_refunded_once() -> Result<(), Error> {
     let payments = Payments::default();
-    let runtime = Runtime::builder(MemoryStore::new())
-        .provider(model())
-        .tool(refund_tool(payments.clone()))
-        .start()
-        .await?;
-    let first = handle(&runtime, &MAIL, async |_| Ok::<_, Error>(Answer::Allow)).await?;
+    let runtime = start(model(), &payments).await?;
+    let first = handle(&runtime, &MAIL, allow).await?;
     let second = handle::<Error>(&runtime, &MAIL, async |_| panic!("asked again")).await?;
 
     assert_eq!(first, second);
-    assert_eq!(first.unwrap().text, "You will get your money back");
-    assert_eq!(Vec::from_iter(payments.ledger().values()), [&Refund { order: 7, cents: 1500 }]);
+    assert_eq!(first.unwrap().text, PAID);
+    assert_eq!(payments.paid(), [REFUND]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_second_ticket_for_an_order_is_refused_by_the_service() -> Result<(), Error> {
+    let runtime = start(model(), &Payments::default()).await?;
+    handle(&runtime, &MAIL, allow).await?;
+    let second = handle(&runtime, &Mail { ticket: "ticket-43", ..MAIL }, allow).await?;
+
+    assert_eq!(second.unwrap().text, SORRY);
+    Ok(())
+}
+
+#[tokio::test]
+async fn arguments_that_do_not_fit_go_back_to_the_model() -> Result<(), Error> {
+    let (model, payments) = (model(), Payments::default());
+    model.push(Reply::new().call("refund", json!({ "order": 7 })));
+    handle(&start(model.clone(), &payments).await?, &MAIL, allow).await?;
+
+    let told = last_result(&model.requests()[1], "refund").unwrap().unwrap_err();
+    assert!(told.contains("missing field `cents`"), "{told}");
+    assert_eq!(payments.paid(), [REFUND]);
     Ok(())
 }
