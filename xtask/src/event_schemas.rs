@@ -7,6 +7,8 @@ use anyhow::{Context, Result, ensure};
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
+use crate::snapshot;
+
 /// Writes the schemas that have changed or, with `check`, fails if any has.
 pub(crate) fn run(check: bool) -> Result<()> {
     let folder = crate::root().join("crates/domain/schemas");
@@ -22,15 +24,16 @@ pub(crate) fn run(check: bool) -> Result<()> {
     let all = settings.into_generator().into_root_schema_for::<EventBody>().to_value();
     for kind in EventBody::KINDS {
         let schema = schema_of(kind, &all).with_context(|| format!("{kind} has no schema"))?;
-        let (path, content) = (folder.join(format!("{kind}.json")), format!("{schema:#}\n"));
-        if crate::migrations::read(&path)?.lines().ne(content.lines()) {
-            ensure!(
-                !check,
-                "the schema of {kind} has changed: if stored events still fit it, run `cargo xtask \
-                 migrations`, and otherwise give the event a new version"
-            );
-            fs::write(path, content)?;
-        }
+        let stale = format!(
+            "the schema of {kind} has changed: if stored events still fit it, run `cargo xtask \
+             migrations`, and otherwise give the event a new version"
+        );
+        snapshot::hold(
+            &folder.join(format!("{kind}.json")),
+            &format!("{schema:#}\n"),
+            check,
+            &stale,
+        )?;
     }
     println!("migrations: {} event types have their recorded schemas", EventBody::KINDS.len());
     Ok(())

@@ -1,9 +1,9 @@
 //! Holds each crate to its layer. Tests may use anything, so only normal dependencies count.
 
-use std::process::Command;
-
-use anyhow::{Context, bail, ensure};
+use anyhow::bail;
 use serde::Deserialize;
+
+use crate::cargo;
 
 /// Each package, and the packages of this workspace that it may use. `None` allows all.
 const LAYERS: &[(&str, Option<&[&str]>)] = &[
@@ -29,12 +29,17 @@ const RUNTIME: &[&str] = &["abide-schema", "abide-domain", "abide-runner"];
 /// What a user of the library depends on.
 const APPLICATION: &[&str] = &["abide-runner", "abide-provider", "abide-store-sqlite"];
 
-/// Each package, and what it must not compile even indirectly.
-const FORBIDDEN: &[(&str, &[&str])] = &[
-    ("abide-domain", &["tokio", "mio", "rusqlite", "reqwest", "rand", "fastrand", "uuid", "jiff"]),
-    ("abide-runner", &["hyper", "reqwest", "rmcp", "tokio-postgres", "rusqlite"]),
-    ("abide-store-sqlite", &["hyper", "reqwest", "rmcp", "tokio-postgres"]),
+/// Packages that are used together, and what they must not compile even indirectly.
+const FORBIDDEN: &[(&[&str], &[&str])] = &[
+    (
+        &["abide-domain"],
+        &["tokio", "mio", "rusqlite", "reqwest", "rand", "fastrand", "uuid", "jiff"],
+    ),
+    (&["abide-runner"], &["rusqlite"]),
+    (&["abide-runner", "abide-store-sqlite", "abide-testkit"], NETWORK),
 ];
+/// What HTTP, TLS, MCP and PostgreSQL code is built on.
+const NETWORK: &[&str] = &["http", "hyper", "reqwest", "rustls", "rmcp", "postgres-protocol"];
 
 #[derive(Deserialize)]
 struct Metadata {
@@ -58,13 +63,11 @@ struct Dependency {
 
 pub(crate) fn check() -> anyhow::Result<()> {
     let metadata: Metadata =
-        serde_json::from_str(&cargo(&["metadata", "--no-deps", "--format-version=1"])?)?;
+        serde_json::from_str(&cargo::output(&["metadata", "--no-deps", "--format-version=1"])?)?;
     let mut faults: Vec<String> = metadata.packages.iter().flat_map(layer_faults).collect();
-    for (package, forbidden) in FORBIDDEN {
-        let tree = cargo(&["tree", "--edges=normal", "--prefix=none", "--package", package])?;
-        let compiled: Vec<&str> = tree.lines().filter_map(|line| line.split(' ').next()).collect();
-        let found = forbidden.iter().filter(|name| compiled.contains(name));
-        faults.extend(found.map(|name| format!("{package} must not compile {name}")));
+    for (packages, forbidden) in FORBIDDEN {
+        let fault = |name| format!("{} must not compile {name}", packages.join(" with "));
+        faults.extend(compiled(packages, forbidden)?.into_iter().map(fault));
     }
     if !faults.is_empty() {
         bail!("the crate layering is broken:\n  {}", faults.join("\n  "));
@@ -88,14 +91,13 @@ fn layer_faults(package: &Package) -> Vec<String> {
     }
 }
 
-fn cargo(arguments: &[&str]) -> anyhow::Result<String> {
-    let output = Command::new(env!("CARGO"))
-        .args(arguments)
-        .current_dir(crate::root())
-        .output()
-        .context("cannot run cargo")?;
-    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    Ok(String::from_utf8(output.stdout)?)
+/// Which of `forbidden` a user of these packages compiles, for a build script or for itself.
+fn compiled<'a>(packages: &[&str], forbidden: &[&'a str]) -> anyhow::Result<Vec<&'a str>> {
+    let mut arguments = vec!["tree", "--edges=normal,build", "--prefix=none"];
+    arguments.extend(packages.iter().flat_map(|package| ["--package", package]));
+    let tree = cargo::output(&arguments)?;
+    let names: Vec<&str> = tree.lines().filter_map(|line| line.split(' ').next()).collect();
+    Ok(forbidden.iter().copied().filter(|name| names.contains(name)).collect())
 }
 
 #[cfg(test)]
@@ -116,5 +118,10 @@ mod tests {
         let faults = layer_faults(&runner_using_sqlite(None));
         assert_eq!(faults, ["abide-runner must not use abide-store-sqlite"]);
         assert!(layer_faults(&runner_using_sqlite(Some("dev"))).is_empty());
+    }
+
+    #[test]
+    fn each_forbidden_network_crate_is_found_where_it_is_compiled() {
+        assert_eq!(compiled(&["abide"], NETWORK).unwrap(), NETWORK);
     }
 }

@@ -25,7 +25,7 @@ async fn get_weather(_: Context, place: Place) -> Result<String, ToolError> {
 
 pub(crate) fn run(base_url: &str, model: &str) -> Result<()> {
     let folder = tempfile::tempdir()?;
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+    crate::block_on(async {
         for &protocol in Protocol::ALL {
             let builder = |name| builder(protocol, base_url, model, folder.path(), name);
             let seen = round_trip(builder("tool").await?).await.context(protocol)?;

@@ -1,9 +1,11 @@
 //! Checks, benchmarks and long test runs for this repository: `cargo xtask --help`.
 
 mod bench;
+mod cargo;
 mod cluster;
 mod crash;
 mod event_schemas;
+mod guarantees;
 mod layering;
 mod live;
 mod load;
@@ -12,6 +14,7 @@ mod postgres;
 mod recordings;
 mod samples;
 mod simulate;
+mod snapshot;
 
 use std::path::{Path, PathBuf};
 
@@ -21,7 +24,7 @@ use clap::Parser;
 enum Task {
     /// Measure Abide beside its peers and the SQLite floor, and print medians and ratios.
     Bench(bench::Options),
-    /// Check that each crate depends only on what its layer allows.
+    /// Check that each crate depends only on what its layer allows, and each guarantee has its tests.
     Check,
     /// Kill and pause three real nodes, restart their PostgreSQL, and check every promise.
     Cluster(cluster::Options),
@@ -51,7 +54,12 @@ enum Task {
         package: Option<String>,
     },
     /// Run a tool call and a context overflow in each protocol against a local model server.
-    Live { base_url: String, model: String },
+    Live {
+        /// The server's address, as for `abide --base-url`.
+        base_url: String,
+        /// The model's name there.
+        model: String,
+    },
     /// Stream many sessions through `abide serve`, and measure its memory and latency.
     Load(load::Args),
     /// Replay the recorded provider traffic in a folder through the adapters.
@@ -61,10 +69,16 @@ enum Task {
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Bench(options) => bench::run(&options),
-        Task::Check => layering::check(),
+        Task::Check => layering::check().and_then(|()| guarantees::check()),
         Task::Cluster(options) => cluster::run(options),
         Task::Crash(options) => crash::run(options),
-        Task::Migrations { check } => migrations::run(check),
+        Task::Migrations { check } => {
+            event_schemas::run(check)?;
+            if check {
+                samples::check()?;
+            }
+            migrations::run(check)
+        }
         Task::Sample => samples::write(),
         Task::Simulate { seeds, from } => simulate::run(from, seeds),
         Task::TestPostgres { package } => postgres::test(package.as_deref()),
@@ -77,4 +91,8 @@ fn main() -> anyhow::Result<()> {
 /// The top folder of the repository.
 fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
+}
+
+fn block_on<T>(task: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(task)
 }

@@ -1,12 +1,10 @@
 //! Holds each store's migrations to their committed checksums, and its schema to its snapshot.
 
-use std::{fs, io, path::Path};
-
 use abide_store_postgres::PostgresStore;
 use abide_store_sqlite::{Migration, SqliteStore, rusqlite::Connection};
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 
-use crate::postgres::Cluster;
+use crate::{block_on, postgres::Cluster, snapshot};
 
 const SQLITE_SCHEMA: &str =
     "SELECT group_concat(sql || ';', char(10) ORDER BY tbl_name, type DESC, name)
@@ -34,20 +32,14 @@ const POSTGRES_SCHEMA: &str = "
 
 /// Records new migrations and the schemas that result or, with `check`, fails if that is needed.
 pub(crate) fn run(check: bool) -> Result<()> {
-    crate::event_schemas::run(check)?;
-    if check {
-        crate::samples::check()?;
-    }
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-
     let folder = tempfile::tempdir()?;
     let path = folder.path().join("abide.db");
-    drop(runtime.block_on(SqliteStore::open(&path))?);
+    block_on(async { Ok(SqliteStore::open(&path).await.map(drop)?) })?;
     let schema: String = Connection::open(path)?.query_row(SQLITE_SCHEMA, [], |row| row.get(0))?;
     hold("store-sqlite", abide_store_sqlite::MIGRATIONS, &schema, check)?;
 
     let mut cluster = Cluster::create()?;
-    runtime.block_on(PostgresStore::connect(&cluster.url()))?;
+    block_on(async { Ok(PostgresStore::connect(&cluster.url()).await.map(drop)?) })?;
     // Only what survives a crash counts.
     cluster.restart()?;
     let schema = cluster.query(POSTGRES_SCHEMA)?;
@@ -57,16 +49,12 @@ pub(crate) fn run(check: bool) -> Result<()> {
 fn hold(store: &str, migrations: &[Migration], schema: &str, check: bool) -> Result<()> {
     let folder = crate::root().join("crates").join(store).join("migrations");
     let checksums = checksums(migrations);
-    only_added(&read(&folder.join("checksums.txt"))?, &checksums).context(store.to_owned())?;
+    only_added(&snapshot::read(&folder.join("checksums.txt"))?, &checksums)
+        .context(store.to_owned())?;
     for (name, content) in [("checksums.txt", &*checksums), ("schema.txt", schema)] {
-        let path = folder.join(name);
-        if read(&path)?.lines().ne(content.lines()) {
-            ensure!(
-                !check,
-                "{store}: migrations/{name} is out of date: run `cargo xtask migrations`"
-            );
-            fs::write(path, content)?;
-        }
+        let stale =
+            format!("{store}: migrations/{name} is out of date: run `cargo xtask migrations`");
+        snapshot::hold(&folder.join(name), content, check, &stale)?;
     }
     println!("migrations: {store} is at format {}, as recorded", migrations.len());
     Ok(())
@@ -84,14 +72,6 @@ fn only_added(recorded: &str, current: &str) -> Result<()> {
         bail!("the migration {name} was edited, moved or removed: restore it, and add a new one");
     }
     Ok(())
-}
-
-/// The content of a file, which is empty if the file has yet to be made.
-pub(crate) fn read(path: &Path) -> Result<String> {
-    match fs::read_to_string(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
-        other => other.with_context(|| format!("cannot read {}", path.display())),
-    }
 }
 
 #[cfg(test)]

@@ -9,16 +9,15 @@ pub(crate) mod script;
 
 use std::{
     collections::BTreeMap,
-    env,
     path::{Path, PathBuf},
-    process::{Command, Stdio},
     sync::atomic::{AtomicUsize, Ordering},
     thread,
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow};
 use round::Round;
-use serde_json::Value;
+
+pub(crate) use crate::cargo::build_abide as build;
 
 /// Processes that run at once, each on a database of its own.
 const WORKERS: u64 = 3;
@@ -31,7 +30,7 @@ pub(crate) struct Options {
     /// It fixes the choices, but not the timing of real processes.
     #[arg(long, default_value_t = 1)]
     seed: u64,
-    /// An `abide` to test, in place of a fresh debug build.
+    /// An `abide` to test, in place of a fresh build.
     #[arg(long)]
     binary: Option<PathBuf>,
 }
@@ -78,23 +77,4 @@ fn work(binary: &Path, kills_left: &AtomicUsize, mut random: fastrand::Rng) -> R
         }
     }
     Ok(tally)
-}
-
-/// Makes a debug build of `abide`, and returns its path.
-pub(crate) fn build() -> Result<PathBuf> {
-    let mut cargo = Command::new(env!("CARGO"));
-    // `cargo run` sets these for xtask, and build scripts that watch them would run again.
-    for (name, _) in env::vars_os() {
-        if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|it| name.to_string_lossy().starts_with(it))
-        {
-            cargo.env_remove(name);
-        }
-    }
-    cargo.args(["build", "--package=abide", "--message-format=json-render-diagnostics"]);
-    let output = cargo.current_dir(crate::root()).stderr(Stdio::inherit()).output()?;
-    ensure!(output.status.success(), "abide does not build");
-    let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
-    let mut programs =
-        messages.filter_map(|message| Some(message.ok()?["executable"].as_str()?.into()));
-    programs.next().context("cargo named no executable")
 }

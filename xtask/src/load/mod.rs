@@ -56,9 +56,8 @@ pub(crate) struct Args {
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     ensure!(args.stalled < args.sessions, "--stalled must be less than --sessions");
     ensure!(args.deltas > 0 && args.interval > 0, "--deltas and --interval must be more than 0");
-    let binary = args.binary.clone().map_or_else(server::build, Ok)?;
-    let executor = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    executor.block_on(async {
+    let binary = args.binary.clone().map_or_else(crate::cargo::build_abide, Ok)?;
+    crate::block_on(async {
         let load = async {
             let through = through_abide(&args, binary).await?;
             let direct = direct(&args).await?;

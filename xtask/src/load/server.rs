@@ -4,7 +4,7 @@ use std::{
     fs,
     io::{BufRead, BufReader},
     net::SocketAddr,
-    path::{Path, PathBuf},
+    path::Path,
     process::{Child, Command, Stdio},
 };
 
@@ -22,15 +22,6 @@ const TOKEN: &str = "load";
 
 /// The body of a response.
 pub(super) type Response = tokio::io::BufReader<TcpStream>;
-
-/// Builds `abide` next to this program.
-pub(super) fn build() -> anyhow::Result<PathBuf> {
-    let profile = if cfg!(debug_assertions) { "--profile=dev" } else { "--profile=release" };
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["build", "--package=abide", profile]).current_dir(crate::root());
-    ensure!(cargo.status()?.success(), "cannot build abide");
-    Ok(std::env::current_exe()?.with_file_name("abide"))
-}
 
 pub(super) struct Server {
     process: Process,

@@ -36,7 +36,7 @@ const FOLDERS: [(&str, Protocol); 3] = [
 ];
 
 pub(crate) fn run(folder: &Path) -> Result<()> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(replay(folder))
+    crate::block_on(replay(folder))
 }
 
 async fn replay(folder: &Path) -> Result<()> {

@@ -10,7 +10,8 @@ use abide_store_sqlite::SqliteStore;
 use abide_testkit::{LogChecker, ScriptedProvider};
 use anyhow::{Context, Result, ensure};
 
-use super::{APPROVAL, CRASHED, DATABASE, block_on, folder, prefix, tools};
+use super::{APPROVAL, CRASHED, DATABASE, folder, prefix, tools};
+use crate::block_on;
 
 const ALL: usize = i32::MAX as usize;
 const PATIENCE: Duration = Duration::from_secs(60);

@@ -3,9 +3,9 @@
 mod check;
 mod write;
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
-use abide_runner::{Context, FnTool, ToolError, tool_fn};
+use abide_runner::{Context, Tool, ToolError, tool_fn};
 use serde_json::Value;
 
 pub(crate) use self::{check::check, write::write};
@@ -25,15 +25,9 @@ fn prefix() -> String {
     format!("format-{}-", abide_store_sqlite::MIGRATIONS.len())
 }
 
-fn tools() -> [std::sync::Arc<dyn abide_runner::Tool>; 2] {
+fn tools() -> [Arc<dyn Tool>; 2] {
     async fn work(_: Context, _: Value) -> Result<&'static str, ToolError> {
         Ok("Done")
     }
-    let tools: [FnTool; 2] =
-        [tool_fn("charge", "", work), tool_fn("deploy", "", work).needs_approval()];
-    tools.map(|tool| std::sync::Arc::new(tool) as _)
-}
-
-fn block_on<T>(future: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(future)
+    [Arc::new(tool_fn("charge", "", work)), Arc::new(tool_fn("deploy", "", work).needs_approval())]
 }

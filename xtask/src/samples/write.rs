@@ -2,14 +2,15 @@
 
 use std::{collections::BTreeSet, fs, path::Path};
 
-use abide_runner::{EventBody, Record, Runtime, SessionQuery};
+use abide_runner::{EventBody, Record, Runtime, Scope, SessionQuery};
 use abide_store_sqlite::SqliteStore;
 use abide_testkit::{Fault, FaultStore, ManualClock, Reply, ScriptedProvider, Trigger, simulate};
 use anyhow::{Context, Result, ensure};
 use futures_util::TryStreamExt;
 use serde_json::json;
 
-use super::{APPROVAL, CRASHED, DATABASE, block_on, folder, prefix, tools};
+use super::{APPROVAL, CRASHED, DATABASE, folder, prefix, tools};
+use crate::block_on;
 
 const SEEDS: u64 = 200;
 
@@ -63,8 +64,7 @@ async fn fill(sample: &Path, logs: &[Vec<Record>]) -> Result<()> {
     process.crashed().await;
     runtime.abort().await;
 
-    let reader =
-        Runtime::builder(store.clone()).scope(abide_runner::Scope::Nothing).start().await?;
+    let reader = Runtime::builder(store.clone()).scope(Scope::Nothing).start().await?;
     for info in reader.sessions(&SessionQuery::default()).await? {
         let id = &info.profile.id;
         let export: String = reader.find(id).await?.export().await?.try_collect().await?;
