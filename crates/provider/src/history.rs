@@ -35,17 +35,25 @@ pub(crate) struct CallResult {
 }
 
 impl CallResult {
-    /// The text, for a protocol that has no flag for errors.
-    pub(crate) fn marked_text(&self) -> String {
-        let mark = if self.is_error { "Error: " } else { "" };
-        format!("{mark}{}", self.content.text)
+    /// The id and the text, for a protocol that has no flag for errors.
+    pub(crate) fn into_marked_text(self) -> (String, String) {
+        let text = self.content.text;
+        (self.id, if self.is_error { format!("Error: {text}") } else { text })
     }
 
     /// Its images as the user's, for servers that take only text as a result.
-    pub(crate) fn into_pictures(self) -> Option<Content> {
-        let text = format!("The images in the result of tool call {}:", self.id);
-        let pictures = self.content.pictures;
-        (!pictures.is_empty()).then_some(Content { text, pictures })
+    pub(crate) fn take_pictures(&mut self) -> Option<Content> {
+        let pictures = std::mem::take(&mut self.content.pictures);
+        (!pictures.is_empty()).then(|| Content {
+            text: format!("The images in the result of tool call {}:", self.id),
+            pictures,
+        })
+    }
+}
+
+impl From<String> for Content {
+    fn from(text: String) -> Self {
+        Self { text, pictures: Vec::new() }
     }
 }
 
@@ -97,7 +105,7 @@ impl History {
 
     fn invite_reply(&mut self) {
         if !self.turns.last().is_some_and(Turn::invites_reply) {
-            self.turns.push(Turn::User(Content { text: FILLER.to_owned(), pictures: Vec::new() }));
+            self.turns.push(Turn::User(FILLER.to_owned().into()));
         }
     }
 }

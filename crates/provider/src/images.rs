@@ -65,7 +65,7 @@ impl<'a> ImageLoader<'a> {
         text: String,
         images: &[Image],
     ) -> Result<Content, Fault> {
-        let mut content = Content { text, pictures: Vec::new() };
+        let mut content = Content::from(text);
         for image in images {
             match self.load(image).await? {
                 Ok(picture) => {

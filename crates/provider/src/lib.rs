@@ -21,6 +21,7 @@
 mod adapter;
 mod anthropic;
 mod arguments;
+mod body;
 mod chat;
 mod classify;
 mod endpoint;

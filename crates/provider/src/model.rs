@@ -8,7 +8,6 @@ use abide_domain::{
 };
 use abide_schema::StreamItem;
 use futures_util::{Stream, StreamExt, TryFutureExt, TryStreamExt};
-use serde_json::{Map, Value};
 
 use crate::{
     ConfigError, Endpoint, ModelOptions, Protocol, endpoint::Server, fault::Fault,
@@ -57,10 +56,8 @@ impl Model {
         let wire = self.protocol.wire();
         let image_limits = self.options.images.then(|| wire.image_limits());
         let history = History::load(&request, &*blobs, image_limits).await?;
-        let mut body = wire.body(&self, &request, history);
-        merge(&mut body, &self.options.extra_body);
-        let post = wire.headers(&self, transport::post(&self)?).json(&body);
-        drop(body);
+        let body = wire.body(&self, &request, history)?;
+        let post = wire.headers(&self, transport::post(&self, body)?);
         transport::send(post, Arc::clone(&self.options), wire.decoder(&self)).await
     }
 }
@@ -79,16 +76,5 @@ impl Provider for Model {
         let server = self.server.clone();
         let items = self.clone().respond(request, blobs).try_flatten_stream();
         items.map_err(move |fault| fault.report(&server)).boxed()
-    }
-}
-
-fn merge(body: &mut Map<String, Value>, extra: &Map<String, Value>) {
-    for (key, value) in extra {
-        match (body.get_mut(key), value) {
-            (_, Value::Null) => drop(body.shift_remove(key)),
-            (Some(Value::Object(ours)), Value::Object(theirs)) => merge(ours, theirs),
-            (Some(Value::Array(ours)), Value::Array(theirs)) => ours.extend_from_slice(theirs),
-            _ => drop(body.insert(key.clone(), value.clone())),
-        }
     }
 }

@@ -13,11 +13,16 @@ pub(crate) fn unless_empty(fields: Object) -> Option<Value> {
     (!fields.is_empty()).then(|| fields.into())
 }
 
+/// The fields that were kept beside a part's canonical ones.
+pub(crate) fn fields(kept: Option<Value>) -> Object {
+    present(kept.unwrap_or_default())
+}
+
 /// `canonical` with the fields that were kept beside it.
 pub(crate) fn extend(canonical: Value, kept: Option<Value>) -> Value {
-    let mut fields = present(canonical);
-    fields.extend(present(kept.unwrap_or_default()));
-    fields.into()
+    let mut all = present(canonical);
+    all.extend(fields(kept));
+    all.into()
 }
 
 /// Replaces the consecutive pieces of `text` in `value` with their ranges.

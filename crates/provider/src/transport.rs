@@ -30,7 +30,7 @@ use crate::{
 const MAX_ERROR_BODY_BYTES: usize = 64 << 10;
 
 /// A request to the model's server, on a client that the whole process shares.
-pub(crate) fn post(model: &Model) -> Result<RequestBuilder, Fault> {
+pub(crate) fn post(model: &Model, json: Vec<u8>) -> Result<RequestBuilder, Fault> {
     static CLIENTS: LazyLock<Mutex<HashMap<(Duration, bool), Client>>> =
         LazyLock::new(Mutex::default);
 
@@ -45,7 +45,7 @@ pub(crate) fn post(model: &Model) -> Result<RequestBuilder, Fault> {
     };
     let post = client.post(url.clone()).header(header::ACCEPT, "text/event-stream");
     clients.insert(key, client);
-    Ok(post)
+    Ok(post.header(header::CONTENT_TYPE, "application/json").body(json))
 }
 
 fn client(connect_timeout: Duration, is_local: bool) -> Result<Client, Fault> {

@@ -30,8 +30,12 @@ pub(crate) trait Wire: Sync {
         post
     }
 
-    /// The fields that never change come first, then the history, then `tool_choice`.
-    fn body(&self, model: &Model, request: &ProviderRequest, history: History) -> Object;
+    fn body(
+        &self,
+        model: &Model,
+        request: &ProviderRequest,
+        history: History,
+    ) -> Result<Vec<u8>, Fault>;
 
     fn decoder(&self, model: &Model) -> Box<dyn Decoder>;
 }

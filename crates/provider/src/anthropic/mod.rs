@@ -8,10 +8,11 @@ use reqwest::{RequestBuilder, header::HeaderValue};
 use secrecy::ExposeSecret;
 
 use crate::{
+    fault::Fault,
     history::History,
     images::ImageLimits,
     model::Model,
-    wire::{Decoder, Object, Wire},
+    wire::{Decoder, Wire},
 };
 
 const DEFAULT_VERSION: &str = "2023-06-01";
@@ -42,8 +43,13 @@ impl Wire for Messages {
         post.header("anthropic-version", options.api_version.as_deref().unwrap_or(DEFAULT_VERSION))
     }
 
-    fn body(&self, model: &Model, request: &ProviderRequest, history: History) -> Object {
-        request::body(model, request, history)
+    fn body(
+        &self,
+        model: &Model,
+        request: &ProviderRequest,
+        history: History,
+    ) -> Result<Vec<u8>, Fault> {
+        request::body(model, request, history).encode(model)
     }
 
     fn decoder(&self, _: &Model) -> Box<dyn Decoder> {

@@ -2,25 +2,80 @@
 
 use abide_domain::{Block, ProviderRequest};
 use abide_schema::ToolSpec;
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
     ModelOptions, Thinking,
+    body::Body,
     history::{CallResult, Content, History, Turn, system_note},
     images::Picture,
     model::Model,
-    opaque::extend,
+    opaque::{self, extend},
     wire::{Object, Toolset, filled, parameters, present, system_text},
 };
 
 /// The protocol requires a limit. Every current model allows this one.
 const DEFAULT_OUTPUT_TOKENS: u64 = 32_000;
 
-pub(super) fn body(model: &Model, request: &ProviderRequest, history: History) -> Object {
+#[derive(Serialize)]
+pub(super) struct Message {
+    role: &'static str,
+    content: Vec<Part>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Part {
+    Text {
+        text: String,
+        #[serde(flatten)]
+        kept: Object,
+    },
+    Thinking {
+        thinking: String,
+        #[serde(flatten)]
+        kept: Object,
+    },
+    ToolUse {
+        id: String,
+        name: String,
+        input: Object,
+        #[serde(flatten)]
+        kept: Object,
+    },
+    ToolResult {
+        tool_use_id: String,
+        content: Output,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        is_error: Option<bool>,
+    },
+    Image {
+        source: ImageSource,
+    },
+    #[serde(untagged)]
+    Verbatim(Value),
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Output {
+    Text(String),
+    Parts(Vec<Part>),
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "base64")]
+struct ImageSource {
+    media_type: &'static str,
+    data: String,
+}
+
+pub(super) fn body(model: &Model, request: &ProviderRequest, history: History) -> Body<Message> {
     let options = &model.options;
     let search = json!({"type": "web_search_20250305", "name": "web_search"});
     let toolset = Toolset::new(request, &history, options.web_search.then_some(search), tool);
-    let mut body = present(json!({
+    let fields = present(json!({
         "model": model.name,
         "stream": true,
         "max_tokens": output_limit(options),
@@ -32,11 +87,12 @@ pub(super) fn body(model: &Model, request: &ProviderRequest, history: History) -
         "tools": toolset.declared(),
         "system": system_text(request),
     }));
-    body.insert("messages".into(), messages(history).into());
-    if toolset.forbidden {
-        body.insert("tool_choice".into(), json!({"type": "none"}));
+    Body {
+        fields,
+        history_field: "messages",
+        history: messages(history),
+        tool_choice: toolset.forbidden.then(|| json!({"type": "none"})),
     }
-    body
 }
 
 fn output_limit(options: &ModelOptions) -> u64 {
@@ -61,105 +117,102 @@ fn tool(tool: &ToolSpec) -> Value {
 }
 
 /// The server joins consecutive messages of one role, so a new one never changes the last.
-fn messages(history: History) -> Vec<Value> {
+fn messages(history: History) -> Vec<Message> {
     let mut messages = Vec::new();
-    let mut push = |role: &str, content: Vec<Value>| {
+    let mut push = |role, content: Vec<Part>| {
         if !content.is_empty() {
-            messages.push(json!({"role": role, "content": content}));
+            messages.push(Message { role, content });
         }
     };
     let count = history.turns.len();
     for (index, turn) in history.turns.into_iter().enumerate() {
         match turn {
-            Turn::User(user) => push("user", content(&user)),
-            Turn::System(note) => push("user", vec![text(&system_note(&note))]),
+            Turn::User(user) => push("user", content(user)),
+            Turn::System(note) => push("user", content(system_note(&note).into())),
             Turn::Assistant { blocks, results } => {
                 push("assistant", assistant(blocks, index + 1 == count && results.is_empty()));
-                push("user", results.iter().map(result).collect());
+                push("user", results.into_iter().map(result).collect());
             }
         }
     }
     messages
 }
 
-fn text(text: &str) -> Value {
-    json!({"type": "text", "text": text})
-}
-
-fn content(content: &Content) -> Vec<Value> {
-    let image = |picture: &Picture| {
-        let Picture { media_type, base64 } = picture;
-        json!({"type": "image", "source": {"type": "base64", "media_type": media_type, "data": base64}})
+fn content(Content { text, pictures }: Content) -> Vec<Part> {
+    let image = |Picture { media_type, base64 }| Part::Image {
+        source: ImageSource { media_type, data: base64 },
     };
-    content.pictures.iter().map(image).chain([text(&content.text)]).collect()
+    pictures.into_iter().map(image).chain([Part::Text { text, kept: Object::new() }]).collect()
 }
 
-fn result(result: &CallResult) -> Value {
-    let output = &result.content;
-    let output =
-        if output.pictures.is_empty() { json!(output.text) } else { content(output).into() };
-    Value::Object(present(json!({
-        "type": "tool_result",
-        "tool_use_id": result.id,
-        "content": output,
-        "is_error": result.is_error.then_some(true),
-    })))
+fn result(CallResult { id, content: output, is_error }: CallResult) -> Part {
+    let content = match output.pictures.is_empty() {
+        true => Output::Text(output.text),
+        false => Output::Parts(content(output)),
+    };
+    Part::ToolResult { tool_use_id: id, content, is_error: is_error.then_some(true) }
 }
 
 /// `resumed` is for a paused response that ends the request.
-fn assistant(blocks: Vec<Block>, resumed: bool) -> Vec<Value> {
-    let mut content = Vec::new();
+fn assistant(blocks: Vec<Block>, resumed: bool) -> Vec<Part> {
+    let mut content = Vec::with_capacity(blocks.len());
     // A citation is refused without its source, and that of an earlier turn may be compacted away.
     let mut has_sources = false;
     for block in blocks {
         match block {
-            Block::Text { text: words, opaque } => {
-                content.push(extend(text(&words), opaque.filter(|_| has_sources)));
+            Block::Text { text, opaque } => {
+                let kept = opaque::fields(opaque.filter(|_| has_sources));
+                content.push(Part::Text { text, kept });
             }
-            Block::Reasoning { text, opaque } => content.extend(reasoning(&text, opaque)),
+            Block::Reasoning { text, opaque } => content.extend(reasoning(text, opaque)),
             Block::Call { id, name, input, opaque, .. } => {
-                let call = json!({"type": "tool_use", "id": id, "name": name, "input": input});
-                content.push(extend(call, opaque));
+                content.push(Part::ToolUse { id, name, input, kept: opaque::fields(opaque) });
             }
             Block::Hosted { id, name, input, opaque, result } if result.is_some() || resumed => {
                 has_sources |= result.is_some();
                 let call =
                     json!({"type": "server_tool_use", "id": id, "name": name, "input": input});
-                content.push(extend(call, opaque));
-                content.extend(result);
+                content.push(Part::Verbatim(extend(call, opaque)));
+                content.extend(result.map(Part::Verbatim));
             }
             Block::Hosted { .. } => {}
-            Block::Opaque(block) => content.push(block),
+            Block::Opaque(block) => content.push(Part::Verbatim(block)),
         }
     }
-    while content.pop_if(|block| is_thinking(block)).is_some() {}
+    while content.pop_if(|part| is_thinking(part)).is_some() {}
     put_calls_last(&mut content);
-    if resumed && let Some(Value::String(last)) = content.last_mut().and_then(|b| b.get_mut("text"))
-    {
-        last.truncate(last.trim_end().len());
+    if resumed && let Some(Part::Text { text, .. }) = content.last_mut() {
+        text.truncate(text.trim_end().len());
     }
     content
 }
 
 /// Thinking without its signature is refused.
-fn reasoning(text: &str, opaque: Option<Value>) -> Option<Value> {
+fn reasoning(thinking: String, opaque: Option<Value>) -> Option<Part> {
     let opaque = opaque?;
-    if opaque["type"] == "redacted_thinking" {
-        return Some(opaque);
+    if is_redacted(&opaque) {
+        return Some(Part::Verbatim(opaque));
     }
     filled(&opaque["signature"])?;
-    Some(extend(json!({"type": "thinking", "thinking": text}), Some(opaque)))
+    Some(Part::Thinking { thinking, kept: present(opaque) })
 }
 
 /// Only thinking and further calls may follow a call.
-fn put_calls_last(content: &mut [Value]) {
-    let is_call = |block: &Value| block["type"] == "tool_use";
-    let mut after_first_call = content.iter().skip_while(|block| !is_call(block));
-    if after_first_call.any(|block| !is_call(block) && !is_thinking(block)) {
+fn put_calls_last(content: &mut [Part]) {
+    let is_call = |part: &Part| matches!(part, Part::ToolUse { .. });
+    let mut after_first_call = content.iter().skip_while(|part| !is_call(part));
+    if after_first_call.any(|part| !is_call(part) && !is_thinking(part)) {
         content.sort_by_key(is_call);
     }
 }
 
-fn is_thinking(block: &Value) -> bool {
-    matches!(block["type"].as_str(), Some("thinking" | "redacted_thinking"))
+fn is_thinking(part: &Part) -> bool {
+    match part {
+        Part::Verbatim(block) => is_redacted(block),
+        other => matches!(other, Part::Thinking { .. }),
+    }
+}
+
+fn is_redacted(block: &Value) -> bool {
+    block["type"] == "redacted_thinking"
 }

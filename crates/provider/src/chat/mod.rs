@@ -8,9 +8,10 @@ mod stream;
 use abide_domain::ProviderRequest;
 
 use crate::{
+    fault::Fault,
     history::History,
     model::Model,
-    wire::{Decoder, Object, Wire},
+    wire::{Decoder, Wire},
 };
 
 pub(crate) struct Completions;
@@ -20,8 +21,13 @@ impl Wire for Completions {
         "chat/completions"
     }
 
-    fn body(&self, model: &Model, request: &ProviderRequest, history: History) -> Object {
-        request::body(model, request, history)
+    fn body(
+        &self,
+        model: &Model,
+        request: &ProviderRequest,
+        history: History,
+    ) -> Result<Vec<u8>, Fault> {
+        request::body(model, request, history).encode(model)
     }
 
     fn decoder(&self, model: &Model) -> Box<dyn Decoder> {

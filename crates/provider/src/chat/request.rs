@@ -2,25 +2,64 @@
 
 use abide_domain::{Block, ProviderRequest};
 use abide_schema::ToolSpec;
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::reasoning;
 use crate::{
-    history::{CallResult, History, Turn, system_note},
+    body::Body,
+    history::{CallResult, Content, History, Turn, system_note},
     images::Picture,
     model::Model,
-    wire::{Object, Toolset, cache_key, parameters, present, system_text},
+    wire::{Object, Toolset, cache_key, parameters, present, system_text, take},
 };
 
 /// What Gemini takes in place of the signature of a call that it did not make.
 const NO_THOUGHT_SIGNATURE: &str = "skip_thought_signature_validator";
 
-pub(super) fn body(model: &Model, request: &ProviderRequest, history: History) -> Object {
+#[derive(Serialize)]
+#[serde(tag = "role", rename_all = "lowercase")]
+pub(super) enum Message {
+    System {
+        content: String,
+    },
+    User {
+        content: Value,
+    },
+    Assistant {
+        content: Option<String>,
+        #[serde(flatten)]
+        thoughts: Object,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        tool_calls: Vec<Call>,
+    },
+    Tool {
+        tool_call_id: String,
+        content: String,
+    },
+}
+
+#[derive(Serialize)]
+pub(super) struct Call {
+    id: String,
+    r#type: &'static str,
+    function: Function,
+    #[serde(skip_serializing_if = "Value::is_null")]
+    extra_content: Value,
+}
+
+#[derive(Serialize)]
+struct Function {
+    name: String,
+    arguments: String,
+}
+
+pub(super) fn body(model: &Model, request: &ProviderRequest, history: History) -> Body<Message> {
     let options = &model.options;
     let is_vendor = model.server.is_vendor;
     let limit_field = if is_vendor { "max_completion_tokens" } else { "max_tokens" };
     let toolset = Toolset::new(request, &history, None, tool);
-    let mut body = present(json!({
+    let fields = present(json!({
         "model": model.name,
         "stream": true,
         "stream_options": {"include_usage": true},
@@ -31,11 +70,12 @@ pub(super) fn body(model: &Model, request: &ProviderRequest, history: History) -
         "prompt_cache_key": options.caching.unwrap_or(is_vendor).then(|| cache_key(request)),
         "tools": toolset.declared(),
     }));
-    body.insert("messages".into(), messages(model, request, history).into());
-    if toolset.forbidden {
-        body.insert("tool_choice".into(), json!("none"));
+    Body {
+        fields,
+        history_field: "messages",
+        history: messages(model, request, history),
+        tool_choice: toolset.forbidden.then(|| json!("none")),
     }
-    body
 }
 
 fn tool(tool: &ToolSpec) -> Value {
@@ -49,82 +89,83 @@ fn tool(tool: &ToolSpec) -> Value {
     })
 }
 
-fn messages(model: &Model, request: &ProviderRequest, history: History) -> Vec<Value> {
-    let system = system_text(request).map(|text| json!({"role": "system", "content": text}));
-    let mut messages = Vec::from_iter(system);
+fn messages(model: &Model, request: &ProviderRequest, history: History) -> Vec<Message> {
+    let mut messages =
+        Vec::from_iter(system_text(request).map(|content| Message::System { content }));
     for turn in history.turns {
         match turn {
-            Turn::User(content) => messages.push(user(&content.text, &content.pictures)),
-            Turn::System(text) => messages.push(user(&system_note(&text), &[])),
-            Turn::Assistant { blocks, results } => {
-                messages.extend(assistant(model, blocks));
-                messages.extend(results.iter().map(result));
-                let shown = results.into_iter().filter_map(CallResult::into_pictures);
-                messages.extend(shown.map(|content| user(&content.text, &content.pictures)));
+            Turn::User(content) => messages.push(user(content)),
+            Turn::System(text) => messages.push(user(system_note(&text).into())),
+            Turn::Assistant { blocks, mut results } => {
+                let shown: Vec<_> =
+                    results.iter_mut().filter_map(CallResult::take_pictures).collect();
+                messages.extend(assistant(blocks));
+                messages.extend(results.into_iter().map(result));
+                messages.extend(shown.into_iter().map(user));
             }
         }
     }
+    excuse_missing_reasoning(model, &mut messages);
     messages
 }
 
-fn user(text: &str, pictures: &[Picture]) -> Value {
+fn user(Content { text, pictures }: Content) -> Message {
     if pictures.is_empty() {
-        return json!({"role": "user", "content": text});
+        return Message::User { content: text.into() };
     }
     let image = |it: &Picture| json!({"type": "image_url", "image_url": {"url": it.data_url()}});
     let mut content = vec![json!({"type": "text", "text": text})];
     content.extend(pictures.iter().map(image));
-    json!({"role": "user", "content": content})
+    Message::User { content: content.into() }
 }
 
-fn assistant(model: &Model, blocks: Vec<Block>) -> Option<Value> {
-    let (mut content, mut calls, mut thoughts) = (String::new(), Vec::new(), Object::new());
+fn assistant(blocks: Vec<Block>) -> Option<Message> {
+    let (mut content, mut tool_calls, mut thoughts) = (None::<String>, Vec::new(), Object::new());
     for block in blocks {
         match block {
             Block::Text { text, opaque } => {
-                content += &text;
+                match &mut content {
+                    None => content = Some(text),
+                    Some(earlier) => *earlier += &text,
+                }
                 reasoning::replay(opaque.unwrap_or_default(), "", &mut thoughts);
             }
             Block::Reasoning { text, opaque } => {
                 reasoning::replay(opaque.unwrap_or_default(), &text, &mut thoughts);
             }
             Block::Call { id, name, input, opaque, .. } => {
-                let opaque = opaque.unwrap_or_default();
-                calls.push(present(json!({
-                    "id": id,
-                    "type": "function",
-                    "function": {"name": name, "arguments": Value::from(input).to_string()},
-                    "extra_content": opaque["extra_content"],
-                })));
+                let mut opaque = opaque.unwrap_or_default();
+                let function = Function { name, arguments: Value::from(input).to_string() };
+                let extra_content = take(&mut opaque, "extra_content");
+                tool_calls.push(Call { id, r#type: "function", function, extra_content });
                 reasoning::replay(opaque, "", &mut thoughts);
             }
             Block::Hosted { .. } | Block::Opaque(_) => {}
         }
     }
-    if let Some(first) = calls.first_mut() {
-        // These two refuse a turn with calls that does not show its reasoning.
-        if model.is("deepseek") && thoughts.is_empty() {
-            thoughts.insert("reasoning_content".into(), json!(""));
-        }
-        if model.is("gemini") && thoughts.is_empty() {
-            let skip = json!({"google": {"thought_signature": NO_THOUGHT_SIGNATURE}});
-            first.entry("extra_content").or_insert(skip);
-        }
-    } else if content.is_empty() {
-        return None;
-    }
-    let content = (!content.is_empty()).then_some(content);
-    let mut message = Object::from_iter([
-        ("role".to_owned(), json!("assistant")),
-        ("content".to_owned(), json!(content)),
-    ]);
-    message.extend(thoughts);
-    if !calls.is_empty() {
-        message.insert("tool_calls".into(), calls.into());
-    }
-    Some(message.into())
+    let says_something = content.is_some() || !tool_calls.is_empty();
+    says_something.then_some(Message::Assistant { content, thoughts, tool_calls })
 }
 
-fn result(result: &CallResult) -> Value {
-    json!({"role": "tool", "tool_call_id": result.id, "content": result.marked_text()})
+/// DeepSeek and Gemini refuse a turn with calls that does not show its reasoning.
+fn excuse_missing_reasoning(model: &Model, messages: &mut [Message]) {
+    let (is_deepseek, is_gemini) = (model.is("deepseek"), model.is("gemini"));
+    for message in messages {
+        if let Message::Assistant { thoughts, tool_calls, .. } = message
+            && let Some(first) = tool_calls.first_mut()
+            && thoughts.is_empty()
+        {
+            if is_deepseek {
+                thoughts.insert("reasoning_content".into(), json!(""));
+            } else if is_gemini && first.extra_content.is_null() {
+                first.extra_content =
+                    json!({"google": {"thought_signature": NO_THOUGHT_SIGNATURE}});
+            }
+        }
+    }
+}
+
+fn result(result: CallResult) -> Message {
+    let (tool_call_id, content) = result.into_marked_text();
+    Message::Tool { tool_call_id, content }
 }

@@ -1,14 +1,16 @@
 //! OpenAI Responses, without state on the server: every request carries its whole history.
 
+mod output;
 mod request;
 mod stream;
 
 use abide_domain::ProviderRequest;
 
 use crate::{
+    fault::Fault,
     history::History,
     model::Model,
-    wire::{Decoder, Object, Wire},
+    wire::{Decoder, Wire},
 };
 
 pub(crate) struct Responses;
@@ -18,8 +20,13 @@ impl Wire for Responses {
         "responses"
     }
 
-    fn body(&self, model: &Model, request: &ProviderRequest, history: History) -> Object {
-        request::body(model, request, history)
+    fn body(
+        &self,
+        model: &Model,
+        request: &ProviderRequest,
+        history: History,
+    ) -> Result<Vec<u8>, Fault> {
+        request::body(model, request, history).encode(model)
     }
 
     fn decoder(&self, model: &Model) -> Box<dyn Decoder> {
