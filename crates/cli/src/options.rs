@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use abide_provider::redact_url;
 use abide_runner::Profile;
 
 use crate::{
@@ -63,6 +64,11 @@ pub(crate) struct SessionOptions {
 }
 
 impl SessionOptions {
+    /// A resolver that knows what these options say but no session stores.
+    pub(crate) fn resolver(&self) -> Resolver {
+        Resolver::new(self.base_url.clone())
+    }
+
     /// `profile` with these options in it. One with no directory yet gets the current one.
     pub(crate) fn apply(&self, mut profile: Profile, resolver: &Resolver) -> Result<Profile> {
         let is_new = profile.setup.directory.is_none();
@@ -75,7 +81,7 @@ impl SessionOptions {
         let config = resolver.config(&settings)?;
 
         if let Some(url) = &self.base_url {
-            settings.base_url = Some(url.clone()).filter(|url| !url.is_empty());
+            settings.base_url = Some(redact_url(url)).filter(|url| !url.is_empty());
         }
         if !self.allow.is_empty() {
             settings.allow = self.allow.iter().filter(|tool| !tool.is_empty()).cloned().collect();

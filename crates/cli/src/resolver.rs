@@ -7,7 +7,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use abide_provider::OpenAiChat;
+use abide_provider::{OpenAiChat, redact_url};
 use abide_runner::{Agent, BoxError, Profile, Provider, Rule, SystemClock, async_trait};
 use abide_tools::{AgentsMd, Date, Environment};
 
@@ -25,14 +25,22 @@ type Toolboxes = BTreeMap<Option<PathBuf>, Arc<Toolbox>>;
 
 /// Reads each configuration once, and starts its MCP servers once. Clones share them.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Resolver(Arc<Mutex<Toolboxes>>);
+pub(crate) struct Resolver {
+    toolboxes: Arc<Mutex<Toolboxes>>,
+    /// As this process was given it, with any key.
+    base_url: Option<String>,
+}
 
 impl Resolver {
+    pub(crate) fn new(base_url: Option<String>) -> Self {
+        Self { base_url, ..Self::default() }
+    }
+
     /// Finds, without starting or sending anything, what would keep `profile` from running.
     pub(crate) fn check(&self, profile: &Profile) -> Result<()> {
         self.check_names(profile)?;
         let settings = Settings::of(profile)?;
-        provider(&*self.config(&settings)?, profile, &settings).map(drop)
+        self.provider(&*self.config(&settings)?, profile, &settings).map(drop)
     }
 
     /// As [`check`](Self::check), but it demands neither a model nor its key.
@@ -72,8 +80,38 @@ impl Resolver {
         }
     }
 
+    fn provider(
+        &self,
+        config: &Config,
+        profile: &Profile,
+        settings: &Settings,
+    ) -> Result<Arc<dyn Provider>> {
+        let model = config.model(profile)?;
+        let mut route = config.route(&model)?;
+        if let Some(stored) = &settings.base_url {
+            route.endpoint = route.endpoint.base_url(self.whole_url(stored)?);
+        }
+        let mut options = config.models.get(&model).cloned().unwrap_or_default();
+        options.web_search = settings.web_search.unwrap_or(options.web_search);
+        options.context_window =
+            settings.context_window.map(NonZeroU64::get).or(options.context_window);
+        let provider = route.protocol.provider(route.name, &route.endpoint, options);
+        provider.map_err(|error| Error::usage(format!("cannot use {model}: {error}")))
+    }
+
+    fn whole_url<'a>(&'a self, stored: &'a str) -> Result<&'a str> {
+        match &self.base_url {
+            Some(given) if redact_url(given) == stored => Ok(given),
+            _ if stored.contains("[key]") => Err(Error::usage(format!(
+                "the base URL {stored} is stored without what may be its key: give --base-url \
+                 again, or make it the `base_url` of a provider in the configuration"
+            ))),
+            _ => Ok(stored),
+        }
+    }
+
     fn toolboxes(&self) -> MutexGuard<'_, Toolboxes> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.toolboxes.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -84,7 +122,7 @@ impl abide_runner::Resolver for Resolver {
         let toolbox = self.toolbox(&settings)?;
         let config = &toolbox.config;
         let table = config.agent(&profile)?;
-        let provider = provider(config, &profile, &settings)?;
+        let provider = self.provider(config, &profile, &settings)?;
 
         let mut tools = toolbox.tools().await;
         if let Some(listed) = &table.tools {
@@ -108,18 +146,4 @@ impl abide_runner::Resolver for Resolver {
             None => agent,
         })
     }
-}
-
-fn provider(config: &Config, profile: &Profile, settings: &Settings) -> Result<Arc<dyn Provider>> {
-    let model = config.model(profile)?;
-    let mut route = config.route(&model)?;
-    if let Some(url) = &settings.base_url {
-        route.endpoint = route.endpoint.base_url(url);
-    }
-    let mut options = config.models.get(&model).cloned().unwrap_or_default();
-    options.web_search = settings.web_search.unwrap_or(options.web_search);
-    options.context_window =
-        settings.context_window.map(NonZeroU64::get).or(options.context_window);
-    let provider = route.protocol.provider(route.name, &route.endpoint, options);
-    provider.map_err(|error| Error::usage(format!("cannot use {model}: {error}")))
 }

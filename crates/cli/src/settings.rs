@@ -16,6 +16,7 @@ use crate::error::{Error, Result};
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Settings {
+    /// With `[key]` in place of what may be one.
     pub(crate) base_url: Option<String>,
     /// An absolute path.
     pub(crate) config: Option<PathBuf>,

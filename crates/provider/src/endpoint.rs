@@ -5,10 +5,7 @@ use std::{env, fmt};
 use reqwest::Url;
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::{ConfigError, Protocol};
-
-/// A shorter key is a placeholder, and hiding it would garble ordinary words.
-const MIN_SECRET_LENGTH: usize = 4;
+use crate::{ConfigError, Protocol, redact::redact};
 
 /// A server and its key.
 ///
@@ -121,19 +118,16 @@ pub(crate) struct Server {
 }
 
 impl Server {
-    /// `text` without the key, which a server may have echoed.
+    /// `text` without the keys, which a server may have echoed.
     pub(crate) fn redact(&self, text: &str) -> String {
-        match self.key.as_ref().map(ExposeSecret::expose_secret) {
-            Some(key) if key.len() >= MIN_SECRET_LENGTH => text.replace(key, "[key]"),
-            _ => text.to_owned(),
-        }
+        redact(text, self.url.as_str(), self.key.as_ref().map(ExposeSecret::expose_secret))
     }
 }
 
 impl fmt::Display for Server {
-    /// The query is left out: some gateways take a key there.
+    /// The path and the query are left out: some gateways take a key there.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.url.origin().ascii_serialization(), self.url.path())
+        f.write_str(&self.url.origin().ascii_serialization())
     }
 }
 

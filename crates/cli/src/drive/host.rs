@@ -88,7 +88,7 @@ impl Plan {
                 profile.id, profile.pool
             )));
         }
-        let resolver = Resolver::default();
+        let resolver = options.resolver();
         let wanted = options.apply(profile, &resolver)?;
         Action::Create(Arc::new(wanted.clone())).validate()?;
         Ok(Self { resolver, wanted })

@@ -79,6 +79,9 @@ fn an_unreachable_server_fails_the_prompt_with_its_address() {
     let url =
         format!("http://{}/v1", TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap());
     let run = home.abide(&["run", "--model", "openai-chat/m", "--base-url", &url, "Hi"]);
-    let run = run.exits(1, &[&url, "cannot be reached", "server is running", "Retry 1"]);
+    let run = run.exits(
+        1,
+        &[url.trim_end_matches("/v1"), "cannot be reached", "server is running", "Retry 1"],
+    );
     assert!(!run.stderr.contains("Retry 2"));
 }

@@ -136,3 +136,27 @@ fn a_reference_repository_is_cloned_listed_and_readable() {
     ));
     assert!(home.abide(&["run", "Go"]).ok().stdout.contains("Upstream's guide."));
 }
+
+#[test]
+fn a_key_in_the_base_url_is_sent_and_never_stored() {
+    const KEY: &str = "0123456789abcdef";
+    let replies = [Reply::error(404, &format!("No /{KEY}/v1")), Reply::text("Ok.")];
+    let (home, model) = (Home::new(), Model::script(replies).unwrap());
+    let url = model.url.replace("/v1", &format!("/{KEY}/v1"));
+    let run = ["run", "--session", "s1", "--model", "openai-chat/m", "Hi"];
+    let with_url = [&run[..], &["--base-url", &url]].concat();
+
+    let failed = home.abide(&with_url).exits(1, &["No /[key]/v1"]);
+    home.abide(&run).exits(2, &["/[key]/v1", "give --base-url again"]);
+    home.abide(&with_url).ok();
+
+    let heads = Vec::from_iter(model.received().into_iter().map(|request| request.head));
+    assert!(
+        heads.len() == 2 && heads.iter().all(|head| head.starts_with(&format!("post /{KEY}/v1/")))
+    );
+    let shown =
+        ["export", "show", "log"].map(|verb| home.abide(&[verb, "s1", "--json"]).ok().stdout);
+    for text in shown.iter().chain([&failed.stderr]) {
+        assert!(text.contains("[key]") && !text.contains(KEY), "{text}");
+    }
+}

@@ -211,13 +211,13 @@ fn a_bad_start_names_its_cause_and_creates_no_database() {
 #[test]
 fn a_key_in_the_base_url_is_in_no_response() {
     let (home, model) = (Home::new(), Model::script([Reply::error(404, "No such model")]).unwrap());
-    let url = format!("{}?key=hunter2", model.url);
+    let url = format!("{}/hunter2-0123456789?key=hunter2", model.url);
     let mut command = home.command(&["serve", "--model", "openai-chat/m", "--base-url", &url]);
     let server = Served::start(&mut command);
     server.post("/v1/sessions", json!({ "id": "s1" }));
     server.post(PROMPTS, json!({ "id": "p", "text": "Go" }));
     assert_eq!(outcome(&server)["status"], "failed");
-    assert!(model.received()[0].head.contains("hunter2"));
+    assert!(model.received()[0].head.contains("/hunter2-0123456789/chat/completions?key=hunter2"));
     for path in ["", "/log", "/messages", "/prompts/p", "/export"] {
         let response = server.open("GET", &format!("/v1/sessions/s1{path}"), "", "");
         let response = io::read_to_string(response).unwrap();

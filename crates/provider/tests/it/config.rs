@@ -27,7 +27,8 @@ fn an_adapter_knows_its_origin_and_window_and_hides_its_key() {
         ("anthropic/claude-sonnet-5", Some(200_000))
     );
 
-    let endpoint = Endpoint::default().base_url("http://127.0.0.1/v1?key=secret").api_key(KEY);
+    let endpoint =
+        Endpoint::default().base_url("http://127.0.0.1/secret/v1?key=secret").api_key(KEY);
     let unknown = OpenAi::new(&endpoint).unwrap().model("org/m");
     assert_eq!((unknown.origin(), unknown.context_window()), ("openai/org/m", None));
 

@@ -157,7 +157,7 @@ async fn messages_name_the_cause_and_the_next_step() {
         let error = ask(Protocol::Anthropic).send_to(&server.url).await.error.unwrap();
         assert_eq!(
             error.to_string(),
-            format!("{}/messages answered {status}: {expected}", server.url)
+            format!("{} answered {status}: {expected}", server.url.trim_end_matches("/v1"))
         );
     }
 }
@@ -177,6 +177,15 @@ async fn a_key_that_the_server_echoes_is_hidden() {
         let shown = format!("{:?}", error(reply).await);
         assert!(shown.contains("[key]") && !shown.contains(&KEY[..7]), "{shown}");
     }
+}
+
+#[tokio::test]
+async fn a_key_in_the_url_is_hidden_also_when_the_server_echoes_it() {
+    let rest = "/0123456789abcdef/v1?token=fedcba9876543210";
+    let server = Server::start([Reply::json(400, &saying(&format!("No {rest}")))]).await.unwrap();
+    let origin = server.url.trim_end_matches("/v1");
+    let error = ask(Protocol::OpenAi).send_to(&format!("{origin}{rest}")).await.error.unwrap();
+    assert_eq!(error.to_string(), format!("{origin} answered 400: No /[key]/v1?token=[key]"));
 }
 
 #[tokio::test]

@@ -54,15 +54,12 @@ async fn an_unreachable_server_is_named() {
     // A bound port that nobody listens on refuses connections.
     let socket = TcpSocket::new_v4().unwrap();
     socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
-    let url = format!("http://{}/v1", socket.local_addr().unwrap());
-    let error = chat().send_to(&format!("{url}/?key=secret")).await.error.unwrap();
+    let url = format!("http://{}", socket.local_addr().unwrap());
+    let error = chat().send_to(&format!("{url}/secret/v1/?key=secret")).await.error.unwrap();
 
     let message = error.to_string();
     assert_eq!(error.failure.kind, FailureKind::Transient);
-    assert!(
-        message.starts_with(&format!("{url}/chat/completions cannot be reached: ")),
-        "{message}"
-    );
+    assert!(message.starts_with(&format!("{url} cannot be reached: ")), "{message}");
     assert!(message.ends_with("that the server is running.") && !message.contains("secret"));
 }
 

@@ -48,7 +48,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self) -> Result<Exit> {
-        let resolver = Resolver::default();
+        let resolver = self.options.resolver();
         let template = self.template(&resolver)?;
         let settings = Settings::of(&template)?;
         let config = resolver.config(&settings)?;
