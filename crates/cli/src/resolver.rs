@@ -124,7 +124,9 @@ impl abide_runner::Resolver for Resolver {
         let table = config.agent(&profile)?;
         let provider = self.provider(config, &profile, &settings)?;
 
-        let mut tools = toolbox.tools().await;
+        let allowed = settings.allow.iter().map(Rule::allow);
+        let rules = Vec::from_iter(config.rules.iter().cloned().chain(table.rules).chain(allowed));
+        let mut tools = toolbox.tools(&rules).await;
         if let Some(listed) = &table.tools {
             tools.retain(|tool| {
                 let name = &tool.spec().name;
@@ -139,8 +141,7 @@ impl abide_runner::Resolver for Resolver {
             .context(Date::local(Arc::new(SystemClock)))
             .context(AgentsMd)
             .context(toolbox.references.clone());
-        let rules = config.rules.iter().cloned().chain(table.rules);
-        let agent = rules.chain(settings.allow.iter().map(Rule::allow)).fold(agent, Agent::rule);
+        let agent = rules.into_iter().fold(agent, Agent::rule);
         Ok(match settings.max_steps.or(table.max_steps).or(config.limits.max_steps) {
             Some(steps) => agent.max_steps(steps.get()),
             None => agent,

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use abide_runner::Tool;
+use abide_runner::{Rule, Tool};
 use abide_tools::{Builtins, Mcp, References};
 use tokio::sync::OnceCell;
 
@@ -35,10 +35,12 @@ impl Toolbox {
         Ok(Self { config: Arc::new(config), builtins, references, mcp: OnceCell::new() })
     }
 
-    /// Every tool. A server or a repository that fails is left out, with a warning.
-    pub(crate) async fn tools(&self) -> Vec<Arc<dyn Tool>> {
+    /// Every tool, for an agent with `rules`. A server or a repository that fails is left out,
+    /// with a warning.
+    pub(crate) async fn tools(&self, rules: &[Rule]) -> Vec<Arc<dyn Tool>> {
         let start = async || tokio::join!(self.connect(), self.refresh()).0;
-        [self.builtins.tools(), self.mcp.get_or_init(start).await.tools()].concat()
+        let builtins = self.builtins.clone().rules(rules.to_vec());
+        [builtins.tools(), self.mcp.get_or_init(start).await.tools()].concat()
     }
 
     pub(crate) async fn close(&self) {

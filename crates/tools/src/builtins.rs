@@ -3,14 +3,16 @@
 use std::{ffi::OsString, path::PathBuf, sync::Arc};
 
 use abide_domain::ports::Tool;
+use abide_schema::Rule;
 
-use crate::{Bash, Edit, Glob, Grep, Question, Read, Roots, Secrets, Todo, Write};
+use crate::{Bash, Edit, Glob, Grep, Question, Read, Roots, Secrets, Todo, Write, files::Denials};
 
 /// Builds every built-in tool with the same settings.
 #[derive(Debug, Clone, Default)]
 pub struct Builtins {
     roots: Roots,
     secrets: Secrets,
+    rules: Vec<Rule>,
 }
 
 impl Builtins {
@@ -33,6 +35,17 @@ impl Builtins {
         self
     }
 
+    /// Makes the file tools keep the denials among an agent's `rules` where the runtime cannot,
+    /// since it sees only a call's arguments: behind a symbolic link, and for each file of a
+    /// search. What is denied to `read` is then left out by `grep` and `glob` too.
+    ///
+    /// The agent still needs the rules itself.
+    #[must_use]
+    pub fn rules(mut self, rules: impl IntoIterator<Item = Rule>) -> Self {
+        self.rules.extend(rules);
+        self
+    }
+
     /// The variables that are kept from child processes, for other tools to keep too.
     pub fn secrets(&self) -> &Secrets {
         &self.secrets
@@ -40,13 +53,14 @@ impl Builtins {
 
     /// `bash`, `read`, `write`, `edit`, `grep`, `glob`, `question` and `todo`, in that order.
     pub fn tools(&self) -> Vec<Arc<dyn Tool>> {
+        let roots = |tools: &[&str]| self.roots.less(Denials::of(&self.rules, tools));
         vec![
             Arc::new(Bash::new(self.secrets.clone())),
-            Arc::new(Read::new(self.roots.clone())),
-            Arc::new(Write::new(self.roots.clone())),
-            Arc::new(Edit::new(self.roots.clone())),
-            Arc::new(Grep::new(self.roots.clone())),
-            Arc::new(Glob::new(self.roots.clone())),
+            Arc::new(Read::new(roots(&["read"]))),
+            Arc::new(Write::new(roots(&["write"]))),
+            Arc::new(Edit::new(roots(&["edit"]))),
+            Arc::new(Grep::new(roots(&["grep", "read"]))),
+            Arc::new(Glob::new(roots(&["glob", "read"]))),
             Arc::new(Question::new()),
             Arc::new(Todo::new()),
         ]

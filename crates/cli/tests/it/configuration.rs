@@ -160,3 +160,20 @@ fn a_key_in_the_base_url_is_sent_and_never_stored() {
         assert!(text.contains("[key]") && !text.contains(KEY), "{text}");
     }
 }
+
+#[test]
+fn a_denial_of_read_covers_searches_and_links() {
+    let calls =
+        Reply::call("grep", json!({"pattern": "="})).and_call("read", json!({"path": "link"}));
+    let (home, model) = (Home::new(), Model::script([calls, Reply::text("Ok.")]).unwrap());
+    home.write(".env", "A=hush");
+    home.write("open", "B=fine");
+    std::os::unix::fs::symlink(".env", home.path("work/link")).unwrap();
+    home.configure(
+        provider(&model) + "rules = [{ action = 'deny', tool = 'read', pattern = '.env' }]",
+    );
+    home.abide(&["run", "Go"]).ok();
+
+    let refusal = "Error: link leads to a path that a rule denies. Do without it.";
+    assert_eq!(model.received()[1].texts("tool"), ["open:1:B=fine\n", refusal]);
+}

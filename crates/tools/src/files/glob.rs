@@ -7,12 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{
-    Roots,
-    job::blocking,
-    reading_spec,
-    walk::{Filter, Findings, walk},
-};
+use super::{Roots, filter::Filter, findings::Findings, job::blocking, reading_spec, walk::walk};
 use crate::input::parse;
 
 const MAX_FILES: usize = 500;

@@ -11,11 +11,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    MAX_FILE_BYTES, Roots,
-    job::blocking,
-    reading_spec,
-    roots::open_regular,
-    walk::{Filter, Findings, walk},
+    MAX_FILE_BYTES, Roots, filter::Filter, findings::Findings, job::blocking, reading_spec,
+    roots::open_regular, walk::walk,
 };
 use crate::input::{invalid, parse};
 

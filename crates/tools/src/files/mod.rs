@@ -1,6 +1,9 @@
 //! The tools that read, search and change files.
 
+mod denial;
 mod edit;
+mod filter;
+mod findings;
 mod glob;
 mod grep;
 mod job;
@@ -18,6 +21,7 @@ use abide_domain::ports::{Context, ToolError};
 use abide_schema::{EffectClass, Subject, ToolSpec};
 use schemars::JsonSchema;
 
+pub(crate) use denial::Denials;
 pub use edit::Edit;
 pub use glob::Glob;
 pub use grep::Grep;

@@ -12,7 +12,7 @@ use cap_std::{
     fs::{Dir, OpenOptions, OpenOptionsExt},
 };
 
-use super::{MAX_FILE_BYTES, session_directory};
+use super::{Denials, MAX_FILE_BYTES, session_directory};
 use crate::input::invalid;
 
 const MAX_PATH_BYTES: usize = 4096;
@@ -21,6 +21,7 @@ const MAX_PATH_BYTES: usize = 4096;
 #[derive(Debug, Clone, Default)]
 pub struct Roots {
     read_only: Vec<PathBuf>,
+    denials: Denials,
 }
 
 impl Roots {
@@ -29,6 +30,10 @@ impl Roots {
     pub fn read_only(mut self, root: impl Into<PathBuf>) -> Self {
         self.read_only.push(root.into());
         self
+    }
+
+    pub(crate) fn less(&self, denials: Denials) -> Self {
+        Self { denials, ..self.clone() }
     }
 
     /// Finds the root that `path` leads into, once its symbolic links are followed.
@@ -62,12 +67,20 @@ impl Roots {
                 "{path} has `..` after a missing folder. Leave both out."
             )));
         }
+        if self.denials.cover(&target, &home) {
+            return Err(ToolError::new(format!(
+                "{path} leads to a path that a rule denies. Do without it."
+            )));
+        }
         Ok(Place {
             name: path.to_owned(),
             dir: Dir::open_ambient_dir(&root, ambient_authority())?,
-            prefix: if writable { PathBuf::new() } else { root },
+            prefix: if writable { PathBuf::new() } else { root.clone() },
             relative,
             writable,
+            root,
+            home,
+            denials: self.denials.clone(),
         })
     }
 }
@@ -93,9 +106,19 @@ pub(super) struct Place {
     /// The path below `dir`. It is empty for the root itself.
     pub(super) relative: PathBuf,
     pub(super) writable: bool,
+    root: PathBuf,
+    home: PathBuf,
+    denials: Denials,
 }
 
 impl Place {
+    /// Whether a rule denies `path` below `dir`, or what it links to.
+    pub(super) fn denies(&self, path: &Path, is_link: bool) -> bool {
+        let covers = |path: &Path| self.denials.cover(path, &self.home);
+        let path = self.root.join(path);
+        covers(&path) || (is_link && covers(&follow_links(&path)))
+    }
+
     pub(super) fn error(&self, error: io::Error) -> ToolError {
         let name = &self.name;
         ToolError::new(match error.kind() {

@@ -1,4 +1,4 @@
-//! The files under a folder, in a stable order, less those that git ignores.
+//! The files under a folder, in a stable order, less those that git ignores or a rule denies.
 //!
 //! The `ignore` crate's own walker goes by ambient paths and opens whatever is named `.gitignore`.
 //! This one stays behind the root's handle and opens only regular files.
@@ -9,44 +9,19 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use abide_domain::ports::ToolError;
 use cap_std::fs::FileType;
-use globset::{GlobBuilder, GlobMatcher};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::{
     BOM,
+    filter::Filter,
     job::Job,
     roots::{Place, dotted, open_regular, read_whole},
 };
-use crate::input::invalid;
 
 const MAX_DEPTH: usize = 100;
-const MAX_GLOB_BYTES: usize = 1000;
 /// How many of the skipped paths a result names.
 const SKIPS_NAMED: usize = 5;
-
-/// Picks files as a line of `.gitignore` does: without a `/`, by their name at any depth.
-pub(super) struct Filter(GlobMatcher);
-
-impl Filter {
-    pub(super) fn new(pattern: &str) -> Result<Self, ToolError> {
-        if pattern.is_empty() || pattern.len() > MAX_GLOB_BYTES {
-            return Err(invalid(format!("A glob is 1 to {MAX_GLOB_BYTES} bytes, such as `*.rs`.")));
-        }
-        if pattern.starts_with('/') || pattern.starts_with("../") {
-            return Err(invalid("Put the folder in `path`, and make the glob relative to it."));
-        }
-        let anchored = match pattern.strip_prefix("./") {
-            Some(rest) => rest.to_owned(),
-            None if pattern.contains('/') => pattern.to_owned(),
-            None => format!("**/{pattern}"),
-        };
-        let glob = GlobBuilder::new(&anchored).literal_separator(true).build();
-        let glob = glob.map_err(|error| invalid(format!("{error}. Mend the glob.")))?;
-        Ok(Self(glob.compile_matcher()))
-    }
-}
 
 /// Handles one file, by its path below the root. An error skips the file.
 pub(super) type Visitor<'a> = dyn FnMut(&Path) -> io::Result<ControlFlow<()>> + 'a;
@@ -102,7 +77,10 @@ impl Walk<'_> {
                 continue;
             } else if kind.is_dir() {
                 self.folder(&path, visit)
-            } else if self.wants(&path) && self.is_file(&path, kind) {
+            } else if self.wants(&path)
+                && self.is_file(&path, kind)
+                && !self.place.denies(&path, kind.is_symlink())
+            {
                 visit(&path)
             } else {
                 continue;
@@ -136,7 +114,7 @@ impl Walk<'_> {
 
     fn wants(&self, path: &Path) -> bool {
         let below = path.strip_prefix(&self.place.relative).unwrap_or(path);
-        self.filter.is_none_or(|filter| filter.0.is_match(below))
+        self.filter.is_none_or(|filter| filter.picks(below))
     }
 
     fn ignores(&self, path: &Path, is_dir: bool) -> bool {
@@ -176,44 +154,6 @@ impl Walk<'_> {
         if self.skipped <= SKIPS_NAMED {
             self.notes +=
                 &format!("[skipped {}: {error}]\n", self.place.prefix.join(path).display());
-        }
-    }
-}
-
-/// The lines that a search found, up to a limit.
-pub(super) struct Findings {
-    text: String,
-    count: usize,
-    limit: usize,
-}
-
-impl Findings {
-    pub(super) fn new(limit: usize) -> Self {
-        Self { text: String::new(), count: 0, limit }
-    }
-
-    pub(super) fn push(&mut self, line: &str) {
-        self.count += 1;
-        if self.count <= self.limit {
-            self.text.extend([line, "\n"]);
-        }
-    }
-
-    /// Breaks once it is known that there is more than fits.
-    pub(super) fn flow(&self) -> ControlFlow<()> {
-        if self.count > self.limit { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-    }
-
-    pub(super) fn finish(self, notes: &str) -> String {
-        let Self { text, count, limit } = self;
-        match count {
-            0 => format!(
-                "[no matches; what git ignores is searched only if `path` names it]\n{notes}"
-            ),
-            _ if count > limit => {
-                format!("{text}[only the first {limit}: narrow the search]\n{notes}")
-            }
-            _ => text + notes,
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::{os::unix::fs::symlink, sync::Arc};
 
 use abide_domain::ports::Tool;
+use abide_schema::Rule;
 use abide_tools::{Builtins, Glob, Grep, Read, Write};
 use serde_json::{Value, json};
 
@@ -89,4 +90,45 @@ async fn a_fifo_or_device_hangs_no_tool() {
 
     let (read, input) = calls(&Builtins::new().read_only("/dev"), "/dev/zero").swap_remove(0);
     session.refuses(&read, input, "device").await;
+}
+
+#[tokio::test]
+async fn what_read_is_denied_no_link_or_search_shows() {
+    let session = Session::new();
+    for file in [".env", "keys/a", "open"] {
+        session.put(file, "text");
+    }
+    symlink(".env", session.path("file")).unwrap();
+    symlink("keys", session.path("folder")).unwrap();
+    let builtins = Builtins::new().rules([
+        Rule::deny("read").matching(".env"),
+        Rule::deny("r*").matching("keys/*"),
+        Rule::ask("read").matching("open"),
+    ]);
+    for path in ["file", "folder/a", ".env"] {
+        let [read, _, _, grep, glob] = &calls(&builtins, path)[..] else { panic!() };
+        for (tool, input) in [read, grep, glob] {
+            session.refuses(tool, input.clone(), "a rule denies").await;
+        }
+    }
+    let [.., grep, glob] = &calls(&builtins, ".")[..] else { panic!() };
+    assert_eq!(session.text(&grep.0, grep.1.clone()).await, "open:1:text\n");
+    assert_eq!(session.text(&glob.0, glob.1.clone()).await, "open\n");
+    let (grep, input) = calls(&builtins, "folder").swap_remove(3);
+    assert!(session.text(&grep, input).await.starts_with("[no matches"));
+}
+
+#[tokio::test]
+async fn no_link_changes_a_file_that_is_denied() {
+    let session = Session::new();
+    session.put("locked", "text");
+    symlink("locked", session.path("link")).unwrap();
+    let rules = ["write", "edit"].map(|tool| Rule::deny(tool).matching("locked"));
+    let [read, write, edit, ..] = &calls(&Builtins::new().rules(rules), "link")[..] else {
+        panic!()
+    };
+    for (tool, input) in [write, edit] {
+        session.refuses(tool, input.clone(), "a rule denies").await;
+    }
+    assert_eq!(session.text(&read.0, read.1.clone()).await, "1\ttext\n");
 }
