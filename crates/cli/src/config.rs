@@ -199,9 +199,10 @@ impl Config {
     }
 
     /// The environment variables that no tool may see, besides the usual ones.
-    pub(crate) fn secrets(&self) -> impl Iterator<Item = &String> {
+    pub(crate) fn secrets(&self) -> impl Iterator<Item = &str> {
         let keys = self.providers.values().flat_map(|provider| &provider.api_key_env);
-        keys.chain(self.mcp.values().flat_map(McpServer::secrets)).chain(&self.secrets)
+        let named = keys.chain(&self.secrets).map(String::as_str);
+        named.chain(self.mcp.values().flat_map(McpServer::secrets))
     }
 
     /// Sets the limits and the retry policy. A `lease` that is given replaces the configured one.

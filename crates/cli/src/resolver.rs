@@ -137,9 +137,9 @@ impl abide_runner::Resolver for Resolver {
             .system(table.system.as_deref().unwrap_or(SYSTEM))
             .provider(provider)
             .tools(tools)
-            .context(Environment)
+            .context(Environment::new())
             .context(Date::local(Arc::new(SystemClock)))
-            .context(AgentsMd)
+            .context(AgentsMd::new())
             .context(toolbox.references.clone());
         let agent = rules.into_iter().fold(agent, Agent::rule);
         Ok(match settings.max_steps.or(table.max_steps).or(config.limits.max_steps) {

@@ -1,5 +1,7 @@
 //! One session's log in the making, and what it leaves out.
 
+use std::fmt;
+
 use abide_domain::{Chronicle, Record, check_prompt};
 use abide_schema::{
     Blob, Call, CallState, Delivery, Failure, FailureKind, Image, Part, Profile, Prompt, Timestamp,
@@ -33,8 +35,7 @@ pub struct Converted {
 }
 
 /// One kind of thing that a log leaves out.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{what} ({count}, the first in {first:?})")]
+#[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Skipped {
     /// Which kind, in words.
@@ -43,6 +44,12 @@ pub struct Skipped {
     pub count: usize,
     /// The id of the first one's row.
     pub first: String,
+}
+
+impl fmt::Display for Skipped {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({}, the first in {:?})", self.what, self.count, self.first)
+    }
 }
 
 pub(crate) struct Converter {

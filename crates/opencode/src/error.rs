@@ -1,6 +1,7 @@
 //! Why a database, or one of its sessions, cannot be read.
 
-/// Why a database, or one of its sessions, cannot be read.
+/// Why a database, or one of its sessions, cannot be read. Nothing is ever written, so trying
+/// again is safe, but it can help only after [`Unreadable`](Self::Unreadable).
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -18,6 +19,7 @@ pub enum Error {
     UnknownMigration(String),
     /// The session is past the limit.
     #[error("its history is larger than the limit of {limit} bytes")]
+    #[non_exhaustive]
     TooLarge {
         /// The limit.
         limit: usize,

@@ -2,7 +2,8 @@
 
 use crate::Protocol;
 
-/// A setting that no request could succeed with. It never holds a key.
+/// A setting that no request could succeed with, so trying again does not help. It never holds a
+/// key.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum ConfigError {
@@ -23,6 +24,7 @@ pub enum ConfigError {
     InvalidUrl(String),
     /// An option is out of range, or the protocol has no use for it.
     #[error("the model option `{name}` {problem}")]
+    #[non_exhaustive]
     InvalidOption {
         /// The option.
         name: &'static str,

@@ -26,6 +26,5 @@ mod routes;
 mod server;
 mod token;
 
-pub use openapi::openapi;
 pub use server::Server;
 pub use token::{InvalidToken, Token};

@@ -15,7 +15,7 @@ pub(crate) struct Approve {
     #[command(flatten)]
     target: Target,
     /// Also allow the later calls of its tool in this session
-    #[arg(long, alias = "session")]
+    #[arg(long)]
     always: bool,
 }
 

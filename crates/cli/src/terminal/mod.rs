@@ -87,8 +87,7 @@ fn send(mut stream: impl Write, text: &str) -> Result<()> {
     stream.write_all(text.as_bytes()).and_then(|()| stream.flush()).map_err(write_error)
 }
 
-/// The error for a failed write to standard output.
-pub(crate) fn write_error(error: io::Error) -> Error {
+fn write_error(error: io::Error) -> Error {
     match error.kind() {
         io::ErrorKind::BrokenPipe => Error::ClosedPipe,
         _ => Error::failed(format!("cannot write the output: {error}")),

@@ -21,7 +21,7 @@ pub(crate) async fn health() -> Json<Health> {
 }
 
 pub(crate) async fn spec() -> Json<&'static Value> {
-    static DOCUMENT: LazyLock<Value> = LazyLock::new(crate::openapi);
+    static DOCUMENT: LazyLock<Value> = LazyLock::new(crate::openapi::document);
     Json(&DOCUMENT)
 }
 

@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// The OpenAPI 3.1 document of the API, as `/openapi.json` serves it.
-pub fn openapi() -> Value {
+pub(crate) fn document() -> Value {
     let settings = SchemaSettings::draft2020_12()
         .with(|settings| settings.definitions_path = "/components/schemas".into());
     let mut operation = Operation {

@@ -13,7 +13,8 @@ use serde_json::{Value, json};
 use tower::ServiceExt;
 
 pub(crate) const TOKEN: &str = "open-sesame";
-pub(crate) static SPEC: LazyLock<Value> = LazyLock::new(abide_server::openapi);
+pub(crate) static SPEC: LazyLock<Value> =
+    LazyLock::new(|| serde_json::from_str(include_str!("../../openapi.json")).unwrap());
 
 pub(crate) struct App {
     pub(crate) runtime: Runtime,

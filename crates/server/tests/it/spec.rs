@@ -7,10 +7,10 @@ use serde_json::json;
 
 use crate::harness::{App, SPEC, TOKEN, filled, operations, request};
 
-#[test]
-fn the_committed_document_is_current() {
+#[tokio::test]
+async fn the_committed_document_is_current() {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/openapi.json");
-    let generated = format!("{:#}\n", *SPEC);
+    let generated = format!("{:#}\n", App::new().await.get("/openapi.json").await.ok());
     if env::var_os("UPDATE_OPENAPI").is_some() {
         fs::write(path, &generated).unwrap();
     }

@@ -1,17 +1,18 @@
 //! How to reach a server, and how far to trust its tools.
 
-use std::{collections::BTreeMap, num::NonZeroU32, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, fmt, path::PathBuf, time::Duration};
 
 use serde::Deserialize;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(2);
 const DEFAULT_STARTUP_TIMEOUT: Duration = Duration::from_secs(15);
+const MAX_TIMEOUT: Duration = Duration::from_hours(30 * 24);
 
 /// One MCP server: a program that Abide starts, or a streamable HTTP endpoint.
 ///
 /// It deserializes from a table with either `command` (and `args`, `env`, `secret_env`,
 /// `directory`) or `url` (and `headers`, `token_env`). Both take `tools`, `repeatable`,
-/// `timeout_ms` and `startup_timeout_ms`.
+/// `timeout` and `startup_timeout`, the last two written like `"30s"`.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "Table")]
 pub struct McpServer {
@@ -23,13 +24,13 @@ pub struct McpServer {
     pub(super) startup_timeout: Duration,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub(super) enum Endpoint {
     Stdio(Program),
     Http(Remote),
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub(super) struct Program {
     pub(super) command: String,
     pub(super) args: Vec<String>,
@@ -38,11 +39,23 @@ pub(super) struct Program {
     pub(super) directory: Option<PathBuf>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub(super) struct Remote {
     pub(super) url: String,
     pub(super) headers: BTreeMap<String, String>,
     pub(super) token_env: Option<String>,
+}
+
+impl fmt::Debug for Endpoint {
+    /// Arguments, variables, headers and the URL may all hold a credential.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Stdio(program) => {
+                f.debug_tuple("Stdio").field(&program.command).finish_non_exhaustive()
+            }
+            Self::Http(_) => f.debug_tuple("Http").finish_non_exhaustive(),
+        }
+    }
 }
 
 impl McpServer {
@@ -62,11 +75,12 @@ impl McpServer {
 
     /// The environment variables that hold its credentials. Keep them from the shell too, with
     /// [`Builtins::secret`](crate::Builtins::secret).
-    pub fn secrets(&self) -> &[String] {
-        match &self.endpoint {
+    pub fn secrets(&self) -> impl Iterator<Item = &str> {
+        let names = match &self.endpoint {
             Endpoint::Stdio(program) => &program.secret_env,
             Endpoint::Http(remote) => remote.token_env.as_slice(),
-        }
+        };
+        names.iter().map(String::as_str)
     }
 
     fn at(endpoint: Endpoint) -> Self {
@@ -99,8 +113,10 @@ struct Table {
     token_env: Option<String>,
     tools: Option<Vec<String>>,
     repeatable: Vec<String>,
-    timeout_ms: Option<NonZeroU32>,
-    startup_timeout_ms: Option<NonZeroU32>,
+    #[serde(with = "humantime_serde")]
+    timeout: Option<Duration>,
+    #[serde(with = "humantime_serde")]
+    startup_timeout: Option<Duration>,
 }
 
 impl TryFrom<Table> for McpServer {
@@ -119,13 +135,16 @@ impl TryFrom<Table> for McpServer {
             return Err("an MCP server takes either `command` (with `args`, `env`, `secret_env`, \
                         `directory`) or `url` (with `headers`, `token_env`)");
         };
-        let duration = |ms: NonZeroU32| Duration::from_millis(ms.get().into());
+        let in_range = |limit: &Duration| !limit.is_zero() && *limit <= MAX_TIMEOUT;
+        if !table.timeout.iter().chain(&table.startup_timeout).all(in_range) {
+            return Err("an MCP server's timeouts must be more than 0 and at most 30 days");
+        }
         Ok(Self {
             endpoint,
             tools: table.tools,
             repeatable: table.repeatable,
-            timeout: table.timeout_ms.map_or(DEFAULT_TIMEOUT, duration),
-            startup_timeout: table.startup_timeout_ms.map_or(DEFAULT_STARTUP_TIMEOUT, duration),
+            timeout: table.timeout.unwrap_or(DEFAULT_TIMEOUT),
+            startup_timeout: table.startup_timeout.unwrap_or(DEFAULT_STARTUP_TIMEOUT),
         })
     }
 }

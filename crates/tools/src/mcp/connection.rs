@@ -127,10 +127,7 @@ async fn initialize<E: Error + Send + Sync + 'static, A>(
 }
 
 pub(super) fn too_slow(limit: Duration) -> String {
-    format!(
-        "no answer within {} ms. If it is only slow, raise `startup_timeout_ms`",
-        limit.as_millis()
-    )
+    format!("no answer within {limit:?}. If it is only slow, raise `startup_timeout`")
 }
 
 /// The root cause, which is the one that says what to mend.

@@ -19,7 +19,7 @@ use tool::McpTool;
 
 use crate::Secrets;
 
-/// Why a server's tools are not available.
+/// Why a server's tools are not available. Connecting again is always safe.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("MCP server `{server}`: {reason}")]
 #[non_exhaustive]

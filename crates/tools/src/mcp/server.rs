@@ -52,7 +52,7 @@ impl Server {
 
     /// An error without the server's credentials, which it may have echoed.
     pub(super) fn error(&self, reason: String) -> McpError {
-        let secrets = self.config.secrets().iter().filter_map(|name| std::env::var(name).ok());
+        let secrets = self.config.secrets().filter_map(|name| std::env::var(name).ok());
         let reason = secrets
             .filter(|secret| !secret.is_empty())
             .fold(reason, |reason, secret| reason.replace(&secret, "[redacted]"));

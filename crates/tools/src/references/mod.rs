@@ -59,7 +59,7 @@ impl Reference {
     }
 }
 
-/// What is wrong with a reference repository.
+/// What is wrong with a reference repository. Refreshing again is always safe.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("reference repository `{name}`: {reason}")]
 #[non_exhaustive]

@@ -15,7 +15,15 @@ const MAX_BYTES: usize = 64 << 10;
 /// Gives the model each `AGENTS.md` from the git repository's root down to the session's
 /// directory. Outside a repository, only the directory's own counts.
 #[derive(Debug, Clone, Copy, Default)]
+#[non_exhaustive]
 pub struct AgentsMd;
+
+impl AgentsMd {
+    /// The source.
+    pub fn new() -> Self {
+        Self
+    }
+}
 
 #[async_trait]
 impl ContextSource for AgentsMd {

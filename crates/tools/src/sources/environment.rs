@@ -6,7 +6,15 @@ use async_trait::async_trait;
 
 /// Tells the model the session's directory and the platform.
 #[derive(Debug, Clone, Copy, Default)]
+#[non_exhaustive]
 pub struct Environment;
+
+impl Environment {
+    /// The source.
+    pub fn new() -> Self {
+        Self
+    }
+}
 
 #[async_trait]
 impl ContextSource for Environment {

@@ -36,10 +36,10 @@ fn the_date_changes_only_at_midnight() {
 fn the_environment_names_the_directory_if_there_is_one() {
     let mut session = Session::new();
     let start = format!("Working directory: {}\nPlatform: ", session.directory().display());
-    assert!(read(&Environment, &session).unwrap().starts_with(&start));
+    assert!(read(&Environment::new(), &session).unwrap().starts_with(&start));
     session.profile.setup.directory = None;
-    assert!(read(&Environment, &session).unwrap().starts_with("Platform: "));
-    assert_eq!(read(&AgentsMd, &session), None);
+    assert!(read(&Environment::new(), &session).unwrap().starts_with("Platform: "));
+    assert_eq!(read(&AgentsMd::new(), &session), None);
 }
 
 #[test]
@@ -47,7 +47,7 @@ fn instructions_run_from_the_repository_root_inwards() {
     let mut session = Session::new();
     session.put("../AGENTS.md", "not of this project");
     session.put(".git/HEAD", "");
-    assert_eq!(read(&AgentsMd, &session), None);
+    assert_eq!(read(&AgentsMd::new(), &session), None);
 
     session.put("AGENTS.md", "\u{feff}café\r\n\r\nouter\r\n");
     session.put("a/AGENTS.md", " \n");
@@ -59,7 +59,7 @@ fn instructions_run_from_the_repository_root_inwards() {
         "Instructions from {root}/AGENTS.md:\n\ncafé\n\nouter\n\n\
          Instructions from {root}/a/b/AGENTS.md:\n\ninner"
     );
-    assert_eq!(read(&AgentsMd, &session), Some(expected));
+    assert_eq!(read(&AgentsMd::new(), &session), Some(expected));
 }
 
 #[test]
@@ -76,7 +76,7 @@ fn instructions_that_cannot_be_used_say_so() {
         (wide, "[not read: it is not UTF-8 text]"),
         (long, "€\n[cut off at 64 KiB: the file goes on]"),
     ] {
-        let text = read(&AgentsMd, &session).unwrap();
+        let text = read(&AgentsMd::new(), &session).unwrap();
         assert!(text.ends_with(end) && text.len() < 66_000, "{end}");
     }
 }

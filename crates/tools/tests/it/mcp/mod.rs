@@ -77,7 +77,7 @@ async fn a_dead_or_silent_server_leaves_the_others_working() {
     let url = server::http().await;
     let mcp = connect([
         ("a", json!({"command": "/no/such/program"})),
-        ("b", json!({"command": "sleep", "args": ["300"], "startup_timeout_ms": 1})),
+        ("b", json!({"command": "sleep", "args": ["300"], "startup_timeout": "1ms"})),
         ("c", json!({"url": "localhost/mcp"})),
         ("d", json!({"url": url, "token_env": "ABIDE_TEST_UNSET"})),
         ("e", json!({"url": url, "repeatable": ["ehco"]})),
@@ -85,8 +85,7 @@ async fn a_dead_or_silent_server_leaves_the_others_working() {
         ("s", json!({"url": url})),
     ])
     .await;
-    let expected =
-        ["/no/such/program", "startup_timeout_ms", "http://", "UNSET", "ehco", "letters"];
+    let expected = ["/no/such/program", "startup_timeout", "http://", "UNSET", "ehco", "letters"];
     assert_eq!(mcp.failures().len(), expected.len());
     for (failure, expected) in mcp.failures().iter().zip(expected) {
         assert!(failure.reason.contains(expected), "{failure}");
@@ -195,9 +194,21 @@ fn a_mistaken_configuration_is_named() {
         (json!({}), "either `command`"),
         (json!({"command": "x", "url": "y"}), "either `command`"),
         (json!({"url": "y", "args": ["x"]}), "either `command`"),
-        (json!({"url": "y", "timeout_ms": 0}), "nonzero"),
+        (json!({"url": "y", "timeout": "0s"}), "more than 0"),
+        (json!({"url": "y", "startup_timeout": "31d"}), "at most 30 days"),
     ] {
         let error = serde_json::from_value::<McpServer>(table).unwrap_err();
         assert!(error.to_string().contains(expected), "{error}");
+    }
+}
+
+#[test]
+fn a_configuration_prints_without_its_credentials() {
+    for table in [
+        json!({"command": "x", "args": ["hush"], "env": {"KEY": "hush"}}),
+        json!({"url": "http://127.0.0.1/hush", "headers": {"x-key": "hush"}}),
+    ] {
+        let shown = format!("{:?}", serde_json::from_value::<McpServer>(table).unwrap());
+        assert!(!shown.contains("hush"), "{shown}");
     }
 }

@@ -26,7 +26,7 @@ pub(super) fn stdio(directory: &Path) -> Value {
         "args": ["--ignored", "--exact", "--quiet", "mcp::server::serves_stdio"],
         "env": {"ABIDE_TEST_SUBPROCESS": "1"},
         "directory": directory,
-        "startup_timeout_ms": 120_000,
+        "startup_timeout": "2m",
     })
 }
 
