@@ -1,6 +1,6 @@
 //! A failure on its way out. Every error passes through here, so none can carry the key.
 
-use std::time::Duration;
+use std::{error::Error, time::Duration};
 
 use abide_schema::{FailureKind, ProviderError};
 
@@ -48,6 +48,13 @@ impl Fault {
 
     pub(crate) fn detail(self, detail: impl Into<String>) -> Self {
         Self { detail: detail.into(), ..self }
+    }
+
+    /// Only the root cause is kept: the outer layers say no more than that a request failed.
+    pub(crate) fn cause(self, error: reqwest::Error) -> Self {
+        let error = error.without_url();
+        let causes = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
+        self.detail(causes.last().map(ToString::to_string).unwrap_or_default())
     }
 
     pub(crate) fn advice(self, advice: &'static str) -> Self {

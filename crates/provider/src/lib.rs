@@ -35,6 +35,7 @@ mod options;
 mod protocol;
 mod redact;
 mod responses;
+mod sse;
 mod transport;
 mod wire;
 

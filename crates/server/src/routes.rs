@@ -8,7 +8,7 @@ use axum::{
 };
 
 use crate::{
-    api::{control, events, history, meta, prompts, requests, sessions, transfer},
+    api::{control, events, history, log, meta, prompts, requests, sessions, transfer},
     host::Host,
     inspector,
     openapi::{Operation, Signature},
@@ -79,7 +79,7 @@ pub(crate) fn guarded() -> Vec<Route> {
         /// Follow the events, and the output as it arrives
         GET "/v1/sessions/{id}/events" streamEvents => events::stream;
         /// Read the events, a page at a time
-        GET "/v1/sessions/{id}/log" listEvents => events::list;
+        GET "/v1/sessions/{id}/log" listEvents => log::list;
         /// Read the to-do list
         GET "/v1/sessions/{id}/todos" listTodos => history::todos;
         /// Get an image, or a tool's long output

@@ -9,20 +9,14 @@ use abide_runner::{
     MessageBody, MessageQuery, Outcome, Receipt, Rejection, Request, Seq, Status, Subscription,
     Update,
 };
-use rustix::{
-    event::{PollFd, PollFlags, Timespec, poll},
-    termios::{QueueSelector, tcflush},
-};
 
 use super::{Host, Report, Watch, host::TERMINATION_GRACE};
 use crate::{
     error::{Error, Result},
     signals::{Signals, Stop},
-    terminal::{self, Safe, style},
+    terminal::{self, Safe, keyboard, style},
     view::{narrator::Piece, request},
 };
-
-const KEYBOARD_POLL: Duration = Duration::from_millis(30);
 
 /// What is shown while the session works.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -150,7 +144,7 @@ impl<'a> Attendant<'a> {
             return Ok(false);
         }
         // What was typed ahead must not answer a request that had not yet been shown.
-        tcflush(io::stdin(), QueueSelector::IFlush).map_err(|error| unreadable(error.into()))?;
+        keyboard::discard_typed()?;
         terminal::note(request::describe(&request));
         let mut elsewhere = self.host.session.subscribe(info.head + 1);
         loop {
@@ -165,7 +159,7 @@ impl<'a> Attendant<'a> {
                     terminal::note("");
                     return Ok(true);
                 }
-                line = read_line() => match line? {
+                line = keyboard::read_line() => match line? {
                     Some(line) if self.answer(&request, &line).await? => return Ok(true),
                     Some(_) => {}
                     None => {
@@ -230,21 +224,4 @@ pub(crate) fn whoami() -> String {
 /// Ends once the log has grown, or can no longer be followed.
 async fn next_event(updates: &mut Subscription) {
     while let Some(Ok(Update::CaughtUp | Update::Delta(_))) = updates.next().await {}
-}
-
-/// A typed line, or `None` at the end of input. Dropping this future takes no line.
-async fn read_line() -> Result<Option<String>> {
-    let read = async {
-        let stdin = io::stdin();
-        // A terminal is readable once it has a whole line, so the read does not block.
-        while poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&Timespec::default()))? == 0 {
-            tokio::time::sleep(KEYBOARD_POLL).await;
-        }
-        stdin.lines().next().transpose()
-    };
-    read.await.map_err(unreadable)
-}
-
-fn unreadable(error: io::Error) -> Error {
-    Error::failed(format!("cannot read the terminal: {error}"))
 }

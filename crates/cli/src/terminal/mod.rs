@@ -1,5 +1,6 @@
-//! All output. Only [`Safe`] text and JSON get through, and styles only where they are wanted.
+//! The terminal. Only [`Safe`] text and JSON get out, and styles only where they are wanted.
 
+pub(crate) mod keyboard;
 mod logger;
 mod safe;
 

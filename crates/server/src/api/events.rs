@@ -1,10 +1,9 @@
-//! A session's log: in pages, or as server-sent events.
+//! A session's log and live output, as server-sent events.
 
-use std::{borrow::Cow, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use abide_runner::{Delta, EventBody, Record, Seq, Session, Subscription, Timestamp, Update};
+use abide_runner::{Delta, Seq, Session, Subscription, Update};
 use axum::{
-    Json,
     extract::{FromRequestParts, State},
     http::request::Parts,
     response::{
@@ -13,82 +12,20 @@ use axum::{
     },
 };
 use futures_util::{Stream, StreamExt, stream};
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::{Deserialize, Serialize, Serializer, ser::Error};
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::Reply;
+use super::log::{EventView, setup_field};
 use crate::{
     extract::{HostState, Params, Readable},
     host::{Access, Host},
     openapi::{Describe, Operation},
-    page::{Page, Paging},
     problem::{Code, Problem},
 };
 
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
-
-/// An event as requests see it: without the settings of a set-up, which may hold a credential.
-pub(crate) struct EventView(pub(super) Arc<Record>);
-
-/// The field that holds the set-up, if this event has one. Every version of it is treated alike.
-fn setup_field(record: &Record) -> Option<&'static str> {
-    match record.kind.rsplit_once('.')?.0 {
-        "session.next.created" => Some("profile"),
-        "session.next.configured" => Some("setup"),
-        _ => None,
-    }
-}
-
-impl Serialize for EventView {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Some(holder) = setup_field(&self.0) else { return self.0.serialize(serializer) };
-        let mut event = serde_json::to_value(&self.0).map_err(S::Error::custom)?;
-        if let Some(Value::Object(setup)) = event["data"].get_mut(holder) {
-            setup.shift_remove("settings");
-        }
-        event.serialize(serializer)
-    }
-}
-
-impl JsonSchema for EventView {
-    fn schema_name() -> Cow<'static, str> {
-        "Event".into()
-    }
-
-    /// [`EventBody`] is `{<type>: <data>}`, which a record spells as two fields.
-    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        let bodies = EventBody::json_schema(generator).to_value();
-        let kinds = bodies["oneOf"].as_array().into_iter().flatten().filter_map(|body| {
-            let (kind, data) = body["properties"].as_object()?.iter().next()?;
-            let properties = json!({ "type": { "const": kind }, "data": data });
-            Some(json!({ "description": body["description"], "properties": properties }))
-        });
-        json_schema!({
-            "description": "One fact about a session.",
-            "type": "object",
-            "required": ["seq", "type", "time", "data"],
-            "properties": {
-                "seq": generator.subschema_for::<Seq>(),
-                "type": { "type": "string" },
-                "time": generator.subschema_for::<Timestamp>(),
-                "data": { "type": "object" },
-            },
-            "oneOf": kinds.collect::<Vec<_>>(),
-        })
-    }
-}
-
-pub(crate) async fn list(
-    Readable(session, _): Readable,
-    Params(Paging { cursor, limit }): Params<Paging>,
-) -> Reply<Page<EventView>> {
-    let limit = limit.get()?;
-    let records = session.events(cursor.map_or(0, |seq| seq.saturating_add(1)), limit + 1).await?;
-    let events = records.into_iter().map(|record| EventView(Arc::new(record))).collect();
-    Ok(Json(Page::cut(events, limit, |event| event.0.seq)))
-}
 
 /// The `data` of one server-sent event. Only a durable event has an `id`, which is its `seq`.
 #[derive(Serialize, JsonSchema)]

@@ -3,6 +3,7 @@
 pub(crate) mod control;
 pub(crate) mod events;
 pub(crate) mod history;
+pub(crate) mod log;
 pub(crate) mod meta;
 pub(crate) mod prompts;
 pub(crate) mod requests;

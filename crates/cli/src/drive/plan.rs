@@ -1,0 +1,121 @@
+//! Checks a command's options against its session, and starts the runtime for it.
+
+use std::sync::Arc;
+
+use abide_domain::Action;
+use abide_runner::{Profile, Scope, SessionId};
+
+use super::Host;
+use crate::{
+    database::{Database, DatabaseOption, IfMissing, POOL},
+    error::{Error, Result},
+    folders,
+    options::SessionOptions,
+    resolver::Resolver,
+    settings::Settings,
+};
+
+/// What a session is to run with, checked before anything is written.
+#[derive(Debug)]
+pub(crate) struct Plan {
+    resolver: Resolver,
+    wanted: Profile,
+}
+
+impl Plan {
+    /// For prompting the session `id`, or a new one. The database is created only once the plan
+    /// is known to be good.
+    pub(crate) async fn to_prompt(
+        db: &DatabaseOption,
+        id: Option<&SessionId>,
+        options: &SessionOptions,
+        runs: bool,
+    ) -> Result<(Database, Self)> {
+        let id = id.cloned().unwrap_or_else(new_id);
+        let existing = db.open_if_present().await?;
+        let stored = match &existing {
+            Some(database) => database.profile(&id).await?,
+            None => None,
+        };
+        if let Some(stored) = stored.as_ref().filter(|_| options.dir.is_none()) {
+            check_directory(stored)?;
+        }
+        let plan = Self::new(id, stored, options)?;
+        // A prompt can be admitted before its model is chosen, or where its key is not set.
+        match runs {
+            true => plan.resolver.check(&plan.wanted)?,
+            false => plan.resolver.check_names(&plan.wanted)?,
+        }
+        let database = match existing {
+            Some(database) => database,
+            None => db.open(IfMissing::Create).await?,
+        };
+        Ok((database, plan))
+    }
+
+    /// For running the session `id`, which must exist, in the directory that it has.
+    pub(crate) async fn to_continue(
+        database: &Database,
+        id: &SessionId,
+        options: &SessionOptions,
+    ) -> Result<Self> {
+        let stored = database.profile(id).await?;
+        let stored = stored.ok_or_else(|| abide_runner::Error::NoSession(id.clone()))?;
+        let plan = Self::new(id.clone(), Some(stored), options)?;
+        plan.resolver.check(&plan.wanted)?;
+        Ok(plan)
+    }
+
+    fn new(id: SessionId, stored: Option<Arc<Profile>>, options: &SessionOptions) -> Result<Self> {
+        let profile = stored.as_deref().cloned().unwrap_or_else(|| Profile::new(id, POOL));
+        if profile.pool != POOL {
+            return Err(Error::Conflict(format!(
+                "the session {} is run by another application, in the pool `{}`: use that \
+                 application, or another session",
+                profile.id, profile.pool
+            )));
+        }
+        let resolver = options.resolver();
+        let wanted = options.apply(profile, &resolver)?;
+        Action::Create(Arc::new(wanted.clone())).validate()?;
+        Ok(Self { resolver, wanted })
+    }
+
+    /// Starts the runtime, and creates or changes the session.
+    pub(crate) async fn start(self, database: &Database, scope: Scope) -> Result<Host> {
+        let Self { resolver, wanted } = self;
+        let settings = Settings::of(&wanted)?;
+        let builder = database.runtime(scope).resolver(resolver.clone());
+        let runtime = resolver.config(&settings)?.tune(builder, settings.lease).start().await?;
+
+        let mut open = runtime.session(&wanted.id).setup(|setup| setup.clone_from(&wanted.setup));
+        if let Some(model) = &wanted.model {
+            open = open.model(model);
+        }
+        if let Some(agent) = &wanted.agent {
+            open = open.agent(agent);
+        }
+        let host = Host { session: open.await?, runtime, resolver };
+        host.reconfigure(&wanted).await?;
+        Ok(host)
+    }
+}
+
+/// Short enough to type, with 60 random bits.
+pub(crate) fn new_id() -> SessionId {
+    let bits = uuid::Uuid::new_v4().as_u128();
+    format!("ses_{:015x}", bits % (1 << 60)).parse().unwrap_or_else(|_| SessionId::from_bits(bits))
+}
+
+fn check_directory(profile: &Profile) -> Result<()> {
+    let here = folders::working(None)?;
+    match &profile.setup.directory {
+        Some(there) if *there != here => Err(Error::usage(format!(
+            "the session {} works in {}, and this is {}: go there, or move it with `--dir .`",
+            profile.id,
+            there.display(),
+            here.display()
+        ))),
+        _ => Ok(()),
+    }
+}
