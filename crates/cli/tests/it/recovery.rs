@@ -2,6 +2,8 @@
 
 use std::process::Command;
 
+use serde_json::{Value, json};
+
 use crate::harness::*;
 
 /// Leaves a mark, names a grandchild, and waits for it.
@@ -75,6 +77,26 @@ fn a_bare_resume_keeps_to_its_directory() {
     from_home(&["resume"]).exits(0, &["--all"]);
     assert_eq!(model.received().len(), 1);
     assert_eq!(from_home(&["resume", "--all"]).ok().stdout, "Checked.\n");
+}
+
+#[test]
+fn no_session_holds_up_the_others_in_a_bare_resume() {
+    let (home, broken) = (Home::new(), Model::script([Reply::bash("true")]).unwrap());
+    let replies = [Reply::bash("true"), Reply::bash("true"), Reply::text("Done.")];
+    let model = Model::script(replies).unwrap();
+    for (session, url) in [("asks", &model.url), ("fails", &broken.url), ("works", &model.url)] {
+        let options = ["--session", session, "--model", "openai-chat/m", "--base-url", url];
+        home.abide(&[&["run", "Go"][..], &options].concat()).exits(4, &[]);
+    }
+    for session in ["fails", "works"] {
+        let requests = home.abide(&["requests", session, "--json"]).json();
+        home.abide(&["approve", requests[0]["id"].as_str().unwrap()]).ok();
+    }
+
+    let resumed = home.abide(&["resume", "--json"]).exits(1, &[]).stdout;
+    let reports = resumed.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let ends = Vec::from_iter(reports.map(|it| json!([it["session"], it["status"]])));
+    assert_eq!(json!(ends), json!([["fails", "failed"], ["works", "idle"], ["asks", "waiting"]]));
 }
 
 #[test]
