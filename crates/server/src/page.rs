@@ -2,7 +2,7 @@
 
 use std::num::NonZeroUsize;
 
-use abide_runner::Seq;
+use abide_runner::{Error, ErrorKind, Seq};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -33,6 +33,17 @@ impl<T> Page<T> {
         items.truncate(limit);
         let next = items.last().filter(|_| more).map(|last| cursor(last).to_string());
         Self { items, next }
+    }
+}
+
+/// The store lists nothing after an entry that is gone, which would look like the list's end.
+pub(crate) fn cursor_error(error: Error) -> Problem {
+    match error.kind() {
+        ErrorKind::NotFound => Problem::new(
+            Code::Conflict,
+            "the entry that `cursor` names has been deleted; read the list from its start",
+        ),
+        _ => error.into(),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use abide_runner::{Answer, Error, Request, RequestId, SessionId};
+use abide_runner::{Answer, Error, Request, RequestId, Seq, SessionId};
 use axum::{Json, extract::State};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -11,7 +11,7 @@ use super::{Reply, SCAN_ROWS};
 use crate::{
     extract::{Body, HostState, Ids, Params, Readable},
     host::{Access, Host},
-    page::{Limit, Page},
+    page::{Limit, Page, cursor_error},
     problem::Problem,
 };
 
@@ -34,9 +34,13 @@ pub(crate) async fn list(
     Params(Filter { session, cursor, limit }): Params<Filter>,
 ) -> Reply<Page<Request>> {
     let limit = limit.get()?;
+    let after = match cursor {
+        Some(id) => Some(host.runtime.request(id).await.map_err(cursor_error)?),
+        None => None,
+    };
     let pending = match session {
-        Some(id) => of_session(&host, &id, cursor).await?,
-        None => of_all(&host, cursor, limit + 1).await?,
+        Some(id) => of_session(&host, &id, after.map(|it| it.seq)).await?,
+        None => of_all(&host, after.map(|it| it.id), limit + 1).await?,
     };
     Ok(Json(Page::cut(pending, limit, |request| request.id.clone())))
 }
@@ -44,14 +48,11 @@ pub(crate) async fn list(
 async fn of_session(
     host: &Host,
     id: &SessionId,
-    after: Option<RequestId>,
+    after: Option<Seq>,
 ) -> Result<Vec<Request>, Problem> {
     let Readable(session, _) = Readable::find(host, id.as_str(), Access::Read).await?;
     let mut pending = session.requests().await?;
-    if let Some(after) = after {
-        let after = host.runtime.request(after).await?;
-        pending.retain(|request| request.seq > after.seq);
-    }
+    pending.retain(|request| Some(request.seq) > after);
     Ok(pending)
 }
 

@@ -11,7 +11,7 @@ use super::{Reply, SCAN_ROWS};
 use crate::{
     extract::{Body, HostState, Params, Readable, Writable},
     host::{Access, Host},
-    page::{Limit, Page},
+    page::{Limit, Page, cursor_error},
     problem::Problem,
 };
 
@@ -84,6 +84,9 @@ pub(crate) async fn list(
 ) -> Reply<Page<SessionView>> {
     let limit = filter.limit.get()?;
     let (status, after) = (filter.status, filter.cursor);
+    if let Some(after) = &after {
+        host.runtime.find(after).await.map_err(cursor_error)?;
+    }
     let mut query = SessionQuery { status, after, limit: limit + 1, ..SessionQuery::default() };
     let mut visible = Vec::new();
     while visible.len() <= limit {

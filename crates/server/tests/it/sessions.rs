@@ -118,6 +118,17 @@ async fn fork_revert_and_compact_rewrite_the_conversation() {
 }
 
 #[tokio::test]
+async fn a_deleted_cursor_is_not_taken_for_the_end_of_a_list() {
+    let app = App::new().await;
+    app.post("/v1/sessions", json!({ "id": "t" })).await.ok();
+    assert_eq!(app.get("/v1/sessions?limit=1").await.ok()["next"], "t");
+    app.delete("/v1/sessions/t").await.ok();
+    for path in ["/v1/sessions?cursor=t", "/v1/requests?cursor=gone"] {
+        assert!(app.get(path).await.is(409, "conflict").contains("from its start"));
+    }
+}
+
+#[tokio::test]
 async fn a_blob_is_never_served_as_a_page() {
     let app = App::new().await;
     let long = "<script>".repeat(ToolOutput::INLINE_BYTES);
