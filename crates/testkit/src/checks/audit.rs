@@ -10,7 +10,7 @@ use super::{
     log::Standing,
 };
 
-fn unreadable(error: impl ToString) -> Violation {
+pub(super) fn unreadable(error: impl ToString) -> Violation {
     Replay.broken(error)
 }
 

@@ -3,6 +3,7 @@
 
 mod audit;
 mod counterexample;
+mod export;
 mod log;
 mod request;
 mod step;

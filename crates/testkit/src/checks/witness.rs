@@ -9,7 +9,7 @@ use abide_domain::{
     EventBody as E, Record,
     ports::{Afterwards, Append, EventStore, Fence, Grip, StoreError, Token},
 };
-use abide_schema::{EffectClass, Outcome, PromptId, Seq, SessionId};
+use abide_schema::{EffectClass, Outcome, PromptId, Seq, SessionId, Timestamp};
 use tokio::sync::Notify;
 
 use super::{
@@ -43,6 +43,8 @@ pub(super) struct Seen {
     pub(super) acknowledged: Vec<(PromptId, Option<Seq>)>,
     claim: Option<Token>,
     calls: BTreeMap<String, Runs>,
+    /// The logs that this id had, and that were deleted.
+    deleted: Vec<LogChecker>,
 }
 
 /// The runs of one idempotency key.
@@ -86,6 +88,11 @@ impl Witness {
         self.with(session, |seen| seen.checker.length())
     }
 
+    /// Tells the session's present log from the others that its id has had, or will have.
+    pub(crate) fn life(&self, session: &SessionId) -> usize {
+        self.with(session, |seen| seen.deleted.len())
+    }
+
     pub(crate) fn has_ended(&self, session: &SessionId, id: &PromptId) -> bool {
         matches!(self.standing(session, id), Some(Standing::Ended(_)))
     }
@@ -110,6 +117,20 @@ impl Witness {
         });
         self.committed.notify_one();
         result
+    }
+
+    /// Deletes a session for a process. Its id can then begin a new log.
+    pub(crate) async fn delete(
+        &self,
+        session: &SessionId,
+        length: Seq,
+        now: Timestamp,
+    ) -> Result<(), StoreError> {
+        let _turn = self.turn.lock().await;
+        self.store.delete(session, length, now).await?;
+        self.with(session, Seen::forget);
+        self.committed.notify_one();
+        Ok(())
     }
 
     /// A user has a receipt. `to_run_since` is the log's length from before a prompt that is to run.
@@ -152,7 +173,9 @@ impl Witness {
             let runs = seen.calls.entry(key.into()).or_default();
             runs.begun += 1;
             runs.running_in.push(process);
-            let on_disk = runs.begun <= seen.checker.starts(key);
+            // An owner that was paused past its lease can begin a call after the deletion.
+            let mut logs = seen.deleted.iter().chain([&seen.checker]);
+            let on_disk = logs.any(|log| runs.begun <= log.starts(key));
             Effects.demand(on_disk, format_args!("the call {key} began before its event"))?;
             let safe = effect == EffectClass::Repeatable || runs.begun - runs.asked == 1;
             Effects.demand(safe, format_args!("the unsafe call {key} ran again"))
@@ -181,6 +204,12 @@ impl Witness {
 }
 
 impl Seen {
+    fn forget(&mut self) {
+        let Self { checker, calls, mut deleted, .. } = std::mem::take(self);
+        deleted.push(checker);
+        *self = Self { calls, deleted, ..Self::default() };
+    }
+
     /// Takes all of `tail`, whatever is wrong with it, so that a report shows the whole log.
     fn read(&mut self, tail: Vec<Record>) -> Result<(), Violation> {
         let mut checked = Ok(());
@@ -194,7 +223,9 @@ impl Seen {
 
     fn unsettled_calls_of(&self, process: ProcessId) -> Vec<String> {
         let running = self.calls.iter().filter(|(_, runs)| runs.running_in.contains(&process));
-        running.map(|(key, _)| key).filter(|key| !self.checker.is_settled(key)).cloned().collect()
+        let unsettled =
+            |key: &&String| self.checker.starts(key) > 0 && !self.checker.is_settled(key);
+        running.map(|(key, _)| key).filter(unsettled).cloned().collect()
     }
 
     fn check_fence(&mut self, append: &Append, taken: Option<Token>) -> Result<(), Violation> {

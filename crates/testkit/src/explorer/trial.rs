@@ -3,7 +3,7 @@
 use std::{fmt, future::ready, sync::Arc, time::Duration};
 
 use abide_domain::ports::{Append, StoreError, Token};
-use abide_runner::{BoxError, Clock, Runtime};
+use abide_runner::{BoxError, Clock, Runtime, Seq, SessionId, Timestamp};
 use async_trait::async_trait;
 
 use super::{
@@ -237,5 +237,14 @@ impl Link for Watched {
         // A commit takes time, in which whatever was started too early shows itself.
         tokio::task::yield_now().await;
         self.witness.append(self.process, append).await
+    }
+
+    async fn delete(
+        &self,
+        session: &SessionId,
+        length: Seq,
+        now: Timestamp,
+    ) -> Result<(), StoreError> {
+        self.witness.delete(session, length, now).await
     }
 }

@@ -8,6 +8,7 @@ use std::{
 };
 
 use abide_domain::ports::{Append, EventStore, StoreError, Token};
+use abide_schema::{Seq, SessionId, Timestamp};
 use async_trait::async_trait;
 use futures_util::future::pending;
 use tokio_util::sync::CancellationToken;
@@ -59,6 +60,14 @@ pub(crate) trait Link: Send + Sync {
 
     /// Takes the place of the store's own.
     async fn append(&self, append: Arc<Append>) -> Result<Option<Token>, StoreError>;
+
+    /// Takes the place of the store's own.
+    async fn delete(
+        &self,
+        session: &SessionId,
+        length: Seq,
+        now: Timestamp,
+    ) -> Result<(), StoreError>;
 }
 
 struct Direct(Arc<dyn EventStore>);
@@ -67,6 +76,15 @@ struct Direct(Arc<dyn EventStore>);
 impl Link for Direct {
     async fn append(&self, append: Arc<Append>) -> Result<Option<Token>, StoreError> {
         self.0.append(append).await
+    }
+
+    async fn delete(
+        &self,
+        session: &SessionId,
+        length: Seq,
+        now: Timestamp,
+    ) -> Result<(), StoreError> {
+        self.0.delete(session, length, now).await
     }
 }
 

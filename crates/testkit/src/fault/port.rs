@@ -144,7 +144,7 @@ impl EventStore for FaultStore {
         length: Seq,
         now: Timestamp,
     ) -> Result<(), StoreError> {
-        self.relay(self.inner.delete(session, length, now)).await
+        self.relay(self.link.delete(session, length, now)).await
     }
 
     fn hints(&self) -> BoxStream<'static, Hint> {

@@ -19,52 +19,75 @@ use super::{
     cluster::{Cluster, Process},
     world::World,
 };
-use crate::{Promise, Violation, checks::Witness, lock};
+use crate::{Promise, Violation, lock};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(400);
 
 /// Someone who waits for a prompt's outcome, or for an interrupt.
 pub(super) struct Waiter {
+    visit: Visit,
     prompt: Option<PromptId>,
     task: AbortOnDropHandle<()>,
 }
 
 /// Someone who follows a session's events.
 pub(super) struct Follower {
-    session: SessionId,
+    visit: Visit,
     count: Arc<AtomicUsize>,
     task: AbortOnDropHandle<()>,
 }
 
 impl Waiter {
-    pub(super) fn check(&self, witness: &Witness, session: &SessionId) -> Result<(), Violation> {
-        let in_vain = self.prompt.as_ref().is_some_and(|id| witness.has_ended(session, id));
+    pub(super) fn check(&self) -> Result<(), Violation> {
+        let Visit { world, session, .. } = &self.visit;
+        let in_vain = self.prompt.as_ref().is_some_and(|id| world.witness.has_ended(session, id));
         let fault = format_args!("the outcome of {:?} never reached its waiter", self.prompt);
-        Promise::Progress.demand(self.task.is_finished() || !in_vain, fault)
+        Promise::Progress.demand(self.task.is_finished() || self.visit.is_over() || !in_vain, fault)
     }
 }
 
 impl Follower {
-    pub(super) fn check(&self, witness: &Witness) -> Result<(), Violation> {
-        let Self { session, count, task } = self;
-        let count = count.load(Ordering::Relaxed);
+    pub(super) fn check(&self) -> Result<(), Violation> {
+        let Visit { world, session, .. } = &self.visit;
+        let count = self.count.load(Ordering::Relaxed);
+        let has_all = count as u64 == world.witness.length(session);
         let fault = format_args!("a subscriber of {session} never got event {count}");
-        Promise::Progress
-            .demand(task.is_finished() || count as u64 == witness.length(session), fault)
+        Promise::Progress.demand(self.task.is_finished() || self.visit.is_over() || has_all, fault)
     }
 }
 
-/// Passes on what a call gave. A refusal or a simulated fault is no news, but any other error is.
-fn heard<T>(world: &World, result: Result<T, Error>) -> Option<T> {
-    let expected = |error: &Error| match error.kind() {
-        ErrorKind::Conflict | ErrorKind::Unavailable | ErrorKind::Invalid => true,
-        _ => *error == Error::Store(StoreError::Refused("a simulated fault".into())),
-    };
-    let unexpected = result.as_ref().err().filter(|error| !expected(error));
-    let fault =
-        |error| Err(Promise::Progress.broken(format_args!("a user's call failed: {error}")));
-    world.witness.note(unexpected.map_or(Ok(()), fault));
-    result.ok()
+/// A user's dealings with one session. They are not judged once it has been deleted.
+#[derive(Clone)]
+pub(super) struct Visit {
+    world: Arc<World>,
+    session: SessionId,
+    life: usize,
+}
+
+impl Visit {
+    pub(super) fn begin(world: &Arc<World>, session: &SessionId) -> Self {
+        Self { world: world.clone(), session: session.clone(), life: world.witness.life(session) }
+    }
+
+    pub(super) fn is_over(&self) -> bool {
+        self.world.witness.life(&self.session) != self.life
+    }
+
+    /// Passes on what a call gave. A refusal or a simulated fault is no news, but any other error is.
+    fn heard<T>(&self, result: Result<T, Error>) -> Option<T> {
+        if self.is_over() {
+            return None;
+        }
+        let expected = |error: &Error| match error.kind() {
+            ErrorKind::Conflict | ErrorKind::Unavailable | ErrorKind::Invalid => true,
+            _ => *error == Error::Store(StoreError::Refused("a simulated fault".into())),
+        };
+        let unexpected = result.as_ref().err().filter(|error| !expected(error));
+        let fault =
+            |error| Err(Promise::Progress.broken(format_args!("a user's call failed: {error}")));
+        self.world.witness.note(unexpected.map_or(Ok(()), fault));
+        result.ok()
+    }
 }
 
 /// Makes one call on `session`, and does not try again.
@@ -75,11 +98,12 @@ pub(super) fn call<Fut>(
 ) where
     Fut: Future<Output = Result<(), Error>> + Send,
 {
-    let (Some(process), world) = (cluster.any_process(), cluster.world.clone()) else { return };
+    let Some(process) = cluster.any_process() else { return };
+    let visit = Visit::begin(&cluster.world, &session);
     cluster.spawn(async move {
         let runtime = &process.runtime;
         let call = async { call(runtime.clone(), runtime.session(&session).await?).await };
-        heard(&world, process.serve(call).await);
+        visit.heard(process.serve(call).await);
     });
 }
 
@@ -89,7 +113,7 @@ pub(super) async fn prompt(cluster: Arc<Cluster>, session: SessionId, number: u6
     let world = &cluster.world;
     loop {
         if let Some(process) = cluster.any_process() {
-            let since = world.witness.length(&session);
+            let (visit, since) = (Visit::begin(world, &session), world.witness.length(&session));
             let send = async {
                 let session = process.runtime.session(&session).await?;
                 let delivery =
@@ -102,10 +126,10 @@ pub(super) async fn prompt(cluster: Arc<Cluster>, session: SessionId, number: u6
             };
             let sent = process.serve(send).await;
             if !sent.as_ref().is_err_and(Error::is_retryable) {
-                if let Some(receipt) = heard(world, sent) {
+                if let Some(receipt) = visit.heard(sent) {
                     world.count("user: prompt acknowledged");
                     world.witness.acknowledge(&session, receipt.id(), resume.then_some(since));
-                    await_outcome(world.clone(), &process, session, receipt);
+                    await_outcome(visit, &process, receipt);
                 }
                 return;
             }
@@ -115,41 +139,42 @@ pub(super) async fn prompt(cluster: Arc<Cluster>, session: SessionId, number: u6
     }
 }
 
-fn await_outcome(world: Arc<World>, process: &Process, session: SessionId, receipt: Receipt) {
-    let (key, prompt) = (session.clone(), Some(receipt.id().clone()));
+fn await_outcome(visit: Visit, process: &Process, receipt: Receipt) {
+    let (waiter, prompt) = (visit.clone(), Some(receipt.id().clone()));
     let task = AbortOnDropHandle::new(tokio::spawn(async move {
-        if let Some(outcome) = heard(&world, receipt.outcome().await) {
-            world.count("user: outcome received");
-            world.witness.conclude(&session, receipt.id(), &outcome);
+        if let Some(outcome) = waiter.heard(receipt.outcome().await) {
+            waiter.world.count("user: outcome received");
+            waiter.world.witness.conclude(&waiter.session, receipt.id(), &outcome);
         }
     }));
-    lock(&process.waiters).insert(key, Waiter { prompt, task });
+    lock(&process.waiters).insert(visit.session.clone(), Waiter { visit, prompt, task });
 }
 
 pub(super) fn interrupt(cluster: &Cluster, session: SessionId) {
-    let (Some(process), world) = (cluster.any_process(), cluster.world.clone()) else { return };
-    let open = process.runtime.session(&session);
+    let Some(process) = cluster.any_process() else { return };
+    let visit = Visit::begin(&cluster.world, &session);
+    let (open, waiter) = (process.runtime.session(&session), visit.clone());
     let task = AbortOnDropHandle::new(tokio::spawn(async move {
-        heard(&world, async { open.await?.interrupt().await }.await);
+        waiter.heard(async { open.await?.interrupt().await }.await);
     }));
-    lock(&process.waiters).insert(session, Waiter { prompt: None, task });
+    lock(&process.waiters).insert(session, Waiter { visit, prompt: None, task });
 }
 
 pub(super) fn follow(cluster: &Cluster, session: SessionId) {
-    let (Some(process), world) = (cluster.any_process(), cluster.world.clone()) else { return };
-    let (open, count) = (process.runtime.session(&session), Arc::new(AtomicUsize::new(0)));
-    let counter = count.clone();
+    let Some(process) = cluster.any_process() else { return };
+    let (visit, count) = (Visit::begin(&cluster.world, &session), Arc::new(AtomicUsize::new(0)));
+    let (open, reader, counter) = (process.runtime.session(&session), visit.clone(), count.clone());
     let task = AbortOnDropHandle::new(tokio::spawn(async move {
-        let Some(session) = heard(&world, open.await) else { return };
+        let Some(session) = reader.heard(open.await) else { return };
         let mut updates = session.subscribe(0);
-        while let Some(update) = updates.next().await.and_then(|update| heard(&world, update)) {
+        while let Some(update) = updates.next().await.and_then(|update| reader.heard(update)) {
             if let Update::Event(record) = update {
                 let count = counter.fetch_add(1, Ordering::Relaxed);
-                world.witness.deliver(session.id(), count, &record);
+                reader.world.witness.deliver(session.id(), count, &record);
             }
         }
     }));
-    lock(&process.followers).push(Follower { session, count, task });
+    lock(&process.followers).push(Follower { visit, count, task });
 }
 
 pub(super) async fn answer(

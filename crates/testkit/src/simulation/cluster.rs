@@ -103,10 +103,9 @@ impl Cluster {
 
     /// Whoever waits in a living process has heard all that there is to hear.
     pub(super) fn check_clients(&self) -> Result<(), Violation> {
-        let witness = &self.world.witness;
         self.living().iter().try_for_each(|process| {
-            lock(&process.waiters).iter().try_for_each(|(id, waiter)| waiter.check(witness, id))?;
-            lock(&process.followers).iter().try_for_each(|follower| follower.check(witness))
+            lock(&process.waiters).values().try_for_each(Waiter::check)?;
+            lock(&process.followers).iter().try_for_each(Follower::check)
         })
     }
 }

@@ -10,11 +10,11 @@ use std::{
 };
 
 use abide_domain::ports::{Append, Clock, StoreError, Token};
-use abide_schema::Timestamp;
+use abide_schema::{Seq, SessionId, Timestamp};
 use async_trait::async_trait;
 use futures_util::{FutureExt, future::BoxFuture};
 
-use super::world::World;
+use super::world::{DELETED, World};
 use crate::{FaultStore, Promise, checks::ProcessId, fault::Link, lock};
 
 /// Far more than any run needs. A loop that never waits would keep time from passing.
@@ -61,7 +61,9 @@ impl Link for Network {
     async fn append(&self, append: Arc<Append>) -> Result<Option<Token>, StoreError> {
         let (world, process) = (self.world.clone(), self.process);
         let shaken = self.shaken.swap(false, Ordering::Relaxed);
-        if world.strikes("store: refusal", if shaken { 8 } else { 150 }) {
+        // An append names its log by id and length alone, so a stale one could land in a new log.
+        let reuses_id = append.next == 0 && world.witness.life(&append.session) > 0;
+        if reuses_id || world.strikes("store: refusal", if shaken { 8 } else { 150 }) {
             return Err(StoreError::Refused("a simulated fault".into()));
         }
         if world.strikes("store: failure, then a late commit", 80) {
@@ -82,6 +84,17 @@ impl Link for Network {
             Err(_) => world.count("store: conflict"),
         };
         result
+    }
+
+    async fn delete(
+        &self,
+        session: &SessionId,
+        length: Seq,
+        now: Timestamp,
+    ) -> Result<(), StoreError> {
+        self.world.witness.delete(session, length, now).await?;
+        self.world.count(DELETED);
+        Ok(())
     }
 }
 

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use abide_runner::{Clock, Error, Question, Rejection, Session, SessionId};
+use abide_runner::{Clock, Error, Question, Rejection, Runtime, Session, SessionId, Trust};
+use futures_util::TryStreamExt;
 
 use super::{
-    client::{self, call},
+    client::{self, Visit, call},
     cluster::{Cluster, Process},
-    world::World,
+    world::{DELETED, World},
 };
 use crate::{Fault, Promise, Trigger, lock};
 
@@ -39,6 +40,11 @@ const USER_MOVES: &[(u64, &str, UserMove)] = &[
         let world = cluster.world.clone();
         call(cluster, id, |_, session| fork(world, session));
     }),
+    (1, "user: delete", |cluster, id| call(cluster, id, |_, it| async move { it.delete().await })),
+    (2, "user: export and import", |cluster, id| {
+        let world = cluster.world.clone();
+        call(cluster, id, |runtime, session| export_and_import(world, runtime, session));
+    }),
     (4, "user: change the set-up or the context", |cluster, id| {
         let choice = cluster.world.number(0..6);
         call(cluster, id, move |_, session| change(session, choice));
@@ -46,9 +52,10 @@ const USER_MOVES: &[(u64, &str, UserMove)] = &[
     (1, "user: verify and rebuild", |cluster, id| {
         let world = cluster.world.clone();
         call(cluster, id, |_, session| async move {
+            let visit = Visit::begin(&world, session.id());
             let tables = session.verify().await?;
             let fault = format!("{tables:?} of {} differ from its log", session.id());
-            world.witness.note(Promise::Replay.demand(tables.is_empty(), fault));
+            world.witness.note(Promise::Replay.demand(tables.is_empty() || visit.is_over(), fault));
             session.rebuild().await
         });
     }),
@@ -98,8 +105,9 @@ pub(super) fn make_move(cluster: &Arc<Cluster>) {
     }
     let known = world.witness.sessions();
     let fresh = known.is_empty() || (known.len() < 3 && world.one_in(20));
+    let number = known.len() as u64 + world.times(DELETED);
     let session =
-        world.pick(&known).filter(|_| !fresh).or_else(|| name(world, known.len()).parse().ok());
+        world.pick(&known).filter(|_| !fresh).or_else(|| name(world, number).parse().ok());
     if let Some(session) = session {
         choose(world, USER_MOVES)(cluster, session);
     }
@@ -122,7 +130,7 @@ fn choose<T: Copy>(world: &World, table: &[(u64, &'static str, T)]) -> T {
 }
 
 fn new_prompt(cluster: &Arc<Cluster>, session: SessionId) {
-    let number = cluster.world.occurrences().get("user: prompt").copied().unwrap_or_default();
+    let number = cluster.world.times("user: prompt");
     let resume = !cluster.world.one_in(8);
     cluster.spawn(client::prompt(cluster.clone(), session, number, resume));
 }
@@ -148,6 +156,22 @@ async fn fork(world: Arc<World>, session: Session) -> Result<(), Error> {
     let at = Some(any_message(&world, &session).await?).filter(|_| world.one_in(2));
     let id = name(&world, format_args!("fork{}", world.number(0..2)));
     session.fork(at, Some(&id)).await.map(drop)
+}
+
+/// The import is over the session itself, which may be running.
+async fn export_and_import(
+    world: Arc<World>,
+    runtime: Runtime,
+    session: Session,
+) -> Result<(), Error> {
+    let (witness, id) = (&world.witness, session.id());
+    let (visit, length) = (Visit::begin(&world, id), witness.length(id));
+    let file: String = session.export().await?.try_collect().await?;
+    if visit.is_over() {
+        return Ok(());
+    }
+    witness.note(witness.check_export(id, length, &file).await.map_err(|it| it.within(id)));
+    runtime.import_file(file.as_bytes(), Trust::Own).await.map(drop)
 }
 
 async fn change(session: Session, choice: u64) -> Result<(), Error> {

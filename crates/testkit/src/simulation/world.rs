@@ -12,6 +12,8 @@ use std::{
 
 use crate::{ManualClock, MemoryStore, checks::Witness, lock};
 
+pub(super) const DELETED: &str = "store: session deleted";
+
 pub(super) struct World {
     pub(super) seed: u64,
     pub(super) clock: ManualClock,
@@ -87,6 +89,10 @@ impl World {
         let count = occurrences.entry(name).or_default();
         *count += 1;
         *count
+    }
+
+    pub(super) fn times(&self, name: &str) -> u64 {
+        lock(&self.occurrences).get(name).copied().unwrap_or_default()
     }
 
     pub(super) fn occurrences(&self) -> BTreeMap<&'static str, u64> {

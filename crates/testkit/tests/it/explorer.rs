@@ -113,6 +113,19 @@ async fn an_action_is_not_passed_off_as_midway_when_no_call_can_be_held() {
 }
 
 #[tokio::test]
+async fn a_script_may_delete_its_session_and_begin_anew() {
+    let scenario = async || {
+        let deleted = greeting().await.act(async |_, session| Ok(session.delete().await?));
+        deleted.prompt("Again").act(async |_, session| {
+            assert_eq!(session.outcome("action-3").await?.text, "Hello");
+            assert!(session.receipt("action-1").await.is_err());
+            Ok(())
+        })
+    };
+    CrashExplorer::new().crashes(1).explore(scenario).await.unwrap();
+}
+
+#[tokio::test]
 async fn work_that_never_ends_is_reported() {
     let scenario =
         async || Scenario::new(ScriptedProvider::responding(|_| Reply::new().stall())).prompt("Hi");
