@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::{
     Decision, Effect, Event, EventBody as E, Lookup, Rejection, State, evolve::Rows,
-    projection::Change, request::parse_arguments, text::is_shallow,
+    projection::Change, text::is_shallow, text::parse_arguments,
 };
 
 /// How many questions the application can have open in one session.

@@ -10,11 +10,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Decision, Effect, EventBody as E, Invocation, State, ToolEnd, permission,
+    Decision, Effect, EventBody as E, Invocation, State, ToolEnd, limits, permission,
     ports::ToolError,
-    request::parse_arguments,
     run::Run,
-    text::{clip, headline, is_shallow},
+    text::{clip, headline, is_shallow, parse_arguments},
 };
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
@@ -63,7 +62,7 @@ impl Decision {
             let key = String::new();
             return self.emit(E::ToolCalled { part, key, deferred: false, repeatable: false });
         }
-        match self.clear(run, part, call) {
+        match self.vet(run, part, call) {
             Err(error) => self.emit(E::ToolFailed { part, error, opaque: None }),
             Ok(Cleared { gate, input, repeatable }) => {
                 let key = format!("{:032x}", self.unique_bits());
@@ -76,14 +75,14 @@ impl Decision {
         }
     }
 
-    /// A deferred call is cleared again, so it never starts on a rule that no longer holds.
+    /// A deferred call is vetted again, so it never starts on a rule that no longer holds.
     pub(crate) fn start_deferred_calls(&mut self, run: &mut Run) {
         for part in self.state.calls_where(|call| call.state == CallState::Deferred) {
             let call = self.state.step.as_ref().and_then(|step| step.call(part));
             let Some(call) = call.filter(|_| self.state.request_of(part).is_none()) else {
                 continue;
             };
-            match self.clear(run, part, call) {
+            match self.vet(run, part, call) {
                 Err(error) => self.give_up_call(part, error),
                 Ok(Cleared { gate: Gate::Later, .. }) => {}
                 Ok(Cleared { gate: Gate::Approval, .. }) => {
@@ -98,7 +97,7 @@ impl Decision {
         }
     }
 
-    fn clear(&self, run: &Run, part: PartIndex, call: &Call) -> Result<Cleared, Failure> {
+    fn vet(&self, run: &Run, part: PartIndex, call: &Call) -> Result<Cleared, Failure> {
         let ticket = self.state.ticket(part);
         if let Some(refusal) = ticket.and_then(|ticket| ticket.refusal.as_ref()) {
             return Err(Failure::new(FailureKind::Denied, refusal));
@@ -167,15 +166,18 @@ impl Decision {
                 return self.emit(E::ToolSuccess { part, output, opaque: None });
             }
             ToolEnd::Returned(Err(ToolError::Ask(question))) => {
-                if self
-                    .state
-                    .ticket(part)
-                    .is_some_and(|ticket| ticket.answers.len() < MAX_QUESTIONS)
-                {
-                    let id = RequestId::from_bits(self.unique_bits());
-                    return self.emit(E::QuestionAsked { id, part: Some(part), question });
-                }
-                (FailureKind::Tool, format!("The tool asked more than {MAX_QUESTIONS} questions."))
+                let asked = self.state.ticket(part).map_or(0, |ticket| ticket.answers.len());
+                let fault = match limits::check_question(&question) {
+                    Err(cause) => format!("The tool's question cannot be asked: {cause}."),
+                    Ok(()) if asked >= MAX_QUESTIONS => {
+                        format!("The tool asked more than {MAX_QUESTIONS} questions.")
+                    }
+                    Ok(()) => {
+                        let id = RequestId::from_bits(self.unique_bits());
+                        return self.emit(E::QuestionAsked { id, part: Some(part), question });
+                    }
+                };
+                (FailureKind::Tool, fault)
             }
             // A shutdown cut it off, which is for recovery to settle as it would a crash.
             _ if run.cancelled && !self.state.stopping => return,

@@ -9,7 +9,7 @@ use crate::{
     evolve::Rows,
     projection::{Change, MessageRow},
     run::Run,
-    summary::{Summarizer, Verdict},
+    summary::{Headway, Summarizer},
     tokens, transcript,
 };
 
@@ -116,11 +116,14 @@ impl Decision {
     pub(crate) fn advance_compaction(&mut self, run: &mut Run) {
         let Some(summarizer) = &mut run.summarizer else { return };
         let Some(ending) = run.ending.take() else { return };
-        let (verdict, usage) = (summarizer.finish_piece(ending), summarizer.usage);
-        match verdict {
-            Verdict::More => return self.request_summary(run),
-            Verdict::Done(summary) => self.emit(E::CompactionEnded { summary, usage }),
-            Verdict::Failed(error) => self.fail_compaction(run, &error, usage),
+        let (headway, usage) = (summarizer.finish_piece(ending), summarizer.usage);
+        match headway {
+            Headway::More => return self.request_summary(run),
+            Headway::Done(summary) => {
+                self.emit(E::CompactionEnded { summary, usage });
+                self.restate_schemas();
+            }
+            Headway::Failed(error) => self.fail_compaction(run, &error, usage),
         }
         run.summarizer = None;
     }

@@ -12,8 +12,8 @@ use crate::{
     AgentSpec, Decision, Event, EventBody as E, Rejection, State,
     evolve::Rows,
     projection::{Change, MessageRow},
+    provider_request::History,
     recovery::CONTINUE,
-    request::History,
     text::clip,
     tokens, transcript,
 };

@@ -144,6 +144,11 @@ impl Decision {
         &self.events
     }
 
+    /// Whether it may have left work to run.
+    pub fn wakes(&self) -> bool {
+        self.effects.iter().any(|effect| matches!(effect, Effect::Wake))
+    }
+
     /// What becomes of the run's claim.
     pub fn afterwards(&self) -> Afterwards {
         self.afterwards

@@ -1,10 +1,13 @@
 //! A new session that begins as a copy of another's log.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
-use abide_schema::{Lineage, Profile, RequestId, Seq};
+use abide_schema::{BlobId, Lineage, Profile, RequestId, Seq};
 
-use crate::{Decision, Event, EventBody as E, Now, Rejection};
+use crate::{Decision, Event, EventBody as E, Now, Record, Rejection};
 
 impl Decision {
     /// Makes this empty session a copy of `parent`'s `log`, up to the end of the message `at`, or
@@ -74,4 +77,11 @@ fn end_of_message(log: &[Event], at: Seq) -> usize {
         !is_step || matches!(event.body, E::StepEnded { .. } | E::StepFailed { .. })
     };
     log[start..].iter().position(is_last).map_or(log.len(), |last| start + last + 1)
+}
+
+/// A blob is named in an image, or in the text of a tool's output.
+pub fn blobs_named_in(log: &[Record]) -> BTreeSet<BlobId> {
+    const SHA256_DIGITS: usize = 64;
+    let words = log.iter().flat_map(|record| record.data.split(|c: char| !c.is_ascii_hexdigit()));
+    words.filter(|word| word.len() == SHA256_DIGITS).filter_map(|word| word.parse().ok()).collect()
 }

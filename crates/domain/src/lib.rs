@@ -6,6 +6,7 @@
 //!
 //! Each rule has a file of its name, which holds both how it decides and what its events do.
 
+mod agent;
 mod approval;
 mod call;
 mod chronicle;
@@ -26,10 +27,11 @@ mod permission;
 pub mod ports;
 mod profile;
 pub mod projection;
+mod provider_request;
 mod rebuild;
 mod record;
 mod recovery;
-mod request;
+mod rejection;
 mod response;
 mod retry;
 mod revert;
@@ -45,19 +47,22 @@ mod tokens;
 mod transcript;
 mod turn;
 
+pub use agent::check_agent;
 pub use chronicle::Chronicle;
-pub use command::{Action, Admission, Effect, Invocation, Lookup, Now, Rejection, Signal, ToolEnd};
+pub use command::{Action, Admission, Effect, Invocation, Lookup, Now, Signal, ToolEnd};
 pub use copy::{LogCheck, Trust};
 pub use decision::{Decision, Machine, Sequel};
 pub use environment::{AgentSpec, Environment, Policy, Reading};
 pub use event::{Continuation, Event, EventBody, SourceValue};
 pub use evolve::evolve;
-pub use limits::check_prompt;
+pub use fork::blobs_named_in;
+pub use limits::{check_blob, check_profile, check_prompt};
+pub use provider_request::{Block, Item, ProviderRequest};
 pub use rebuild::Rebuild;
 pub use record::{CodecError, LOOKUP_TYPES, Record};
-pub use request::{Block, Item, ProviderRequest};
+pub use rejection::Rejection;
 pub use state::State;
 pub use stream::{Assembled, Assembler, Output, PartKind};
-pub use structured::answer_value;
 pub use text::spill;
 pub use transcript::MessageReader;
+pub use turn::outcome;

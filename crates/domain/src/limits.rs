@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use abide_schema::{Answer, Profile, Prompt, Setup};
+use abide_schema::{Answer, Blob, Profile, Prompt, Question, Setup};
 
-use crate::{Action, EventBody as E, Rejection, request::is_blank, structured};
+use crate::{Action, EventBody as E, Rejection, structured, text::is_blank};
 
 const MAX_NAME_BYTES: usize = 256;
 const MAX_LABEL_BYTES: usize = 16 << 10;
@@ -18,16 +18,12 @@ impl Action {
         match self {
             Self::Create(profile) => check_profile(profile),
             Self::Admit(admission) => check_prompt(&admission.prompt),
-            Self::Configure(setup) => check_setup(setup),
+            Self::Configure(setup) => check_directory(setup).and_then(|()| check_setup(setup)),
             Self::SwitchAgent(name) => check_name("agent's name", name.as_deref()),
             Self::SwitchModel(name) => check_name("model's name", name.as_deref()),
             Self::Synthetic(text) => check_text("message", text, Prompt::MAX_BYTES),
             Self::Shell { command, .. } => check_text("command", command, MAX_ANSWER_BYTES),
-            Self::Ask(_, question) => {
-                let options = question.options.iter().map(String::len).sum();
-                Rejection::check_size("list of options", options, MAX_ANSWER_BYTES)?;
-                check_text("question", &question.text, MAX_ANSWER_BYTES)
-            }
+            Self::Ask(_, question) => check_question(question),
             Self::Answer { answer, by, .. } => {
                 check_name("name of who answers", Some(by))?;
                 match answer {
@@ -56,10 +52,34 @@ pub fn check_prompt(prompt: &Prompt) -> Result<(), Rejection> {
     prompt.output_schema.as_ref().map_or(Ok(()), structured::check_schema)
 }
 
+/// Checks a profile before a session is made with it.
+pub fn check_profile(profile: &Profile) -> Result<(), Rejection> {
+    check_directory(&profile.setup).and_then(|()| check_sizes(profile))
+}
+
+/// Checks a blob before it is stored. `what` is the user's word for it.
+pub fn check_blob(what: &'static str, blob: &Blob) -> Result<(), Rejection> {
+    Rejection::check_size(what, blob.bytes().len(), Blob::MAX_BYTES)
+}
+
+pub(crate) fn check_question(question: &Question) -> Result<(), Rejection> {
+    let options = question.options.iter().map(String::len).sum();
+    Rejection::check_size("list of options", options, MAX_ANSWER_BYTES)?;
+    check_text("question", &question.text, MAX_ANSWER_BYTES)
+}
+
+/// A relative one would mean another place to each process, and rules could not see into it.
+fn check_directory(setup: &Setup) -> Result<(), Rejection> {
+    match setup.directory.as_deref().filter(|directory| directory.is_relative()) {
+        Some(path) => Err(Rejection::Invalid(format!("the directory {path:?} must be absolute"))),
+        None => Ok(()),
+    }
+}
+
 /// Holds an event from elsewhere to the limits of the action that would have led to it.
 pub(crate) fn check_event(event: &E) -> Result<(), Rejection> {
     match event {
-        E::Created { profile } => check_profile(profile),
+        E::Created { profile } => check_sizes(profile),
         E::Detached { pool, attributes, .. } => check_labels(pool, attributes),
         E::Configured { setup } => check_setup(setup),
         E::AgentSwitched { agent } => check_name("agent's name", agent.as_deref()),
@@ -77,7 +97,7 @@ fn check_labels(pool: &str, attributes: &BTreeMap<String, String>) -> Result<(),
     check_name("pool's name", Some(pool))
 }
 
-fn check_profile(profile: &Profile) -> Result<(), Rejection> {
+fn check_sizes(profile: &Profile) -> Result<(), Rejection> {
     check_labels(&profile.pool, &profile.attributes)?;
     check_name("agent's name", profile.agent.as_deref())?;
     check_name("model's name", profile.model.as_deref())?;

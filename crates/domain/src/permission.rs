@@ -60,15 +60,8 @@ impl Readings {
     }
 
     fn path(path: &str, directory: Option<&Path>) -> Self {
-        let mut normal = PathBuf::new();
-        for component in directory.unwrap_or(Path::new("")).join(path).components() {
-            match component {
-                Component::CurDir => {}
-                Component::ParentDir => drop(normal.pop()),
-                other => normal.push(other),
-            }
-        }
-        let relative = directory.and_then(|directory| normal.strip_prefix(directory).ok());
+        let normal = normalize(&directory.unwrap_or(Path::new("")).join(path));
+        let relative = directory.and_then(|it| normal.strip_prefix(normalize(it)).ok());
         let mut readings = Self::text(&relative.unwrap_or(&normal).to_string_lossy());
         // Behind a symbolic link, `..` leads somewhere else than it seems to.
         readings.whole.take_if(|_| Path::new(path).components().any(|c| c == Component::ParentDir));
@@ -81,6 +74,18 @@ impl Readings {
         let pieces = command.split(SHELL_OPERATORS).chain([command]).map(tidy).collect();
         Self { whole: simple.then(|| tidy(command)), pieces }
     }
+}
+
+fn normalize(path: &Path) -> PathBuf {
+    let mut normal = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir => drop(normal.pop()),
+            other => normal.push(other),
+        }
+    }
+    normal
 }
 
 /// `*` stands for any text. A pattern that ends in ` *` also matches without that tail.
@@ -106,7 +111,7 @@ mod tests {
     fn judged(subject: Subject, rules: &[Rule], argument: &str) -> Permission {
         let mut tool = ToolSpec::new("tool", "", json!({}));
         (tool.needs_approval, tool.subject) = (true, Some(subject));
-        judge(rules, &tool, &json!({ "it": argument }), Some(Path::new("/repo")))
+        judge(rules, &tool, &json!({ "it": argument }), Some(Path::new("/home/../repo/.")))
     }
 
     fn shell(rules: &[Rule], command: &str) -> Permission {

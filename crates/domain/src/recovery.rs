@@ -9,9 +9,9 @@ use crate::{
     Continuation, Decision, Event, EventBody as E, State,
     evolve::Rows,
     projection::{Change, RecoveryRow},
-    request::is_blank,
     run::Run,
     step::Response,
+    text::is_blank,
 };
 
 pub(crate) const CONTINUE: &str = "continue";

@@ -7,8 +7,8 @@ use abide_schema::{
 use serde_json::Value;
 
 use crate::{
-    Assembler, Decision, Effect, EventBody as E, Output, PartKind, ProviderRequest,
-    request::is_blank, run::Run, text::clip,
+    Assembler, Decision, Effect, EventBody as E, Output, PartKind, ProviderRequest, run::Run,
+    text::clip, text::is_blank,
 };
 
 /// How a response ended.

@@ -170,7 +170,7 @@ impl Decision {
 
 impl crate::State {
     /// Refuses a session that belongs to other runtimes.
-    pub fn check_pool(&self, pool: &str) -> Result<(), Rejection> {
+    fn check_pool(&self, pool: &str) -> Result<(), Rejection> {
         let own = &self.profile.pool;
         match own == pool {
             true => Ok(()),

@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use abide_schema::{Reason, Timestamp};
 
 use crate::{
-    Decision, EventBody as E, Reading, SourceValue, State, context::ActiveContext,
-    request::is_blank, retry::doubling, text::clip,
+    Decision, EventBody as E, Reading, SourceValue, State, context::ActiveContext, retry::doubling,
+    text::clip, text::is_blank,
 };
 
 const FIRST_WAIT: Duration = Duration::from_secs(1);

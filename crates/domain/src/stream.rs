@@ -103,6 +103,10 @@ impl Assembler {
 
     /// Takes the next item. On an error, drop the stream and [`close`](Self::close) with it.
     pub fn push(&mut self, item: StreamItem) -> Result<Option<Assembled>, ProviderError> {
+        self.bytes = self.bytes.saturating_add(stored_size(&item));
+        if self.bytes > MAX_RESPONSE_BYTES {
+            return Err(too_large(MAX_RESPONSE_BYTES, "bytes"));
+        }
         let output = match item {
             StreamItem::Usage(usage) => {
                 self.usage = usage.into();
@@ -175,10 +179,6 @@ impl Assembler {
     fn extend(&mut self, id: &str, text: String) -> Result<Option<Assembled>, ProviderError> {
         let part = self.open.iter_mut().find(|part| part.id == id);
         let part = part.ok_or_else(|| invalid(id, "has a delta before its start"))?;
-        self.bytes = self.bytes.saturating_add(text.len());
-        if self.bytes > MAX_RESPONSE_BYTES {
-            return Err(too_large(MAX_RESPONSE_BYTES, "bytes"));
-        }
         let offset = part.text.len();
         part.text.push_str(&text);
         let kind = match (&part.kind, self.summary) {
@@ -225,6 +225,23 @@ impl Assembler {
             }
             _ => Ok(()),
         }
+    }
+}
+
+/// About how much of `item` ends up in the log.
+fn stored_size(item: &StreamItem) -> usize {
+    let json = |value: &Value| value.to_string().len();
+    match item {
+        StreamItem::Delta { text, .. } => text.len(),
+        StreamItem::CallStart { id, name, .. } => id.len() + name.len(),
+        StreamItem::End { opaque, .. } | StreamItem::CallEnd { opaque, .. } => {
+            opaque.as_ref().map_or(0, json)
+        }
+        StreamItem::HostedResult { result: Ok(text) | Err(text), opaque, .. } => {
+            text.len() + json(opaque)
+        }
+        StreamItem::Opaque { opaque } => json(opaque),
+        _ => 0,
     }
 }
 

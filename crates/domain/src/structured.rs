@@ -21,8 +21,16 @@ pub(crate) fn check_schema(schema: &Value) -> Result<(), Rejection> {
     })
 }
 
+/// What the model is told of the schema.
+pub(crate) fn demand(schema: &Value) -> String {
+    format!(
+        "Your final answer must be one JSON value, with no other text, that matches this JSON \
+         Schema:\n{schema}"
+    )
+}
+
 /// The JSON value of an answer. Models often put it in a Markdown fence, which is dropped.
-pub fn answer_value(text: &str) -> Result<Value, serde_json::Error> {
+pub(crate) fn answer_value(text: &str) -> Result<Value, serde_json::Error> {
     let text = text.trim();
     let fenced = text.strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
     serde_json::from_str(fenced.map_or(text, |inner| inner.strip_prefix("json").unwrap_or(inner)))

@@ -1,7 +1,7 @@
-//! Bounds on what goes into the log.
+//! Users', models' and tools' text: how it is read, and how much of it goes into the log.
 
 use abide_schema::{Blob, ToolOutput};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 /// The deepest JSON that is stored as a value. Parsers stop at 128 levels, envelopes included, and
 /// what cannot be read back must never be written.
@@ -17,6 +17,15 @@ pub(crate) fn is_shallow(value: &Value) -> bool {
         }
     }
     fits(value, MAX_JSON_DEPTH)
+}
+
+/// A call without arguments streams nothing, which means `{}`.
+pub(crate) fn parse_arguments(text: &str) -> Result<Map<String, Value>, serde_json::Error> {
+    if is_blank(text) { Ok(Map::new()) } else { serde_json::from_str(text) }
+}
+
+pub(crate) fn is_blank(text: &str) -> bool {
+    text.trim_start().is_empty()
 }
 
 /// `text` if it fits in `limit` bytes, or else its head and tail around a note that ends in `hint`.

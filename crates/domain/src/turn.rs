@@ -1,6 +1,9 @@
 //! A turn: the promoted prompts that will share one outcome, and the steps taken for them.
 
-use abide_schema::{Failure, FailureKind, Finish, Input, MessageBody, OutcomeStatus, Seq, Verdict};
+use abide_schema::{
+    Failure, FailureKind, Finish, Input, Message, MessageBody, Outcome, OutcomeStatus, Prompt, Seq,
+    Verdict,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{Decision, Event, EventBody as E, State, evolve::Rows, inbox, step::Step, structured};
@@ -75,6 +78,22 @@ impl Turn {
     }
 }
 
+/// How `prompt` ended, given the message that its verdict names.
+pub fn outcome(prompt: &Prompt, verdict: &Verdict, answer: Option<&Message>) -> Outcome {
+    let text = answer_text(answer);
+    // It was parsed before it could complete the turn.
+    let validated = verdict.status == OutcomeStatus::Completed && prompt.output_schema.is_some();
+    let value = validated.then(|| structured::answer_value(&text).ok()).flatten();
+    Outcome::new(verdict.clone(), text, value)
+}
+
+fn answer_text(message: Option<&Message>) -> String {
+    match message.map(|message| &message.body) {
+        Some(MessageBody::Assistant(answer)) => answer.text(),
+        _ => String::new(),
+    }
+}
+
 impl Decision {
     /// Gives the turn its outcome, once it is owed no request.
     pub(crate) fn conclude_turn(&mut self) {
@@ -102,15 +121,22 @@ impl Decision {
         self.emit(E::TurnEnded { verdict: Verdict { status, message, error } });
     }
 
+    /// A summary need not keep a prompt's schema, and the answer must match it all the same.
+    pub(crate) fn restate_schemas(&mut self) {
+        let State { turn, context, .. } = &self.state;
+        let is_kept = |seq| context.history.iter().any(|message| Some(message.seq) == seq);
+        let summarized = turn.inputs.iter().filter(|input| !is_kept(input.promoted_seq));
+        let schemas = summarized.filter_map(|input| input.prompt.output_schema.as_ref());
+        for text in Vec::from_iter(schemas.map(structured::demand)) {
+            self.emit(E::Synthetic { text });
+        }
+    }
+
     /// Prompts that share an outcome must all be content with it.
     fn check_answer(&self) -> Result<(), String> {
         let inputs = self.state.turn.inputs.iter();
         inputs.filter_map(|input| input.prompt.output_schema.as_ref()).try_for_each(|schema| {
-            let text = match self.state.context.history.last().map(|message| &message.body) {
-                Some(MessageBody::Assistant(answer)) => answer.text(),
-                _ => String::new(),
-            };
-            structured::check_answer(schema, &text)
+            structured::check_answer(schema, &answer_text(self.state.context.history.last()))
         })
     }
 }

@@ -6,7 +6,7 @@ use abide_domain::{
     AgentSpec,
     ports::{BoxError, ContextSource, Provider, Tool},
 };
-use abide_schema::{Profile, Rule, ToolSpec};
+use abide_schema::{Profile, Rule};
 use async_trait::async_trait;
 
 /// What takes a session's steps: a model, its instructions and its tools.
@@ -83,20 +83,17 @@ impl Agent {
         self.provider.is_some()
     }
 
-    pub(crate) fn check(&self) -> Result<(), String> {
-        let tools = self.tools.iter().flatten().map(|tool| tool.spec().name.as_str());
-        if let Some(name) = tools.clone().find(|name| !ToolSpec::is_valid_name(name)) {
-            return Err(format!(
-                "the tool name {name:?} must be 1 to 64 ASCII letters, digits, `_` or `-`"
-            ));
-        }
-        check_unique("tools are named", tools)?;
-        check_unique("context sources have the key", self.sources.iter().flatten().map(|s| s.key()))
+    /// Checks it as it will be once `defaults` has filled its gaps.
+    pub(crate) fn check(&self, defaults: &Self) -> Result<(), String> {
+        let tools = self.tools.as_ref().or(defaults.tools.as_ref()).into_iter().flatten();
+        let tools = Vec::from_iter(tools.map(|tool| tool.spec()));
+        let sources = self.sources.iter().flatten().map(|source| source.key());
+        abide_domain::check_agent(&tools, defaults.rules.iter().chain(&self.rules), sources)
     }
 
     /// Fills the gaps from `defaults`.
     pub(crate) fn bind(self, defaults: &Self) -> Result<Binding, String> {
-        self.check()?;
+        self.check(defaults)?;
         let provider = self.provider.or_else(|| defaults.provider.clone());
         let provider = provider.ok_or("the session's agent has no model; give it a provider")?;
         let tools = self.tools.or_else(|| defaults.tools.clone()).unwrap_or_default();
@@ -109,30 +106,9 @@ impl Agent {
             rules: defaults.rules.iter().cloned().chain(self.rules).collect(),
             max_steps: self.max_steps.or(defaults.max_steps),
         };
-        check_patterns(&spec)?;
         let sources = self.sources.or_else(|| defaults.sources.clone()).unwrap_or_default();
         Ok(Binding { spec: Arc::new(spec), provider, tools, sources })
     }
-}
-
-/// A denial that can never match would be a hole that nobody sees.
-fn check_patterns(agent: &AgentSpec) -> Result<(), String> {
-    let mut narrowed = agent.rules.iter().filter(|rule| rule.pattern.is_some());
-    let lacks_subject = |name| agent.tools.iter().any(|it| it.name == name && it.subject.is_none());
-    narrowed.find(|rule| lacks_subject(rule.tool.as_str())).map_or(Ok(()), |rule| {
-        Err(format!(
-            "a rule for `{}` has a pattern, but that tool has no subject to match; drop the \
-             pattern, or give the tool a subject",
-            rule.tool
-        ))
-    })
-}
-
-fn check_unique<'a>(what: &str, mut names: impl Iterator<Item = &'a str>) -> Result<(), String> {
-    let mut seen = std::collections::BTreeSet::new();
-    names
-        .find(|name| !seen.insert(*name))
-        .map_or(Ok(()), |name| Err(format!("two {what} `{name}`")))
 }
 
 impl fmt::Debug for Agent {

@@ -18,6 +18,7 @@ use crate::{
     agent::Registry,
     scanner,
     shared::{Options, Shared},
+    store::PatientStore,
 };
 
 const SHORTEST_LEASE: Duration = Duration::from_millis(300);
@@ -198,7 +199,7 @@ impl RuntimeBuilder {
             _ => self.store.enlist(&owner).await?,
         };
         let shared = Arc::new(Shared {
-            store: self.store,
+            store: PatientStore::new(self.store, self.clock.clone()),
             clock: self.clock,
             entropy: self.entropy,
             policy: Arc::new(self.policy),
@@ -209,7 +210,7 @@ impl RuntimeBuilder {
             hub: Arc::default(),
             setbacks: Default::default(),
             runs: Semaphore::new(self.options.max_runs.min(Semaphore::MAX_PERMITS)),
-            probation: Arc::new(Semaphore::new(1)),
+            probation: Arc::default(),
             options: self.options,
             tasks: Default::default(),
             draining: Default::default(),
@@ -234,7 +235,7 @@ impl RuntimeBuilder {
         } else if options.poll_interval.as_millis() == 0 || options.max_runs == 0 {
             Err("the poll interval and the number of runs must be more than zero".into())
         } else {
-            agents().try_for_each(Agent::check)
+            agents().try_for_each(|agent| agent.check(defaults))
         }
     }
 }

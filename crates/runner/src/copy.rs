@@ -1,12 +1,12 @@
 //! Whole logs: replay, import and fork. Each is one append, so it lands whole or not at all.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 use abide_domain::{
     Decision, Event, LogCheck, Machine, Record, Rejection, State, Trust, evolve,
     ports::{Append, MessageQuery, StoreError},
 };
-use abide_schema::{Blob, BlobId, Profile, Seq, SessionId};
+use abide_schema::{Blob, Profile, Seq, SessionId};
 
 use crate::{Error, Runtime, Session, driver};
 
@@ -55,6 +55,7 @@ impl Runtime {
         how: Copying,
     ) -> Result<Copied, Error> {
         let shared = &self.shared;
+        blobs.iter().try_for_each(|blob| abide_domain::check_blob("blob", blob))?;
         let (id, events) = log.finish().map_err(|cause| Error::InvalidLog { index: 0, cause })?;
         if let Copying::ImportAs(profile) = &how
             && profile.id != id
@@ -66,8 +67,7 @@ impl Runtime {
         let state = session.state_if_prefix_agrees(&events).await?;
         let new_events = events.iter().filter(|event| event.seq >= state.length()).count();
         if new_events > 0 {
-            let claim =
-                shared.persist(|| shared.store.claim(session.id(), shared.clock.now())).await?;
+            let claim = shared.store.claim(session.id()).await?;
             if claim.is_some_and(|claim| claim.live) {
                 return Err(StoreError::Claimed.into());
             }
@@ -107,7 +107,7 @@ impl Session {
         decision.fork(&parent, self.log().all().await?, at, shared.now())?;
         let mut append = fork.seal(decision)?;
         // What the parent was given after the fork point is not the fork's to read or export.
-        for id in blobs_named_in(&append.events) {
+        for id in abide_domain::blobs_named_in(&append.events) {
             append.blobs.extend(self.blob(&id).await?);
         }
         fork.store_copy(append).await?;
@@ -117,7 +117,7 @@ impl Session {
     async fn check_message(&self, seq: Seq) -> Result<(), Error> {
         let shared = &self.runtime.shared;
         let query = MessageQuery { after: seq.checked_sub(1), limit: 1, ..MessageQuery::default() };
-        let found = shared.persist(|| shared.store.messages(self.id(), &query)).await?;
+        let found = shared.store.messages(self.id(), &query).await?;
         if found.first().is_none_or(|message| message.seq != seq) {
             let message = format!("the session {} has no message {seq}", self.id());
             return Err(Rejection::Invalid(message).into());
@@ -169,11 +169,4 @@ impl Session {
             channel.observe(length);
         }
     }
-}
-
-/// A blob is named in an image, or in the text of a tool's output.
-fn blobs_named_in(log: &[Record]) -> BTreeSet<BlobId> {
-    const SHA256_DIGITS: usize = 64;
-    let words = log.iter().flat_map(|record| record.data.split(|c: char| !c.is_ascii_hexdigit()));
-    words.filter(|word| word.len() == SHA256_DIGITS).filter_map(|word| word.parse().ok()).collect()
 }

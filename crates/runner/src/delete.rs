@@ -83,7 +83,7 @@ impl Session {
     /// Returns false if the session is claimed, or its log is not of this length.
     async fn delete_at(&self, length: Seq) -> Result<bool, Error> {
         let shared = &self.runtime.shared;
-        match shared.store.delete(self.id(), length, shared.clock.now()).await {
+        match shared.store.delete(self.id(), length).await {
             Err(StoreError::Claimed | StoreError::Conflict) => return Ok(false),
             result => result?,
         }
@@ -92,11 +92,11 @@ impl Session {
         Ok(true)
     }
 
-    /// How many events the log has. It reads no projection.
+    /// How many events the log has, which must exist.
     pub(crate) async fn length(&self) -> Result<Seq, Error> {
-        let shared = &self.runtime.shared;
-        let heads = shared.persist(|| shared.store.heads(std::slice::from_ref(self.id()))).await?;
-        let (_, head) = heads.first().ok_or_else(|| Error::NoSession(self.id().clone()))?;
-        Ok(head + 1)
+        match self.store().length(self.id()).await? {
+            0 => Err(Error::NoSession(self.id().clone())),
+            length => Ok(length),
+        }
     }
 }

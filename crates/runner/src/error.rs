@@ -104,13 +104,25 @@ impl Error {
         }
     }
 
-    /// Whether the same call may succeed later.
+    /// Whether the same call, on the same runtime, may succeed later with nothing mended.
     ///
-    /// After [`ErrorKind::Unavailable`] the call may already have taken effect. A prompt with an
-    /// id, an answer, an interrupt and a resume are safe to repeat all the same.
+    /// Before repeating it, see [`may_have_taken_effect`](Self::may_have_taken_effect).
     pub fn is_retryable(&self) -> bool {
-        matches!(self.kind(), ErrorKind::Unavailable | ErrorKind::Overloaded)
-            || matches!(self, Self::Store(StoreError::Conflict | StoreError::Claimed))
+        self.kind() == ErrorKind::Overloaded
+            || matches!(
+                self,
+                Self::Store(
+                    StoreError::Unavailable(_) | StoreError::Conflict | StoreError::Claimed
+                )
+            )
+    }
+
+    /// Whether the call's write may be on disk all the same.
+    ///
+    /// A prompt with an id, an answer, an interrupt and a resume are safe to repeat even then. A
+    /// prompt or a fork without an id, a note and a question would be there twice.
+    pub fn may_have_taken_effect(&self) -> bool {
+        self.kind() == ErrorKind::Unavailable
     }
 
     pub(crate) fn unrunnable(cause: impl ToString) -> Self {

@@ -30,6 +30,7 @@
 
 mod agent;
 mod builder;
+mod channel;
 mod clock;
 mod copy;
 mod delete;
@@ -45,6 +46,7 @@ mod scanner;
 mod session;
 mod setbacks;
 mod shared;
+mod store;
 mod subscription;
 mod tool_fn;
 mod verify;

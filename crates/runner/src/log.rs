@@ -1,7 +1,7 @@
 //! Reading a log: in pages, into a state, or as the messages that its rows point at.
 
 use abide_domain::{
-    Event, MessageReader, Record, State,
+    Event, Machine, MessageReader, Record, State,
     ports::{MessageQuery, StoreError},
     projection::MessageRow,
 };
@@ -22,7 +22,7 @@ pub(crate) struct Log<'a> {
 impl Log<'_> {
     pub(crate) async fn records(self, from: Seq, limit: usize) -> Result<Vec<Record>, Error> {
         let Self { shared, session } = self;
-        let records = shared.persist(|| shared.store.events(session, from, limit)).await?;
+        let records = shared.store.events(session, from, limit).await?;
         match records.iter().zip(from..=Seq::MAX).find(|(record, seq)| record.seq != *seq) {
             None => Ok(records),
             Some((_, seq)) => Err(self.damaged(format_args!("lacks its event {seq}"))),
@@ -52,6 +52,21 @@ impl Log<'_> {
         }
     }
 
+    /// Has `machine` observe the events that it lacks. Returns false, and leaves it as it is, if
+    /// it knows a log that has been deleted since. A run learns of that from its fence.
+    pub(crate) async fn follow(self, machine: &mut Machine) -> Result<bool, Error> {
+        let known = machine.state().length();
+        let mut same_log = machine.is_running();
+        let from = known.saturating_sub((!same_log).into());
+        let observe = |event: Event| match event.seq < known {
+            true => same_log = machine.state().ends_with(&event),
+            false if same_log => machine.observe(&event),
+            false => {}
+        };
+        self.read(from, observe).await?;
+        Ok(same_log)
+    }
+
     pub(crate) async fn all(self) -> Result<Vec<Event>, Error> {
         let mut events = Vec::new();
         self.read(0, |event| events.push(event)).await?;
@@ -61,7 +76,7 @@ impl Log<'_> {
     /// The state, from the current epoch's checkpoint and the events since.
     pub(crate) async fn state(self) -> Result<State, Error> {
         let Self { shared, session } = self;
-        let checkpoint = shared.persist(|| shared.store.checkpoint(session)).await?;
+        let checkpoint = shared.store.checkpoint(session).await?;
         let restored = checkpoint.as_ref().and_then(State::restore);
         let mut state = restored.unwrap_or_else(|| State::new(session.clone()));
         self.read(state.length(), |event| abide_domain::evolve(&mut state, &event)).await?;
@@ -70,7 +85,7 @@ impl Log<'_> {
 
     pub(crate) async fn messages(self, query: &MessageQuery) -> Result<Vec<Message>, Error> {
         let Self { shared, session } = self;
-        let mut rows = shared.persist(|| shared.store.messages(session, query)).await?;
+        let mut rows = shared.store.messages(session, query).await?;
         rows.sort_by_key(|row| row.seq);
         let mut window = Window { log: self, records: Vec::new() };
         let mut messages = Vec::with_capacity(rows.len());

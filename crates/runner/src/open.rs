@@ -46,9 +46,12 @@ impl OpenSession {
         self.with(|profile| profile.model = Some(name.into()))
     }
 
-    /// Where its tools work.
+    /// Where its tools work. A relative path is taken from this process's current directory.
     pub fn directory(self, directory: impl Into<PathBuf>) -> Self {
-        self.setup(|setup| setup.directory = Some(directory.into()))
+        let directory = directory.into();
+        // One that stays relative is refused when this is awaited.
+        let directory = std::path::absolute(&directory).unwrap_or(directory);
+        self.setup(|setup| setup.directory = Some(directory))
     }
 
     /// Parks it once it has spent this many tokens.

@@ -2,15 +2,13 @@
 
 use std::{fmt, sync::Arc};
 
-use abide_domain::{Action, Admission, Rejection, answer_value, ports::CommitHook};
-use abide_schema::{
-    Blob, Delivery, Image, Input, MessageBody, Outcome, OutcomeStatus, Prompt, PromptId,
-};
+use abide_domain::{Action, Admission, Rejection, ports::CommitHook};
+use abide_schema::{Blob, Delivery, Image, Input, Outcome, Prompt, PromptId};
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde_json::Value;
 
-use crate::{Error, Session, hub::Letter, waiter::Waiter};
+use crate::{Error, Session, channel::Letter, waiter::Waiter};
 
 /// A prompt about to be sent. Await it for its [`Receipt`], which means that it is on disk.
 #[derive(Debug)]
@@ -85,14 +83,12 @@ impl PromptBuilder {
         let shared = &session.runtime.shared;
         let id =
             id.map_or_else(|| Ok(PromptId::from_bits((shared.entropy)())), TryInto::try_into)?;
-        if blobs.iter().any(|blob| blob.bytes().len() > Blob::MAX_BYTES) {
-            return Err(Rejection::TooLarge { what: "image", limit: Blob::MAX_BYTES }.into());
-        }
+        blobs.iter().try_for_each(|blob| abide_domain::check_blob("image", blob))?;
         let admission = Admission { id: id.clone(), prompt: Arc::new(prompt), delivery, resume };
         let waiter = session.waiter();
         let reply = waiter.send(Letter { action: Action::Admit(admission), blobs, hook }).await?;
-        let input = reply.input.ok_or(Rejection::NoPrompt(id))?;
-        Ok(Receipt { new: input.admitted_seq >= reply.length_before, input, session, waiter })
+        let new = reply.admitted();
+        Ok(Receipt { new, input: reply.input.ok_or(Rejection::NoPrompt(id))?, session, waiter })
     }
 }
 
@@ -162,23 +158,17 @@ impl Receipt {
     /// The outcome, if there is one yet.
     pub async fn try_outcome(&self) -> Result<Option<Outcome>, Error> {
         let input = read_input(&self.session, self.id()).await?;
-        let Some(verdict) = input.verdict else { return Ok(None) };
-        let mut text = String::new();
-        if let Some(seq) = verdict.message
-            && let MessageBody::Assistant(answer) = self.session.log().assistant(seq).await?.body
-        {
-            text = answer.text();
-        }
-        let validated =
-            verdict.status == OutcomeStatus::Completed && input.prompt.output_schema.is_some();
-        let value = validated.then(|| answer_value(&text).ok()).flatten();
-        Ok(Some(Outcome::new(verdict, text, value)))
+        let Some(verdict) = &input.verdict else { return Ok(None) };
+        let answer = match verdict.message {
+            Some(seq) => Some(self.session.log().assistant(seq).await?),
+            None => None,
+        };
+        Ok(Some(abide_domain::outcome(&input.prompt, verdict, answer.as_ref())))
     }
 }
 
 async fn read_input(session: &Session, id: &PromptId) -> Result<Input, Error> {
-    let shared = &session.runtime.shared;
-    let input = shared.persist(|| shared.store.input(session.id(), id)).await?;
+    let input = session.store().input(session.id(), id).await?;
     Ok(input.ok_or_else(|| Rejection::NoPrompt(id.clone()))?)
 }
 

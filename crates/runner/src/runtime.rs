@@ -62,7 +62,7 @@ impl Runtime {
 
     /// A page of the sessions of every pool, newest first.
     pub async fn sessions(&self, query: &SessionQuery) -> Result<Vec<SessionInfo>, Error> {
-        let rows = self.shared.persist(|| self.shared.store.sessions(query)).await?;
+        let rows = self.shared.store.sessions(query).await?;
         Ok(rows.into_iter().map(|row| self.describe(row)).collect())
     }
 
@@ -99,13 +99,13 @@ impl Runtime {
         after: Option<&RequestId>,
         limit: usize,
     ) -> Result<Vec<Request>, Error> {
-        Ok(self.shared.persist(|| self.shared.store.pending_requests(None, after, limit)).await?)
+        Ok(self.shared.store.pending_requests(None, after, limit).await?)
     }
 
     /// One approval or question, pending or not.
     pub async fn request(&self, id: impl AsRef<str>) -> Result<Request, Error> {
         let id: RequestId = id.as_ref().parse()?;
-        let request = self.shared.persist(|| self.shared.store.request(&id)).await?;
+        let request = self.shared.store.request(&id).await?;
         Ok(request.ok_or(Rejection::NoRequest(id))?)
     }
 

@@ -1,18 +1,20 @@
 //! Finds the work that no call in this process announced: after a crash, at a timer, or from
 //! another process.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use abide_domain::ports::{DueQuery, Hint, StoreError};
+use abide_domain::ports::{DueQuery, Hint, Lease, StoreError};
 use futures_util::{StreamExt, stream};
 
 use crate::{Scope, shared::Shared};
 
 const PAGE: usize = 512;
+/// Time to take a session's claim. It is short, for a runtime that fails to holds the others off.
+const RESERVATION: Duration = Duration::from_secs(1);
 
 /// Polls until the runtime shuts down. Hints only make it look sooner.
 pub(crate) async fn patrol(shared: Arc<Shared>) {
-    let mut hints = shared.store.hints().chain(stream::pending()).ready_chunks(PAGE);
+    let mut hints = shared.store.once.hints().chain(stream::pending()).ready_chunks(PAGE);
     let mut tick = shared.sleep(shared.options.poll_interval);
     let mut heard = vec![Hint::Anything];
     loop {
@@ -53,7 +55,7 @@ pub(crate) async fn scan(shared: &Arc<Shared>) -> Result<usize, StoreError> {
     let woken = wake_due(shared).await?;
     for channels in shared.hub.channels().chunks(PAGE) {
         let sessions: Vec<_> = channels.iter().map(|channel| channel.session.clone()).collect();
-        let heads: BTreeMap<_, _> = shared.store.heads(&sessions).await?.into_iter().collect();
+        let heads: BTreeMap<_, _> = shared.store.once.heads(&sessions).await?.into_iter().collect();
         for channel in channels {
             channel.observe(heads.get(&channel.session).map_or(0, |head| head + 1));
         }
@@ -68,15 +70,19 @@ async fn wake_due(shared: &Arc<Shared>) -> Result<usize, StoreError> {
     let mut query = DueQuery { pool: shared.policy.pool.clone(), now, after: None, limit: PAGE };
     let mut woken = 0;
     while woken < room {
-        let mut page = shared.store.due(&query).await?;
+        let mut page = shared.store.once.due(&query).await?;
         let wanted = page.iter().filter(|due| {
             let free =
                 shared.hub.find(&due.session).map_or(scope == Scope::All, |it| !it.is_awake());
             free && !shared.setbacks.holds_back(&due.session, now)
         });
-        for due in wanted.take(room - woken) {
-            shared.hub.channel(&due.session).wake(shared);
-            woken += 1;
+        let wanted = Vec::from_iter(wanted.map(|due| due.session.clone()));
+        if !wanted.is_empty() {
+            let lease = Lease { now, duration: RESERVATION };
+            for session in shared.store.once.reserve(wanted, room - woken, lease).await? {
+                shared.hub.channel(&session).wake(shared);
+                woken += 1;
+            }
         }
         if page.len() < PAGE {
             break;

@@ -9,7 +9,10 @@ use abide_schema::{
 };
 
 use crate::{
-    Error, PromptBuilder, Receipt, Runtime, Scope, Subscription, log::Log, waiter::Waiter,
+    Error, PromptBuilder, Receipt, Runtime, Subscription,
+    log::Log,
+    store::{ALL, PatientStore},
+    waiter::Waiter,
 };
 
 const TODO_UPDATED: &str = LOOKUP_TYPES[0];
@@ -82,9 +85,8 @@ impl Session {
         waiter.send(Action::Interrupt).await?;
         let look = || async {
             let row = self.row().await?;
-            let ours = shared.options.scope != Scope::Nothing
-                && row.details.profile.pool == shared.policy.pool;
-            let claim = shared.store.claim(&self.id, shared.clock.now()).await?;
+            let ours = shared.serves(&row.details.profile.pool);
+            let claim = shared.store.claim(&self.id).await?;
             let attended = ours || claim.is_some_and(|claim| claim.live);
             Ok((row.progress.phase != Phase::Stopping || !attended).then_some(()))
         };
@@ -201,7 +203,7 @@ impl Session {
 
     /// Its whole transcript, oldest first.
     pub async fn transcript(&self) -> Result<Vec<Message>, Error> {
-        self.messages(&MessageQuery { limit: i32::MAX as usize, ..MessageQuery::default() }).await
+        self.messages(&MessageQuery { limit: ALL, ..MessageQuery::default() }).await
     }
 
     /// Up to `limit` of its events, from the sequence `from` on.
@@ -216,14 +218,12 @@ impl Session {
 
     /// The prompts that are admitted and not yet promoted, oldest first.
     pub async fn inbox(&self) -> Result<Vec<Input>, Error> {
-        let shared = &self.runtime.shared;
-        Ok(shared.persist(|| shared.store.pending_inputs(&self.id)).await?)
+        Ok(self.store().pending_inputs(&self.id).await?)
     }
 
     /// Its pending approvals and questions, oldest first.
     pub async fn requests(&self) -> Result<Vec<Request>, Error> {
-        let (shared, all) = (&self.runtime.shared, i32::MAX as usize);
-        Ok(shared.persist(|| shared.store.pending_requests(Some(&self.id), None, all)).await?)
+        Ok(self.store().pending_requests(Some(&self.id), None, ALL).await?)
     }
 
     /// Its to-do list.
@@ -236,13 +236,11 @@ impl Session {
 
     /// One of its images or long outputs.
     pub async fn blob(&self, id: &BlobId) -> Result<Option<Blob>, Error> {
-        let shared = &self.runtime.shared;
-        Ok(shared.persist(|| shared.store.blob(&self.id, id)).await?)
+        Ok(self.store().blob(&self.id, id).await?)
     }
 
     async fn latest(&self, kind: &str) -> Result<Option<(Seq, EventBody)>, Error> {
-        let shared = &self.runtime.shared;
-        let record = shared.persist(|| shared.store.latest(&self.id, kind)).await?;
+        let record = self.store().latest(&self.id, kind).await?;
         let event = record.map(|record| self.log().decode(&record)).transpose()?;
         Ok(event.map(|event| (event.seq, event.body)))
     }
@@ -254,8 +252,7 @@ impl Session {
     }
 
     pub(crate) async fn row(&self) -> Result<SessionRow, Error> {
-        let shared = &self.runtime.shared;
-        let row = shared.persist(|| shared.store.session(&self.id)).await?;
+        let row = self.store().session(&self.id).await?;
         row.ok_or_else(|| Error::NoSession(self.id.clone()))
     }
 
@@ -265,6 +262,10 @@ impl Session {
 
     pub(crate) fn waiter(&self) -> Waiter {
         Waiter::new(&self.runtime.shared, &self.id)
+    }
+
+    pub(crate) fn store(&self) -> &PatientStore {
+        &self.runtime.shared.store
     }
 
     pub(crate) fn log(&self) -> Log<'_> {

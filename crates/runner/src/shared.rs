@@ -7,19 +7,13 @@ use std::{
 
 use abide_domain::{
     Now, Policy,
-    ports::{Clock, EventStore, Lease, OwnerId, Presence, StoreError},
+    ports::{Clock, Lease, OwnerId, Presence},
 };
 use futures_util::future::BoxFuture;
 use tokio::sync::Semaphore;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{Agent, Resolver, Scope, hub::Hub, setbacks::Setbacks};
-
-/// How long an unavailable store is waited for, in one call.
-const PATIENCE: Duration = Duration::from_secs(60);
-const MAX_ATTEMPTS: u32 = 40;
-const FIRST_PAUSE: Duration = Duration::from_millis(50);
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+use crate::{Agent, Resolver, Scope, hub::Hub, setbacks::Setbacks, store::PatientStore};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Options {
@@ -32,7 +26,7 @@ pub(crate) struct Options {
 }
 
 pub(crate) struct Shared {
-    pub(crate) store: Arc<dyn EventStore>,
+    pub(crate) store: PatientStore,
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) entropy: Box<dyn Fn() -> u128 + Send + Sync>,
     pub(crate) policy: Arc<Policy>,
@@ -45,8 +39,8 @@ pub(crate) struct Shared {
     pub(crate) hub: Arc<Hub>,
     pub(crate) setbacks: Setbacks,
     pub(crate) runs: Semaphore,
-    /// One permit, for the first step of a session that may be what killed the last process.
-    pub(crate) probation: Arc<Semaphore>,
+    /// Held for the first step of a session that may be what killed the last process.
+    pub(crate) probation: Arc<tokio::sync::Mutex<()>>,
     pub(crate) tasks: TaskTracker,
     /// The stages of a shutdown, in order: start nothing, cancel what runs, drop every task.
     pub(crate) draining: CancellationToken,
@@ -67,6 +61,11 @@ impl Shared {
         self.clock.sleep_until(self.clock.now() + duration)
     }
 
+    /// Whether this runtime runs the sessions of `pool`.
+    pub(crate) fn serves(&self, pool: &str) -> bool {
+        self.options.scope != Scope::Nothing && self.policy.pool == pool
+    }
+
     /// Runs `task` until it ends or the runtime stops.
     pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         let stopped = self.stopped.clone();
@@ -85,31 +84,6 @@ impl Shared {
         self.stopped.cancel();
         self.tasks.close();
         *lock(&self.presence) = Presence::default();
-    }
-
-    /// Repeats `call` while the store is unavailable, within a bound.
-    pub(crate) async fn persist<T, Fut>(
-        &self,
-        mut call: impl FnMut() -> Fut,
-    ) -> Result<T, StoreError>
-    where
-        Fut: Future<Output = Result<T, StoreError>>,
-    {
-        let (mut attempts, mut pause, mut deadline) = (0, Duration::ZERO, None);
-        loop {
-            let cause = match call().await {
-                Err(StoreError::Unavailable(cause)) => cause,
-                result => return result,
-            };
-            attempts += 1;
-            let now = self.clock.now();
-            if attempts >= MAX_ATTEMPTS || now >= *deadline.get_or_insert(now + PATIENCE) {
-                return Err(StoreError::Unavailable(cause));
-            }
-            tracing::warn!(attempts, %cause, "the store is unavailable; trying again");
-            self.clock.sleep_until(now + pause).await;
-            pause = (pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
-        }
     }
 }
 

@@ -18,7 +18,7 @@ use tokio::sync::broadcast;
 
 use crate::{
     Error,
-    hub::{Channel, Feed},
+    channel::{Channel, Feed},
     log::Log,
     shared::Shared,
 };
@@ -128,7 +128,7 @@ impl Follower {
     async fn read_page(&mut self) -> Result<(), Error> {
         let (shared, session) = (&self.shared, &self.channel.session);
         let page = Log { shared, session }.records(self.next, PAGE).await?;
-        if page.is_empty() && shared.store.heads(std::slice::from_ref(session)).await?.is_empty() {
+        if page.is_empty() && shared.store.length(session).await? == 0 {
             return Err(Error::NoSession(session.clone()));
         }
         self.behind = page.len() == PAGE;

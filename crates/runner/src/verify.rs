@@ -55,7 +55,7 @@ impl Runtime {
     {
         let (shared, mut audit, mut after) = (&self.shared, Audit::default(), None);
         loop {
-            let page = shared.persist(|| shared.store.logs(after.as_ref(), PAGE)).await?;
+            let page = shared.store.logs(after.as_ref(), PAGE).await?;
             for id in &page {
                 audit.sessions += 1;
                 match visit(Session::new(self.clone(), id.clone())).await {
@@ -75,8 +75,7 @@ impl Runtime {
 impl Session {
     /// The tables in which its stored projections differ from a replay of its log.
     pub async fn verify(&self) -> Result<Vec<&'static str>, Error> {
-        let shared = &self.runtime.shared;
-        let (length, stored) = shared.persist(|| shared.store.projections(self.id())).await?;
+        let (length, stored) = self.store().projections(self.id()).await?;
         let mut replayed = Projections::default();
         let (_, changes) = self.project(length).await?;
         changes.into_iter().for_each(|change| replayed.apply(change));
@@ -91,8 +90,7 @@ impl Session {
             if length == 0 {
                 return Err(Error::NoSession(self.id().clone()));
             }
-            match shared.persist(|| shared.store.rebuild(self.id(), length, changes.clone())).await
-            {
+            match shared.store.rebuild(self.id(), length, &changes).await {
                 Err(StoreError::Conflict) => {}
                 result => return Ok(result?),
             }

@@ -1,12 +1,15 @@
 //! Waiting for something to become true of a session, whichever process makes it so.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering},
+};
 
 use abide_schema::SessionId;
 
 use crate::{
     Error,
-    hub::{Channel, Letter, Reply},
+    channel::{Channel, Letter, Reply},
     shared::Shared,
 };
 
@@ -15,13 +18,14 @@ use crate::{
 pub(crate) struct Waiter {
     shared: Arc<Shared>,
     channel: Arc<Channel>,
-    failures: u64,
+    /// How many failed runs are not, or no longer, its to report.
+    failures: Arc<AtomicU64>,
 }
 
 impl Waiter {
     pub(crate) fn new(shared: &Arc<Shared>, session: &SessionId) -> Self {
         let channel = shared.hub.channel(session);
-        let failures = channel.news.borrow().failures;
+        let failures = Arc::new(channel.news.borrow().failures.into());
         Self { shared: shared.clone(), channel, failures }
     }
 
@@ -40,6 +44,7 @@ impl Waiter {
         Fut: Future<Output = Result<Option<T>, Error>>,
     {
         let mut news = self.channel.news.subscribe();
+        let reported = self.failures.load(Ordering::Relaxed);
         loop {
             let heard = news.borrow_and_update().clone();
             let stopped = self.shared.stopped.is_cancelled();
@@ -47,7 +52,10 @@ impl Waiter {
                 return Ok(found);
             }
             match heard.failure {
-                Some(error) if heard.failures > self.failures => return Err(error),
+                Some(error) if heard.failures > reported => {
+                    self.failures.fetch_max(heard.failures, Ordering::Relaxed);
+                    return Err(error);
+                }
                 _ if stopped => return Err(Error::ShutDown),
                 _ => {}
             }

@@ -75,7 +75,7 @@ pub enum StreamItem {
     },
     /// The usage of this response so far. It replaces any earlier report.
     Usage(ReportedUsage),
-    /// The model has stopped. Only usage or an error can follow.
+    /// The model has stopped. It counts once the stream has ended without an error.
     Finish {
         /// Why.
         reason: Finish,

@@ -20,11 +20,9 @@ CREATE TABLE event (
 );
 CREATE UNIQUE INDEX event_aggregate_seq_idx ON event (session_id, seq);
 CREATE INDEX event_aggregate_type_seq_idx ON event (session_id, type, seq)
-    WHERE type IN (
-        'session.next.todo.updated.1',
-        'session.next.compaction.ended.1',
-        'session.next.compaction.failed.1'
-    );
+    WHERE type = 'session.next.todo.updated.1'
+        OR type = 'session.next.compaction.ended.1'
+        OR type = 'session.next.compaction.failed.1';
 
 CREATE TABLE session_execution (
     session_id bigint PRIMARY KEY,
@@ -57,7 +55,10 @@ CREATE TABLE session (
     phase text NOT NULL,
     usage text NOT NULL,
     time_updated bigint NOT NULL,
-    details text NOT NULL
+    details text NOT NULL,
+    -- Not projected: a node has set the session aside, until this time or another head.
+    reserved_until bigint,
+    reserved_head bigint
 ) WITH (fillfactor = 70);
 CREATE INDEX session_due_idx ON session (pool, due_at, id) WHERE due_at IS NOT NULL;
 

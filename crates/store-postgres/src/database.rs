@@ -4,17 +4,18 @@ use std::time::Duration;
 
 use abide_domain::ports::StoreError;
 use abide_store_sql::{Call, Dialect, Row, Statements};
-use deadpool_postgres::{Manager, Object, Pool};
+use deadpool_postgres::{Manager, Object, Pool, QueueMode};
 use sea_query::PostgresQueryBuilder;
 use tokio::time::timeout;
 
 use crate::{
     ConnectError, LeaseClock, PostgresOptions,
+    argument::scalar,
     error::pool_error,
     hints::Channel,
     migrate,
-    pipeline::{Pipeline, decode},
-    tls,
+    pipeline::{Pipeline, Rows, decode},
+    reserve, tls,
     transaction::BatchSql,
     url,
 };
@@ -22,9 +23,13 @@ use crate::{
 type Result<T> = std::result::Result<T, StoreError>;
 
 pub(crate) struct Database {
-    pool: Pool,
+    /// One connection a lane, so that no flood of reads holds up a heartbeat, and so that few
+    /// connections plan the writes.
+    pub(crate) writers: Pool,
+    readers: Pool,
     pub(crate) statements: Statements,
     pub(crate) batch: BatchSql,
+    pub(crate) reserve: String,
     pub(crate) channel: Channel,
     pub(crate) timeout: Duration,
 }
@@ -38,22 +43,39 @@ impl Database {
         let schema = options.schema.clone().or(schema).unwrap_or_else(|| "abide".into());
         url::check_schema(&schema)?;
         let tls = tls::connector(&trust)?;
-        let pool = Pool::builder(Manager::new(config.clone(), tls.clone()));
-        let pool = pool.max_size(options.pool_size).build();
-        let pool = pool.map_err(|error| ConnectError::Settings(error.to_string()))?;
+        let pool = |size| {
+            let pool = Pool::builder(Manager::new(config.clone(), tls.clone())).max_size(size);
+            // The connection that was used last is the likeliest to have a statement prepared.
+            let pool = pool.queue_mode(QueueMode::Lifo).build();
+            pool.map_err(|error| ConnectError::Settings(error.to_string()))
+        };
+        let (writers, readers) =
+            (pool(options.lanes())?, pool(options.pool_size - options.lanes())?);
+        let clock = match options.lease_clock {
+            LeaseClock::Database => "(extract(epoch FROM statement_timestamp()) * 1000)::int8",
+            LeaseClock::Caller => "NULL::int8",
+        };
         let statements = Statements::new(&Dialect {
             builder: || PostgresQueryBuilder,
             placeholder: '$',
             schema: Some(schema.clone()),
-            clock: match options.lease_clock {
-                LeaseClock::Database => "(extract(epoch FROM statement_timestamp()) * 1000)::int8",
-                LeaseClock::Caller => "NULL::int8",
-            },
+            clock,
+            arrays: true,
         });
         let batch = BatchSql::new(&schema, &statements);
         let channel = Channel::new(config, tls, &schema);
-        let database = Self { pool, statements, batch, channel, timeout: options.timeout };
-        migrate::apply(&mut **database.connection().await?, &schema, &options.migrate).await?;
+        let reserve = reserve::statement(&schema, clock);
+        let database = Self {
+            writers,
+            readers,
+            statements,
+            batch,
+            reserve,
+            channel,
+            timeout: options.timeout,
+        };
+        let mut client = database.connection(&database.writers).await?;
+        migrate::apply(&mut **client, &schema, &options.migrate).await?;
         Ok(database)
     }
 
@@ -64,20 +86,25 @@ impl Database {
             pipeline.script("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
         }
         for Call { sql, params } in calls {
-            pipeline.call(self.statements.text(sql), params);
+            pipeline.query(self.statements.text(sql), params.into_iter().map(scalar));
         }
         if snapshot {
             pipeline.script("COMMIT");
         }
-        let client = self.connection().await?;
-        let result = self.in_time(pipeline.run(&client)).await;
-        let results = self.settle(client, result).await?;
+        let results = self.run(pipeline).await?;
         let results = results.iter().skip(snapshot.into()).take(count);
         results.map(|rows| rows.iter().map(decode).collect()).collect()
     }
 
-    pub(crate) async fn connection(&self) -> Result<Object> {
-        self.in_time(async { self.pool.get().await.map_err(pool_error) }).await
+    /// Runs statements that leave no transaction open.
+    pub(crate) async fn run(&self, mut pipeline: Pipeline<'_>) -> Result<Vec<Rows>> {
+        let client = self.connection(&self.readers).await?;
+        let result = self.in_time(pipeline.run(&client)).await;
+        self.settle(client, result).await
+    }
+
+    pub(crate) async fn connection(&self, pool: &Pool) -> Result<Object> {
+        self.in_time(async { pool.get().await.map_err(pool_error) }).await
     }
 
     pub(crate) async fn in_time<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {

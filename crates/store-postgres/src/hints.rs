@@ -19,11 +19,7 @@ use tokio::sync::mpsc;
 use tokio_postgres::{AsyncMessage, Config, types::Type};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use crate::{
-    database::Database,
-    error::store_error,
-    pipeline::{Pipeline, argument},
-};
+use crate::{argument::argument, database::Database, error::store_error, pipeline::Pipeline};
 
 /// So many of the longest words fit in a payload's 8,000 bytes.
 const WORDS: usize = 50;
@@ -90,7 +86,7 @@ fn may_leave_work(append: &Append) -> bool {
         _ => None,
     });
     match &append.fence {
-        None => due == Some(true),
+        None => due == Some(true) && !append.attended,
         Some(fence) => fence.afterwards != Afterwards::Keep && due != Some(false),
     }
 }

@@ -107,7 +107,7 @@ async fn commit(database: &Database, group: &[Job]) -> Result<Vec<Attempt>, Stor
         return Ok(Vec::new());
     }
     let writes: Vec<&Write> = group.iter().map(|job| &job.write).collect();
-    let client = database.connection().await?;
+    let client = database.connection(&database.writers).await?;
     let result = database.in_time(transaction::commit(database, &client, &writes)).await;
     database.settle(client, result).await
 }

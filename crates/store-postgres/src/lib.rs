@@ -12,14 +12,17 @@
 //! Waiting writes share a transaction, which takes two round trips. The store works on the Tokio
 //! runtime that connected it.
 
+mod argument;
 mod database;
 mod error;
 mod hints;
 mod hook;
 mod lane;
+mod merge;
 mod migrate;
 mod options;
 mod pipeline;
+mod reserve;
 mod store;
 mod tls;
 mod transaction;

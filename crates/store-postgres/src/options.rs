@@ -46,10 +46,10 @@ impl PostgresOptions {
         Self { schema: Some(name.into()), ..self }
     }
 
-    /// The most connections for reads and writes, at least 1. The default is 8. Listening for
+    /// The most connections for reads and writes, at least 2. The default is 8. Listening for
     /// other nodes' commits takes one more.
     pub fn pool_size(self, size: usize) -> Self {
-        Self { pool_size: size.max(1), ..self }
+        Self { pool_size: size.max(2), ..self }
     }
 
     /// Whose time a lease is measured in. The default is [`LeaseClock::Database`].
@@ -66,6 +66,11 @@ impl PostgresOptions {
     /// unavailable. The default is 30 seconds. It does not limit a migration.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
+    }
+
+    /// How many of the connections write. Fewer make larger batches.
+    pub(crate) fn lanes(&self) -> usize {
+        self.pool_size.div_ceil(4)
     }
 
     /// Connects to a `postgres://` URL.

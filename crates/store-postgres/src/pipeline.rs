@@ -1,7 +1,7 @@
 //! Statements that are sent together and answered together: one round trip.
 
 use abide_domain::ports::StoreError;
-use abide_store_sql::{Param, Row, Value};
+use abide_store_sql::{Row, Value};
 use deadpool_postgres::ClientWrapper;
 use futures_util::{
     FutureExt,
@@ -12,10 +12,9 @@ use tokio_postgres::{
     types::{ToSql, Type},
 };
 
-use crate::error::store_error;
+use crate::{argument::Argument, error::store_error};
 
 pub(crate) type Rows = Vec<tokio_postgres::Row>;
-pub(crate) type Argument<'a> = (Box<dyn ToSql + Send + Sync + 'a>, Type);
 
 enum Step<'a> {
     /// Statements without parameters or results.
@@ -38,18 +37,6 @@ impl<'a> Pipeline<'a> {
         arguments: impl IntoIterator<Item = Argument<'a>>,
     ) {
         self.0.push(Step::Query(sql, arguments.into_iter().collect()));
-    }
-
-    pub(crate) fn call(&mut self, sql: &'a str, params: Vec<Param<'a>>) {
-        self.query(
-            sql,
-            params.into_iter().map(|param| match param {
-                Param::Int(number) => argument(number, Type::INT8),
-                Param::Text(text) => argument(text, Type::TEXT),
-                Param::Bool(truth) => argument(truth, Type::BOOL),
-                Param::Bytes(bytes) => argument(bytes, Type::BYTEA),
-            }),
-        );
     }
 
     /// Empties the pipeline, and returns the rows of each step or the first error.
@@ -95,10 +82,6 @@ impl<'a> Step<'a> {
             }
         })
     }
-}
-
-pub(crate) fn argument<'a>(value: impl ToSql + Send + Sync + 'a, kind: Type) -> Argument<'a> {
-    (Box::new(value), kind)
 }
 
 /// A row in the form that the shared codecs read.

@@ -7,7 +7,8 @@ use std::{
     time::Instant,
 };
 
-use abide_domain::ports::{Hint, StoreError};
+use abide_domain::ports::{Hint, Lease, StoreError};
+use abide_schema::SessionId;
 use abide_store_sql::{Backend, Call, Row, Write, Written};
 use futures_util::{
     StreamExt,
@@ -24,10 +25,9 @@ use crate::{
     error::stopped,
     hints,
     lane::{self, Job},
+    reserve,
 };
 
-/// A quarter of the pool writes. Fewer lanes make larger batches.
-const CONNECTIONS_A_LANE: usize = 4;
 /// How many hints wait for a slow listener.
 const HINTS: usize = 1024;
 
@@ -55,7 +55,7 @@ impl PostgresStore {
 
     pub(crate) async fn start(options: PostgresOptions, url: &str) -> Result<Self, ConnectError> {
         let database = Arc::new(Database::connect(&options, url).await?);
-        let lanes = 0..options.pool_size.div_ceil(CONNECTIONS_A_LANE);
+        let lanes = 0..database.writers.status().max_size;
         let lanes = lanes.map(|_| lane::start(Arc::clone(&database))).collect();
         let node = Node { database, lanes, hasher: RandomState::new(), runtime: Handle::current() };
         Ok(Self { backend: Arc::new(node) })
@@ -90,6 +90,17 @@ impl Backend for Node {
         let (reply, answer) = oneshot::channel();
         lane.send(Job { write, since: Instant::now(), reply }).await.map_err(|_| stopped())?;
         answer.await.map_err(|_| stopped())?
+    }
+
+    async fn reserve(
+        &self,
+        sessions: Vec<SessionId>,
+        limit: usize,
+        lease: Lease,
+    ) -> Result<Vec<SessionId>, StoreError> {
+        let database = Arc::clone(&self.database);
+        let reserve = async move { reserve::run(&database, &sessions, limit, lease).await };
+        self.runtime.spawn(reserve).await.map_err(|_| stopped())?
     }
 
     fn hints(&self) -> BoxStream<'static, Hint> {

@@ -3,14 +3,16 @@
 use std::collections::{HashMap, HashSet};
 
 use abide_domain::ports::StoreError;
-use abide_store_sql::{Call, Head, Param, Sql, Statements, Write, Written};
+use abide_store_sql::{Call, Head, Plan, Sql, Statements, Write, Written};
 use deadpool_postgres::ClientWrapper;
 use tokio_postgres::types::Type;
 
 use crate::{
+    argument::argument,
     database::Database,
     hook,
-    pipeline::{Pipeline, Rows, argument, damaged, decode},
+    merge::merge,
+    pipeline::{Pipeline, Rows, damaged, decode},
 };
 
 type Result<T> = std::result::Result<T, StoreError>;
@@ -40,7 +42,6 @@ pub(crate) struct BatchSql {
     /// Returns each session's head and, if it is wanted, a fresh number. It is a statement of its
     /// own so that its snapshot is taken after the locks.
     heads: String,
-    insert_events: String,
     /// Keep a blob from being deleted as unshared while a session gains it or another loses it.
     lock_blobs_to_add: String,
     lock_blobs_to_delete: String,
@@ -60,10 +61,6 @@ impl BatchSql {
                  FROM unnest($1, $2) WITH ORDINALITY AS batch (wanted, numbered, place),
                       LATERAL ({head} OFFSET 0) AS head
                  ORDER BY place"
-            ),
-            insert_events: format!(
-                "INSERT INTO \"{schema}\".event (session_id, seq, type, time, data)
-                 SELECT * FROM unnest($1, $2, $3, $4, $5)"
             ),
             lock_blobs_to_add: format!("SELECT pg_advisory_xact_lock_shared({blobs})"),
             lock_blobs_to_delete: format!("SELECT pg_advisory_xact_lock({blobs})"),
@@ -95,13 +92,16 @@ pub(crate) async fn commit(
             Some(locked) => locked,
             None => locked.insert(names(results.pop().unwrap_or_default())?),
         };
-        let mut calls = Vec::new();
+        let mut plans = Vec::new();
         for (index, head) in round.into_iter().zip(heads) {
             if locked.contains(writes[index].session().as_str()) {
-                attempts[index] = Some(plan(writes[index], &head, &mut calls));
+                attempts[index] = Some(plan(writes[index], &head).map(|plan| {
+                    plans.push(plan.calls);
+                    plan.written
+                }));
             }
         }
-        enqueue(database, &mut pipeline, calls);
+        enqueue(database, &mut pipeline, plans);
     }
     let accepted = writes.iter().zip(&attempts).filter(|(_, it)| matches!(it, Some(Ok(_))));
     let accepted: Vec<&Write> = accepted.map(|(write, _)| *write).collect();
@@ -131,46 +131,21 @@ fn rounds(writes: &[&Write]) -> Vec<Vec<usize>> {
     rounds
 }
 
-fn plan<'a>(
-    write: &'a Write,
-    head: &tokio_postgres::Row,
-    calls: &mut Vec<Call<'a>>,
-) -> Result<Written> {
+fn plan<'a>(write: &'a Write, head: &tokio_postgres::Row) -> Result<Plan<'a>> {
     let number = head.try_get("number").map_err(damaged)?;
-    let plan = write.plan(&Head::decode(vec![decode(head)?])?, number)?;
-    calls.extend(plan.calls);
-    Ok(plan.written)
+    write.plan(&Head::decode(vec![decode(head)?])?, number)
 }
 
-/// Adds a round's calls to the pipeline, with all its events in one statement.
-fn enqueue<'a>(database: &'a Database, pipeline: &mut Pipeline<'a>, calls: Vec<Call<'a>>) {
-    let has = |sql| calls.iter().any(|call| call.sql == sql);
+/// Adds the calls of a round's plans to the pipeline.
+fn enqueue<'a>(database: &'a Database, pipeline: &mut Pipeline<'a>, plans: Vec<Vec<Call<'a>>>) {
+    let has = |sql| plans.iter().flatten().any(|call| call.sql == sql);
     if has(Sql::DeleteBlobs) {
         pipeline.script(&database.batch.lock_blobs_to_delete);
     } else if has(Sql::PutBlob) {
         pipeline.script(&database.batch.lock_blobs_to_add);
     }
-    let (mut keys, mut seqs, mut kinds, mut times, mut data) =
-        (vec![], vec![], vec![], vec![], vec![]);
-    for Call { sql, mut params } in calls {
-        use Param::{Int, Text};
-        if let (Sql::INSERT_EVENT, [Int(key), Int(seq), Text(kind), Int(time), Text(json)]) =
-            (sql, &mut params[..])
-        {
-            keys.push(*key);
-            seqs.push(*seq);
-            kinds.push(kind.take());
-            times.push(*time);
-            data.push(json.take());
-        } else {
-            pipeline.call(database.statements.text(sql), params);
-        }
-    }
-    if !keys.is_empty() {
-        let ints = |column| argument(column, Type::INT8_ARRAY);
-        let texts = |column| argument(column, Type::TEXT_ARRAY);
-        let columns = [ints(keys), ints(seqs), texts(kinds), ints(times), texts(data)];
-        pipeline.query(&database.batch.insert_events, columns);
+    for (sql, arguments) in merge(plans) {
+        pipeline.query(database.statements.text(sql), arguments);
     }
 }
 

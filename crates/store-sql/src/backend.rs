@@ -1,6 +1,7 @@
 //! What a database must do to be a store.
 
-use abide_domain::ports::{Hint, OwnerId, Presence, StoreError};
+use abide_domain::ports::{Hint, Lease, OwnerId, Presence, StoreError};
+use abide_schema::SessionId;
 use futures_util::stream::BoxStream;
 
 use crate::{Call, Row, Write, Written};
@@ -23,6 +24,17 @@ pub trait Backend: Send + Sync + 'static {
     /// nothing.
     fn enlist(&self, _owner: &OwnerId) -> impl Future<Output = Result<Presence>> + Send {
         async { Ok(Presence::default()) }
+    }
+
+    /// As [`EventStore::reserve`](abide_domain::ports::EventStore::reserve), with its default.
+    fn reserve(
+        &self,
+        mut sessions: Vec<SessionId>,
+        limit: usize,
+        _lease: Lease,
+    ) -> impl Future<Output = Result<Vec<SessionId>>> + Send {
+        sessions.truncate(limit);
+        async { Ok(sessions) }
     }
 
     /// The owners that may still hold claims and are proven dead.
@@ -81,6 +93,10 @@ macro_rules! impl_event_store {
                 async fn renew(&self, id: &SessionId, token: Token, lease: Lease) -> Result<Renewal> {
                     let write = Write::Renew { session: id.clone(), token, lease };
                     Ok(self.backend.write(write).await?.renewal)
+                }
+
+                async fn reserve(&self, ids: Vec<SessionId>, limit: usize, lease: Lease) -> Result<Vec<SessionId>> {
+                    Backend::reserve(&*self.backend, ids, limit, lease).await
                 }
 
                 async fn put_blob(&self, id: &SessionId, blob: Blob) -> Result<()> {

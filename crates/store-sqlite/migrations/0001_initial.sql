@@ -20,12 +20,11 @@ CREATE TABLE event (
     data TEXT NOT NULL
 ) STRICT;
 CREATE UNIQUE INDEX event_aggregate_seq_idx ON event (session_id, seq);
+-- With IN, every insert would build a temporary table of these types.
 CREATE INDEX event_aggregate_type_seq_idx ON event (session_id, type, seq)
-    WHERE type IN (
-        'session.next.todo.updated.1',
-        'session.next.compaction.ended.1',
-        'session.next.compaction.failed.1'
-    );
+    WHERE type = 'session.next.todo.updated.1'
+        OR type = 'session.next.compaction.ended.1'
+        OR type = 'session.next.compaction.failed.1';
 
 CREATE TABLE session_execution (
     session_id INTEGER PRIMARY KEY,

@@ -11,7 +11,13 @@ use crate::error::store_error;
 
 pub(crate) static STATEMENTS: LazyLock<Statements> = LazyLock::new(|| {
     let builder = || SqliteQueryBuilder;
-    Statements::new(&Dialect { builder, placeholder: '?', schema: None, clock: "NULL" })
+    Statements::new(&Dialect {
+        builder,
+        placeholder: '?',
+        schema: None,
+        clock: "NULL",
+        arrays: false,
+    })
 });
 
 /// Runs a cached statement that has no parameters and no result.
@@ -125,6 +131,16 @@ mod tests {
         let indexes = |sql| explain("EXPLAIN", "opcode", sql).contains(&"IdxInsert".into());
         assert!(!indexes(Sql::Progress) && !indexes(Sql::Expire));
         assert!(indexes(Sql::INSERT_EVENT));
+    }
+
+    #[test]
+    fn a_step_builds_no_temporary_table() {
+        for sql in [Sql::Head, Sql::INSERT_EVENT, Sql::Progress] {
+            assert!(
+                !explain("EXPLAIN", "opcode", sql).contains(&"OpenEphemeral".into()),
+                "{sql:?}"
+            );
+        }
     }
 
     #[test]

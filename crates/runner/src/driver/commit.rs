@@ -17,19 +17,21 @@ pub(crate) async fn append(
         attempts += 1;
         let (append, uncertain) = (&append, attempts > 1);
         async move {
-            if uncertain && let Some(token) = landed(shared, append).await? {
+            if uncertain && let Some(Landed(token)) = look_up(shared, append).await? {
                 return Ok(token);
             }
-            match shared.store.append(append.clone()).await {
+            match shared.store.once.append(append.clone()).await {
                 // An earlier attempt can land late, and then it is what is in the way.
                 Err(
                     refusal @ (StoreError::Conflict | StoreError::Fenced | StoreError::Claimed),
-                ) if uncertain => landed(shared, append).await?.ok_or(refusal),
+                ) if uncertain => {
+                    look_up(shared, append).await?.map(|Landed(token)| token).ok_or(refusal)
+                }
                 result => result,
             }
         }
     };
-    match shared.persist(attempt).await {
+    match shared.store.persist(attempt).await {
         // Such a refusal says nothing of an earlier attempt, which may yet land. To decide again on
         // the same signals could then record them twice.
         Err(error @ (StoreError::Refused(_) | StoreError::Hook(_))) if attempts > 1 => Err(
@@ -39,28 +41,32 @@ pub(crate) async fn append(
     }
 }
 
-/// What the append would have returned, if the store shows that it has committed.
-async fn landed(shared: &Shared, append: &Append) -> Result<Option<Option<Token>>, StoreError> {
+/// An append has committed, and would have returned this.
+struct Landed(Option<Token>);
+
+async fn look_up(shared: &Shared, append: &Append) -> Result<Option<Landed>, StoreError> {
     let Append { session, next, events, fence, .. } = append;
-    if !events.is_empty() && shared.store.events(session, *next, events.len()).await? != *events {
+    if !events.is_empty()
+        && shared.store.once.events(session, *next, events.len()).await? != *events
+    {
         return Ok(None);
     }
     match fence {
         // A rival can decide on the very same events, so only the claim proves whose they are.
         Some(Fence { grip: Grip::Take { owner, replacing, .. }, afterwards: Afterwards::Keep }) => {
-            let claim = shared.store.claim(session, shared.clock.now()).await?;
+            let claim = shared.store.once.claim(session, shared.clock.now()).await?;
             let ours =
                 claim.filter(|claim| claim.owner == *owner && Some(claim.token) != *replacing);
-            Ok(ours.map(|claim| Some(claim.token)))
+            Ok(ours.map(|claim| Landed(Some(claim.token))))
         }
         // The owner is about to act, and may have been replaced while it waited.
         Some(Fence { grip: grip @ Grip::Hold(_), afterwards: Afterwards::Keep })
             if !events.is_empty() =>
         {
-            let claim = shared.store.claim(session, shared.clock.now()).await?;
-            grip.check(claim.as_ref()).map(|()| Some(None))
+            let claim = shared.store.once.claim(session, shared.clock.now()).await?;
+            grip.check(claim.as_ref()).map(|()| Some(Landed(None)))
         }
         // An append without events is safe to repeat.
-        _ => Ok((!events.is_empty()).then_some(None)),
+        _ => Ok((!events.is_empty()).then_some(Landed(None))),
     }
 }

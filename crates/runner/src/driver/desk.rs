@@ -1,18 +1,18 @@
-//! Keeps the committed state of one session, commits decisions, and announces what has committed.
+//! Keeps the committed state of one session, and commits decisions on it.
 
 use std::{pin::pin, sync::Arc};
 
 use abide_domain::{
-    Action, Decision, Effect, Event, EventBody, Lookup, Machine, Record, Rejection, Sequel, State,
+    Action, Decision, Effect, Lookup, Machine, Rejection, Sequel, State,
     ports::{Append, StoreError, Token},
-    projection::Change,
 };
-use abide_schema::{Delta, DeltaKind};
+use abide_schema::{Delta, Phase};
+use futures_util::FutureExt;
 
 use super::{MAX_CONFLICTS, commit};
 use crate::{
     Error,
-    hub::{Channel, Feed, Job, Letter, Reply},
+    channel::{Channel, Feed, Job, Letter, Reply},
     log::Log,
     shared::Shared,
 };
@@ -23,6 +23,8 @@ pub(super) struct Desk {
     pub(super) machine: Machine,
     /// Deltas of parts whose start has not committed. They are shown right after it.
     pub(super) held: Vec<Delta>,
+    /// How often the log has turned out to be deleted, or replaced by another under the same id.
+    replacements: u64,
 }
 
 pub(super) struct Committed {
@@ -33,7 +35,7 @@ pub(super) struct Committed {
 impl Desk {
     pub(super) fn new(shared: Arc<Shared>, channel: Arc<Channel>) -> Self {
         let machine = Machine::new(State::new(channel.session.clone()), shared.policy.clone());
-        Self { shared, channel, machine, held: Vec::new() }
+        Self { shared, channel, machine, held: Vec::new(), replacements: 0 }
     }
 
     pub(super) fn state(&self) -> &State {
@@ -42,17 +44,19 @@ impl Desk {
 
     /// Reads what other writers have appended.
     pub(super) async fn refresh(&mut self) -> Result<(), Error> {
-        let Self { shared, channel, machine, .. } = self;
+        let Self { shared, channel, machine, replacements, .. } = self;
         let log = Log { shared, session: &channel.session };
-        let before = machine.state().length();
-        if before == 0 {
-            *machine = Machine::new(log.state().await?, shared.policy.clone());
-        } else {
-            log.read(before, |event| machine.observe(&event)).await?;
+        let before = (machine.state().length(), *replacements);
+        if before.0 > 0 && !log.follow(machine).await? {
+            *replacements += 1;
         }
-        if machine.state().length() > before {
-            channel.set_announced(machine.state().length());
-            channel.publish(|| Feed::Grown(machine.state().length()));
+        if before.0 == 0 || before.1 != *replacements {
+            *machine = Machine::new(log.state().await?, shared.policy.clone());
+        }
+        let length = machine.state().length();
+        if (length, *replacements) != before {
+            channel.set_announced(length);
+            channel.publish(|| Feed::Grown(length));
             channel.tell_waiters();
         }
         Ok(())
@@ -78,64 +82,103 @@ impl Desk {
     pub(super) async fn serve_until<T>(&mut self, future: impl Future<Output = T>) -> T {
         let mut future = pin!(future);
         loop {
-            tokio::select! {
-                biased;
-                output = &mut future => return output,
-                () = self.channel.bell.notified() => {}
-            }
-            while let Some(errand) = self.channel.next_errand() {
-                self.serve(errand).await;
+            if let Some(output) = self.serve_unless(&mut future).await {
+                return output;
             }
         }
     }
 
-    /// As [`serve_until`](Self::serve_until), but gives up when the runtime shuts down.
-    pub(super) async fn wait_for<T>(&mut self, future: impl Future<Output = T>) -> Option<T> {
-        let draining = self.shared.draining.clone();
-        self.serve_until(draining.run_until_cancelled(future)).await
+    /// Serves errands while a run waits for something that it needs to begin. Gives up when the
+    /// runtime shuts down, and when the session is interrupted or replaced, for it then needs
+    /// something else.
+    pub(super) async fn wait_for<T>(
+        &mut self,
+        need: impl Future<Output = T>,
+    ) -> Result<Option<T>, Error> {
+        let (draining, replacements) = (self.shared.draining.clone(), self.replacements);
+        let mut need = pin!(draining.run_until_cancelled(need));
+        if let Some(met) = need.as_mut().now_or_never() {
+            return Ok(met);
+        }
+        let still_needed = |desk: &Self| {
+            desk.replacements == replacements && desk.state().phase() != Phase::Stopping
+        };
+        while still_needed(self) {
+            if let Some(met) = self.serve_unless(&mut need).await {
+                self.refresh().await?;
+                return Ok(met.filter(|_| still_needed(self)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Serves the errands of the next bell, unless `future` is ready first.
+    async fn serve_unless<T>(&mut self, future: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            biased;
+            output = future => return Some(output),
+            () = self.channel.bell.notified() => {}
+        }
+        while let Some(errand) = self.channel.next_errand() {
+            self.serve(errand).await;
+        }
+        None
     }
 
     async fn deliver(&mut self, letter: &Letter) -> Result<Reply, Error> {
-        for _ in 0..MAX_CONFLICTS {
+        // Whoever creates a session has just looked for it, and the append looks again.
+        if !matches!(letter.action, Action::Create(_)) || self.state().length() > 0 {
             self.refresh().await?;
+        }
+        for _ in 0..MAX_CONFLICTS {
             let lookup = self.look_up(&letter.action).await?;
             let length_before = self.state().length();
             let mut decision = self.machine.decide();
             let input = match decision.act(&letter.action, &lookup, self.shared.now()) {
-                Err(Rejection::Stale) => continue,
+                Err(Rejection::Stale) => {
+                    self.refresh().await?;
+                    continue;
+                }
                 Err(Rejection::NoSession) => {
                     return Err(Error::NoSession(self.channel.session.clone()));
                 }
                 result => result?,
             };
-            let write = !decision.events().is_empty();
-            let attach = |append: &mut Append| {
-                (append.blobs, append.hook) = (letter.blobs.clone(), letter.hook.clone());
+            let reply = Reply { input, length_before };
+            let (write, wakes) = (!decision.events().is_empty(), decision.wakes());
+            let attended = wakes
+                && self.shared.serves(&decision.state().profile().pool)
+                && self.shared.runs.available_permits() > 0;
+            let complete = |append: &mut Append| {
+                append.attended = attended;
+                if reply.admitted() {
+                    (append.blobs, append.hook) = (letter.blobs.clone(), letter.hook.clone());
+                }
             };
-            match self.commit(decision, write, attach).await {
+            match self.commit(decision, write, complete).await {
                 Err(Error::Store(StoreError::Conflict)) => self.resolve_conflict().await?,
                 Err(error) => return Err(error),
-                Ok(committed) => {
-                    if committed.effects.iter().any(|effect| matches!(effect, Effect::Wake)) {
+                Ok(_) => {
+                    if wakes {
                         self.channel.wake(&self.shared);
                     }
-                    return Ok(Reply { input, length_before });
+                    return Ok(reply);
                 }
             }
         }
         Err(StoreError::Conflict.into())
     }
 
-    /// After a conflict. If the log has nothing new, it is no longer the log that was read: the
-    /// session has been deleted.
+    /// After a conflict. Unless the same log has grown, the session has been deleted.
     pub(super) async fn resolve_conflict(&mut self) -> Result<(), Error> {
-        let before = self.state().length();
+        let (length, replacements) = (self.state().length(), self.replacements);
         self.refresh().await?;
-        if self.state().length() > before {
+        if self.state().length() > length && self.replacements == replacements {
             return Ok(());
         }
         let session = self.channel.session.clone();
         self.machine = Machine::new(State::new(session.clone()), self.shared.policy.clone());
+        self.replacements += 1;
         Err(Error::NoSession(session))
     }
 
@@ -144,10 +187,10 @@ impl Desk {
         let mut lookup = Lookup::default();
         match action {
             Action::Admit(abide_domain::Admission { id, .. }) | Action::Cancel(id) => {
-                lookup.input = shared.persist(|| shared.store.input(session, id)).await?;
+                lookup.input = shared.store.input(session, id).await?;
             }
             Action::Answer { id, .. } => {
-                lookup.request = shared.persist(|| shared.store.request(id)).await?;
+                lookup.request = shared.store.request(id).await?;
             }
             _ => {}
         }
@@ -176,61 +219,4 @@ impl Desk {
         self.machine = machine;
         Ok(Committed { effects, token })
     }
-
-    /// Shows a delta at once, or right after the start of its part has committed.
-    pub(super) fn show(&mut self, delta: Delta) {
-        if !self.channel.has_subscribers() {
-            return;
-        }
-        let state = self.state();
-        let started = delta.kind == DeltaKind::Compaction || delta.part < state.open_parts();
-        match state.open_message().filter(|_| started) {
-            Some(message) => {
-                let delta = Arc::new(Delta { message, ..delta });
-                self.channel.publish(|| Feed::Delta(state.length(), delta));
-            }
-            None => self.held.push(delta),
-        }
-    }
-
-    fn announce(&mut self, append: &Append, events: &[Event]) {
-        self.channel.set_announced(append.next + events.len() as u64);
-        if self.channel.has_subscribers() {
-            self.publish(&append.events, events);
-        }
-        // Those who wait are not woken by every step of a long turn.
-        let stands_anew = append.changes.iter().any(|change| matches!(change, Change::Session(_)));
-        if stands_anew || events.iter().any(|event| ends_a_wait(&event.body)) {
-            self.channel.tell_waiters();
-        }
-    }
-
-    fn publish(&mut self, records: &[Record], events: &[Event]) {
-        let mut message = self.state().open_message().unwrap_or_default();
-        for (record, event) in records.iter().zip(events) {
-            self.channel.publish(|| Feed::Event(Arc::new(record.clone())));
-            match &event.body {
-                EventBody::StepStarted { .. } => message = event.seq,
-                EventBody::TextStarted { part }
-                | EventBody::ReasoningStarted { part }
-                | EventBody::ToolInputStarted { part, .. } => {
-                    for delta in self.held.extract_if(.., |delta| delta.part == *part) {
-                        let delta = Arc::new(Delta { message, ..delta });
-                        self.channel.publish(|| Feed::Delta(event.seq + 1, delta));
-                    }
-                }
-                _ => {}
-            }
-        }
-    }
-}
-
-fn ends_a_wait(event: &EventBody) -> bool {
-    matches!(
-        event,
-        EventBody::TurnEnded { .. }
-            | EventBody::PromptCancelled { .. }
-            | EventBody::CompactionEnded { .. }
-            | EventBody::CompactionFailed { .. }
-    )
 }

@@ -24,10 +24,7 @@ pub(super) fn start(
         loop {
             shared.clock.sleep_until(next).await;
             next = shared.clock.now() + period;
-            let note = match shared
-                .persist(|| shared.store.renew(&session, token, shared.lease()))
-                .await
-            {
+            let note = match shared.store.renew(&session, token, shared.options.lease).await {
                 Ok(Renewal::Renewed) => continue,
                 Ok(Renewal::Expired) => Note::LeaseLapsed,
                 Ok(Renewal::Lost) => Note::ClaimLost,

@@ -7,11 +7,12 @@ use abide_domain::{
     ports::{Afterwards, Append, Fence, Grip, StoreError, Token},
 };
 use abide_schema::Phase;
-use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{MAX_CONFLICTS, desk::Desk, heartbeat, prepare::Prepared, work::Work};
-use crate::{Error, hub::Job};
+use super::{
+    MAX_CONFLICTS, begin::Probation, desk::Desk, heartbeat, prepare::Prepared, work::Work,
+};
+use crate::{Error, channel::Job};
 
 enum Tenure {
     /// The first append will take the claim, in place of this old one.
@@ -28,7 +29,7 @@ enum Tenure {
 pub(super) struct Owner<'a> {
     desk: &'a mut Desk,
     tenure: Tenure,
-    probation: Option<OwnedSemaphorePermit>,
+    probation: Option<Probation>,
     work: Work,
 }
 
@@ -37,9 +38,12 @@ impl<'a> Owner<'a> {
         desk: &'a mut Desk,
         replacing: Option<Token>,
         prepared: Option<Prepared>,
-        probation: Option<OwnedSemaphorePermit>,
+        probation: Option<Probation>,
     ) -> Self {
-        let work = Work::new(desk, prepared);
+        // With no agent it only settles an interrupt. Later work begins as any run does.
+        let only_settles = prepared.is_none();
+        let mut work = Work::new(desk, prepared);
+        work.pending.extend(only_settles.then_some(Signal::Drain));
         Self { desk, tenure: Tenure::Seeking { replacing }, probation, work }
     }
 
@@ -55,7 +59,7 @@ impl<'a> Owner<'a> {
     }
 
     async fn run(&mut self) -> Result<(), Error> {
-        self.flush(false).await?;
+        self.flush().await?;
         // A letter may have rung the bell while the run began.
         self.desk.channel.bell.notify_one();
         let channel = self.desk.channel.clone();
@@ -65,7 +69,7 @@ impl<'a> Owner<'a> {
                 () = channel.bell.notified() => self.answer_bell().await?,
                 ready = poll_fn(|cx| self.work.gather(self.desk, cx)) => {
                     ready?;
-                    self.flush(false).await?;
+                    self.flush().await?;
                 }
             }
         }
@@ -84,20 +88,25 @@ impl<'a> Owner<'a> {
         }
         let ready = poll_fn(|cx| Poll::Ready(self.work.gather(self.desk, cx))).await?.is_ready();
         let Some(errand) = self.desk.channel.next_errand() else {
-            return if ready { self.flush(false).await } else { Ok(()) };
+            return if ready { self.flush().await } else { Ok(()) };
         };
         // What has already happened goes first. The errand is served even if that fails.
-        let flushed = self.flush(false).await;
+        let flushed = self.flush().await;
         let foreign = matches!(errand, Job::CatchUp);
         self.desk.serve(errand).await;
         self.desk.channel.bell.notify_one();
         flushed?;
-        self.flush(foreign).await
+        // Another writer's events may mean that the claim is lost, which only an append can tell.
+        self.flush_with(foreign).await
+    }
+
+    async fn flush(&mut self) -> Result<(), Error> {
+        self.flush_with(false).await
     }
 
     /// Commits all that is pending in one append. If the store refuses that, each signal goes
     /// alone, so that the one at fault takes no earlier one along.
-    async fn flush(&mut self, confirm_claim: bool) -> Result<(), Error> {
+    async fn flush_with(&mut self, confirm_claim: bool) -> Result<(), Error> {
         let mut signals = self.work.take_pending();
         signals.push(Signal::Advance);
         match self.commit(&mut signals, confirm_claim).await {

@@ -9,7 +9,7 @@ use futures_util::{
     future::{BoxFuture, join_all},
 };
 
-use super::tool::panic_message;
+use super::panic::panic_message;
 use crate::{Error, agent::Binding, shared::Shared};
 
 const RESOLVER_TIMEOUT: Duration = Duration::from_secs(120);

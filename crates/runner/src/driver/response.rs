@@ -14,7 +14,7 @@ use abide_schema::{FailureKind, ProviderError};
 use futures_util::{StreamExt, stream};
 use tracing::{Span, field::Empty};
 
-use super::tool::panic_message;
+use super::panic::panic_message;
 
 pub(super) struct Response {
     stream: ResponseStream,

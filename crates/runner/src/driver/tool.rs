@@ -1,44 +1,20 @@
 //! Runs one call to its end: with its time limit, its cancellation and a bound on its output.
 
-use std::{any::Any, future::pending, panic::AssertUnwindSafe, pin::pin, sync::Arc};
+use std::{future::pending, panic::AssertUnwindSafe, pin::pin, sync::Arc};
 
 use abide_domain::{
     Invocation, ToolEnd,
-    ports::{Blobs, CallHost, Context, Presence, StoreError, Tool, ToolError},
+    ports::{Blobs, CallHost, Context, Presence, Tool, ToolError},
 };
-use abide_schema::{Blob, BlobId, PartIndex, Profile, SessionId};
+use abide_schema::{PartIndex, Profile};
 use async_trait::async_trait;
 use futures_util::FutureExt;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use super::work::Note;
-use crate::shared::{Shared, lock};
-
-pub(super) struct SessionBlobs {
-    pub(super) shared: Arc<Shared>,
-    pub(super) session: SessionId,
-}
-
-#[async_trait]
-impl Blobs for SessionBlobs {
-    async fn put(&self, blob: Blob) -> Result<(), StoreError> {
-        let Self { shared, session } = self;
-        if blob.bytes().len() > Blob::MAX_BYTES {
-            return Err(StoreError::Refused(format!(
-                "a blob has at most {} bytes",
-                Blob::MAX_BYTES
-            )));
-        }
-        shared.persist(|| shared.store.put_blob(session, blob.clone())).await
-    }
-
-    async fn get(&self, id: &BlobId) -> Result<Option<Blob>, StoreError> {
-        let Self { shared, session } = self;
-        shared.persist(|| shared.store.blob(session, id)).await
-    }
-}
+use super::{blobs::SessionBlobs, panic::panic_message, work::Note};
+use crate::shared::lock;
 
 /// The runner's side of one call.
 pub(super) struct Host {
@@ -168,9 +144,4 @@ fn error_type(end: &ToolEnd) -> Option<&'static str> {
         ToolEnd::Panicked(_) => Some("Panic"),
         ToolEnd::Dropped => Some("Interrupted"),
     }
-}
-
-pub(super) fn panic_message(panic: &(dyn Any + Send)) -> &str {
-    let text = panic.downcast_ref::<&str>().copied();
-    text.or_else(|| panic.downcast_ref::<String>().map(String::as_str)).unwrap_or("no message")
 }

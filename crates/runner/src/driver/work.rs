@@ -14,10 +14,11 @@ use tokio::{sync::mpsc, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    blobs::SessionBlobs,
     desk::Desk,
     prepare::{Prepared, Preparing, prepare},
     response::{Response, Yield},
-    tool::{Host, SessionBlobs},
+    tool::Host,
 };
 use crate::{Error, agent::Binding, shared::Shared};
 

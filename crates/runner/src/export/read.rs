@@ -112,10 +112,9 @@ fn decode_blob(BlobLine { blob: id, base64 }: BlobLine) -> Result<Blob, Rejectio
     let bytes = STANDARD
         .decode(base64)
         .map_err(|error| invalid(format!("the blob is not base64: {error}")))?;
-    if bytes.len() > Blob::MAX_BYTES {
-        return Err(Rejection::TooLarge { what: "blob", limit: Blob::MAX_BYTES });
-    }
-    Some(Blob::new(bytes))
+    let blob = Blob::new(bytes);
+    abide_domain::check_blob("blob", &blob)?;
+    Some(blob)
         .filter(|blob| *blob.id() == id)
         .ok_or_else(|| invalid("the blob does not match its hash; export the session again"))
 }

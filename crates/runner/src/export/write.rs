@@ -28,7 +28,7 @@ impl Session {
         // A log only grows, and a blob is stored no later than the event that names it.
         let events = self.length().await?;
         let last = self.events(events - 1, 1).await?;
-        let blobs = shared.persist(|| shared.store.blob_ids(self.id())).await?;
+        let blobs = shared.store.blob_ids(self.id()).await?;
         let export = Export {
             session: self.clone(),
             counts: Counts { events, blobs: blobs.len() },

@@ -12,6 +12,7 @@ scenarios![
     question_belongs_to_its_call,
     question_without_a_call_has_no_owner,
     interrupt_withdraws_requests,
+    question_of_a_tool_has_the_limits_of_any_question,
 ];
 
 async fn ask(w: &World, node: &Node, reply: Reply) -> Vec<Request> {
@@ -99,7 +100,13 @@ async fn allowing_for_the_session_lasts_but_yields_to_a_denial(w: &World) {
 }
 
 async fn pattern_that_can_never_match_is_refused(w: &World) {
-    let node = w.node_with(|builder| builder.rule(Rule::deny("work").matching("*"))).await;
+    let rule = Rule::deny("work").matching("*");
+    let builder = RuntimeBuilder::new(w.store.clone()).provider(w.model.clone());
+    let error = builder.tools(w.jobs.tools()).rule(rule.clone()).start().await.unwrap_err();
+    assert!(error.to_string().contains("`work` has a pattern"), "{error}");
+
+    let resolver = move |_| std::future::ready(Ok(Agent::new().rule(rule.clone())));
+    let node = w.node_with(|builder| builder.resolver(resolver)).await;
     let error = node.send("go").await.outcome().await.unwrap_err();
     assert!(error.to_string().contains("`work` has a pattern"), "{error}");
     assert_eq!(w.requests(), 0);
@@ -154,4 +161,11 @@ async fn interrupt_withdraws_requests(w: &World) {
         ErrorKind::Conflict
     );
     assert_eq!((w.jobs.runs(), w.info().await.status), (vec![], Status::Idle));
+}
+
+async fn question_of_a_tool_has_the_limits_of_any_question(w: &World) {
+    w.script([calls([("ask", &"x".repeat(65 << 10))])]);
+    w.node().await.run("go").await;
+    assert!(results(&w.last_request())[0].contains("question is larger than the limit"));
+    assert_eq!(w.count("question.asked").await, 0);
 }

@@ -15,6 +15,8 @@ scenarios![
     compaction_must_make_progress,
     compaction_on_request_asks_for_no_step,
     opening_a_session_reads_only_its_epoch,
+    summary_that_is_cut_off_replaces_nothing,
+    output_schema_outlives_the_summary_of_its_prompt,
 ];
 
 const SUMMARY: &str = "A summary of our conversation so far:\n\nIn short";
@@ -228,4 +230,22 @@ async fn opening_a_session_reads_only_its_epoch(w: &World) {
     assert_eq!(w.node().await.run("go").await.text, "done");
     assert_eq!(user_texts(&w.last_request())[0], SUMMARY);
     w.database.execute(&shift(1000)).await;
+}
+
+async fn summary_that_is_cut_off_replaces_nothing(w: &World) {
+    fill(w, 4).await;
+    let cut_off = ScriptedProvider::responding(|_| Reply::from("In sh").finish(Finish::Length));
+    let node = w.node_with(|builder| builder.provider(cut_off)).await;
+    let failure = node.session.compact().await.unwrap().unwrap_err();
+    assert_eq!((failure.kind, w.count("compaction.ended").await), (FailureKind::OutputLimit, 0));
+}
+
+async fn output_schema_outlives_the_summary_of_its_prompt(w: &World) {
+    w.script([work("a"), work("b"), overflow(), "7".into()]);
+    let node = w.node_with(with_summaries(w)).await;
+    let receipt = node.session.prompt("word ".repeat(200)).output::<u8>().await.unwrap();
+    assert_eq!(receipt.outcome().await.unwrap().value, Some(json!(7)));
+    let heard = w.heard().pop().unwrap();
+    assert_eq!((heard.len(), heard[0].as_str()), (2, SUMMARY));
+    assert!(heard[1].contains(r#""maximum":255"#), "{heard:?}");
 }

@@ -7,6 +7,7 @@ mod harness;
 
 mod admission;
 mod approvals;
+mod beginning;
 mod claims;
 mod compaction;
 mod context;

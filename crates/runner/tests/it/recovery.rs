@@ -20,6 +20,7 @@ scenarios![
     scan_wakes_a_session_that_is_taking_a_letter,
     crash_loop_parks_session,
     suspects_take_their_first_step_one_at_a_time,
+    slow_suspect_holds_the_others_up_for_a_minute,
     policy_can_omit_the_continuation_or_leave_crashes_to_a_person,
 ];
 
@@ -248,7 +249,8 @@ async fn crash_loop_parks_session(w: &World) {
     assert_eq!(node.session.resume().await.unwrap().status, Status::Idle);
 }
 
-async fn suspects_take_their_first_step_one_at_a_time(w: &World) {
+/// Two sessions that were running at two crashes. The first gate is reached.
+async fn two_suspects(w: &World) -> ([Gate; 2], Node) {
     let held = || {
         let gates = [Gate::new(), Gate::new()];
         w.script([&gates[0], &gates[1]].map(|gate| Reply::new().wait(gate).text("done")));
@@ -266,6 +268,17 @@ async fn suspects_take_their_first_step_one_at_a_time(w: &World) {
 
     let (gates, node) = (held(), w.node().await);
     gates[0].reached().await;
+    (gates, node)
+}
+
+async fn slow_suspect_holds_the_others_up_for_a_minute(w: &World) {
+    let (gates, _node) = two_suspects(w).await;
+    w.clock.advance(std::time::Duration::from_secs(60));
+    gates[1].reached().await;
+}
+
+async fn suspects_take_their_first_step_one_at_a_time(w: &World) {
+    let (gates, node) = two_suspects(w).await;
     for id in ["s1", "s2"] {
         node.runtime.find(id).await.unwrap().wake().await.unwrap();
     }

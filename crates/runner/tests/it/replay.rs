@@ -104,9 +104,7 @@ async fn order_follows_sequence(w: &World) {
 async fn commit_hook_is_atomic_and_not_replayed(w: &World) {
     let database = &w.database;
     database.execute("CREATE TABLE outbox (seq BIGINT)").await;
-    let copies_its_row = database.hook(
-        "INSERT INTO outbox SELECT admitted_seq FROM session_input WHERE admitted_seq = :seq",
-    );
+    let copies_its_row = database.hook("INSERT INTO outbox SELECT :seq FROM session_input");
     let fails_late =
         database.hook("INSERT INTO outbox VALUES (:seq); INSERT INTO missing VALUES (1)");
 
@@ -114,8 +112,9 @@ async fn commit_hook_is_atomic_and_not_replayed(w: &World) {
     assert!(matches!(error, Error::Store(StoreError::Hook(_))), "{error:?}");
     assert_eq!(w.names().await, ["created"]);
 
-    for _and_its_retry in 0..2 {
-        w.session.prompt("go").id("go").hook(copies_its_row.clone()).await.unwrap();
+    // The first retry writes an event, for it gives the prompt its intent.
+    for resume in [false, true, true] {
+        w.session.prompt("go").id("go").resume(resume).hook(copies_its_row.clone()).await.unwrap();
     }
     w.rebuild().await;
     assert_eq!(database.number("SELECT count(*) FROM outbox").await, 1);

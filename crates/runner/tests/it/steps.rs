@@ -22,6 +22,7 @@ scenarios![
     step_with_one_tool_needs_two_flushes,
     quiet_events_commit_after_the_delay,
     refused_barrier_takes_no_earlier_event_along,
+    opaque_blocks_count_towards_the_size_of_a_response,
 ];
 
 fn searching() -> Reply {
@@ -303,4 +304,12 @@ async fn refused_barrier_takes_no_earlier_event_along(w: &World) {
     w.database.refuse("tool.called").await;
     w.node().await.send("go").await.outcome().await.unwrap_err();
     assert_eq!((w.assistants().await[0].text(), w.jobs.runs()), ("On it".into(), vec![]));
+}
+
+async fn opaque_blocks_count_towards_the_size_of_a_response(w: &World) {
+    let block = || StreamItem::Opaque { opaque: json!("x".repeat(17 << 20)) };
+    w.script([Reply::new().item(block())]);
+    let node = w.node_with(|builder| builder.policy(|policy| policy.max_retries = 0)).await;
+    let error = node.run("go").await.error.unwrap();
+    assert!(error.message.contains("more than 16777216 bytes"), "{error}");
 }

@@ -1,7 +1,7 @@
 use std::{sync::Arc, time::Duration};
 
 use abide_domain::{
-    ports::{Afterwards, Append, CommitHook, EventStore, Hint, Renewal, StoreError},
+    ports::{Afterwards, Append, CommitHook, EventStore, Hint, Lease, Renewal, StoreError},
     projection::Change,
 };
 use abide_schema::{Blob, Timestamp};
@@ -194,4 +194,60 @@ async fn postgres_judges_leases_by_its_own_clock() {
     assert_eq!(store.renew(a, token, lease(0)).await, Ok(Renewal::Expired));
     assert_eq!(due_at(&store, 0).await, [id("a")]);
     assert!(take(0).await.unwrap() > Some(token));
+}
+
+fn for_a_second(from: i64) -> Lease {
+    Lease { now: Timestamp(from), duration: Duration::from_secs(1) }
+}
+
+#[tokio::test]
+#[ignore = "needs a server: cargo xtask test-postgres"]
+async fn postgres_nodes_share_due_work_out_up_to_their_limits() {
+    let schema = Schema::new();
+    let nodes = join_all((0..4).map(|_| schema.connect())).await;
+    let names = Vec::from_iter(('a'..='j').map(String::from));
+    join_all(names.iter().map(|name| create(&nodes[0], due_row(name, 0)))).await;
+    let due = Vec::from_iter(names.iter().map(|name| id(name)));
+
+    let shares = join_all(nodes.iter().map(|node| node.reserve(due.clone(), 3, for_a_second(0))));
+    let shares = Vec::from_iter(shares.await.into_iter().map(Result::unwrap));
+    assert!(shares.iter().all(|share| share.len() <= 3), "{shares:?}");
+    let mut all = shares.concat();
+    all.extend(nodes[0].reserve(due.clone(), 10, for_a_second(0)).await.unwrap());
+    all.sort();
+    assert_eq!(all, due);
+}
+
+#[tokio::test]
+#[ignore = "needs a server: cargo xtask test-postgres"]
+async fn postgres_reservation_skips_locked_rows_and_ends_with_time_or_progress() {
+    let schema = Schema::new();
+    let store = schema.connect().await;
+    join_all(["a", "b", "c"].map(|name| create(&store, due_row(name, 0)))).await;
+    commit(&store, taking(events("c", 1, 0), 1, 0, None)).await;
+    let reserve = async |now| {
+        store.reserve(["a", "b", "c"].map(id).into(), 10, for_a_second(now)).await.unwrap()
+    };
+
+    let other = schema.client().await;
+    other.batch_execute("BEGIN; SELECT FROM session WHERE id = 'a' FOR UPDATE").await.unwrap();
+    assert_eq!(reserve(0).await, [id("b")]);
+    other.batch_execute("UPDATE session SET head = 1 WHERE id = 'b'; COMMIT").await.unwrap();
+    assert_eq!(reserve(0).await, [id("a"), id("b")]);
+    assert_eq!(reserve(999).await, []);
+    assert_eq!(reserve(1000).await[..2], [id("a"), id("b")]);
+}
+
+#[tokio::test]
+#[ignore = "needs a server: cargo xtask test-postgres"]
+async fn postgres_leaves_attended_work_to_its_writer() {
+    let schema = Schema::new();
+    let (store, other) = (schema.connect().await, schema.connect().await);
+    let mut hints = store.hints();
+    assert_eq!(hints.next().await, Some(Hint::Anything));
+    let changes = vec![Change::Session(due_row("a", 0).into())];
+    commit(&other, Append { changes, attended: true, ..events("a", 0, 1) }).await;
+    commit(&other, events("a", 1, 1)).await;
+    let appended = [0, 1].map(|head| Hint::Appended { session: id("a"), head });
+    assert_eq!(hints.take(2).collect::<Vec<_>>().await, appended);
 }

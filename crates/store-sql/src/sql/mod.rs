@@ -88,6 +88,12 @@ impl Sql {
     /// Inserts one event. (key, seq, type, time, data)
     pub const INSERT_EVENT: Self = Self::Put(Table::Event);
 
+    /// Whether it writes one session's own rows and nothing else, so that the calls of different
+    /// sessions can run in any order, or as one: see [`Dialect::arrays`].
+    pub fn is_mergeable(self) -> bool {
+        matches!(self, Self::Create | Self::Put(_) | Self::Progress | Self::Expire | Self::Clear(_))
+    }
+
     /// How many sessions one [`Heads`](Self::Heads) statement names.
     pub(crate) const HEADS: [usize; 2] = [1, 64];
 
@@ -135,6 +141,9 @@ pub struct Dialect<B> {
     pub schema: Option<String>,
     /// An expression for the time by which leases are judged, or a null for the caller's time.
     pub clock: &'static str,
+    /// Whether each parameter of a [mergeable](Sql::is_mergeable) statement is an array, with an
+    /// element for each call.
+    pub arrays: bool,
 }
 
 impl<B: QueryBuilder> Dialect<B> {
@@ -154,13 +163,13 @@ impl<B: QueryBuilder> Dialect<B> {
             Sql::Request => self.request(),
             Sql::PendingRequests { of_session, after } => self.pending_requests(of_session, after),
             Sql::Blob => self.blob(),
-            Sql::Create => self.text(&self.insert("aggregate", &["id", "name"])),
+            Sql::Create => self.text(&self.insert_rows("aggregate", &["id", "name"])),
             Sql::Put(table) => self.put(table),
             Sql::Progress => self.update(Table::Session, &tables::PROGRESS),
             Sql::RevertMessages => self.revert_messages(),
             Sql::Expire => self.update(Table::Execution, &["expires_at"]),
             Sql::PutBlob => self.put_blob(),
-            Sql::Clear(table) => self.text(&self.delete(table.name(), tables::KEY)),
+            Sql::Clear(table) => self.clear(table),
             Sql::DeleteBlobs => self.delete_blobs(),
             Sql::Forget => self.text(&self.delete("aggregate", "id")),
         }

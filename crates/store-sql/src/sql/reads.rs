@@ -36,10 +36,12 @@ impl<B: QueryBuilder> Dialect<B> {
     }
 
     pub(super) fn latest(&self) -> String {
+        // Word for word the condition of the partial index.
+        let indexed = LOOKUP_TYPES.iter().map(|kind| Expr::col("type").eq(*kind)).reduce(Expr::or);
         self.text(
             self.rows(Table::Event)
                 .and_where(self.is("type", 2))
-                .and_where(Expr::col("type").is_in(LOOKUP_TYPES))
+                .and_where_option(indexed)
                 .order_by("seq", Order::Desc)
                 .limit(1),
         )

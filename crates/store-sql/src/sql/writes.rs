@@ -1,13 +1,14 @@
 //! The statements that write. [`Sql`](super::Sql) lists their parameters.
 
 use sea_query::{
-    DeleteStatement, Expr, ExprTrait, InsertStatement, OnConflict, Query, QueryBuilder,
+    DeleteStatement, Expr, ExprTrait, Func, InsertStatement, OnConflict, Query, QueryBuilder,
+    SelectStatement, TableRef,
 };
 
 use super::{Dialect, Table, tables::KEY};
 
 impl<B: QueryBuilder> Dialect<B> {
-    pub(super) fn insert(&self, table: &'static str, columns: &[&'static str]) -> InsertStatement {
+    fn insert(&self, table: &'static str, columns: &[&'static str]) -> InsertStatement {
         Query::insert()
             .into_table(self.table(table))
             .columns(columns.iter().copied())
@@ -15,8 +16,21 @@ impl<B: QueryBuilder> Dialect<B> {
             .take()
     }
 
+    pub(super) fn insert_rows(
+        &self,
+        table: &'static str,
+        columns: &[&'static str],
+    ) -> InsertStatement {
+        let mut insert = self.insert(table, columns);
+        if self.arrays {
+            let counted = insert.select_from(self.calls(columns));
+            debug_assert!(counted.is_ok());
+        }
+        insert
+    }
+
     pub(super) fn put(&self, table: Table) -> String {
-        let mut insert = self.insert(table.name(), &[&[KEY], table.columns()].concat());
+        let mut insert = self.insert_rows(table.name(), &[&[KEY], table.columns()].concat());
         if table != Table::Event {
             let mut conflict = OnConflict::columns([KEY].into_iter().chain(table.identity()));
             match table.mutable() {
@@ -34,9 +48,41 @@ impl<B: QueryBuilder> Dialect<B> {
     }
 
     pub(super) fn update(&self, table: Table, columns: &[&'static str]) -> String {
-        let values = columns.iter().zip(2..).map(|(column, number)| (*column, self.param(number)));
-        let table = self.table(table.name());
-        self.text(Query::update().table(table).values(values).and_where(self.is(KEY, 1)))
+        let key = Expr::col((table.name(), KEY));
+        let mut update = Query::update();
+        update.table(self.table(table.name())).and_where(self.is_named(key.clone()));
+        if self.arrays {
+            let calls = self.calls(&[&[KEY], columns].concat());
+            update
+                .values(columns.iter().map(|column| (*column, Expr::col(("call", *column)))))
+                .from(TableRef::SubQuery(Box::new(calls), "call".into()))
+                .and_where(key.equals(("call", KEY)));
+        } else {
+            update.values(columns.iter().zip(2..).map(|(column, n)| (*column, self.param(n))));
+        }
+        self.text(&update)
+    }
+
+    pub(super) fn clear(&self, table: Table) -> String {
+        let named = self.is_named(Expr::col(KEY));
+        self.text(Query::delete().from_table(self.table(table.name())).and_where(named))
+    }
+
+    /// A row for each element of the parameters.
+    fn calls(&self, columns: &[&'static str]) -> SelectStatement {
+        let mut select = Query::select();
+        for (column, number) in columns.iter().zip(1..) {
+            select.expr_as(Func::cust("unnest").arg(self.param(number)), *column);
+        }
+        select
+    }
+
+    /// Whether `key` is the first parameter, or one of its elements.
+    fn is_named(&self, key: Expr) -> Expr {
+        match self.arrays {
+            true => key.eq(Func::cust("ANY").arg(self.param(1))),
+            false => key.eq(self.param(1)),
+        }
     }
 
     pub(super) fn delete(&self, table: &'static str, key: &'static str) -> DeleteStatement {

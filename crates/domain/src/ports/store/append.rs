@@ -25,13 +25,15 @@ pub struct Append {
     pub blobs: Vec<Blob>,
     /// The application's own write. It gets the sequence of the last event.
     pub hook: Option<CommitHook>,
+    /// The writer will itself run any work that this leaves, so no other needs a hint of that.
+    pub attended: bool,
 }
 
 impl Append {
     /// An unfenced append of nothing, on which to build.
     pub fn new(session: SessionId, next: Seq) -> Self {
         let (events, changes, blobs) = Default::default();
-        Self { session, next, fence: None, events, changes, blobs, hook: None }
+        Self { session, next, fence: None, events, changes, blobs, hook: None, attended: false }
     }
 
     /// How many events the log has afterwards.

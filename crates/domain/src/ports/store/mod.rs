@@ -80,6 +80,21 @@ pub trait EventStore: Send + Sync + 'static {
     /// Fewer than the limit means that there are no more.
     async fn due(&self, query: &DueQuery) -> Result<Vec<Due>, StoreError>;
 
+    /// Sets up to `limit` of these due sessions aside for the caller, and returns which. No other
+    /// caller gets them until `lease` ends or their logs grow.
+    ///
+    /// This only spares runtimes a race, for the claim decides who runs a session. By default
+    /// nothing is set aside, and the caller gets the first `limit`.
+    async fn reserve(
+        &self,
+        mut sessions: Vec<SessionId>,
+        limit: usize,
+        _lease: Lease,
+    ) -> Result<Vec<SessionId>, StoreError> {
+        sessions.truncate(limit);
+        Ok(sessions)
+    }
+
     /// The state at the start of the session's current context epoch.
     async fn checkpoint(&self, session: &SessionId) -> Result<Option<Checkpoint>, StoreError>;
 

@@ -7,6 +7,11 @@ use abide_schema::{
 };
 use serde_json::{Map, Value};
 
+use crate::{
+    structured,
+    text::{is_blank, parse_arguments},
+};
+
 /// Messages that are shared between the state and its requests: a clone copies none of them.
 pub(crate) type History = rpds::VectorSync<Message>;
 
@@ -167,11 +172,7 @@ fn spoken_item(body: &MessageBody) -> Option<Item> {
 fn prompt_text(prompt: &Prompt) -> String {
     match &prompt.output_schema {
         None => prompt.text.clone(),
-        Some(schema) => format!(
-            "{}\n\nYour final answer must be one JSON value, with no other text, that matches \
-             this JSON Schema:\n{schema}",
-            prompt.text
-        ),
+        Some(schema) => format!("{}\n\n{}", prompt.text, structured::demand(schema)),
     }
 }
 
@@ -268,15 +269,6 @@ impl CallIds {
         }
         id
     }
-}
-
-/// A call without arguments streams nothing, which means `{}`.
-pub(crate) fn parse_arguments(text: &str) -> Result<Map<String, Value>, serde_json::Error> {
-    if is_blank(text) { Ok(Map::new()) } else { serde_json::from_str(text) }
-}
-
-pub(crate) fn is_blank(text: &str) -> bool {
-    text.trim_start().is_empty()
 }
 
 fn or_if_blank(text: &str, placeholder: &str) -> String {
