@@ -7,7 +7,7 @@
 use std::time::Duration;
 
 use abide_provider::Anthropic;
-use abide_runner::{Context, OutcomeStatus, Runtime, ToolError, tool_fn};
+use abide_runner::{Context, Runtime, ToolError, tool_fn};
 use abide_store_sqlite::SqliteStore;
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
@@ -29,10 +29,9 @@ async fn main() -> anyhow::Result<()> {
         .start() // This also recovers unfinished work.
         .await?;
     let session = runtime.session("ticket-42").await?;
-    let answer = session.prompt("Refund order 7").id("mail-913").await?.outcome().await?;
+    let outcome = session.prompt("Refund order 7").id("mail-913").await?.outcome().await?;
     runtime.shutdown(Duration::from_secs(5)).await;
 
-    anyhow::ensure!(answer.status == OutcomeStatus::Completed, "no answer: {answer:?}");
-    println!("{}", answer.text);
+    println!("{}", outcome.answer()?);
     Ok(())
 }

@@ -83,8 +83,7 @@ impl State {
     ) {
         let Some(call) = self.step.as_ref().and_then(|step| step.call(part)) else { return };
         let input = parse_arguments(&call.arguments).map(Value::Object).ok().filter(is_shallow);
-        let body =
-            RequestBody::Approval { tool: call.name.clone(), input: input.unwrap_or_default() };
+        let body = RequestBody::approval(&call.name, input.unwrap_or_default());
         self.open_request(event, id, Some(part), body, rows);
     }
 
@@ -108,16 +107,9 @@ impl State {
         body: RequestBody,
         rows: &mut Rows,
     ) {
-        let request = Request {
-            id: id.clone(),
-            session: self.profile.id.clone(),
-            seq: event.seq,
-            time: event.time,
-            message: part.and(self.open_message()),
-            part,
-            body,
-            resolution: None,
-        };
+        let session = self.profile.id.clone();
+        let mut request = Request::new(id.clone(), session, event.seq, event.time, body);
+        (request.message, request.part) = (part.and(self.open_message()), part);
         put(&request, rows);
         self.requests.push(request);
     }
@@ -133,7 +125,7 @@ impl State {
             return;
         };
         let mut request = self.requests.remove(index);
-        request.resolution = Some(Resolution::Answered { answer: answer.clone(), by: by.into() });
+        request.resolution = Some(Resolution::answered(answer.clone(), by));
         put(&request, rows);
         if let (RequestBody::Approval { tool, .. }, Answer::AllowSession) = (&request.body, answer)
         {

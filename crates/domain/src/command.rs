@@ -47,8 +47,13 @@ pub enum Action {
     SwitchAgent(Option<String>),
     /// Use this model from the next step on.
     SwitchModel(Option<String>),
-    /// Replace the set-up.
-    Configure(Setup),
+    /// Replace the set-up, unless it has changed.
+    Configure {
+        /// What it was read as.
+        from: Setup,
+        /// What it is to be.
+        to: Setup,
+    },
     /// Add text in the user's place, without running.
     Synthetic(String),
     /// Record a command that the user ran.

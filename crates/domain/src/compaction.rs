@@ -162,7 +162,7 @@ impl State {
         let kept = history.iter().filter(|message| {
             message.seq >= open.keep_from && message.body.kind() != MessageKind::Summary
         });
-        let summary = Message { seq: event.seq, time: event.time, body };
+        let summary = Message::new(event.seq, event.time, body);
         self.context.restart([summary].into_iter().chain(kept.cloned()));
     }
 

@@ -106,7 +106,7 @@ fn without_reasoning(mut message: Message) -> Message {
         for part in &mut step.parts {
             match part {
                 // Emptied and not removed: a call's id in a request depends on its position.
-                Part::Reasoning { text, opaque } => (*text, *opaque) = (String::new(), None),
+                Part::Reasoning { text, opaque, .. } => (*text, *opaque) = (String::new(), None),
                 Part::Text { opaque, .. } => *opaque = None,
                 Part::Call(call) if !call.hosted => call.opaque = None,
                 _ => {}
@@ -152,7 +152,7 @@ impl State {
     /// Adds the message that `event` holds whole.
     pub(crate) fn add_message(&mut self, event: &Event, rows: &mut Rows) {
         if let Some(body) = transcript::content(&event.body) {
-            self.push_message(Message { seq: event.seq, time: event.time, body }, None, rows);
+            self.push_message(Message::new(event.seq, event.time, body), None, rows);
         }
     }
 

@@ -123,7 +123,7 @@ impl Decision {
         }
         let (pool, attributes) = (profile.pool.clone(), profile.attributes.clone());
         self.emit(E::Detached { pool, attributes, untrusted });
-        self.configure(&profile.setup);
+        self.set_up(&profile.setup);
         self.switch_agent(profile.agent.as_deref());
         self.switch_model(profile.model.as_deref());
     }

@@ -102,7 +102,7 @@ impl Decision {
             Action::Ask(id, question) => self.ask(id, question)?,
             Action::SwitchAgent(agent) => self.switch_agent(agent.as_deref()),
             Action::SwitchModel(model) => self.switch_model(model.as_deref()),
-            Action::Configure(setup) => self.configure(setup),
+            Action::Configure { from, to } => self.configure(from, to)?,
             Action::Synthetic(text) => self.note(EventBody::Synthetic { text: text.clone() })?,
             Action::Shell { command, output } => self.record_shell(command, output)?,
             Action::Compact => self.request_compaction()?,

@@ -8,7 +8,8 @@ use abide_schema::{Rule, Seq, ToolSpec};
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Policy {
-    /// The runtime runs only sessions of this pool. Default: `default`.
+    /// The runtime runs only sessions of this pool. Its builder sets it.
+    #[doc(hidden)]
     pub pool: String,
     /// A session is parked after this many recoveries without progress. With 0, every crash is
     /// left to a person. Default: 5.

@@ -13,6 +13,7 @@ use serde_json::Value;
 
 /// One fact about a session.
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub struct Event {
     /// Its position in the log.
     pub seq: Seq,
@@ -31,11 +32,12 @@ macro_rules! events {
         #[serde(rename_all_fields = "camelCase")]
         #[non_exhaustive]
         pub enum EventBody {
-            $($(#[$doc])* #[serde(rename = $kind)] $name { $($fields)* },)*
+            $($(#[$doc])* #[serde(rename = $kind)] #[non_exhaustive] $name { $($fields)* },)*
         }
 
         impl EventBody {
             /// Every stored type that this version knows.
+            #[doc(hidden)]
             pub const KINDS: &[&str] = &[$($kind),*];
 
             /// The stored type: `session.next.<name>.<version>`.
@@ -420,6 +422,7 @@ events! {
 
 /// What one context source says.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct SourceValue {
     /// The source.
     pub key: String,
@@ -429,6 +432,7 @@ pub struct SourceValue {
 
 /// The input with which a recovery asks the model to go on.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Continuation {
     /// The session that it is for.
     pub session: SessionId,

@@ -9,6 +9,7 @@ use crate::{Event, EventBody as E};
 impl Event {
     /// The event as an export has it, if that differs: a URL among its settings loses its user
     /// name, password, query and fragment, which is where gateways take keys.
+    #[doc(hidden)]
     pub fn without_credentials(&self) -> Option<Self> {
         if !matches!(self.body, E::Created { .. } | E::Configured { .. }) {
             return None;

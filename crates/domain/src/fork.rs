@@ -26,7 +26,7 @@ impl Decision {
         }
         let rest = log.split_off(at.map_or(log.len(), |at| end_of_message(&log, at)));
         let seq = log.last().ok_or(Rejection::NoSession)?.seq;
-        self.adopt(log, Lineage { session: parent.id.clone(), seq }, now);
+        self.adopt(log, Lineage::new(parent.id.clone(), seq), now);
 
         // What the parent has since learnt about the copied events holds for the fork too.
         let untrusted =

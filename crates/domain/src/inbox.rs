@@ -81,7 +81,7 @@ impl Decision {
 fn mark_cancelled(input: &mut Input, seq: abide_schema::Seq) {
     input.cancelled_seq = Some(seq);
     input.wake_pending = false;
-    input.verdict = Some(Verdict { status: OutcomeStatus::Cancelled, message: None, error: None });
+    input.verdict = Some(Verdict::new(OutcomeStatus::Cancelled, None, None));
 }
 
 pub(crate) fn put(input: &Input, rows: &mut Rows) {
@@ -128,17 +128,8 @@ impl State {
             return;
         }
         self.title.get_or_insert_with(|| headline(&prompt.text, TITLE_CHARACTERS).into());
-        let input = Input {
-            id: id.clone(),
-            prompt: prompt.clone(),
-            delivery,
-            admitted_seq: event.seq,
-            promoted_seq: None,
-            cancelled_seq: None,
-            wake_pending,
-            verdict: None,
-            time_created: event.time,
-        };
+        let mut input = Input::new(id.clone(), prompt.clone(), delivery, event.seq, event.time);
+        input.wake_pending = wake_pending;
         put(&input, rows);
         self.inbox.push(input);
     }
@@ -161,9 +152,9 @@ impl State {
         let Some(mut input) = self.take_pending(id) else { return };
         (input.promoted_seq, input.wake_pending) = (Some(event.seq), false);
         put(&input, rows);
-        let body = MessageBody::User { id: id.clone(), prompt: input.prompt.clone() };
+        let body = MessageBody::user(id.clone(), input.prompt.clone());
         let source = Some(input.admitted_seq).filter(|seq| *seq != event.seq);
-        self.push_message(Message { seq: event.seq, time: event.time, body }, source, rows);
+        self.push_message(Message::new(event.seq, event.time, body), source, rows);
         self.turn.join(input);
     }
 

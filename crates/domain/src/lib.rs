@@ -4,7 +4,8 @@
 //! users' [`Action`]s and a run's [`Signal`]s, and yields events and [`Effect`]s. Nothing here reads
 //! a clock, draws a random number or does I/O: time and chance come in as [`Now`].
 //!
-//! Each rule has a file of its name, which holds both how it decides and what its events do.
+//! Each rule has a file of its name, which holds both how it decides and what its events do. That
+//! state machine is the runner's alone. An adapter needs only the [`ports`] and the types here.
 
 mod agent;
 mod approval;
@@ -47,22 +48,31 @@ mod tokens;
 mod transcript;
 mod turn;
 
-pub use agent::check_agent;
-pub use chronicle::Chronicle;
-pub use command::{Action, Admission, Effect, Invocation, Lookup, Now, Signal, ToolEnd};
-pub use copy::{LogCheck, Trust};
-pub use decision::{Decision, Machine, Sequel};
-pub use environment::{AgentSpec, Environment, Policy, Reading};
+pub use copy::Trust;
+pub use environment::Policy;
 pub use event::{Continuation, Event, EventBody, SourceValue};
-pub use evolve::evolve;
-pub use fork::blobs_named_in;
-pub use limits::{check_blob, check_profile, check_prompt};
+pub use limits::{check_profile, check_prompt};
 pub use provider_request::{Block, Item, ProviderRequest};
-pub use rebuild::Rebuild;
 pub use record::{CodecError, LOOKUP_TYPES, Record};
 pub use rejection::Rejection;
-pub use state::State;
-pub use stream::{Assembled, Assembler, Output, PartKind};
-pub use text::spill;
-pub use transcript::MessageReader;
-pub use turn::outcome;
+
+// The state machine. It is public only for Abide's other crates, and can change in any release.
+#[doc(hidden)]
+pub use self::{
+    agent::check_agent,
+    chronicle::Chronicle,
+    command::{Action, Admission, Effect, Invocation, Lookup, Now, Signal, ToolEnd},
+    copy::LogCheck,
+    decision::{Decision, Machine, Sequel},
+    environment::{AgentSpec, Environment, Reading},
+    evolve::evolve,
+    fork::blobs_named_in,
+    limits::check_blob,
+    rebuild::Rebuild,
+    record::{COMPACTION_ENDED, COMPACTION_FAILED, TODO_UPDATED},
+    state::State,
+    stream::{Assembled, Assembler, Output, PartKind},
+    text::spill,
+    transcript::MessageReader,
+    turn::outcome,
+};

@@ -18,7 +18,7 @@ impl Action {
         match self {
             Self::Create(profile) => check_profile(profile),
             Self::Admit(admission) => check_prompt(&admission.prompt),
-            Self::Configure(setup) => check_directory(setup).and_then(|()| check_setup(setup)),
+            Self::Configure { to, .. } => check_directory(to).and_then(|()| check_setup(to)),
             Self::SwitchAgent(name) => check_name("agent's name", name.as_deref()),
             Self::SwitchModel(name) => check_name("model's name", name.as_deref()),
             Self::Synthetic(text) => check_text("message", text, Prompt::MAX_BYTES),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use abide_schema::{Profile, Reason, Setup};
 
-use crate::{Decision, Effect, Event, EventBody as E, State};
+use crate::{Decision, Effect, Event, EventBody as E, Rejection, State};
 
 impl Decision {
     pub(crate) fn create(&mut self, profile: &Arc<Profile>) {
@@ -25,10 +25,18 @@ impl Decision {
         }
     }
 
+    pub(crate) fn configure(&mut self, from: &Setup, to: &Setup) -> Result<(), Rejection> {
+        if self.state.profile.setup != *from {
+            return Err(Rejection::SetupChanged);
+        }
+        self.set_up(to);
+        Ok(())
+    }
+
     /// Raising a spent budget lets the session go on.
-    pub(crate) fn configure(&mut self, setup: &Setup) {
-        if self.state.profile.setup != *setup {
-            self.emit(E::Configured { setup: setup.clone() });
+    pub(crate) fn set_up(&mut self, to: &Setup) {
+        if self.state.profile.setup != *to {
+            self.emit(E::Configured { setup: to.clone() });
         }
         let parked_for_budget = matches!(self.state.parked, Some(Reason::TokenBudget { .. }));
         if parked_for_budget && self.state.spent_budget().is_none() {

@@ -1,4 +1,7 @@
 //! The rows that are computed from a log. A store writes them as they come.
+//!
+//! Stores are written against these, so the rows and [`Change`] do not grow. What is new goes into
+//! a value that a store keeps as JSON, such as [`Details`].
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -45,6 +48,7 @@ pub struct SessionRow {
 /// The share of a [`SessionRow`] that a store can keep as one JSON value.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Details {
     /// Who the session is.
     pub profile: Arc<Profile>,
@@ -58,6 +62,13 @@ pub struct Details {
     pub revert: Option<Seq>,
     /// The time of its first event.
     pub time_created: Timestamp,
+}
+
+impl Details {
+    /// Those of a session that has just been created.
+    pub fn new(profile: Arc<Profile>, time_created: Timestamp) -> Self {
+        Self { profile, title: None, reason: None, error: None, revert: None, time_created }
+    }
 }
 
 /// The share of a [`SessionRow`] that moves with every append.
@@ -84,19 +95,13 @@ impl SessionRow {
         let due = self.is_due(now);
         let Details { profile, title, reason, error, revert, time_created } = self.details;
         let Progress { head, phase, usage, time_updated } = self.progress;
-        SessionInfo {
-            profile,
-            title: title.map(|title| title.to_string()),
-            status: if due { Status::Running } else { self.status },
-            reason: reason.filter(|_| !due),
-            error,
-            phase,
-            revert,
-            head,
-            usage,
-            time_created,
-            time_updated,
-        }
+        let mut info = SessionInfo::new(profile, time_created);
+        info.title = title.map(|title| title.to_string());
+        (info.status, info.reason) =
+            if due { (Status::Running, None) } else { (self.status, reason) };
+        (info.error, info.phase, info.revert) = (error, phase, revert);
+        (info.head, info.usage, info.time_updated) = (head, usage, time_updated);
+        info
     }
 }
 

@@ -39,9 +39,14 @@ pub struct ProviderRequest {
 }
 
 /// One entry of a request's conversation.
+///
+/// A provider that meets an item or a [`Block`] that it does not know must fail with
+/// [`InvalidRequest`](abide_schema::FailureKind::InvalidRequest), and not leave it out.
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub enum Item {
     /// The user's turn.
+    #[non_exhaustive]
     User {
         /// Never blank.
         text: String,
@@ -56,8 +61,10 @@ pub enum Item {
 
 /// One part of the model's turn. Opaque data is there only if this same origin wrote it.
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub enum Block {
     /// Text.
+    #[non_exhaustive]
     Text {
         /// Never blank.
         text: String,
@@ -65,6 +72,7 @@ pub enum Block {
         opaque: Option<Value>,
     },
     /// Reasoning of this same origin.
+    #[non_exhaustive]
     Reasoning {
         /// It may be empty.
         text: String,
@@ -72,6 +80,7 @@ pub enum Block {
         opaque: Option<Value>,
     },
     /// A call of a local tool, with its result.
+    #[non_exhaustive]
     Call {
         /// Unique in the request, and 1 to 40 ASCII letters, digits, `_` or `-`.
         id: String,
@@ -89,6 +98,7 @@ pub enum Block {
         is_error: bool,
     },
     /// A call that this same origin executed.
+    #[non_exhaustive]
     Hosted {
         /// The provider's id.
         id: String,
@@ -158,7 +168,7 @@ fn spoken_item(body: &MessageBody) -> Option<Item> {
         }
         MessageBody::User { prompt, .. } => (prompt_text(prompt), prompt.images.clone()),
         MessageBody::Synthetic { text } => (text.clone(), Vec::new()),
-        MessageBody::Shell { command, output } => {
+        MessageBody::Shell { command, output, .. } => {
             (format!("I ran this shell command:\n$ {command}\n{output}"), Vec::new())
         }
         MessageBody::Summary { text } => {
@@ -200,10 +210,10 @@ impl Replay {
 
     fn block(&self, index: usize, part: &Part, ids: &mut CallIds) -> Option<Block> {
         match part {
-            Part::Text { text, opaque } if !is_blank(text) => {
+            Part::Text { text, opaque, .. } if !is_blank(text) => {
                 Some(Block::Text { text: text.clone(), opaque: self.own(opaque) })
             }
-            Part::Reasoning { text, opaque } if self.native => (opaque.is_some()
+            Part::Reasoning { text, opaque, .. } if self.native => (opaque.is_some()
                 || !is_blank(text))
             .then(|| Block::Reasoning { text: text.clone(), opaque: self.own(opaque) }),
             Part::Call(call) if call.hosted => self.hosted(call, ids),

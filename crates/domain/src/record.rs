@@ -10,11 +10,13 @@ use crate::{Event, EventBody};
 
 /// The types that [`EventStore::latest`](crate::ports::EventStore::latest) is asked for. A store
 /// indexes only these, so that an ordinary step touches no index by type.
-pub const LOOKUP_TYPES: [&str; 3] = [
-    "session.next.todo.updated.1",
-    "session.next.compaction.ended.1",
-    "session.next.compaction.failed.1",
-];
+pub const LOOKUP_TYPES: &[&str] = &[TODO_UPDATED, COMPACTION_ENDED, COMPACTION_FAILED];
+/// One of [`LOOKUP_TYPES`].
+pub const TODO_UPDATED: &str = "session.next.todo.updated.1";
+/// One of [`LOOKUP_TYPES`].
+pub const COMPACTION_ENDED: &str = "session.next.compaction.ended.1";
+/// One of [`LOOKUP_TYPES`].
+pub const COMPACTION_FAILED: &str = "session.next.compaction.failed.1";
 
 /// A stored event. Its JSON form is `{seq, type, time, data}`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,6 +47,7 @@ fn extract<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<String, 
 pub enum CodecError {
     /// A newer version of Abide wrote it.
     #[error("event {seq} has the type {kind:?}, which needs a newer version of Abide")]
+    #[non_exhaustive]
     UnknownType {
         /// The event.
         seq: Seq,
@@ -53,6 +56,7 @@ pub enum CodecError {
     },
     /// Its data does not fit its type.
     #[error("event {seq} is malformed: {cause}")]
+    #[non_exhaustive]
     Malformed {
         /// The event.
         seq: Seq,

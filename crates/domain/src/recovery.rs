@@ -133,11 +133,7 @@ impl State {
         let Some((row, continuation)) = self.recovery.pending.take() else { return };
         if let Some(text) = continuation.text {
             let body = MessageBody::Synthetic { text };
-            self.push_message(
-                Message { seq: event.seq, time: event.time, body },
-                Some(row.seq),
-                rows,
-            );
+            self.push_message(Message::new(event.seq, event.time, body), Some(row.seq), rows);
         }
         rows.put(|| Change::Recovery(RecoveryRow { wake_pending: false, ..row }));
         self.turn.owed = true;

@@ -8,6 +8,7 @@ use abide_schema::{PromptId, RequestId};
 pub enum Rejection {
     /// The log is empty.
     #[error("there is no such session")]
+    #[doc(hidden)]
     NoSession,
     /// The session has no prompt with this id.
     #[error("the session has no prompt with the id {0}")]
@@ -41,8 +42,13 @@ pub enum Rejection {
     /// This runtime lacks what the session needs.
     #[error("{0}")]
     Unrunnable(String),
+    /// The set-up is no longer the one that a change was made to.
+    #[error("the set-up has changed")]
+    #[doc(hidden)]
+    SetupChanged,
     /// What was looked up or prepared does not fit the state. Read the log's tail and start again.
     #[error("the session has changed")]
+    #[doc(hidden)]
     Stale,
 }
 

@@ -26,7 +26,7 @@ impl Decision {
         let mut assembler = Assembler::default();
         if let Some(step) = &state.step {
             let body = MessageBody::Assistant(step.message.clone());
-            history.push_back_mut(Message { seq: step.seq, time: step.time, body });
+            history.push_back_mut(Message::new(step.seq, step.time, body));
             let hosted = step.unsettled().map(|(_, call)| (call.id.clone(), call.name.clone()));
             assembler = Assembler::for_step(step.message.parts.len(), hosted.collect());
         }

@@ -98,11 +98,6 @@ impl State {
         self.length
     }
 
-    /// Whether `event` is the last that was folded, as far as its place and time tell.
-    pub fn ends_with(&self, event: &crate::Event) -> bool {
-        (event.seq + 1, event.time) == (self.length, self.time_updated)
-    }
-
     /// Who the session is.
     pub fn profile(&self) -> &Arc<Profile> {
         &self.profile

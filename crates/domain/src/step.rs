@@ -154,7 +154,7 @@ impl State {
         self.step = Some(Step {
             seq: event.seq,
             time: event.time,
-            message: Assistant { origin: origin.to_owned(), ..Assistant::default() },
+            message: Assistant::new(origin, Vec::new()),
             last,
             tickets: BTreeMap::new(),
             response: Response::Open,
@@ -187,6 +187,6 @@ impl State {
             self.recovery.attempts = 0;
         }
         let body = MessageBody::Assistant(step.message);
-        self.context.push(Message { seq: step.seq, time: step.time, body });
+        self.context.push(Message::new(step.seq, step.time, body));
     }
 }

@@ -189,7 +189,7 @@ impl Assembler {
             (PartKind::Reasoning, false) => DeltaKind::Reasoning,
             (PartKind::Call { .. }, false) => DeltaKind::ToolInput,
         };
-        Ok(Some(Assembled::Delta(Delta { kind, message: 0, part: part.index, offset, text })))
+        Ok(Some(Assembled::Delta(Delta::new(kind, part.index, offset, text))))
     }
 
     /// `tool` is the name that the end of a call gives.

@@ -77,8 +77,7 @@ impl Summarizer {
         };
         let piece = &self.transcript[self.covered..self.piece_end()];
         let text = format!("{INSTRUCTIONS}\n\n<conversation>\n{earlier}{piece}</conversation>");
-        let message =
-            Message { seq: 0, time: Timestamp::EPOCH, body: MessageBody::Synthetic { text } };
+        let message = Message::new(0, Timestamp::EPOCH, MessageBody::Synthetic { text });
         let history: History = [message].into_iter().collect();
         let request = ProviderRequest::sharing(session.clone(), origin.clone(), history);
         Effect::Request(request, Assembler::for_summary())
@@ -130,7 +129,9 @@ fn render(message: &Message) -> String {
     match &message.body {
         MessageBody::User { prompt, .. } => format!("[User]\n{}\n\n", prompt.text),
         MessageBody::Synthetic { text } => format!("[User]\n{text}\n\n"),
-        MessageBody::Shell { command, output } => format!("[User ran]\n$ {command}\n{output}\n\n"),
+        MessageBody::Shell { command, output, .. } => {
+            format!("[User ran]\n$ {command}\n{output}\n\n")
+        }
         MessageBody::Summary { text } => format!("[Summary of what came before]\n{text}\n\n"),
         MessageBody::Assistant(step) => step.parts.iter().map(render_part).collect(),
         _ => String::new(),

@@ -41,7 +41,7 @@ pub(crate) fn of_message(message: &Message) -> u64 {
             MessageBody::Assistant(step) => {
                 step.parts.iter().map(of_part).sum::<u64>() + of_results(step)
             }
-            MessageBody::Shell { command, output } => of_text(command) + of_text(output),
+            MessageBody::Shell { command, output, .. } => of_text(command) + of_text(output),
             MessageBody::Synthetic { text }
             | MessageBody::System { text }
             | MessageBody::Summary { text } => of_text(text),

@@ -10,20 +10,16 @@ use crate::{Event, EventBody as E, event::SourceValue, projection::MessageRow};
 pub(crate) fn content(event: &E) -> Option<MessageBody> {
     Some(match event {
         E::PromptAdmitted { id, prompt, .. } | E::Prompted { id, prompt: Some(prompt), .. } => {
-            MessageBody::User { id: id.clone(), prompt: prompt.clone() }
+            MessageBody::user(id.clone(), prompt.clone())
         }
-        E::StepStarted { origin, .. } => {
-            MessageBody::Assistant(Assistant { origin: origin.clone(), ..Assistant::default() })
-        }
+        E::StepStarted { origin, .. } => MessageBody::Assistant(Assistant::new(origin, Vec::new())),
         E::Synthetic { text } | E::OutputRejected { text } => {
             MessageBody::Synthetic { text: text.clone() }
         }
         E::RecoveryPlanned { continuation, .. } => {
             MessageBody::Synthetic { text: continuation.as_ref()?.text.clone()? }
         }
-        E::ShellEnded { command, output } => {
-            MessageBody::Shell { command: command.clone(), output: output.clone() }
-        }
+        E::ShellEnded { command, output } => MessageBody::shell(command, output),
         E::ContextUpdated { sources } => {
             let notes: Vec<String> = sources.iter().map(change_note).collect();
             MessageBody::System { text: notes.join("\n\n") }
@@ -43,23 +39,19 @@ fn change_note(SourceValue { key, text }: &SourceValue) -> String {
 /// Applies an event of an open step to its message.
 pub(crate) fn amend(message: &mut Assistant, event: &E) {
     match event {
-        E::TextStarted { part } => {
-            add(message, *part, Part::Text { text: String::new(), opaque: None });
-        }
-        E::ReasoningStarted { part } => {
-            add(message, *part, Part::Reasoning { text: String::new(), opaque: None });
-        }
+        E::TextStarted { part } => add(message, *part, Part::text("")),
+        E::ReasoningStarted { part } => add(message, *part, Part::reasoning("")),
         E::BlockAdded { part, opaque } => {
             add(message, *part, Part::Opaque { opaque: opaque.clone() })
         }
         E::ToolInputStarted { part, id, name, hosted } => {
-            let call =
-                Call { id: id.clone(), name: name.clone(), hosted: *hosted, ..Call::default() };
+            let mut call = Call::new(id, name, "");
+            call.hosted = *hosted;
             add(message, *part, Part::Call(call));
         }
         E::TextEnded { part, text: whole, opaque: given }
         | E::ReasoningEnded { part, text: whole, opaque: given } => {
-            if let Some(Part::Text { text, opaque } | Part::Reasoning { text, opaque }) =
+            if let Some(Part::Text { text, opaque, .. } | Part::Reasoning { text, opaque, .. }) =
                 message.parts.get_mut(*part)
             {
                 (*text, *opaque) = (whole.clone(), given.clone());
@@ -133,7 +125,7 @@ impl MessageReader {
     pub fn begin(first: &Event, source: &Event) -> Option<Self> {
         let body = content(&source.body)?;
         let open = matches!(body, MessageBody::Assistant(_));
-        Some(Self { message: Message { seq: first.seq, time: first.time, body }, open })
+        Some(Self { message: Message::new(first.seq, first.time, body), open })
     }
 
     /// Whether later events can still add to the message.

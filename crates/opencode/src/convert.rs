@@ -109,11 +109,11 @@ impl Converter {
     }
 
     pub(crate) fn text(&mut self, row: &Row, text: String, time: Span) -> Result<(), Error> {
-        self.part(row, text.len(), Part::Text { text, opaque: None }, time)
+        self.part(row, text.len(), Part::text(text), time)
     }
 
     pub(crate) fn reasoning(&mut self, row: &Row, text: String, time: Span) -> Result<(), Error> {
-        self.part(row, text.len(), Part::Reasoning { text, opaque: None }, time)
+        self.part(row, text.len(), Part::reasoning(text), time)
     }
 
     pub(crate) fn call(
@@ -139,12 +139,9 @@ impl Converter {
             _ => CallState::Running,
         };
         let bytes = id.len() + name.len() + arguments.len();
-        self.part(
-            row,
-            bytes,
-            Part::Call(Call { id, name, arguments, state, ..Call::default() }),
-            time,
-        )
+        let mut call = Call::new(id, name, arguments);
+        call.state = state;
+        self.part(row, bytes, Part::Call(call), time)
     }
 
     pub(crate) fn finish(self) -> Result<Converted, Error> {
@@ -191,7 +188,7 @@ impl Converter {
             Some(bytes) => {
                 self.spend(bytes.len())?;
                 let blob = Blob::new(bytes);
-                let image = Image { blob: blob.id().clone(), media_type: file.mime.clone() };
+                let image = Image::new(&blob, file.mime.clone());
                 self.log.attach(blob);
                 return Ok(Some(image));
             }

@@ -121,7 +121,7 @@ fn read_todos(connection: &Connection, id: &str, converter: &mut Converter) -> R
         converter.spend(text.len())?;
         // A model wrote the status, and opencode takes any word.
         let status = serde_json::from_value(status.into()).unwrap_or(TodoStatus::Pending);
-        todos.push(Todo { text, status });
+        todos.push(Todo::new(text, status));
         updated = updated.max(Some(Timestamp(time)));
     }
     if let Some(time) = updated {

@@ -44,8 +44,11 @@ impl From<Tokens> for Usage {
     /// opencode counts the cache beside the input, and reasoning beside the output.
     fn from(Tokens { input, output, reasoning, cache }: Tokens) -> Self {
         let (cache_read, cache_write) = (cache.read, cache.write);
-        let mut usage =
-            Self::from(ReportedUsage { input, output, reasoning, cache_read, cache_write });
+        let mut usage = Self::from(
+            ReportedUsage::new(input, output)
+                .with_reasoning(reasoning)
+                .with_cache(cache_read, cache_write),
+        );
         usage.input =
             usage.input.saturating_add(usage.cache_read).saturating_add(usage.cache_write);
         usage.output = usage.output.saturating_add(usage.reasoning);

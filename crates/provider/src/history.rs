@@ -2,6 +2,7 @@
 //! pause, ends on the user's side, results follow their calls, and images are loaded.
 
 use abide_domain::{Block, Item, ProviderRequest, ports::Blobs};
+use abide_schema::FailureKind;
 
 use crate::{
     fault::Fault,
@@ -81,13 +82,16 @@ impl History {
         let mut history = Self { turns: Vec::new() };
         for item in request.items() {
             let turn = match item {
-                Item::User { text, images: own } => Turn::User(images.attach(text, &own).await?),
+                Item::User { text, images: own, .. } => {
+                    Turn::User(images.attach(text, &own).await?)
+                }
                 Item::System(text) => Turn::System(text),
                 Item::Assistant(mut blocks) => {
                     history.invite_reply();
                     let results = take_results(&mut blocks, &mut images).await?;
                     Turn::Assistant { blocks, results }
                 }
+                _ => return Err(unknown()),
             };
             history.turns.push(turn);
         }
@@ -116,9 +120,16 @@ async fn take_results(
 ) -> Result<Vec<CallResult>, Fault> {
     let mut results = Vec::new();
     for block in blocks {
-        if let Block::Call { id, output, images, is_error, .. } = block {
-            let content = loader.attach(std::mem::take(output), images).await?;
-            results.push(CallResult { id: id.clone(), content, is_error: *is_error });
+        match block {
+            Block::Call { id, output, images, is_error, .. } => {
+                let content = loader.attach(std::mem::take(output), images).await?;
+                results.push(CallResult { id: id.clone(), content, is_error: *is_error });
+            }
+            Block::Text { .. }
+            | Block::Reasoning { .. }
+            | Block::Hosted { .. }
+            | Block::Opaque(_) => {}
+            _ => return Err(unknown()),
         }
     }
     Ok(results)
@@ -127,4 +138,9 @@ async fn take_results(
 /// A change of context as user text, since many models take a system message only at the start.
 pub(crate) fn system_note(text: &str) -> String {
     format!("<system-update>\n{text}\n</system-update>")
+}
+
+/// Refused here, so that no protocol meets a kind of item or block that it has no arm for.
+fn unknown() -> Fault {
+    Fault::new(FailureKind::InvalidRequest, "cannot be sent a part of this conversation")
 }

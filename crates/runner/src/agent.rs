@@ -79,6 +79,12 @@ impl Agent {
         self
     }
 
+    /// Replaces each of its own tools with what `wrap` makes of it, such as one that logs its calls.
+    pub fn map_tools(mut self, wrap: impl FnMut(Arc<dyn Tool>) -> Arc<dyn Tool>) -> Self {
+        self.tools = self.tools.map(|tools| tools.into_iter().map(wrap).collect());
+        self
+    }
+
     pub(crate) fn has_provider(&self) -> bool {
         self.provider.is_some()
     }

@@ -1,12 +1,12 @@
-//! Whole logs: replay, import and fork. Each is one append, so it lands whole or not at all.
+//! Whole logs: replay and import. Each is one append, so it lands whole or not at all.
 
 use std::sync::Arc;
 
 use abide_domain::{
     Decision, Event, LogCheck, Machine, Record, Rejection, State, Trust, evolve,
-    ports::{Append, MessageQuery, StoreError},
+    ports::{Append, StoreError},
 };
-use abide_schema::{Blob, Profile, Seq, SessionId};
+use abide_schema::{Blob, Profile, Seq};
 
 use crate::{Error, Runtime, Session, driver};
 
@@ -64,6 +64,7 @@ impl Runtime {
             return Err(Error::InvalidLog { index: 0, cause });
         }
         let session = Session::new(self.clone(), id);
+        let extent = session.store().extent(session.id()).await?;
         let state = session.state_if_prefix_agrees(&events).await?;
         let new_events = events.iter().filter(|event| event.seq >= state.length()).count();
         if new_events > 0 {
@@ -77,7 +78,9 @@ impl Runtime {
                 Copying::Import(trust) => decision.import(events, trust, shared.now()),
                 Copying::ImportAs(profile) => decision.import_as(events, &profile, shared.now()),
             }
-            session.store_copy(Append { blobs, ..session.seal(decision)? }).await?;
+            let mut append = session.seal(decision)?;
+            (append.incarnation, append.blobs) = (extent.incarnation, blobs);
+            session.store_copy(append).await?;
         }
         Ok(Copied { session, new_events })
     }
@@ -92,39 +95,6 @@ fn check(log: &[Record]) -> Result<LogCheck, Error> {
 }
 
 impl Session {
-    /// Copies the conversation into a new session: up to and including the message `at`, or all of
-    /// it. The fork has this session's set-up, but none of its pending input, running calls or
-    /// permissions. With no `id`, it gets a new one.
-    pub async fn fork(&self, at: Option<Seq>, id: Option<&str>) -> Result<Session, Error> {
-        let shared = &self.runtime.shared;
-        let id = id.map_or_else(|| Ok(SessionId::from_bits((shared.entropy)())), str::parse)?;
-        let parent = self.row().await?.details.profile;
-        if let Some(at) = at {
-            self.check_message(at).await?;
-        }
-        let fork = Session::new(self.runtime.clone(), id);
-        let mut decision = Machine::new(fork.log().state().await?, shared.policy.clone()).decide();
-        decision.fork(&parent, self.log().all().await?, at, shared.now())?;
-        let mut append = fork.seal(decision)?;
-        // What the parent was given after the fork point is not the fork's to read or export.
-        for id in abide_domain::blobs_named_in(&append.events) {
-            append.blobs.extend(self.blob(&id).await?);
-        }
-        fork.store_copy(append).await?;
-        Ok(fork)
-    }
-
-    async fn check_message(&self, seq: Seq) -> Result<(), Error> {
-        let shared = &self.runtime.shared;
-        let query = MessageQuery { after: seq.checked_sub(1), limit: 1, ..MessageQuery::default() };
-        let found = shared.store.messages(self.id(), &query).await?;
-        if found.first().is_none_or(|message| message.seq != seq) {
-            let message = format!("the session {} has no message {seq}", self.id());
-            return Err(Rejection::Invalid(message).into());
-        }
-        Ok(())
-    }
-
     /// The stored state, if the stored log and `events` agree as far as both go.
     async fn state_if_prefix_agrees(&self, events: &[Event]) -> Result<State, Error> {
         let (mut state, mut diverges) = (State::new(self.id().clone()), None);
@@ -148,12 +118,12 @@ impl Session {
         Err(Error::InvalidLog { index, cause: Rejection::Conflict(message) })
     }
 
-    fn seal(&self, decision: Decision) -> Result<Append, Error> {
+    pub(crate) fn seal(&self, decision: Decision) -> Result<Append, Error> {
         let unreadable = |cause| Error::Unreadable { session: self.id().clone(), cause };
         decision.seal().map(|(append, _)| append).map_err(unreadable)
     }
 
-    async fn store_copy(&self, append: Append) -> Result<(), Error> {
+    pub(crate) async fn store_copy(&self, append: Append) -> Result<(), Error> {
         let shared = &self.runtime.shared;
         if shared.draining.is_cancelled() {
             return Err(Error::ShutDown);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use abide_domain::{
     Rejection,
-    ports::{SessionQuery, StoreError},
+    ports::{Extent, SessionQuery, StoreError},
 };
 use abide_schema::{Seq, SessionId, Timestamp};
 
@@ -12,6 +12,7 @@ use crate::{Error, Runtime, Session};
 
 /// Whether [`Runtime::prune`] deletes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Prune {
     /// It only says what it would delete.
     DryRun,
@@ -51,7 +52,7 @@ impl Runtime {
 
     /// All pages, since a deleted session could not serve as the cursor of the next.
     async fn updated_before(&self, time: Timestamp) -> Result<Vec<(SessionId, Seq)>, Error> {
-        let mut query = SessionQuery { updated_before: Some(time), ..SessionQuery::default() };
+        let mut query = SessionQuery::default().updated_before(time);
         let mut old = Vec::new();
         loop {
             let page = self.sessions(&query).await?;
@@ -66,7 +67,7 @@ impl Session {
     /// Deletes the session for good, with the blobs that no other session has. It fails while a
     /// runtime is running the session.
     pub async fn delete(&self) -> Result<(), Error> {
-        if self.delete_at(self.length().await?).await? {
+        if self.delete_at(self.log().extent().await?).await? {
             return Ok(());
         }
         let message = format!("the session {} is in use; interrupt it first", self.id());
@@ -75,28 +76,21 @@ impl Session {
 
     /// Returns whether it goes. Only a log that is still of this length is still old.
     async fn prune(&self, length: Seq, mode: Prune) -> Result<bool, Error> {
+        let extent = Extent { length, ..self.store().extent(self.id()).await? };
         let state = self.log().state().await?;
         let is_stale = state.length() == length && state.is_dormant();
-        Ok(is_stale && (mode == Prune::DryRun || self.delete_at(length).await?))
+        Ok(is_stale && (mode == Prune::DryRun || self.delete_at(extent).await?))
     }
 
-    /// Returns false if the session is claimed, or its log is not of this length.
-    async fn delete_at(&self, length: Seq) -> Result<bool, Error> {
+    /// Returns false if the session is claimed, or its log is not of this extent.
+    async fn delete_at(&self, extent: Extent) -> Result<bool, Error> {
         let shared = &self.runtime.shared;
-        match shared.store.delete(self.id(), length).await {
+        match shared.store.delete(self.id(), extent).await {
             Err(StoreError::Claimed | StoreError::Conflict) => return Ok(false),
             result => result?,
         }
         shared.setbacks.clear(self.id());
         self.announce(0);
         Ok(true)
-    }
-
-    /// How many events the log has, which must exist.
-    pub(crate) async fn length(&self) -> Result<Seq, Error> {
-        match self.store().length(self.id()).await? {
-            0 => Err(Error::NoSession(self.id().clone())),
-            length => Ok(length),
-        }
     }
 }

@@ -21,6 +21,7 @@ pub enum Error {
     Store(#[from] StoreError),
     /// One of the session's events cannot be read or written by this version.
     #[error("in the session {session}, {cause}")]
+    #[non_exhaustive]
     Unreadable {
         /// The session.
         session: SessionId,
@@ -29,6 +30,7 @@ pub enum Error {
     },
     /// A log that was to be copied in is not acceptable. Nothing of it was stored.
     #[error("{cause}")]
+    #[non_exhaustive]
     InvalidLog {
         /// The position of the first event at fault.
         index: usize,
@@ -37,6 +39,7 @@ pub enum Error {
     },
     /// A file that was to be imported is not acceptable. Nothing of it was stored.
     #[error("line {line}: {cause}")]
+    #[non_exhaustive]
     InvalidFile {
         /// The first line at fault, from 1.
         line: usize,
@@ -72,6 +75,8 @@ pub enum ErrorKind {
     Unrunnable,
     /// The store cannot be reached, or the runtime has shut down.
     Unavailable,
+    /// The application's commit hook failed, and nothing was written.
+    Hook,
     /// The store refused, or is damaged.
     Store,
 }
@@ -99,6 +104,7 @@ impl Error {
             }
             Self::Store(StoreError::Unavailable(_)) | Self::ShutDown => ErrorKind::Unavailable,
             Self::Unreadable { cause: CodecError::UnknownType { .. }, .. } => ErrorKind::Unrunnable,
+            Self::Store(StoreError::Hook(_)) => ErrorKind::Hook,
             Self::Store(_) | Self::Unreadable { .. } => ErrorKind::Store,
             Self::Overloaded => ErrorKind::Overloaded,
         }

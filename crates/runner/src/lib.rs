@@ -5,7 +5,7 @@
 //! crash left is carried on by the next runtime that starts.
 //!
 //! ```
-//! use abide_runner::{Context, Error, EventStore, Provider, Runtime, ToolError, tool_fn};
+//! use abide_runner::{BoxError, Context, EventStore, Provider, Runtime, ToolError, tool_fn};
 //!
 //! #[derive(serde::Deserialize, schemars::JsonSchema)]
 //! struct Refund {
@@ -16,15 +16,15 @@
 //!     Ok(format!("Refunded order {} under the key {}", input.order, call.idempotency_key()))
 //! }
 //!
-//! async fn support(store: impl EventStore, model: impl Provider) -> Result<String, Error> {
+//! async fn support(store: impl EventStore, model: impl Provider) -> Result<String, BoxError> {
 //!     let runtime = Runtime::builder(store)
 //!         .provider(model)
 //!         .tool(tool_fn("refund", "Refund an order", refund))
 //!         .start()
 //!         .await?;
 //!     let session = runtime.session("ticket-42").await?;
-//!     let answer = session.prompt("Refund order 7").id("mail-913").await?.outcome().await?;
-//!     Ok(answer.text)
+//!     let outcome = session.prompt("Refund order 7").id("mail-913").await?.outcome().await?;
+//!     Ok(outcome.answer()?.to_owned())
 //! }
 //! ```
 
@@ -32,15 +32,18 @@ mod agent;
 mod builder;
 mod channel;
 mod clock;
+mod compact;
 mod copy;
 mod delete;
 mod driver;
 mod error;
 mod export;
+mod fork;
 mod hub;
 mod log;
 mod open;
 mod prompt;
+mod requests;
 mod runtime;
 mod scanner;
 mod session;
@@ -53,11 +56,12 @@ mod verify;
 mod waiter;
 
 pub use abide_domain::{
-    Block, CodecError, Event, EventBody, Item, Policy, ProviderRequest, Record, Rejection, Trust,
-    check_prompt,
+    Block, CodecError, Continuation, Event, EventBody, Item, Policy, ProviderRequest, Record,
+    Rejection, SourceValue, Trust, check_profile, check_prompt,
     ports::{
-        Blobs, BoxError, Clock, CommitHook, Context, ContextSource, EventStore, MessageQuery,
-        Provider, ResponseStream, SessionQuery, StoreError, Tool, ToolError,
+        Blobs, BoxError, CallHost, Clock, CommitHook, Context, ContextSource, EventStore,
+        MessageQuery, Presence, Provider, ResponseStream, SessionQuery, StoreError, Tool,
+        ToolError,
     },
 };
 pub use abide_schema::*;
@@ -65,11 +69,14 @@ pub use agent::{Agent, Resolver};
 pub use async_trait::async_trait;
 pub use builder::{RuntimeBuilder, Scope};
 pub use clock::SystemClock;
+pub use compact::Compacted;
 pub use copy::Copied;
 pub use delete::{Prune, Pruned};
 pub use error::{Error, ErrorKind};
+pub use fork::Fork;
 pub use open::OpenSession;
 pub use prompt::{PromptBuilder, Receipt};
+pub use requests::RequestQuery;
 pub use runtime::Runtime;
 pub use session::Session;
 pub use subscription::{Subscription, Update};

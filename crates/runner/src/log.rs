@@ -1,8 +1,8 @@
 //! Reading a log: in pages, into a state, or as the messages that its rows point at.
 
 use abide_domain::{
-    Event, Machine, MessageReader, Record, State,
-    ports::{MessageQuery, StoreError},
+    Event, MessageReader, Record, State,
+    ports::{Extent, MessageQuery, StoreError},
     projection::MessageRow,
 };
 use abide_schema::{Message, Seq, SessionId};
@@ -52,19 +52,16 @@ impl Log<'_> {
         }
     }
 
-    /// Has `machine` observe the events that it lacks. Returns false, and leaves it as it is, if
-    /// it knows a log that has been deleted since. A run learns of that from its fence.
-    pub(crate) async fn follow(self, machine: &mut Machine) -> Result<bool, Error> {
-        let known = machine.state().length();
-        let mut same_log = machine.is_running();
-        let from = known.saturating_sub((!same_log).into());
-        let observe = |event: Event| match event.seq < known {
-            true => same_log = machine.state().ends_with(&event),
-            false if same_log => machine.observe(&event),
-            false => {}
-        };
-        self.read(from, observe).await?;
-        Ok(same_log)
+    /// Which log it is, and how long. It must exist.
+    pub(crate) async fn extent(self) -> Result<Extent, Error> {
+        let extent = self.shared.store.extent(self.session).await?;
+        extent.incarnation.map(|_| extent).ok_or_else(|| Error::NoSession(self.session.clone()))
+    }
+
+    /// Fails if the log of `extent` has been deleted, so that later reads may not have been of it.
+    pub(crate) async fn confirm(self, extent: Extent) -> Result<(), Error> {
+        let same = self.extent().await?.incarnation == extent.incarnation;
+        same.then_some(()).ok_or_else(|| Error::NoSession(self.session.clone()))
     }
 
     pub(crate) async fn all(self) -> Result<Vec<Event>, Error> {
@@ -129,8 +126,11 @@ impl Window<'_> {
         let first = self.event(row.seq).await?;
         let reader =
             first.zip(source).and_then(|(first, source)| MessageReader::begin(&first, &source));
-        let mut reader =
-            reader.ok_or_else(|| self.log.damaged(format_args!("has no message {}", row.seq)))?;
+        let Some(mut reader) = reader else {
+            // That is no damage if the session has just been deleted.
+            self.log.extent().await?;
+            return Err(self.log.damaged(format_args!("has no message {}", row.seq)));
+        };
         let mut next = row.seq + 1;
         while reader.is_open()
             && let Some(event) = self.event(next).await?

@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use abide_domain::Action;
+use abide_domain::{Action, check_profile};
 use abide_schema::{InvalidId, Profile, SessionId, Setup};
 use futures_util::future::BoxFuture;
 use tokio::io::AsyncRead;
@@ -67,9 +67,9 @@ impl OpenSession {
     /// Creates or extends the session from an export of it, which must have this id. It is as
     /// [`Runtime::import_file`] with [`Trust::Data`](crate::Trust::Data), but a new session has
     /// what was set here from the same transaction on.
-    pub async fn import(self, file: impl AsyncRead + Unpin) -> Result<Copied, Error> {
+    pub async fn import_file(self, file: impl AsyncRead + Unpin) -> Result<Copied, Error> {
         let profile = self.profile?;
-        Action::Create(Arc::new(profile.clone())).validate()?;
+        check_profile(&profile)?;
         self.runtime.copy_file(file, Copying::ImportAs(Box::new(profile))).await
     }
 }

@@ -56,7 +56,7 @@ impl PromptBuilder {
     /// Attaches an image, of a type such as `image/png`.
     pub fn image(mut self, media_type: impl Into<String>, bytes: impl Into<Arc<[u8]>>) -> Self {
         let blob = Blob::new(bytes);
-        self.prompt.images.push(Image { blob: blob.id().clone(), media_type: media_type.into() });
+        self.prompt.images.push(Image::new(&blob, media_type));
         self.blobs.push(blob);
         self
     }

@@ -3,11 +3,10 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use abide_domain::{
-    Action, Rejection,
     ports::{EventStore, SessionQuery},
     projection::SessionRow,
 };
-use abide_schema::{Answer, Request, RequestId, SessionId, SessionInfo, Status};
+use abide_schema::{SessionId, SessionInfo, Status};
 
 use crate::{Error, OpenSession, RuntimeBuilder, Session, scanner, shared::Shared};
 
@@ -84,6 +83,7 @@ impl Runtime {
     }
 
     /// How many more sessions it could run now, before any has to wait its turn.
+    #[doc(hidden)]
     pub fn spare_runs(&self) -> usize {
         self.shared.runs.available_permits()
     }
@@ -91,38 +91,6 @@ impl Runtime {
     /// The pool of the sessions that it creates and runs.
     pub fn pool(&self) -> &str {
         &self.shared.policy.pool
-    }
-
-    /// Up to `limit` pending approvals and questions of all sessions, after the request `after`.
-    pub async fn requests(
-        &self,
-        after: Option<&RequestId>,
-        limit: usize,
-    ) -> Result<Vec<Request>, Error> {
-        Ok(self.shared.store.pending_requests(None, after, limit).await?)
-    }
-
-    /// One approval or question, pending or not.
-    pub async fn request(&self, id: impl AsRef<str>) -> Result<Request, Error> {
-        let id: RequestId = id.as_ref().parse()?;
-        let request = self.shared.store.request(&id).await?;
-        Ok(request.ok_or(Rejection::NoRequest(id))?)
-    }
-
-    /// Records an answer and who gave it, and returns the request as it then stands.
-    ///
-    /// The first answer wins. The same one again is harmless, and a contradicting one is
-    /// [`Rejection::AnswerConflict`].
-    pub async fn answer(
-        &self,
-        id: impl AsRef<str>,
-        answer: Answer,
-        by: impl Into<String>,
-    ) -> Result<Request, Error> {
-        let Request { id, session, .. } = self.request(id).await?;
-        let action = Action::Answer { id: id.clone(), answer, by: by.into() };
-        Session::new(self.clone(), session).act(action).await?;
-        self.request(id).await
     }
 
     /// Looks now, and not only at the next poll, for due work and for other processes' events.

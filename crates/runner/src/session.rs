@@ -1,11 +1,13 @@
 //! The handle on one session.
 
 use abide_domain::{
-    Action, EventBody, LOOKUP_TYPES, Record, Rejection, ports::MessageQuery, projection::SessionRow,
+    Action, Event, EventBody, Record, Rejection, TODO_UPDATED,
+    ports::{MessageQuery, StoreError},
+    projection::SessionRow,
 };
 use abide_schema::{
-    Blob, BlobId, Failure, Input, Message, Outcome, Phase, PromptId, Question, Request, RequestId,
-    Seq, SessionId, SessionInfo, Setup, Todo,
+    Blob, BlobId, Input, Message, Outcome, Phase, PromptId, Question, Request, RequestId, Seq,
+    SessionId, SessionInfo, Setup, Todo,
 };
 
 use crate::{
@@ -15,8 +17,8 @@ use crate::{
     waiter::Waiter,
 };
 
-const TODO_UPDATED: &str = LOOKUP_TYPES[0];
-const COMPACTION_FAILED: &str = LOOKUP_TYPES[2];
+/// How often a change of the set-up starts again because another came first.
+const MAX_RACES: usize = 64;
 
 /// One session. The handle holds nothing but its id, and works whichever process runs the session.
 #[derive(Debug, Clone)]
@@ -62,7 +64,8 @@ impl Session {
         self.rest(&waiter).await
     }
 
-    /// Waits until the work that is already requested is done, or needs a person. It asks for none.
+    /// Waits until the work that is already requested is done, or needs a person. It asks for none,
+    /// and waits for as long as no runtime of the session's pool is up.
     pub async fn settled(&self) -> Result<SessionInfo, Error> {
         let waiter = self.waiter();
         if self.row().await?.due_at.is_some() {
@@ -71,7 +74,7 @@ impl Session {
         self.rest(&waiter).await
     }
 
-    async fn rest(&self, waiter: &Waiter) -> Result<SessionInfo, Error> {
+    pub(crate) async fn rest(&self, waiter: &Waiter) -> Result<SessionInfo, Error> {
         let look = || async { Ok(Some(self.row().await?).filter(|row| row.due_at.is_none())) };
         Ok(self.runtime.describe(waiter.until(look).await?))
     }
@@ -101,27 +104,6 @@ impl Session {
         }
         Ok(())
     }
-
-    /// Asks for older history to be summarized before the next step.
-    pub async fn request_compaction(&self) -> Result<(), Error> {
-        self.act(Action::Compact).await
-    }
-
-    /// As [`request_compaction`](Self::request_compaction), and then as [`settled`](Self::settled).
-    /// The inner error is why the model gave no summary.
-    pub async fn compact(&self) -> Result<Result<SessionInfo, Failure>, Error> {
-        let waiter = self.waiter();
-        let asked_at = waiter.send(Action::Compact).await?.length_before;
-        let info = self.rest(&waiter).await?;
-        Ok(match self.latest(COMPACTION_FAILED).await? {
-            Some((seq, EventBody::CompactionFailed { error, again: false, .. }))
-                if seq >= asked_at =>
-            {
-                Err(error)
-            }
-            _ => Ok(info),
-        })
-    }
 }
 
 /// Changing what it runs with, and what it has heard.
@@ -137,11 +119,18 @@ impl Session {
     }
 
     /// Changes the set-up. A session that was parked for its token budget goes on once that is
-    /// raised. Of two changes at once, the later replaces the earlier.
-    pub async fn configure(&self, change: impl FnOnce(&mut Setup)) -> Result<(), Error> {
-        let mut setup = self.row().await?.details.profile.setup.clone();
-        change(&mut setup);
-        self.act(Action::Configure(setup)).await
+    /// raised. If another change comes first, `change` is called again, on that one's result.
+    pub async fn configure(&self, mut change: impl FnMut(&mut Setup)) -> Result<(), Error> {
+        for _ in 0..MAX_RACES {
+            let from = self.row().await?.details.profile.setup.clone();
+            let mut to = from.clone();
+            change(&mut to);
+            match self.act(Action::Configure { from, to }).await {
+                Err(Error::Rejected(Rejection::SetupChanged)) => {}
+                result => return result,
+            }
+        }
+        Err(StoreError::Conflict.into())
     }
 
     /// Adds text in the user's place, and runs nothing. The session must not be working.
@@ -203,7 +192,7 @@ impl Session {
 
     /// Its whole transcript, oldest first.
     pub async fn transcript(&self) -> Result<Vec<Message>, Error> {
-        self.messages(&MessageQuery { limit: ALL, ..MessageQuery::default() }).await
+        self.messages(&MessageQuery::default().limit(ALL)).await
     }
 
     /// Up to `limit` of its events, from the sequence `from` on.
@@ -228,8 +217,8 @@ impl Session {
 
     /// Its to-do list.
     pub async fn todos(&self) -> Result<Vec<Todo>, Error> {
-        Ok(match self.latest(TODO_UPDATED).await? {
-            Some((_, EventBody::TodoUpdated { todos })) => todos,
+        Ok(match self.latest(TODO_UPDATED).await?.map(|event| event.body) {
+            Some(EventBody::TodoUpdated { todos, .. }) => todos,
             _ => Vec::new(),
         })
     }
@@ -239,10 +228,9 @@ impl Session {
         Ok(self.store().blob(&self.id, id).await?)
     }
 
-    async fn latest(&self, kind: &str) -> Result<Option<(Seq, EventBody)>, Error> {
+    pub(crate) async fn latest(&self, kind: &str) -> Result<Option<Event>, Error> {
         let record = self.store().latest(&self.id, kind).await?;
-        let event = record.map(|record| self.log().decode(&record)).transpose()?;
-        Ok(event.map(|event| (event.seq, event.body)))
+        record.map(|record| self.log().decode(&record)).transpose()
     }
 }
 

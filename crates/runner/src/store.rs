@@ -5,7 +5,8 @@ use std::{sync::Arc, time::Duration};
 use abide_domain::{
     Record,
     ports::{
-        Claim, Clock, EventStore, Lease, MessageQuery, Renewal, SessionQuery, StoreError, Token,
+        Claim, Clock, EventStore, Extent, Lease, MessageQuery, Renewal, SessionQuery, StoreError,
+        Token,
     },
     projection::{Change, Checkpoint, MessageRow, Projections, SessionRow},
 };
@@ -45,6 +46,7 @@ impl PatientStore {
 
     repeated! {
         events(session: &SessionId, from: Seq, limit: usize) -> Vec<Record>;
+        extent(session: &SessionId) -> Extent;
         latest(session: &SessionId, kind: &str) -> Option<Record>;
         logs(after: Option<&SessionId>, limit: usize) -> Vec<SessionId>;
         session(session: &SessionId) -> Option<SessionRow>;
@@ -60,12 +62,6 @@ impl PatientStore {
         blob(session: &SessionId, id: &BlobId) -> Option<Blob>;
         blob_ids(session: &SessionId) -> Vec<BlobId>;
         projections(session: &SessionId) -> (Seq, Projections);
-    }
-
-    /// How many events the log has. It reads no projection.
-    pub(crate) async fn length(&self, session: &SessionId) -> Result<Seq> {
-        let heads = self.persist(|| self.once.heads(std::slice::from_ref(session))).await?;
-        Ok(heads.first().map_or(0, |(_, head)| head + 1))
     }
 
     pub(crate) async fn claim(&self, session: &SessionId) -> Result<Option<Claim>> {
@@ -89,16 +85,16 @@ impl PatientStore {
     pub(crate) async fn rebuild(
         &self,
         session: &SessionId,
-        length: Seq,
+        expected: Extent,
         changes: &[Change],
     ) -> Result<()> {
-        self.persist(|| self.once.rebuild(session, length, changes.to_vec())).await
+        self.persist(|| self.once.rebuild(session, expected, changes.to_vec())).await
     }
 
-    pub(crate) async fn delete(&self, session: &SessionId, length: Seq) -> Result<()> {
-        match self.persist(|| self.once.delete(session, length, self.clock.now())).await {
+    pub(crate) async fn delete(&self, session: &SessionId, expected: Extent) -> Result<()> {
+        match self.persist(|| self.once.delete(session, expected, self.clock.now())).await {
             // An attempt whose answer was lost, or a rival, has done it.
-            Err(StoreError::Conflict) if self.length(session).await? == 0 => Ok(()),
+            Err(StoreError::Conflict) if self.extent(session).await?.length == 0 => Ok(()),
             result => result,
         }
     }

@@ -8,7 +8,7 @@ use std::{
     task::{Context, Poll},
 };
 
-use abide_domain::Record;
+use abide_domain::{Record, ports::Extent};
 use abide_schema::{Delta, Seq, SessionId};
 use futures_util::{
     Stream, StreamExt,
@@ -51,6 +51,7 @@ impl Subscription {
             shared: shared.clone(),
             feed: channel.subscribe(),
             channel,
+            extent: None,
             next: from,
             ready: VecDeque::new(),
             behind: true,
@@ -86,6 +87,8 @@ struct Follower {
     shared: Arc<Shared>,
     channel: Arc<Channel>,
     feed: broadcast::Receiver<Feed>,
+    /// The log that it follows, from its first read on.
+    extent: Option<Extent>,
     /// The first event that is neither delivered nor in `ready`.
     next: Seq,
     ready: VecDeque<Update>,
@@ -119,18 +122,20 @@ impl Follower {
                 }
                 Ok(Feed::Event(record)) if record.seq < self.next => {}
                 Ok(Feed::Delta(length, _)) if length < self.next => {}
-                Ok(Feed::Grown(length)) if (1..=self.next).contains(&length) => {}
+                Ok(Feed::Grown(length)) if length > 0 && length == self.next => {}
                 _ => self.behind = true,
             }
         }
     }
 
     async fn read_page(&mut self) -> Result<(), Error> {
-        let (shared, session) = (&self.shared, &self.channel.session);
-        let page = Log { shared, session }.records(self.next, PAGE).await?;
-        if page.is_empty() && shared.store.length(session).await? == 0 {
-            return Err(Error::NoSession(session.clone()));
-        }
+        let log = Log { shared: &self.shared, session: &self.channel.session };
+        let extent = match self.extent {
+            Some(extent) => extent,
+            None => *self.extent.insert(log.extent().await?),
+        };
+        let page = log.records(self.next, PAGE).await?;
+        log.confirm(extent).await?;
         self.behind = page.len() == PAGE;
         self.next += page.len() as Seq;
         self.ready.extend(page.into_iter().map(|record| Update::Event(Arc::new(record))));

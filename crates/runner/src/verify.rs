@@ -2,7 +2,7 @@
 
 use abide_domain::{
     Rebuild,
-    ports::StoreError,
+    ports::{Extent, StoreError},
     projection::{Change, Projections},
 };
 use abide_schema::{Seq, SessionId};
@@ -45,24 +45,24 @@ impl Runtime {
     /// Replaces every session's projections with a replay of its log. Claims are left alone, and no
     /// commit hook runs.
     pub async fn rebuild(&self) -> Result<Audit, Error> {
-        self.audit(|session| async move { session.rebuild().await.map(|()| Vec::new()) }).await
+        self.audit(|session| async move { session.rebuild().await.map(|()| None) }).await
     }
 
     /// One session's fault does not stop the others.
     async fn audit<Fut>(&self, visit: impl Fn(Session) -> Fut) -> Result<Audit, Error>
     where
-        Fut: Future<Output = Result<Vec<&'static str>, Error>>,
+        Fut: Future<Output = Result<Option<Finding>, Error>>,
     {
         let (shared, mut audit, mut after) = (&self.shared, Audit::default(), None);
         loop {
             let page = shared.store.logs(after.as_ref(), PAGE).await?;
             for id in &page {
+                let finding = match visit(Session::new(self.clone(), id.clone())).await {
+                    Err(Error::NoSession(_)) => continue,
+                    result => result.unwrap_or_else(|error| Some(Finding::Failed(error))),
+                };
                 audit.sessions += 1;
-                match visit(Session::new(self.clone(), id.clone())).await {
-                    Ok(tables) if tables.is_empty() => {}
-                    Ok(tables) => audit.findings.push((id.clone(), Finding::Differs(tables))),
-                    Err(error) => audit.findings.push((id.clone(), Finding::Failed(error))),
-                }
+                audit.findings.extend(finding.map(|finding| (id.clone(), finding)));
             }
             if page.len() < PAGE {
                 return Ok(audit);
@@ -73,24 +73,24 @@ impl Runtime {
 }
 
 impl Session {
-    /// The tables in which its stored projections differ from a replay of its log.
-    pub async fn verify(&self) -> Result<Vec<&'static str>, Error> {
+    /// How its stored projections differ from a replay of its log, if they do.
+    pub async fn verify(&self) -> Result<Option<Finding>, Error> {
+        let extent = self.log().extent().await?;
         let (length, stored) = self.store().projections(self.id()).await?;
         let mut replayed = Projections::default();
         let (_, changes) = self.project(length).await?;
         changes.into_iter().for_each(|change| replayed.apply(change));
-        Ok(replayed.differences(&stored))
+        self.log().confirm(extent).await?;
+        let tables = replayed.differences(&stored);
+        Ok((!tables.is_empty()).then_some(Finding::Differs(tables)))
     }
 
     /// Replaces its projections with a replay of its log.
     pub async fn rebuild(&self) -> Result<(), Error> {
-        let shared = &self.runtime.shared;
         for _ in 0..MAX_RACES {
+            let extent = self.log().extent().await?;
             let (length, changes) = self.project(Seq::MAX).await?;
-            if length == 0 {
-                return Err(Error::NoSession(self.id().clone()));
-            }
-            match shared.store.rebuild(self.id(), length, &changes).await {
+            match self.store().rebuild(self.id(), Extent { length, ..extent }, &changes).await {
                 Err(StoreError::Conflict) => {}
                 result => return Ok(result?),
             }

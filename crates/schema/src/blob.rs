@@ -87,9 +87,17 @@ impl fmt::Debug for Blob {
 /// An image whose bytes are a blob of the session.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Image {
     /// Where the bytes are.
     pub blob: BlobId,
     /// Such as `image/png`.
     pub media_type: String,
+}
+
+impl Image {
+    /// An image of a type such as `image/png`. The session must be given the blob too.
+    pub fn new(blob: &Blob, media_type: impl Into<String>) -> Self {
+        Self { blob: blob.id().clone(), media_type: media_type.into() }
+    }
 }

@@ -9,6 +9,7 @@ use crate::{PartIndex, Seq};
 ///
 /// Deltas can be lost. `offset` reveals a gap, and the event that ends the part holds all of it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Delta {
     /// What is streaming.
     #[serde(rename = "type")]
@@ -21,6 +22,14 @@ pub struct Delta {
     pub offset: usize,
     /// The new text.
     pub text: String,
+}
+
+impl Delta {
+    /// A piece of a part whose message is not yet known.
+    #[doc(hidden)]
+    pub fn new(kind: DeltaKind, part: PartIndex, offset: usize, text: String) -> Self {
+        Self { kind, message: 0, part, offset, text }
+    }
 }
 
 /// What a [`Delta`] adds to.

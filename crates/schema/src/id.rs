@@ -40,6 +40,7 @@ macro_rules! id {
 
         impl $name {
             /// The id that stands for these random bits.
+            #[doc(hidden)]
             pub fn from_bits(bits: u128) -> Self {
                 Self(format!("{}_{bits:032x}", $prefix).into())
             }

@@ -23,7 +23,7 @@ pub use delta::{Delta, DeltaKind};
 pub use failure::{Failure, FailureKind};
 pub use id::{InvalidId, MAX_ID_LENGTH, PromptId, RequestId, SessionId};
 pub use message::{Assistant, Call, CallState, Finish, Message, MessageBody, MessageKind, Part};
-pub use outcome::{Outcome, OutcomeStatus, Verdict};
+pub use outcome::{NoAnswer, Outcome, OutcomeStatus, Verdict};
 pub use prompt::{Delivery, Input, Prompt};
 pub use request::{Answer, Question, Request, RequestBody, Resolution};
 pub use rule::{Permission, Rule};

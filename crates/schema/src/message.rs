@@ -10,6 +10,7 @@ use crate::{Failure, Prompt, PromptId, Seq, Timestamp, ToolOutput, Usage, is_def
 
 /// One entry of a transcript.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Message {
     /// The event that began it, which is also its identity.
     pub seq: Seq,
@@ -20,12 +21,20 @@ pub struct Message {
     pub body: MessageBody,
 }
 
+impl Message {
+    /// The message that began with the event `seq`.
+    pub fn new(seq: Seq, time: Timestamp, body: MessageBody) -> Self {
+        Self { seq, time, body }
+    }
+}
+
 /// What a [`Message`] holds.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "lowercase", rename_all_fields = "camelCase")]
 #[non_exhaustive]
 pub enum MessageBody {
     /// A promoted prompt.
+    #[non_exhaustive]
     User {
         /// The prompt's id.
         id: PromptId,
@@ -45,6 +54,7 @@ pub enum MessageBody {
         text: String,
     },
     /// A command that the user ran.
+    #[non_exhaustive]
     Shell {
         /// The command line.
         command: String,
@@ -78,6 +88,16 @@ pub enum MessageKind {
 }
 
 impl MessageBody {
+    /// A promoted prompt.
+    pub fn user(id: PromptId, prompt: impl Into<Arc<Prompt>>) -> Self {
+        Self::User { id, prompt: prompt.into() }
+    }
+
+    /// A command that the user ran, with what it printed.
+    pub fn shell(command: impl Into<String>, output: impl Into<String>) -> Self {
+        Self::Shell { command: command.into(), output: output.into() }
+    }
+
     /// Which variant this is.
     pub fn kind(&self) -> MessageKind {
         match self {
@@ -93,6 +113,7 @@ impl MessageBody {
 
 /// What the model produced in one step.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Assistant {
     /// The protocol and model that wrote it. Opaque data goes back only there.
     pub origin: String,
@@ -107,6 +128,11 @@ pub struct Assistant {
 }
 
 impl Assistant {
+    /// An open step with these parts.
+    pub fn new(origin: impl Into<String>, parts: Vec<Part>) -> Self {
+        Self { origin: origin.into(), parts, ..Self::default() }
+    }
+
     /// All text parts, joined.
     pub fn text(&self) -> String {
         let texts = self.parts.iter().filter_map(|part| match part {
@@ -131,6 +157,7 @@ impl Assistant {
 #[non_exhaustive]
 pub enum Part {
     /// Text for the user.
+    #[non_exhaustive]
     Text {
         /// The text.
         text: String,
@@ -139,6 +166,7 @@ pub enum Part {
         opaque: Option<Box<Value>>,
     },
     /// The model's reasoning.
+    #[non_exhaustive]
     Reasoning {
         /// The readable share of it.
         text: String,
@@ -155,9 +183,22 @@ pub enum Part {
     },
 }
 
+impl Part {
+    /// Text, with nothing for the provider.
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::Text { text: text.into(), opaque: None }
+    }
+
+    /// Reasoning, with nothing for the provider.
+    pub fn reasoning(text: impl Into<String>) -> Self {
+        Self::Reasoning { text: text.into(), opaque: None }
+    }
+}
+
 /// A tool call.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Call {
     /// The provider's id for it. This is data: it may repeat, and it identifies nothing.
     pub id: String,
@@ -176,6 +217,17 @@ pub struct Call {
     /// What the provider needs back with the result of a hosted call.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub result_opaque: Option<Box<Value>>,
+}
+
+impl Call {
+    /// A local call that has not started.
+    pub fn new(
+        id: impl Into<String>,
+        name: impl Into<String>,
+        arguments: impl Into<String>,
+    ) -> Self {
+        Self { id: id.into(), name: name.into(), arguments: arguments.into(), ..Self::default() }
+    }
 }
 
 /// How far a [`Call`] has come.

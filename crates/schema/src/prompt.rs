@@ -36,6 +36,7 @@ impl Prompt {
 /// When a prompt enters the conversation.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Delivery {
     /// At the next step, even in the middle of other work.
     #[default]
@@ -47,6 +48,7 @@ pub enum Delivery {
 /// An admitted prompt, and how far it has come.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Input {
     /// Its idempotency key.
     pub id: PromptId,
@@ -69,6 +71,27 @@ pub struct Input {
 }
 
 impl Input {
+    /// A prompt that the event `admitted_seq` has just put in the inbox, with no intent to run.
+    pub fn new(
+        id: PromptId,
+        prompt: impl Into<Arc<Prompt>>,
+        delivery: Delivery,
+        admitted_seq: Seq,
+        time_created: Timestamp,
+    ) -> Self {
+        Self {
+            id,
+            prompt: prompt.into(),
+            delivery,
+            admitted_seq,
+            promoted_seq: None,
+            cancelled_seq: None,
+            wake_pending: false,
+            verdict: None,
+            time_created,
+        }
+    }
+
     /// Whether it is still in the inbox.
     pub fn is_pending(&self) -> bool {
         self.promoted_seq.is_none() && self.cancelled_seq.is_none()

@@ -8,6 +8,7 @@ use crate::{PartIndex, RequestId, Seq, SessionId, Timestamp};
 
 /// An approval or a question.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Request {
     /// Its identity.
     pub id: RequestId,
@@ -28,12 +29,26 @@ pub struct Request {
     pub resolution: Option<Resolution>,
 }
 
+impl Request {
+    /// A pending request that the event `seq` made, and that belongs to no call.
+    pub fn new(
+        id: RequestId,
+        session: SessionId,
+        seq: Seq,
+        time: Timestamp,
+        body: RequestBody,
+    ) -> Self {
+        Self { id, session, seq, time, message: None, part: None, body, resolution: None }
+    }
+}
+
 /// What a [`Request`] asks.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum RequestBody {
     /// May this call run?
+    #[non_exhaustive]
     Approval {
         /// The tool.
         tool: String,
@@ -42,6 +57,13 @@ pub enum RequestBody {
     },
     /// A question to answer in words.
     Question(Question),
+}
+
+impl RequestBody {
+    /// Asks whether `tool` may run with these arguments.
+    pub fn approval(tool: impl Into<String>, input: Value) -> Self {
+        Self::Approval { tool: tool.into(), input }
+    }
 }
 
 /// A question for a person.
@@ -91,12 +113,25 @@ pub enum Answer {
     },
 }
 
+impl Answer {
+    /// Refuses, and tells the model why.
+    pub fn deny(reason: impl Into<String>) -> Self {
+        Self::Deny { reason: Some(reason.into()) }
+    }
+
+    /// Answers a question.
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::Text { text: text.into() }
+    }
+}
+
 /// How a [`Request`] was closed.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "status", rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Resolution {
     /// A person answered.
+    #[non_exhaustive]
     Answered {
         /// The answer.
         answer: Answer,
@@ -105,4 +140,11 @@ pub enum Resolution {
     },
     /// Its call ended first, as after an interrupt.
     Withdrawn,
+}
+
+impl Resolution {
+    /// The person `by` gave this answer.
+    pub fn answered(answer: Answer, by: impl Into<String>) -> Self {
+        Self::Answered { answer, by: by.into() }
+    }
 }

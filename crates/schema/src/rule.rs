@@ -48,6 +48,7 @@ impl Rule {
 /// What a [`Rule`] does with a call.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Permission {
     /// Runs it.
     Allow,

@@ -67,11 +67,19 @@ pub struct Setup {
 
 /// Where a fork came from.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Lineage {
     /// The parent.
     pub session: SessionId,
     /// The last event that was copied.
     pub seq: Seq,
+}
+
+impl Lineage {
+    /// A copy of `session` up to its event `seq`.
+    pub fn new(session: SessionId, seq: Seq) -> Self {
+        Self { session, seq }
+    }
 }
 
 /// What the log says is in flight. Every run enters by it.
@@ -160,6 +168,9 @@ pub enum Reason {
         /// What that runtime lacks.
         message: String,
     },
+    /// A reason that this version does not know.
+    #[serde(other)]
+    Other,
 }
 
 impl fmt::Display for Reason {
@@ -175,6 +186,7 @@ impl fmt::Display for Reason {
                 write!(f, "its process died, and {attempts} recoveries made no progress")
             }
             Self::TokenBudget { budget } => write!(f, "its budget of {budget} tokens is spent"),
+            Self::Other => f.write_str("only a newer version of Abide can say why"),
         }
     }
 }
@@ -182,6 +194,7 @@ impl fmt::Display for Reason {
 /// A session at a glance.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct SessionInfo {
     /// Who it is.
     #[serde(flatten)]
@@ -206,4 +219,23 @@ pub struct SessionInfo {
     pub time_created: Timestamp,
     /// The time of its last event.
     pub time_updated: Timestamp,
+}
+
+impl SessionInfo {
+    /// A session that has just been created.
+    pub fn new(profile: Arc<Profile>, time_created: Timestamp) -> Self {
+        Self {
+            profile,
+            title: None,
+            status: Status::Idle,
+            reason: None,
+            error: None,
+            phase: Phase::Safe,
+            revert: None,
+            head: 0,
+            usage: Usage::default(),
+            time_created,
+            time_updated: time_created,
+        }
+    }
 }

@@ -143,11 +143,19 @@ impl From<Value> for ToolOutput {
 
 /// One entry of a session's to-do list.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Todo {
     /// What is to be done.
     pub text: String,
     /// How far it has come.
     pub status: TodoStatus,
+}
+
+impl Todo {
+    /// An entry that has come this far.
+    pub fn new(text: impl Into<String>, status: TodoStatus) -> Self {
+        Self { text: text.into(), status }
+    }
 }
 
 /// How far a [`Todo`] has come.

@@ -10,6 +10,7 @@ use crate::is_default;
 /// Tokens that were spent.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Usage {
     /// All input, cached or not.
     pub input: u64,
@@ -27,6 +28,11 @@ pub struct Usage {
 }
 
 impl Usage {
+    /// So much input and output, none of it cached or reasoning.
+    pub fn new(input: u64, output: u64) -> Self {
+        Self { input, output, ..Self::default() }
+    }
+
     /// Input and output together: what a token budget counts.
     pub fn total(&self) -> u64 {
         self.input.saturating_add(self.output)
@@ -45,6 +51,7 @@ impl AddAssign for Usage {
 
 /// [`Usage`] as a provider reported it: any count may be missing or absurd.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct ReportedUsage {
     /// All input, cached or not.
     pub input: Option<f64>,
@@ -56,6 +63,25 @@ pub struct ReportedUsage {
     pub cache_read: Option<f64>,
     /// The share of `input` that was written to the cache.
     pub cache_write: Option<f64>,
+}
+
+impl ReportedUsage {
+    /// A report of input and output, and of nothing else.
+    pub fn new(input: Option<f64>, output: Option<f64>) -> Self {
+        Self { input, output, ..Self::default() }
+    }
+
+    /// Adds the share of the output that was reasoning.
+    #[must_use]
+    pub fn with_reasoning(self, reasoning: Option<f64>) -> Self {
+        Self { reasoning, ..self }
+    }
+
+    /// Adds the shares of the input that were read from the cache and written to it.
+    #[must_use]
+    pub fn with_cache(self, cache_read: Option<f64>, cache_write: Option<f64>) -> Self {
+        Self { cache_read, cache_write, ..self }
+    }
 }
 
 impl From<ReportedUsage> for Usage {

@@ -75,7 +75,7 @@ impl Database {
             timeout: options.timeout,
         };
         let mut client = database.connection(&database.writers).await?;
-        migrate::apply(&mut **client, &schema, &options.migrate).await?;
+        migrate::apply(&mut client, &schema, &options.migrate).await?;
         Ok(database)
     }
 

@@ -52,6 +52,7 @@ macro_rules! impl_event_store {
         $crate::impl_event_store! {
             $store;
             claim(session: &SessionId, now: Timestamp) -> Option<Claim>;
+            extent(session: &SessionId) -> Extent;
             events(session: &SessionId, from: Seq, limit: usize) -> Vec<Record>;
             latest(session: &SessionId, kind: &str) -> Option<Record>;
             heads(sessions: &[SessionId]) -> Vec<(SessionId, Seq)>;
@@ -103,13 +104,13 @@ macro_rules! impl_event_store {
                     self.backend.write(Write::PutBlob { session: id.clone(), blob }).await.map(drop)
                 }
 
-                async fn rebuild(&self, id: &SessionId, length: Seq, changes: Vec<Change>) -> Result<()> {
-                    let write = Write::Rebuild { session: id.clone(), length, changes };
+                async fn rebuild(&self, id: &SessionId, expected: Extent, changes: Vec<Change>) -> Result<()> {
+                    let write = Write::Rebuild { session: id.clone(), expected, changes };
                     self.backend.write(write).await.map(drop)
                 }
 
-                async fn delete(&self, id: &SessionId, length: Seq, now: Timestamp) -> Result<()> {
-                    let write = Write::Delete { session: id.clone(), length, now };
+                async fn delete(&self, id: &SessionId, expected: Extent, now: Timestamp) -> Result<()> {
+                    let write = Write::Delete { session: id.clone(), expected, now };
                     self.backend.write(write).await.map(drop)
                 }
 

@@ -7,7 +7,7 @@ use abide_domain::{
     ports::{Due, StoreError},
     projection::{Change, Checkpoint, MessageRow, Progress, RecoveryRow, SessionRow},
 };
-use abide_schema::{Input, Request, Timestamp};
+use abide_schema::{Input, Prompt, Request, Timestamp};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{Call, Row, Sql, sql::Table, value::call};
@@ -107,17 +107,13 @@ pub(crate) fn due(row: &mut Row) -> Result<Due> {
 }
 
 pub(crate) fn input(row: &mut Row) -> Result<Input> {
-    Ok(Input {
-        id: row.parse()?,
-        delivery: row.name()?,
-        admitted_seq: row.int()?,
-        time_created: row.time()?,
-        promoted_seq: row.nullable(Row::int)?,
-        cancelled_seq: row.nullable(Row::int)?,
-        wake_pending: row.truth()?,
-        verdict: row.nullable(Row::json)?,
-        prompt: row.json()?,
-    })
+    let (id, delivery, admitted_seq, time) = (row.parse()?, row.name()?, row.int()?, row.time()?);
+    let (promoted_seq, cancelled_seq) = (row.nullable(Row::int)?, row.nullable(Row::int)?);
+    let (wake_pending, verdict) = (row.truth()?, row.nullable(Row::json)?);
+    let mut input = Input::new(id, row.json::<Prompt>()?, delivery, admitted_seq, time);
+    (input.promoted_seq, input.cancelled_seq) = (promoted_seq, cancelled_seq);
+    (input.wake_pending, input.verdict) = (wake_pending, verdict);
+    Ok(input)
 }
 
 pub(crate) fn message(row: &mut Row) -> Result<MessageRow> {

@@ -2,7 +2,7 @@
 //!
 //! This crate does no I/O. A store implements [`Backend`], which runs [`Call`]s, and gets its
 //! [`EventStore`](abide_domain::ports::EventStore) from [`impl_event_store!`]. Applications use
-//! `abide-store-sqlite` or `abide-store-postgres`, not this crate.
+//! `abide-store-sqlite` or `abide-store-postgres`, not this crate, which can change in any release.
 
 mod backend;
 mod codec;

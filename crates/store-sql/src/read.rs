@@ -2,7 +2,7 @@
 
 use abide_domain::{
     Record,
-    ports::{Claim, Due, DueQuery, MessageQuery, SessionQuery, StoreError},
+    ports::{Claim, Due, DueQuery, Extent, MessageQuery, SessionQuery, StoreError},
     projection::{Checkpoint, MessageRow, Projections, SessionRow},
 };
 use abide_schema::{
@@ -28,6 +28,10 @@ impl<B: Backend> Reader<'_, B> {
             claim.live = claim.live && !self.0.dead_owners().await?.contains(&claim.owner);
         }
         Ok(claim)
+    }
+
+    pub async fn extent(self, session: &SessionId) -> Result<Extent> {
+        Ok(Head::decode(self.rows(Head::call(session)).await?)?.extent())
     }
 
     pub async fn events(self, session: &SessionId, from: Seq, limit: usize) -> Result<Vec<Record>> {
@@ -114,7 +118,7 @@ impl<B: Backend> Reader<'_, B> {
         session: &SessionId,
         query: &MessageQuery,
     ) -> Result<Vec<MessageRow>> {
-        let &MessageQuery { kind, after, newest_first, limit } = query;
+        let &MessageQuery { kind, after, newest_first, limit, .. } = query;
         let kinds = match kind {
             None => Kinds::All,
             Some(MessageKind::Assistant) => Kinds::Assistant,
@@ -166,7 +170,7 @@ impl<B: Backend> Reader<'_, B> {
         calls.extend(Table::PROJECTIONS.map(|table| rows_of(table, session)));
         let mut results = self.0.read(calls).await?.into_iter();
         let mut next = || results.next().unwrap_or_default();
-        let length = Head::decode(next())?.length;
+        let length = Head::decode(next())?.extent().length;
         let projections = Projections {
             session: decode_all(next(), codec::session)?.pop(),
             inputs: keyed(next(), codec::input, |input| input.admitted_seq)?,

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use abide_domain::{
     Record,
     ports::{
-        Afterwards, Append, Claim, CommitHook, Fence, Grip, Lease, OwnerId, Renewal, StoreError,
-        Token,
+        Afterwards, Append, Claim, CommitHook, Extent, Fence, Grip, Incarnation, Lease, OwnerId,
+        Renewal, StoreError, Token,
     },
     projection::Change,
 };
@@ -23,8 +23,8 @@ pub enum Write {
     Append(Arc<Append>),
     Renew { session: SessionId, token: Token, lease: Lease },
     PutBlob { session: SessionId, blob: Blob },
-    Rebuild { session: SessionId, length: Seq, changes: Vec<Change> },
-    Delete { session: SessionId, length: Seq, now: Timestamp },
+    Rebuild { session: SessionId, expected: Extent, changes: Vec<Change> },
+    Delete { session: SessionId, expected: Extent, now: Timestamp },
 }
 
 /// What a write returns once it has committed.
@@ -50,7 +50,7 @@ pub struct Plan<'a> {
 pub struct Head {
     clock: Option<Timestamp>,
     key: Option<i64>,
-    pub(crate) length: Seq,
+    length: Seq,
     claim: Option<Claim>,
 }
 
@@ -99,8 +99,10 @@ impl Head {
         self.now(lease.now) + lease.duration
     }
 
-    fn expect_length(&self, length: Seq) -> Result<()> {
-        if self.length == length { Ok(()) } else { Err(StoreError::Conflict) }
+    /// A session's key is never given out again.
+    pub(crate) fn extent(&self) -> Extent {
+        let incarnation = self.key.map(|key| Incarnation(key.unsigned_abs()));
+        Extent { incarnation, length: self.length }
     }
 }
 
@@ -154,18 +156,18 @@ impl Write {
                 }
             }
             Self::PutBlob { blob, .. } => plan.put_blob(key()?, blob),
-            Self::Rebuild { length, changes, .. } => {
-                head.expect_length(*length)?;
+            Self::Rebuild { expected, changes, .. } => {
+                expected.check(head.extent())?;
                 if head.key.is_some() || !changes.is_empty() {
                     plan.clear(key()?, Table::PROJECTIONS);
                     plan.change(key()?, changes)?;
                 }
             }
-            Self::Delete { length, now, .. } => {
+            Self::Delete { expected, now, .. } => {
                 if head.claim(*now).is_some_and(|claim| claim.live) {
                     return Err(StoreError::Claimed);
                 }
-                head.expect_length(*length)?;
+                expected.check(head.extent())?;
                 if let Some(key) = head.key {
                     plan.calls.push(call!(Sql::DeleteBlobs, key));
                     plan.clear(key, Table::all());
@@ -188,7 +190,7 @@ fn taking(append: &Append) -> Option<Lease> {
 impl<'a> Plan<'a> {
     fn append(&mut self, append: &'a Append, head: &Head, number: i64) -> Result<()> {
         let now = taking(append).map_or(Timestamp::EPOCH, |lease| lease.now);
-        append.check(head.length, head.claim(now).as_ref())?;
+        append.check(head.extent(), head.claim(now).as_ref())?;
         let key = head.key.unwrap_or(number);
         if head.key.is_none() && !append.events.is_empty() {
             self.calls.push(call!(Sql::Create, key, append.session.as_str()));

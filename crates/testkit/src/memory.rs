@@ -10,17 +10,13 @@ use std::{
 use abide_domain::{
     Record,
     ports::{
-        Afterwards, Append, Claim, Due, DueQuery, EventStore, Fence, Grip, Hint, Lease,
-        MessageQuery, OwnerId, Presence, Renewal, SessionQuery, StoreError, Token,
+        Afterwards, Append, Claim, Due, DueQuery, EventStore, Extent, Fence, Grip, Incarnation,
+        Lease, MessageQuery, OwnerId, Presence, Renewal, SessionQuery, StoreError, Token,
     },
     projection::{Change, Checkpoint, MessageRow, Projections, SessionRow},
 };
 use abide_schema::{Blob, BlobId, Input, PromptId, Request, RequestId, Seq, SessionId, Timestamp};
 use async_trait::async_trait;
-use futures_util::{
-    StreamExt,
-    stream::{self, BoxStream},
-};
 
 use crate::lock;
 
@@ -94,8 +90,9 @@ impl Data {
         self.sessions.get(id).map_or(0, |session| session.log.len() as Seq)
     }
 
-    fn expect_length(&self, id: &SessionId, length: Seq) -> Result<()> {
-        if self.length(id) == length { Ok(()) } else { Err(StoreError::Conflict) }
+    fn extent(&self, id: &SessionId) -> Extent {
+        let incarnation = self.sessions.get(id).map(|session| Incarnation(session.arrival));
+        Extent { incarnation, length: self.length(id) }
     }
 
     fn existing(&mut self, id: &SessionId) -> Result<&mut Session> {
@@ -163,7 +160,7 @@ impl EventStore for MemoryStore {
             Some(Fence { grip: Grip::Take { lease, .. }, .. }) => lease.now,
             _ => Timestamp::EPOCH,
         };
-        append.check(data.length(id), data.claim(id, now).as_ref())?;
+        append.check(data.extent(id), data.claim(id, now).as_ref())?;
         data.check_requests(id, &append.changes)?;
         if append.hook.is_some() {
             return Err(StoreError::Refused("a store in memory runs no commit hooks".into()));
@@ -196,6 +193,10 @@ impl EventStore for MemoryStore {
 
     async fn claim(&self, id: &SessionId, now: Timestamp) -> Result<Option<Claim>> {
         Ok(self.data().claim(id, now))
+    }
+
+    async fn extent(&self, id: &SessionId) -> Result<Extent> {
+        Ok(self.data().extent(id))
     }
 
     async fn events(&self, id: &SessionId, from: Seq, limit: usize) -> Result<Vec<Record>> {
@@ -320,11 +321,11 @@ impl EventStore for MemoryStore {
         self.read(id, |session| (session.log.len() as Seq, session.rows.clone()))
     }
 
-    async fn rebuild(&self, id: &SessionId, length: Seq, changes: Vec<Change>) -> Result<()> {
+    async fn rebuild(&self, id: &SessionId, expected: Extent, changes: Vec<Change>) -> Result<()> {
         let mut data = self.data();
-        data.expect_length(id, length)?;
+        expected.check(data.extent(id))?;
         data.check_requests(id, &changes)?;
-        if length > 0 || !changes.is_empty() {
+        if expected.length > 0 || !changes.is_empty() {
             let rows = &mut data.existing(id)?.rows;
             *rows = Projections::default();
             changes.into_iter().for_each(|change| rows.apply(change));
@@ -332,17 +333,13 @@ impl EventStore for MemoryStore {
         Ok(())
     }
 
-    async fn delete(&self, id: &SessionId, length: Seq, now: Timestamp) -> Result<()> {
+    async fn delete(&self, id: &SessionId, expected: Extent, now: Timestamp) -> Result<()> {
         let mut data = self.data();
         if data.is_claimed(id, now) {
             return Err(StoreError::Claimed);
         }
-        data.expect_length(id, length)?;
+        expected.check(data.extent(id))?;
         data.sessions.remove(id);
         Ok(())
-    }
-
-    fn hints(&self) -> BoxStream<'static, Hint> {
-        stream::pending().boxed()
     }
 }

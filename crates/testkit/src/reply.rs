@@ -84,7 +84,7 @@ impl Reply {
     /// Reports the tokens spent.
     pub fn usage(self, input: u32, output: u32) -> Self {
         let (input, output) = (Some(input.into()), Some(output.into()));
-        self.item(StreamItem::Usage(ReportedUsage { input, output, ..ReportedUsage::default() }))
+        self.item(StreamItem::Usage(ReportedUsage::new(input, output)))
     }
 
     /// Adds any item, valid or not.

@@ -74,7 +74,7 @@ impl Picture {
     /// Stores it as a blob of the session.
     pub(crate) async fn store(self, context: &Context) -> Result<Image, ToolError> {
         let media_type = self.format.to_mime_type().to_owned();
-        let image = Image { blob: self.blob.id().clone(), media_type };
+        let image = Image::new(&self.blob, media_type);
         context.blobs().put(self.blob).await?;
         Ok(image)
     }

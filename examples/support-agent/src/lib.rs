@@ -63,7 +63,7 @@ pub async fn handle<E: From<Error>>(
 /// An approval has the arguments as the model wrote them, so they may not fit the tool.
 fn refund_in(request: &RequestBody) -> Result<Refund, String> {
     match request {
-        RequestBody::Approval { tool, input } if tool == "refund" => {
+        RequestBody::Approval { tool, input, .. } if tool == "refund" => {
             Refund::deserialize(input).map_err(|error| error.to_string())
         }
         _ => Err("The supervisor decides only on refunds.".into()),

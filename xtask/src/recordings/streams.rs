@@ -167,23 +167,22 @@ fn expected_finish(expected: &Value) -> Result<Finish> {
 fn expected_usage(usage: &Value) -> Usage {
     let sum = |paths: &[&str]| paths.iter().filter_map(|path| usage.pointer(path)?.as_u64()).sum();
     let (read, written) = ("/cache_read_input_tokens", "/cache_creation_input_tokens");
-    Usage {
-        input: sum(&["/input_tokens", "/prompt_tokens", read, written]),
-        output: sum(&["/output_tokens", "/completion_tokens"]),
-        reasoning: sum(&[
-            "/output_tokens_details/thinking_tokens",
-            "/output_tokens_details/reasoning_tokens",
-            "/completion_tokens_details/reasoning_tokens",
-        ]),
-        cache_read: sum(&[
-            read,
-            "/input_tokens_details/cached_tokens",
-            "/prompt_tokens_details/cached_tokens",
-        ]),
-        cache_write: sum(&[
+    let mut usage = Usage::new(
+        sum(&["/input_tokens", "/prompt_tokens", read, written]),
+        sum(&["/output_tokens", "/completion_tokens"]),
+    );
+    usage.reasoning = sum(&[
+        "/output_tokens_details/thinking_tokens",
+        "/output_tokens_details/reasoning_tokens",
+        "/completion_tokens_details/reasoning_tokens",
+    ]);
+    (usage.cache_read, usage.cache_write) = (
+        sum(&[read, "/input_tokens_details/cached_tokens", "/prompt_tokens_details/cached_tokens"]),
+        sum(&[
             written,
             "/input_tokens_details/cache_write_tokens",
             "/prompt_tokens_details/cache_write_tokens",
         ]),
-    }
+    );
+    usage
 }

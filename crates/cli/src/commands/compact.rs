@@ -1,6 +1,6 @@
 //! `abide compact`.
 
-use abide_runner::{Scope, SessionId};
+use abide_runner::{Compacted, Scope, SessionId};
 
 use crate::{
     database::{DatabaseOption, IfMissing},
@@ -38,13 +38,15 @@ impl Args {
         let output = if self.format.json { Output::Nothing } else { Output::Live };
         let mut attendant = Attendant::start(host, signals, output).await?;
         let compacted = attendant.during(host.session.compact()).await?.transpose()?;
-        let info = compacted.transpose().map_err(|error| {
-            Error::failed(format!("the history stays as it was, with no summary: {error}"))
-        })?;
-        match info.filter(|info| info.reason.is_none()) {
-            Some(info) if self.format.json => terminal::json(&info).map(|()| Exit::Done),
-            Some(_) => Ok(Exit::Done),
-            None => attendant.report(None, None).await?.deliver(self.format.json),
+        match compacted {
+            Some(Compacted::Summarized) if self.format.json => {
+                terminal::json(&host.session.info().await?).map(|()| Exit::Done)
+            }
+            Some(Compacted::Summarized) => Ok(Exit::Done),
+            Some(Compacted::Failed(error)) => {
+                Err(Error::failed(format!("the history stays as it was, with no summary: {error}")))
+            }
+            _ => attendant.report(None, None).await?.deliver(self.format.json),
         }
     }
 }

@@ -31,7 +31,7 @@ impl Args {
         let id = self.id.unwrap_or_else(drive::new_id);
         let fork = self.db.inspect(async |runtime| {
             let parent = runtime.find(&self.session).await?;
-            Ok(parent.fork(self.at, Some(id.as_str())).await?.info().await?)
+            Ok(parent.fork().at(self.at).id(id.as_str()).await?.info().await?)
         });
         let info = fork.await?;
         if self.format.json {

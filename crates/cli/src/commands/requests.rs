@@ -1,6 +1,6 @@
 //! `abide requests`.
 
-use abide_runner::{Request, Runtime, SessionId};
+use abide_runner::{Request, RequestQuery, Runtime, SessionId};
 
 use crate::{
     database::DatabaseOption,
@@ -46,7 +46,8 @@ impl Args {
         }
         let mut requests: Vec<Request> = Vec::new();
         loop {
-            let page = runtime.requests(requests.last().map(|last| &last.id), PAGE).await?;
+            let after = requests.last().map(|last| last.id.clone());
+            let page = runtime.requests(&RequestQuery::default().after(after).limit(PAGE)).await?;
             if page.is_empty() {
                 return Ok(requests);
             }

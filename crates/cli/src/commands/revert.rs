@@ -64,7 +64,7 @@ impl Args {
             session.commit_revert().await?;
             return Ok(format!("Reverted {id}. Its log keeps everything.\n{FILES}"));
         }
-        let later = MessageQuery { after, limit: i32::MAX as usize, ..MessageQuery::default() };
+        let later = MessageQuery::default().after(after).limit(i32::MAX as usize);
         let later = count(session.messages(&later).await?.len(), "later message");
         Ok(format!(
             "Staged: {id} has {later}. It takes no prompt until `abide revert {id} --commit` or \

@@ -121,7 +121,7 @@ impl Args {
             let (media_type, blob) = fit_image(bytes).map_err(|error| {
                 Error::usage(format!("cannot attach {}: {error}", path.display()))
             })?;
-            prompt.images.push(Image { blob: blob.id().clone(), media_type: media_type.into() });
+            prompt.images.push(Image::new(&blob, media_type));
             blobs.push(blob);
         }
         check_prompt(&prompt)?;

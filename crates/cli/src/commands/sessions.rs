@@ -48,8 +48,9 @@ pub(crate) async fn list(
     while sessions.len() < limit {
         let after = sessions.last().map(|info| info.profile.id.clone());
         let limit = PAGE.min(limit - sessions.len());
-        let page =
-            runtime.sessions(&SessionQuery { status, after, limit, ..Default::default() }).await?;
+        let page = runtime
+            .sessions(&SessionQuery::default().status(status).after(after).limit(limit))
+            .await?;
         if page.is_empty() {
             break;
         }

@@ -184,7 +184,7 @@ impl<'a> Attendant<'a> {
 
     async fn text_of(&self, message: Option<Seq>) -> Result<String> {
         let Some(seq) = message else { return Ok(String::new()) };
-        let query = MessageQuery { after: seq.checked_sub(1), limit: 1, ..Default::default() };
+        let query = MessageQuery::default().after(seq.checked_sub(1)).limit(1);
         Ok(match self.host.session.messages(&query).await?.pop().map(|message| message.body) {
             Some(MessageBody::Assistant(step)) => step.text(),
             _ => String::new(),

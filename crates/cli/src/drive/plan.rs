@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use abide_domain::Action;
 use abide_runner::{Profile, Scope, SessionId};
 
 use super::Host;
@@ -77,7 +76,7 @@ impl Plan {
         }
         let resolver = options.resolver();
         let wanted = options.apply(profile, &resolver)?;
-        Action::Create(Arc::new(wanted.clone())).validate()?;
+        abide_runner::check_profile(&wanted)?;
         Ok(Self { resolver, wanted })
     }
 

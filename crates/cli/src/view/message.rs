@@ -19,7 +19,7 @@ pub(crate) fn describe(message: &Message) -> Vec<Safe> {
         MessageBody::Assistant(step) => ("assistant", assistant(step)),
         MessageBody::Synthetic { text } => ("runtime", faint(text)),
         MessageBody::System { text } => ("context", vec![call::output(text)]),
-        MessageBody::Shell { command, output } => {
+        MessageBody::Shell { command, output, .. } => {
             ("shell", vec![format!("$ {command}").into(), call::output(output)])
         }
         MessageBody::Summary { text } => ("summary", faint(text)),

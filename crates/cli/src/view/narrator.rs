@@ -90,15 +90,15 @@ impl Narrator {
                 }
             }
             E::ReasoningStarted { .. } => self.note(Safe::styled(style::FAINT, "Thinking …")),
-            E::TurnEnded { verdict } => self.verdict = Some(verdict),
-            E::TodoUpdated { todos } => self.note(todo_list(&todos)),
+            E::TurnEnded { verdict, .. } => self.verdict = Some(verdict),
+            E::TodoUpdated { todos, .. } => self.note(todo_list(&todos)),
             E::RequestAnswered { answer, by, .. } => {
                 self.note(Safe::styled(
                     style::FAINT,
                     format!("  {} by {by}", request::verb(&answer)),
                 ));
             }
-            E::Retried { attempt, error, at } => {
+            E::Retried { attempt, error, at, .. } => {
                 let wait = at.since(event.time).as_secs_f64().ceil();
                 let wait = humantime::format_duration(Duration::from_secs(wait as u64));
                 self.notice(&format!("Retry {attempt} in {wait}: {error}"));
@@ -123,10 +123,10 @@ impl Narrator {
                 self.call(part).input = call::parse(&arguments);
             }
             E::PermissionRequested { part, .. } => self.call(part).reviewed = true,
-            E::ToolCalled { part, deferred: false, .. } | E::ToolStarted { part } => {
+            E::ToolCalled { part, deferred: false, .. } | E::ToolStarted { part, .. } => {
                 self.start(part);
             }
-            E::ToolProgress { part, text } => {
+            E::ToolProgress { part, text, .. } => {
                 self.about(part, Safe::styled(style::FAINT, format!("  … {}", headline(&text))));
             }
             E::ToolSuccess { part, output, .. } => self.about(part, call::output(&output.text)),

@@ -8,7 +8,7 @@ use crate::terminal::{Safe, style};
 /// All that is asked.
 pub(crate) fn describe(request: &Request) -> Safe {
     let (title, detail) = match &request.body {
-        RequestBody::Approval { tool, input } => {
+        RequestBody::Approval { tool, input, .. } => {
             (format!("{tool} needs approval"), call::in_full(tool, input))
         }
         RequestBody::Question(question) => {

@@ -1,10 +1,10 @@
-use std::{collections::BTreeMap, fmt, path::Path, sync::Arc};
+use std::{collections::BTreeMap, fmt, iter, path::Path, sync::Arc};
 
 use abide_schema::{Blob, BlobId, Profile, Question, SessionId, ToolOutput, ToolSpec};
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::{Presence, StoreError};
+use super::{BoxError, Presence, StoreError};
 
 /// Something that the model can call.
 #[async_trait]
@@ -31,7 +31,7 @@ impl<T: Tool + ?Sized> Tool for Arc<T> {
     }
 }
 
-/// Why a call gave no output. `?` turns any error into one.
+/// Why a call gave no output. `?` turns any error or text into one.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ToolError {
@@ -50,9 +50,14 @@ impl ToolError {
     }
 }
 
-impl<E: std::error::Error> From<E> for ToolError {
+impl<E: Into<BoxError>> From<E> for ToolError {
+    /// The model reads the error, and those of its causes that it does not quote itself.
     fn from(error: E) -> Self {
-        Self::new(error)
+        let error = error.into();
+        let causes = iter::successors(error.source(), |cause| cause.source());
+        Self::Failed(causes.map(ToString::to_string).fold(error.to_string(), |text, cause| {
+            if text.contains(&cause) { text } else { format!("{text}: {cause}") }
+        }))
     }
 }
 
@@ -78,8 +83,11 @@ pub trait CallHost: Send + Sync + 'static {
     /// The session's blobs.
     fn blobs(&self) -> &dyn Blobs;
 
-    /// The proof that the runtime is alive.
-    fn presence(&self) -> &Presence;
+    /// The proof that the runtime is alive. By default it proves nothing.
+    fn presence(&self) -> &Presence {
+        static NONE: Presence = Presence::NONE;
+        &NONE
+    }
 }
 
 /// What a tool knows of the call that it is running.
@@ -92,14 +100,15 @@ pub struct Context {
 }
 
 impl Context {
-    /// The context of one call. `answers` are those to the questions that it has asked so far.
-    pub fn new(
-        profile: Arc<Profile>,
-        key: String,
-        answers: Vec<(Question, String)>,
-        host: Arc<dyn CallHost>,
-    ) -> Self {
-        Self { profile, key, answers, host }
+    /// The context of one call, with its idempotency key.
+    pub fn new(profile: Arc<Profile>, key: String, host: Arc<dyn CallHost>) -> Self {
+        Self { profile, key, answers: Vec::new(), host }
+    }
+
+    /// Gives it the answers to the questions that the call has asked so far.
+    #[must_use]
+    pub fn with_answers(self, answers: Vec<(Question, String)>) -> Self {
+        Self { answers, ..self }
     }
 
     /// The session that made the call.
@@ -162,5 +171,26 @@ impl fmt::Debug for Context {
             .field("session", self.session_id())
             .field("key", &self.key)
             .finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Debug, thiserror::Error)]
+    enum Wrapper {
+        #[error("cannot pay")]
+        Silent(#[source] fmt::Error),
+        #[error("cannot pay ({0})")]
+        Quoting(#[source] fmt::Error),
+    }
+
+    #[test]
+    fn the_model_hears_each_cause_of_an_error_once() {
+        let cause = fmt::Error;
+        assert_eq!(ToolError::new(format!("cannot pay: {cause}")), Wrapper::Silent(cause).into());
+        assert_eq!(ToolError::new(format!("cannot pay ({cause})")), Wrapper::Quoting(cause).into());
+        assert_eq!(ToolError::new("no card"), "no card".into());
     }
 }

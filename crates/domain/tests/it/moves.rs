@@ -95,7 +95,7 @@ fn action() -> impl Strategy<Value = Action> {
     let configure = |budget| {
         let mut setup = Setup::default();
         setup.token_budget = budget;
-        Action::Configure(setup)
+        Action::Configure { from: Setup::default(), to: setup }
     };
     let name = || option::of(Just("other".to_owned()));
     prop_oneof![
@@ -165,9 +165,8 @@ fn any_item() -> impl Strategy<Value = StreamItem> {
         (id(), tool()).prop_map(|(id, name)| StreamItem::CallEnd { id, name, opaque: None }),
         (id(), opaque()).prop_map(|(id, opaque)| hosted_result(id, opaque)),
         opaque().prop_map(|opaque| StreamItem::Opaque { opaque }),
-        (count(), count()).prop_map(|(input, output)| {
-            StreamItem::Usage(ReportedUsage { input, output, ..ReportedUsage::default() })
-        }),
+        (count(), count())
+            .prop_map(|(input, output)| { StreamItem::Usage(ReportedUsage::new(input, output)) }),
         finish(),
     ]
 }

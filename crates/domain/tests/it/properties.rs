@@ -1,5 +1,6 @@
 //! What holds whatever happens. [`World`] checks the invariants of each decision on the way.
 
+use abide_testkit::amend;
 use std::{cell::RefCell, collections::BTreeSet};
 
 use abide_domain::{
@@ -96,7 +97,7 @@ fn a_senseless_log_owes_nothing_once_it_is_imported() {
             run.map(move |it| distortion.and_then(|n| distort(it, n)).unwrap_or(it.clone()))
         });
         for event in [source[0].clone()].into_iter().chain(picked) {
-            seq += u64::from(check.feed(&Event { seq, ..event }.encode().unwrap()).is_ok());
+            seq += u64::from(check.feed(&amend!(event, seq).encode().unwrap()).is_ok());
         }
 
         let (id, log) = check.finish().unwrap();
@@ -124,5 +125,5 @@ fn distort(event: &Event, choice: usize) -> Option<Event> {
     }
     let mut body = serde_json::to_value(&event.body).unwrap();
     replace(&mut body, [0, 1, u32::MAX.into(), u64::MAX][choice]);
-    Some(Event { body: serde_json::from_value(body).ok()?, ..event.clone() })
+    Some(amend!(event.clone(), body: serde_json::from_value(body).ok()?))
 }

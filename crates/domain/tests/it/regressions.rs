@@ -1,7 +1,8 @@
 //! Corners that random games seldom reach, each in its shortest form.
 
-use abide_domain::{Action, Event, EventBody as E, Trust};
+use abide_domain::{Action, EventBody as E, Trust};
 use abide_schema::{Delivery, FailureKind, Prompt, StreamItem};
+use abide_testkit::amend;
 use serde_json::Value;
 
 use crate::{
@@ -28,9 +29,9 @@ fn a_continuation_that_is_detached_is_no_longer_pending() {
     world.play(Move::Crash);
     world.advance();
     let mut log = world.log;
-    log.pop_if(|event| event.body == E::RecoveryContinued {}).unwrap();
-    let body = E::Detached { pool: "other".into(), attributes: [].into(), untrusted: false };
-    log.push(Event { seq: log.len() as u64, time: log[0].time, body });
+    log.pop_if(|event| matches!(event.body, E::RecoveryContinued { .. })).unwrap();
+    let body = serde_json::from_str(r#"{"session.next.detached.1": {"pool": "other"}}"#).unwrap();
+    log.push(amend!(log[0].clone(), seq: log.len() as u64, body));
 
     let mut copy = World::empty("s1".parse().unwrap());
     copy.decide(|decision, now| decision.import(log, Trust::Data, now));
@@ -43,7 +44,7 @@ fn a_call_that_waits_to_run_again_is_never_said_not_to_have_run() {
     let mut world = streamed(part("c", start, "{}", None));
     world.play(Move::Crash);
     world.advance();
-    world.log.pop_if(|event| event.body == E::ToolStarted { part: 0 }).unwrap();
+    world.log.pop_if(|event| matches!(event.body, E::ToolStarted { part: 0, .. })).unwrap();
 
     let mut world = World::replaying(&world.state().profile().id, &world.log, false);
     world.act(&Action::Interrupt);

@@ -152,7 +152,7 @@ impl World {
         } else if !self.state().is_idle() {
             let row = self.rows.session.as_ref().unwrap();
             assert!(row.details.reason.is_some(), "work is left for no reason: {row:#?}");
-            self.act(&Action::Configure(Setup::default()));
+            self.act(&Action::Configure { from: Setup::default(), to: Setup::default() });
             self.act(&Action::Resume);
         }
     }
@@ -195,8 +195,9 @@ impl World {
     }
 
     pub(crate) fn act(&mut self, action: &Action) {
-        let mut lookup = Lookup::default();
-        match action {
+        let (mut action, mut lookup) = (action.clone(), Lookup::default());
+        match &mut action {
+            Action::Configure { from, .. } => from.clone_from(&self.state().profile().setup),
             Action::Admit(abide_domain::Admission { id, .. }) | Action::Cancel(id) => {
                 lookup.input = self.rows.inputs.values().find(|it| it.id == *id).cloned();
             }
@@ -206,7 +207,7 @@ impl World {
             _ => {}
         }
         let (mut decision, now) = (self.machine.decide(), self.tick());
-        let rejected = decision.act(action, &lookup, now).is_err();
+        let rejected = decision.act(&action, &lookup, now).is_err();
         if rejected {
             let (append, sequel) = decision.seal().unwrap();
             assert!(append.events.is_empty() && append.changes.is_empty(), "{action:?}");

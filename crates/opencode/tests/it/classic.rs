@@ -1,6 +1,7 @@
 //! History in `message` and `part`.
 
 use crate::fixture::*;
+use abide_testkit::amend;
 
 fn tool(state: Value) -> Value {
     json!({"type": "tool", "tool": "sh", "callID": "c", "state": state})
@@ -34,10 +35,10 @@ async fn a_turn_keeps_its_text_reasoning_calls_times_and_usage() {
     let it = db.import().await;
 
     let step = it.steps().await.remove(0);
-    assert_eq!(step.parts[0], Part::Reasoning { text: "Hm.".into(), opaque: None });
+    assert_eq!(step.parts[0], Part::reasoning("Hm."));
     assert_eq!(step.finish, Some(Finish::ToolCalls));
     assert_eq!(call_errors(&step), [None, Some(FailureKind::Tool)]);
-    let usage = Usage { input: 52, output: 5, reasoning: 2, cache_read: 40, cache_write: 7 };
+    let usage = amend!(Usage::new(52, 5), reasoning: 2, cache_read: 40, cache_write: 7);
     assert_eq!((step.usage, it.session.info().await.unwrap().usage), (usage, usage));
     let log = db.read().log;
     let time = |name: &str| log.iter().find(|it| it.kind.contains(name)).unwrap().time.0;
@@ -152,7 +153,7 @@ async fn images_and_long_output_become_blobs() {
     let it = db.import().await;
 
     let (png, long) = (Blob::new(&b"png"[..]), Blob::new(long.into_bytes()));
-    let images = [Image { blob: png.id().clone(), media_type: "image/png".into() }];
+    let images = [Image::new(&png, "image/png")];
     let transcript = it.session.transcript().await.unwrap();
     let MessageBody::User { prompt, .. } = &transcript[0].body else { panic!() };
     assert_eq!(prompt.images, images);
@@ -199,6 +200,6 @@ async fn the_to_do_list_keeps_its_order() {
     let rows = "('ses_1', 'b', 'odd', 2, 7), ('ses_1', 'a', 'in_progress', 1, 7)";
     let it = Fixture::with(&format!("INSERT INTO todo VALUES {rows}")).import().await;
     let todos = [("a", TodoStatus::InProgress), ("b", TodoStatus::Pending)];
-    let todos = todos.map(|(text, status)| Todo { text: text.into(), status });
+    let todos = todos.map(|(text, status)| Todo::new(text, status));
     assert_eq!(it.session.todos().await.unwrap(), todos);
 }

@@ -139,6 +139,7 @@ impl Imported {
             Item::User { text, .. } => vec![format!("user: {text}")],
             Item::Assistant(blocks) => blocks.into_iter().map(block).collect(),
             Item::System(text) => vec![text],
+            other => vec![format!("{other:?}")],
         };
         let mut heard: Vec<String> = self.model.requests()[0].items().flat_map(item).collect();
         assert_eq!(heard.pop().unwrap(), "user: next");

@@ -32,7 +32,7 @@ async fn every_kind_of_message_is_carried_over_in_sequence() {
     let it = db.import().await;
 
     let step = it.steps().await.remove(0);
-    assert_eq!(step.parts[0], Part::Reasoning { text: "Hm.".into(), opaque: None });
+    assert_eq!(step.parts[0], Part::reasoning("Hm."));
     assert_eq!((&*step.origin, step.usage.total()), ("opencode:local/m", 6));
     assert_eq!(it.skipped, [("opencode's own system messages", 1)]);
     let mut heard = it.heard().await;

@@ -160,23 +160,26 @@ fn assistant(blocks: Vec<Block>, resumed: bool) -> Vec<Part> {
     let mut has_sources = false;
     for block in blocks {
         match block {
-            Block::Text { text, opaque } => {
+            Block::Text { text, opaque, .. } => {
                 let kept = opaque::fields(opaque.filter(|_| has_sources));
                 content.push(Part::Text { text, kept });
             }
-            Block::Reasoning { text, opaque } => content.extend(reasoning(text, opaque)),
+            Block::Reasoning { text, opaque, .. } => content.extend(reasoning(text, opaque)),
             Block::Call { id, name, input, opaque, .. } => {
                 content.push(Part::ToolUse { id, name, input, kept: opaque::fields(opaque) });
             }
-            Block::Hosted { id, name, input, opaque, result } if result.is_some() || resumed => {
+            Block::Hosted { id, name, input, opaque, result, .. }
+                if result.is_some() || resumed =>
+            {
                 has_sources |= result.is_some();
                 let call =
                     json!({"type": "server_tool_use", "id": id, "name": name, "input": input});
                 content.push(Part::Verbatim(extend(call, opaque)));
                 content.extend(result.map(Part::Verbatim));
             }
-            Block::Hosted { .. } => {}
             Block::Opaque(block) => content.push(Part::Verbatim(block)),
+            // A hosted call with no result.
+            _ => {}
         }
     }
     while content.pop_if(|part| is_thinking(part)).is_some() {}

@@ -153,13 +153,14 @@ impl Events {
         let cache_read = count("cache_read_input_tokens");
         let cache_write = count("cache_creation_input_tokens");
         let inputs = [count("input_tokens"), cache_read, cache_write];
-        out.push(StreamItem::Usage(ReportedUsage {
-            input: inputs.into_iter().flatten().reduce(|sum, count| sum + count),
-            output: count("output_tokens"),
-            reasoning: count("thinking"),
-            cache_read,
-            cache_write,
-        }));
+        out.push(StreamItem::Usage(
+            ReportedUsage::new(
+                inputs.into_iter().flatten().reduce(|sum, count| sum + count),
+                count("output_tokens"),
+            )
+            .with_reasoning(count("thinking"))
+            .with_cache(cache_read, cache_write),
+        ));
     }
 }
 

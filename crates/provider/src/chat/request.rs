@@ -123,14 +123,14 @@ fn assistant(blocks: Vec<Block>) -> Option<Message> {
     let (mut content, mut tool_calls, mut thoughts) = (None::<String>, Vec::new(), Object::new());
     for block in blocks {
         match block {
-            Block::Text { text, opaque } => {
+            Block::Text { text, opaque, .. } => {
                 match &mut content {
                     None => content = Some(text),
                     Some(earlier) => *earlier += &text,
                 }
                 reasoning::replay(opaque.unwrap_or_default(), "", &mut thoughts);
             }
-            Block::Reasoning { text, opaque } => {
+            Block::Reasoning { text, opaque, .. } => {
                 reasoning::replay(opaque.unwrap_or_default(), &text, &mut thoughts);
             }
             Block::Call { id, name, input, opaque, .. } => {
@@ -140,7 +140,8 @@ fn assistant(blocks: Vec<Block>) -> Option<Message> {
                 tool_calls.push(Call { id, r#type: "function", function, extra_content });
                 reasoning::replay(opaque, "", &mut thoughts);
             }
-            Block::Hosted { .. } | Block::Opaque(_) => {}
+            // The protocol has no hosted calls or opaque blocks.
+            _ => {}
         }
     }
     let says_something = content.is_some() || !tool_calls.is_empty();

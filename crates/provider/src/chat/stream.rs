@@ -125,11 +125,12 @@ fn finish(reason: &str) -> Result<Finish, Fault> {
 
 fn usage(usage: &Value) -> StreamItem {
     let input = &usage["prompt_tokens_details"];
-    StreamItem::Usage(ReportedUsage {
-        input: usage["prompt_tokens"].as_f64(),
-        output: usage["completion_tokens"].as_f64(),
-        reasoning: usage["completion_tokens_details"]["reasoning_tokens"].as_f64(),
-        cache_read: input["cached_tokens"].as_f64().or(usage["prompt_cache_hit_tokens"].as_f64()),
-        cache_write: input["cache_write_tokens"].as_f64(),
-    })
+    StreamItem::Usage(
+        ReportedUsage::new(usage["prompt_tokens"].as_f64(), usage["completion_tokens"].as_f64())
+            .with_reasoning(usage["completion_tokens_details"]["reasoning_tokens"].as_f64())
+            .with_cache(
+                input["cached_tokens"].as_f64().or(usage["prompt_cache_hit_tokens"].as_f64()),
+                input["cache_write_tokens"].as_f64(),
+            ),
+    )
 }

@@ -71,7 +71,7 @@ pub(super) fn replay(blocks: Vec<Block>, used: &mut HashSet<String>) -> Vec<Outp
 impl Output {
     fn of(block: Block) -> Option<Self> {
         let whole = match block {
-            Block::Text { text, mut opaque } => {
+            Block::Text { text, mut opaque, .. } => {
                 let annotations = opaque.as_mut().map(|kept| take(kept, "annotations"));
                 let annotations = elements(&annotations.unwrap_or_default()).to_vec();
                 let content = [Text { text, annotations }];
@@ -84,7 +84,7 @@ impl Output {
                 let call = Canonical::FunctionCall { call_id: id, name, arguments };
                 return Some(Self::new(call, opaque));
             }
-            Block::Reasoning { text, opaque } => {
+            Block::Reasoning { text, opaque, .. } => {
                 let stored = opaque.and_then(|stored| opaque::restore(stored, &text));
                 extend(json!({"type": "reasoning", "summary": []}), stored)
             }
@@ -94,6 +94,7 @@ impl Output {
                 extend(call.into(), Some(result?))
             }
             Block::Opaque(item) => item,
+            _ => return None,
         };
         whole.is_object().then_some(Self { canonical: None, kept: whole })
     }

@@ -288,11 +288,12 @@ fn joined(parts: &[Value]) -> String {
 }
 
 fn reported(usage: &Value) -> StreamItem {
-    StreamItem::Usage(ReportedUsage {
-        input: usage["input_tokens"].as_f64(),
-        output: usage["output_tokens"].as_f64(),
-        reasoning: usage["output_tokens_details"]["reasoning_tokens"].as_f64(),
-        cache_read: usage["input_tokens_details"]["cached_tokens"].as_f64(),
-        cache_write: usage["input_tokens_details"]["cache_write_tokens"].as_f64(),
-    })
+    StreamItem::Usage(
+        ReportedUsage::new(usage["input_tokens"].as_f64(), usage["output_tokens"].as_f64())
+            .with_reasoning(usage["output_tokens_details"]["reasoning_tokens"].as_f64())
+            .with_cache(
+                usage["input_tokens_details"]["cached_tokens"].as_f64(),
+                usage["input_tokens_details"]["cache_write_tokens"].as_f64(),
+            ),
+    )
 }

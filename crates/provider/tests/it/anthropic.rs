@@ -1,7 +1,7 @@
 //! Anthropic Messages.
 
 use abide_provider::Protocol;
-use abide_schema::{Part, Usage};
+use abide_schema::Part;
 use serde_json::{Value, json};
 
 use crate::harness::{Ask, ask, assistant, call, text, user};
@@ -156,7 +156,7 @@ async fn usage_is_overwritten_and_input_includes_the_cache() {
         json!({"type": "message_start", "message": {"usage": first}}),
         json!({"type": "message_delta", "usage": last}),
     ];
-    let expected = Usage { input: 321, output: 9, reasoning: 4, cache_read: 20, cache_write: 300 };
+    let expected = crate::harness::tokens([321, 9, 4, 20, 300]);
     assert_eq!(anthropic().hear(&events).await.usage(), expected);
 }
 
@@ -216,7 +216,7 @@ async fn an_unknown_block_is_kept_with_its_deltas() {
 
 #[tokio::test]
 async fn unsigned_thinking_is_left_out_and_text_moves_before_calls() {
-    let unsigned = Part::Reasoning { text: "Hm".into(), opaque: None };
+    let unsigned = Part::reasoning("Hm");
     let history = [user("Hi"), assistant([unsigned, call("a", "", "3"), text("So")])];
     assert_eq!(types(&anthropic().history(history).conversation().await[1]), ["text", "tool_use"]);
 }

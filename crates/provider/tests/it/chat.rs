@@ -1,7 +1,6 @@
 //! Chat Completions and the quirks of its servers.
 
 use abide_provider::Protocol;
-use abide_schema::Usage;
 use serde_json::{Value, json};
 
 use crate::harness::{Ask, ask, assistant, call, user};
@@ -44,10 +43,7 @@ async fn text_streams_and_usage_follows_the_finish() {
     ];
     let heard = chat().hear(&events).await;
     assert_eq!(heard.trace(), "text | +café  | +🙂 | end | Stop");
-    assert_eq!(
-        heard.usage(),
-        Usage { input: 10, output: 5, reasoning: 2, cache_read: 4, cache_write: 0 }
-    );
+    assert_eq!(heard.usage(), crate::harness::tokens([10, 5, 2, 4, 0]));
 }
 
 #[tokio::test]

@@ -63,7 +63,7 @@ impl Ask {
             {
                 assistant.origin = origin.clone();
             }
-            Message { seq, time: Timestamp::EPOCH, body }
+            Message::new(seq, Timestamp::EPOCH, body)
         });
         let mut request = ProviderRequest::new(self.request.session.clone(), &origin, messages);
         request.tools = [ToolSpec::new("add", "Adds", json!({"type": "object"}))].into();
@@ -196,20 +196,16 @@ impl Heard {
     pub(crate) fn parts(&self) -> Vec<Part> {
         let mut parts: Vec<(String, Part)> = Vec::new();
         for item in self.items.iter().cloned() {
-            let (text, opaque) = (String::new(), None);
             match item {
-                StreamItem::TextStart { id } => parts.push((id, Part::Text { text, opaque })),
-                StreamItem::ReasoningStart { id } => {
-                    parts.push((id, Part::Reasoning { text, opaque }))
-                }
+                StreamItem::TextStart { id } => parts.push((id, Part::text(""))),
+                StreamItem::ReasoningStart { id } => parts.push((id, Part::reasoning(""))),
                 StreamItem::CallStart { id, name, hosted } => {
-                    parts.push((
-                        id.clone(),
-                        Part::Call(Call { id, name, hosted, ..Call::default() }),
-                    ));
+                    let mut call = Call::new(&id, name, "");
+                    call.hosted = hosted;
+                    parts.push((id, Part::Call(call)));
                 }
                 StreamItem::Opaque { opaque } => {
-                    parts.push((text, Part::Opaque { opaque: opaque.into() }))
+                    parts.push((String::new(), Part::Opaque { opaque: opaque.into() }))
                 }
                 other => continue_part(&mut parts, other),
             }
@@ -251,23 +247,26 @@ fn continue_part(parts: &mut [(String, Part)], item: StreamItem) {
 }
 
 pub(crate) fn user(text: &str) -> MessageBody {
-    MessageBody::User { id: "p".parse().unwrap(), prompt: Prompt::new(text).into() }
+    MessageBody::user("p".parse().unwrap(), Prompt::new(text))
 }
 
 pub(crate) fn assistant(parts: impl IntoIterator<Item = Part>) -> MessageBody {
-    MessageBody::Assistant(Assistant { parts: Vec::from_iter(parts), ..Assistant::default() })
+    MessageBody::Assistant(Assistant::new("", Vec::from_iter(parts)))
 }
 
 pub(crate) fn text(text: &str) -> Part {
-    Part::Text { text: text.into(), opaque: None }
+    Part::text(text)
 }
 
 pub(crate) fn call(id: &str, arguments: &str, output: impl Into<abide_schema::ToolOutput>) -> Part {
-    Part::Call(Call {
-        id: id.into(),
-        name: "add".into(),
-        arguments: arguments.into(),
-        state: CallState::Completed { output: output.into() },
-        ..Call::default()
-    })
+    let mut call = Call::new(id, "add", arguments);
+    call.state = CallState::Completed { output: output.into() };
+    Part::Call(call)
+}
+
+/// Input, output, reasoning, and what was read from the cache and written to it.
+pub(crate) fn tokens([input, output, reasoning, read, written]: [u64; 5]) -> abide_schema::Usage {
+    let mut usage = abide_schema::Usage::new(input, output);
+    (usage.reasoning, usage.cache_read, usage.cache_write) = (reasoning, read, written);
+    usage
 }

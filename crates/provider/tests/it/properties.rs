@@ -66,7 +66,7 @@ fn protocol_of(agent: &AgentSpec) -> Protocol {
 }
 
 fn image() -> Image {
-    Image { blob: png(1, 24).id().clone(), media_type: "image/png".into() }
+    Image::new(&png(1, 24), "image/png")
 }
 
 /// A request that went out.

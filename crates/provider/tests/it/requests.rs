@@ -20,12 +20,12 @@ pub(crate) fn png(side: u32, length: usize) -> Blob {
 }
 
 fn showing(ask: Ask, blob: &Blob, shelf: Result<Vec<Blob>, StoreError>) -> Ask {
-    let image = Image { blob: blob.id().clone(), media_type: "image/jpeg".into() };
+    let image = Image::new(blob, "image/jpeg");
     let mut prompt = Prompt::new("Look");
     prompt.images.push(image.clone());
     let output = ToolOutput::from("Seen").with_image(image);
     let history = [
-        MessageBody::User { id: "p".parse().unwrap(), prompt: prompt.into() },
+        MessageBody::user("p".parse().unwrap(), prompt),
         assistant([call("a", "", output), call("b", "", "3")]),
     ];
     Ask { blobs: Shelf(shelf), ..ask.history(history) }

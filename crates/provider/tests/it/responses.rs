@@ -1,7 +1,7 @@
 //! OpenAI Responses.
 
 use abide_provider::Protocol;
-use abide_schema::{Part, Usage};
+use abide_schema::Part;
 use serde_json::{Value, json};
 
 use crate::harness::{Ask, ask, assistant, user};
@@ -118,7 +118,7 @@ async fn reasoning_and_the_ids_after_it_are_sent_together_or_not_at_all() {
     let odd_id = response([reasoning("rs_1", "Hm", "enc"), message("msg.1", "So")], completed());
     assert_eq!(outline(&openai().echo(&odd_id).await), ["message"]);
 
-    let cut_off = Part::Text { text: "S".into(), opaque: None };
+    let cut_off = Part::text("S");
     assert_eq!(send(vec![vec![parts[0].clone(), cut_off]]).await, ["message"]);
     assert_eq!(send(vec![parts[1..].to_vec()]).await, ["message"]);
     assert_eq!(
@@ -206,10 +206,7 @@ async fn usage_has_its_shares() {
     });
     let heard =
         openai().hear(&[json!({"type": "response.completed", "response": {"usage": usage}})]).await;
-    assert_eq!(
-        heard.usage(),
-        Usage { input: 10, output: 5, reasoning: 2, cache_read: 4, cache_write: 1 }
-    );
+    assert_eq!(heard.usage(), crate::harness::tokens([10, 5, 2, 4, 1]));
 }
 
 #[tokio::test]

@@ -10,7 +10,7 @@ use crate::channel::Feed;
 
 impl Desk {
     /// Shows a delta at once, or right after the start of its part has committed.
-    pub(super) fn show(&mut self, delta: Delta) {
+    pub(super) fn show(&mut self, mut delta: Delta) {
         if !self.channel.has_subscribers() {
             return;
         }
@@ -18,8 +18,8 @@ impl Desk {
         let started = delta.kind == DeltaKind::Compaction || delta.part < state.open_parts();
         match state.open_message().filter(|_| started) {
             Some(message) => {
-                let delta = Arc::new(Delta { message, ..delta });
-                self.channel.publish(|| Feed::Delta(state.length(), delta));
+                delta.message = message;
+                self.channel.publish(|| Feed::Delta(state.length(), Arc::new(delta)));
             }
             None => self.held.push(delta),
         }
@@ -43,12 +43,12 @@ impl Desk {
             self.channel.publish(|| Feed::Event(Arc::new(record.clone())));
             match &event.body {
                 EventBody::StepStarted { .. } => message = event.seq,
-                EventBody::TextStarted { part }
-                | EventBody::ReasoningStarted { part }
+                EventBody::TextStarted { part, .. }
+                | EventBody::ReasoningStarted { part, .. }
                 | EventBody::ToolInputStarted { part, .. } => {
-                    for delta in self.held.extract_if(.., |delta| delta.part == *part) {
-                        let delta = Arc::new(Delta { message, ..delta });
-                        self.channel.publish(|| Feed::Delta(event.seq + 1, delta));
+                    for mut delta in self.held.extract_if(.., |delta| delta.part == *part) {
+                        delta.message = message;
+                        self.channel.publish(|| Feed::Delta(event.seq + 1, Arc::new(delta)));
                     }
                 }
                 _ => {}

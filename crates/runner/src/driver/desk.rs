@@ -4,7 +4,7 @@ use std::{pin::pin, sync::Arc};
 
 use abide_domain::{
     Action, Decision, Effect, Lookup, Machine, Rejection, Sequel, State,
-    ports::{Append, StoreError, Token},
+    ports::{Append, Incarnation, StoreError, Token},
 };
 use abide_schema::{Delta, Phase};
 use futures_util::FutureExt;
@@ -23,8 +23,8 @@ pub(super) struct Desk {
     pub(super) machine: Machine,
     /// Deltas of parts whose start has not committed. They are shown right after it.
     pub(super) held: Vec<Delta>,
-    /// How often the log has turned out to be deleted, or replaced by another under the same id.
-    replacements: u64,
+    /// The log that the state is of. Absent while it is empty, and just after the desk has begun it.
+    incarnation: Option<Incarnation>,
 }
 
 pub(super) struct Committed {
@@ -35,7 +35,7 @@ pub(super) struct Committed {
 impl Desk {
     pub(super) fn new(shared: Arc<Shared>, channel: Arc<Channel>) -> Self {
         let machine = Machine::new(State::new(channel.session.clone()), shared.policy.clone());
-        Self { shared, channel, machine, held: Vec::new(), replacements: 0 }
+        Self { shared, channel, machine, held: Vec::new(), incarnation: None }
     }
 
     pub(super) fn state(&self) -> &State {
@@ -44,21 +44,25 @@ impl Desk {
 
     /// Reads what other writers have appended.
     pub(super) async fn refresh(&mut self) -> Result<(), Error> {
-        let Self { shared, channel, machine, replacements, .. } = self;
+        let Self { shared, channel, machine, incarnation, .. } = self;
         let log = Log { shared, session: &channel.session };
-        let before = (machine.state().length(), *replacements);
-        if before.0 > 0 && !log.follow(machine).await? {
-            *replacements += 1;
-        }
-        if before.0 == 0 || before.1 != *replacements {
-            *machine = Machine::new(log.state().await?, shared.policy.clone());
+        // Before the events: if they are of a later log, the next write is refused.
+        let stored = shared.store.extent(log.session).await?;
+        let known = machine.state().length();
+        if stored.incarnation != *incarnation || (stored.length == 0 && known > 0) {
+            let empty = State::new(log.session.clone());
+            let state = if stored.length == 0 { empty } else { log.state().await? };
+            *machine = Machine::new(state, shared.policy.clone());
+            *incarnation = stored.incarnation;
+        } else if stored.length > known {
+            log.read(known, |event| machine.observe(&event)).await?;
+        } else {
+            return Ok(());
         }
         let length = machine.state().length();
-        if (length, *replacements) != before {
-            channel.set_announced(length);
-            channel.publish(|| Feed::Grown(length));
-            channel.tell_waiters();
-        }
+        channel.set_announced(length);
+        channel.publish(|| Feed::Grown(length));
+        channel.tell_waiters();
         Ok(())
     }
 
@@ -95,13 +99,13 @@ impl Desk {
         &mut self,
         need: impl Future<Output = T>,
     ) -> Result<Option<T>, Error> {
-        let (draining, replacements) = (self.shared.draining.clone(), self.replacements);
+        let (draining, incarnation) = (self.shared.draining.clone(), self.incarnation);
         let mut need = pin!(draining.run_until_cancelled(need));
         if let Some(met) = need.as_mut().now_or_never() {
             return Ok(met);
         }
         let still_needed = |desk: &Self| {
-            desk.replacements == replacements && desk.state().phase() != Phase::Stopping
+            desk.incarnation == incarnation && desk.state().phase() != Phase::Stopping
         };
         while still_needed(self) {
             if let Some(met) = self.serve_unless(&mut need).await {
@@ -169,17 +173,14 @@ impl Desk {
         Err(StoreError::Conflict.into())
     }
 
-    /// After a conflict. Unless the same log has grown, the session has been deleted.
+    /// After a conflict. What was meant for a session that has been deleted is not for its namesake.
     pub(super) async fn resolve_conflict(&mut self) -> Result<(), Error> {
-        let (length, replacements) = (self.state().length(), self.replacements);
+        let before = self.incarnation;
         self.refresh().await?;
-        if self.state().length() > length && self.replacements == replacements {
-            return Ok(());
+        match before.is_none() || before == self.incarnation {
+            true => Ok(()),
+            false => Err(Error::NoSession(self.channel.session.clone())),
         }
-        let session = self.channel.session.clone();
-        self.machine = Machine::new(State::new(session.clone()), self.shared.policy.clone());
-        self.replacements += 1;
-        Err(Error::NoSession(session))
     }
 
     async fn look_up(&self, action: &Action) -> Result<Lookup, StoreError> {
@@ -211,6 +212,7 @@ impl Desk {
             .map_err(|cause| Error::Unreadable { session: session.clone(), cause })?;
         let mut token = None;
         if write {
+            append.incarnation = self.incarnation;
             complete(&mut append);
             let append = Arc::new(append);
             token = commit::append(&self.shared, append.clone()).await?;

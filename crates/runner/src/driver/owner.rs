@@ -73,7 +73,11 @@ impl<'a> Owner<'a> {
                 }
             }
         }
-        Ok(())
+        match self.tenure {
+            // An errand has found the session deleted.
+            Tenure::Holding { .. } => Err(StoreError::Fenced.into()),
+            _ => Ok(()),
+        }
     }
 
     /// Serves one errand, so that a flood of them cannot starve the run.

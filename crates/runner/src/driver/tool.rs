@@ -72,7 +72,7 @@ impl Host {
         );
         let noted = span.clone();
         let run = async move {
-            let context = Context::new(profile, key, answers, self.clone());
+            let context = Context::new(profile, key, self.clone()).with_answers(answers);
             let mut end = self.supervise(&*tool, context, input).await;
             noted.record("error.type", error_type(&end));
             self.bound(&mut end).await;

@@ -2,7 +2,10 @@
 
 use std::vec;
 
-use abide_domain::{Record, Rejection, ports::StoreError};
+use abide_domain::{
+    Record, Rejection,
+    ports::{Extent, StoreError},
+};
 use abide_schema::{BlobId, Seq};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use futures_util::{
@@ -24,15 +27,13 @@ impl Session {
     /// secret that a prompt or a tool put there. After an error no end marker follows, so the
     /// lines so far never pass for a whole session.
     pub async fn export(&self) -> Result<BoxStream<'static, Result<String, Error>>, Error> {
-        let shared = &self.runtime.shared;
         // A log only grows, and a blob is stored no later than the event that names it.
-        let events = self.length().await?;
-        let last = self.events(events - 1, 1).await?;
-        let blobs = shared.store.blob_ids(self.id()).await?;
+        let extent = self.log().extent().await?;
+        let blobs = self.store().blob_ids(self.id()).await?;
         let export = Export {
             session: self.clone(),
-            counts: Counts { events, blobs: blobs.len() },
-            last,
+            counts: Counts { events: extent.length, blobs: blobs.len() },
+            extent,
             next: 0,
             page: Vec::new().into_iter(),
             blobs: blobs.into_iter(),
@@ -52,8 +53,7 @@ impl Session {
 struct Export {
     session: Session,
     counts: Counts,
-    /// The last event, by which a session that was deleted and made again is told apart.
-    last: Vec<Record>,
+    extent: Extent,
     /// The first event of the next page.
     next: Seq,
     page: vec::IntoIter<Record>,
@@ -87,7 +87,9 @@ impl Export {
     }
 
     async fn end(self) -> Result<String, Error> {
-        if self.session.events(self.counts.events - 1, 1).await? != self.last {
+        if self.session.store().extent(self.session.id()).await?.incarnation
+            != self.extent.incarnation
+        {
             return Err(self.deleted());
         }
         self.line(&EndLine { end: self.counts })

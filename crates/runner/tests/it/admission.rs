@@ -142,8 +142,9 @@ async fn conflicting_retry_changes_nothing(w: &World) {
 
 async fn retry_matches_prompt_without_admission(w: &World) {
     for (text, delivery) in [("steered", Delivery::Steer), ("queued", Delivery::Queue)] {
-        let (id, prompt) = (text.parse().unwrap(), Some(Prompt::new(text).into()));
-        w.write([EventBody::Prompted { id, prompt, delivery: Some(delivery) }]).await;
+        let (id, prompt) = (text, Prompt::new(text));
+        w.write([body("prompted", json!({ "id": id, "prompt": prompt, "delivery": delivery }))])
+            .await;
         let log = w.log().await;
 
         let receipt = w.session.prompt(text).id(text).delivery(delivery).await.unwrap();

@@ -29,8 +29,8 @@ async fn answers_in_reverse_order_bind_to_their_own_calls(w: &World) {
     w.script([calls([("risky", "a"), ("work", "free"), ("risky", "b")])]);
     w.crash_during("free").await;
     let node = w.recover().await;
-    let requests = w.observer.requests(None, 10).await.unwrap();
-    let asked = |job| RequestBody::Approval { tool: "risky".into(), input: json!({ "job": job }) };
+    let requests = w.observer.requests(&RequestQuery::default()).await.unwrap();
+    let asked = |job| RequestBody::approval("risky", json!({ "job": job }));
     assert_eq!([&requests[0].body, &requests[1].body], [&asked("a"), &asked("b")]);
 
     w.observer.answer(&requests[1].id, Answer::Allow, "second").await.unwrap();
@@ -72,10 +72,7 @@ async fn first_answer_wins(w: &World) {
     assert_eq!(kind(id.as_str(), Answer::Text { text: "yes".into() }).await, ErrorKind::Invalid);
 
     let first = node.runtime.answer(&id, Answer::Allow, "early").await.unwrap();
-    assert_eq!(
-        first.resolution,
-        Some(Resolution::Answered { answer: Answer::Allow, by: "early".into() })
-    );
+    assert_eq!(first.resolution, Some(Resolution::answered(Answer::Allow, "early")));
     assert_eq!(w.observer.answer(&id, Answer::Allow, "late").await.unwrap(), first);
     assert_eq!(kind(id.as_str(), deny("no")).await, ErrorKind::Conflict);
     assert_eq!(kind("req_unknown", Answer::Allow).await, ErrorKind::NotFound);

@@ -16,6 +16,7 @@ scenarios![
     compaction_on_request_asks_for_no_step,
     opening_a_session_reads_only_its_epoch,
     summary_that_is_cut_off_replaces_nothing,
+    compaction_that_must_wait_says_so,
     output_schema_outlives_the_summary_of_its_prompt,
 ];
 
@@ -23,6 +24,10 @@ const SUMMARY: &str = "A summary of our conversation so far:\n\nIn short";
 
 fn overflow() -> Reply {
     Reply::new().fail(FailureKind::ContextOverflow, "Too long")
+}
+
+fn failure(compacted: Result<Compacted, Error>) -> Option<FailureKind> {
+    if let Ok(Compacted::Failed(failure)) = compacted { Some(failure.kind) } else { None }
 }
 
 fn is_summary(request: &ProviderRequest) -> bool {
@@ -90,8 +95,7 @@ async fn compaction_rebuilds_baseline(w: &World) {
     let request = model.requests().pop().unwrap();
     assert_eq!(system(&request), ["Tuesday"]);
     assert_eq!(user_texts(&request), [SUMMARY, "turn-6", "turn-7", "last"]);
-    let whole = Block::Text { text: "word ".repeat(70), opaque: None };
-    assert_eq!(blocks(&request), [whole.clone(), whole]);
+    assert_eq!(said(&request), vec![json!(["text", "word ".repeat(70), null]); 2]);
     assert_eq!(w.assistants().await.len(), 9);
 }
 
@@ -178,8 +182,8 @@ async fn compaction_never_splits_a_step(w: &World) {
         let set_up =
             |builder: RuntimeBuilder| builder.provider(model.clone()).context_window(window);
         let node = w.bare_node(|builder| set_up(builder).scope(Scope::Requested)).await;
-        let fork = node.session.fork(None, None).await.unwrap();
-        fork.compact().await.unwrap().unwrap();
+        let fork = node.session.fork().await.unwrap();
+        assert_eq!(fork.compact().await.unwrap(), Compacted::Summarized);
         fork.prompt("more").await.unwrap().outcome().await.unwrap();
 
         let kept = results(&model.requests().pop().unwrap());
@@ -213,8 +217,9 @@ async fn compaction_on_request_asks_for_no_step(w: &World) {
     fill(w, 2).await;
     w.script([Reply::new().fail(FailureKind::Auth, "No"), "In short".into()]);
     let node = w.node().await;
-    assert_eq!(node.session.compact().await.unwrap().unwrap_err().kind, FailureKind::Auth);
-    assert_eq!(node.session.compact().await.unwrap().unwrap().status, Status::Idle);
+    assert_eq!(failure(node.session.compact().await), Some(FailureKind::Auth));
+    assert_eq!(node.session.compact().await, Ok(Compacted::Summarized));
+    assert_eq!(w.info().await.status, Status::Idle);
     assert_eq!(
         w.model.requests().iter().map(is_summary).collect::<Vec<_>>(),
         [false, false, true, true]
@@ -224,7 +229,7 @@ async fn compaction_on_request_asks_for_no_step(w: &World) {
 async fn opening_a_session_reads_only_its_epoch(w: &World) {
     fill(w, 2).await;
     w.script(["In short".into()]);
-    w.node().await.session.compact().await.unwrap().unwrap();
+    assert_eq!(w.node().await.session.compact().await.unwrap(), Compacted::Summarized);
     let shift = |by| format!("UPDATE event SET seq = seq + {by} WHERE seq IN (1, -999)");
     w.database.execute(&shift(-1000)).await;
     assert_eq!(w.node().await.run("go").await.text, "done");
@@ -236,8 +241,8 @@ async fn summary_that_is_cut_off_replaces_nothing(w: &World) {
     fill(w, 4).await;
     let cut_off = ScriptedProvider::responding(|_| Reply::from("In sh").finish(Finish::Length));
     let node = w.node_with(|builder| builder.provider(cut_off)).await;
-    let failure = node.session.compact().await.unwrap().unwrap_err();
-    assert_eq!((failure.kind, w.count("compaction.ended").await), (FailureKind::OutputLimit, 0));
+    assert_eq!(failure(node.session.compact().await), Some(FailureKind::OutputLimit));
+    assert_eq!(w.count("compaction.ended").await, 0);
 }
 
 async fn output_schema_outlives_the_summary_of_its_prompt(w: &World) {
@@ -248,4 +253,12 @@ async fn output_schema_outlives_the_summary_of_its_prompt(w: &World) {
     let heard = w.heard().pop().unwrap();
     assert_eq!((heard.len(), heard[0].as_str()), (2, SUMMARY));
     assert!(heard[1].contains(r#""maximum":255"#), "{heard:?}");
+}
+
+async fn compaction_that_must_wait_says_so(w: &World) {
+    fill(w, 4).await;
+    w.script([calls([("risky", "a")])]);
+    let node = w.node().await;
+    assert_eq!(node.send("go").await.settled().await, Ok(None));
+    assert_eq!(node.session.compact().await, Ok(Compacted::NotYet));
 }

@@ -70,3 +70,44 @@ async fn a_wake_at_the_moment_of_a_retry_does_not_end_the_run() {
     let settled = tokio::time::timeout(Duration::from_secs(30), session.settled()).await;
     assert_eq!(settled.expect("the run has died").unwrap().status, Status::Idle);
 }
+
+#[tokio::test]
+async fn a_write_for_a_deleted_session_never_lands_in_its_namesake() {
+    let (disk, writing) = (MemoryStore::new(), Gate::new());
+    let client = async |store: FaultStore| {
+        Runtime::builder(store).scope(Scope::Nothing).start().await.unwrap()
+    };
+    let store = FaultStore::new(disk.clone());
+    store.once(Trigger::Event("prompt.admitted"), Fault::Stall(writing.clone()));
+    let (slow, quick) = (client(store).await, client(FaultStore::new(disk)).await);
+    let old = slow.session("s1").attribute("tenant", "old").await.unwrap();
+    let prompt = tokio::spawn(async move { old.prompt("Hi").await.map(drop) });
+    writing.reached().await;
+
+    quick.find("s1").await.unwrap().delete().await.unwrap();
+    let new = quick.session("s1").attribute("tenant", "new").await.unwrap();
+    writing.open();
+    assert_eq!(prompt.await.unwrap().unwrap_err().kind(), ErrorKind::NotFound);
+
+    assert_eq!(new.info().await.unwrap().profile.attributes["tenant"], "new");
+    assert_eq!(quick.verify().await.unwrap().findings, []);
+}
+
+#[tokio::test]
+async fn two_changes_of_the_set_up_at_once_both_hold() {
+    let (disk, writing) = (MemoryStore::new(), Gate::new());
+    let store = FaultStore::new(disk.clone());
+    store.once(Trigger::Event("configured"), Fault::Stall(writing.clone()));
+    let model = || ScriptedProvider::new([]);
+    let (slow, quick) =
+        (start(&store, model()).await, start(&FaultStore::new(disk), model()).await);
+    let (slow, quick) = (slow.session("s1").await.unwrap(), quick.find("s1").await.unwrap());
+    let second = async {
+        writing.reached().await;
+        quick.configure(|setup| setup.directory = Some("/work".into())).await.unwrap();
+        writing.open();
+    };
+    tokio::join!(slow.configure(|setup| setup.token_budget = Some(9)), second).0.unwrap();
+    let setup = quick.info().await.unwrap().profile.setup.clone();
+    assert_eq!((setup.directory, setup.token_budget), (Some("/work".into()), Some(9)));
+}

@@ -1,6 +1,6 @@
 //! Carrying on after a crash.
 
-use abide_domain::{Continuation, projection::RecoveryRow};
+use abide_domain::projection::RecoveryRow;
 
 use crate::harness::*;
 
@@ -151,14 +151,11 @@ async fn continuation_forges_no_assistant(w: &World) {
 }
 
 fn plan(session: &str, text: &str) -> EventBody {
-    let continuation =
-        Continuation { session: session.parse().unwrap(), after: None, text: Some(text.into()) };
-    EventBody::RecoveryPlanned {
-        attempt: 1,
-        phase: Phase::Continue,
-        rerun: vec![],
-        continuation: Some(continuation),
-    }
+    let continuation = json!({ "session": session, "text": text });
+    body(
+        "recovery.planned",
+        json!({ "attempt": 1, "phase": Phase::Continue, "rerun": [], "continuation": continuation }),
+    )
 }
 
 async fn invalid_continuation_is_quarantined(w: &World) {
@@ -172,8 +169,8 @@ async fn invalid_continuation_is_quarantined(w: &World) {
 }
 
 async fn superseded_recovery_never_promotes(w: &World) {
-    let started = EventBody::StepStarted { origin: "scripted/model".into(), last: false };
-    let ended = EventBody::StepEnded { finish: Finish::Stop, usage: Usage::default() };
+    let started = body("step.started", json!({ "origin": "scripted/model", "last": false }));
+    let ended = body("step.ended", json!({ "finish": Finish::Stop, "usage": Usage::default() }));
     w.write([plan("s1", "continue"), started, ended]).await;
     w.recover().await;
 

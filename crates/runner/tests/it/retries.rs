@@ -112,8 +112,8 @@ async fn refused_images_give_way_to_notes(w: &World) {
     w.kill(node).await;
     w.node().await.run("later").await;
 
-    let text = "Look\n[An image is left out: the model refused it.]".into();
-    assert_eq!(w.last_request().items().next(), Some(Item::User { text, images: vec![] }));
+    let Some(Item::User { text, images, .. }) = w.last_request().items().next() else { panic!() };
+    assert_eq!((&*text, images), ("Look\n[An image is left out: the model refused it.]", vec![]));
 }
 
 async fn silent_provider_can_be_interrupted(w: &World) {

@@ -140,9 +140,8 @@ async fn unresolved_hosted_tool_fails(w: &World) {
     assert_eq!(blocks(&w.last_request()), []);
 }
 
-fn hosted(result: Option<serde_json::Value>) -> Block {
-    let input = json!({ "query": "q" }).as_object().unwrap().clone();
-    Block::Hosted { id: "srv_1".into(), name: "web_search".into(), input, opaque: None, result }
+fn hosted(result: Value) -> Value {
+    json!(["hosted", "srv_1", "web_search", { "query": "q" }, null, result])
 }
 
 async fn hosted_results_replay_inline(w: &World) {
@@ -152,9 +151,8 @@ async fn hosted_results_replay_inline(w: &World) {
     assert_eq!(node.run("go").await.text, "Found");
     node.run("more").await;
 
-    let text = Block::Text { text: "Found".into(), opaque: None };
+    assert_eq!(said(&w.last_request()), [hosted(result), json!(["text", "Found", null])]);
     let items: Vec<Item> = w.last_request().items().collect();
-    assert_eq!(items[1], Item::Assistant(vec![hosted(Some(result)), text]));
     assert_eq!((items.len(), w.requests()), (3, 2));
 }
 
@@ -165,7 +163,8 @@ async fn provider_pause_keeps_the_step_open(w: &World) {
 
     let request = w.last_request();
     assert!(request.resumes_pause);
-    assert_eq!(request.items().last(), Some(Item::Assistant(vec![hosted(None)])));
+    assert!(matches!(request.items().last(), Some(Item::Assistant(_))));
+    assert_eq!(said(&request), [hosted(Value::Null)]);
     assert_eq!((w.count("step.started").await, w.info().await.usage.total()), (1, 33));
 }
 
@@ -177,13 +176,11 @@ async fn reasoning_metadata_returns_to_its_model(w: &World) {
 
     let other = w.model.clone().with_origin("other/model");
     let node = w.node_with(|builder| builder.model("other", other)).await;
-    let signed =
-        Block::Reasoning { text: "Hmm".into(), opaque: Some(json!({ "signature": "sig" })) };
+    let signed = json!(["reasoning", "Hmm", { "signature": "sig" }]);
     for (model, gets_it) in [(None, true), (Some("other"), false), (None, true)] {
         node.session.switch_model(model).await.unwrap();
         node.session.prompt("more").await.unwrap().outcome().await.unwrap();
-        let reasoning =
-            blocks(&w.last_request()).into_iter().find(|b| matches!(b, Block::Reasoning { .. }));
+        let reasoning = said(&w.last_request()).into_iter().find(|block| block[0] == "reasoning");
         assert_eq!(reasoning, gets_it.then(|| signed.clone()));
     }
 }
@@ -211,7 +208,7 @@ async fn interleaved_text_blocks_stay_separate(w: &World) {
     while updates.next().await.unwrap().unwrap() != Update::CaughtUp {}
     node.run("go").await;
 
-    let texts = ["A1A2", "B1B2"].map(|text| Part::Text { text: text.into(), opaque: None });
+    let texts = ["A1A2", "B1B2"].map(Part::text);
     assert_eq!(w.assistants().await[0].parts, texts);
     assert!(w.log().await.iter().all(|record| !record.data.contains(r#""A1""#)));
     let (mut shown, mut step) = ([String::new(), String::new()], None);
@@ -257,20 +254,16 @@ async fn invalid_stream_fails_step(w: &World) {
 }
 
 async fn usage_is_sanitized(w: &World) {
-    let absurd = ReportedUsage {
-        input: Some(-3.0),
-        output: Some(7.0),
-        reasoning: Some(f64::NAN),
-        cache_read: Some(f64::INFINITY),
-        cache_write: None,
-    };
+    let absurd = ReportedUsage::new(Some(-3.0), Some(7.0))
+        .with_reasoning(Some(f64::NAN))
+        .with_cache(Some(f64::INFINITY), None);
     w.script([
         work("a").item(StreamItem::Usage(absurd)),
         Reply::new().usage(1, 1).text("done").usage(10, 5),
     ]);
     w.node().await.run("go").await;
-    assert_eq!(w.assistants().await[0].usage, Usage { output: 7, ..Usage::default() });
-    assert_eq!(w.info().await.usage, Usage { input: 10, output: 12, ..Usage::default() });
+    assert_eq!(w.assistants().await[0].usage, Usage::new(0, 7));
+    assert_eq!(w.info().await.usage, Usage::new(10, 12));
 }
 
 async fn step_with_one_tool_needs_two_flushes(w: &World) {

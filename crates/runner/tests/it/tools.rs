@@ -202,7 +202,7 @@ async fn tool_knows_its_session_and_reports_progress(w: &World) {
         async move {
             (1..=3).for_each(|n| call.progress(format!("{n} of 3")));
             gate.pass().await;
-            let todo = Todo { text: "Tell them".into(), status: TodoStatus::Pending };
+            let todo = Todo::new("Tell them", TodoStatus::Pending);
             let text = format!("{} of {}", call.session_id(), call.attributes()["tenant"]);
             Ok(ToolOutput::from(text).with_todos(vec![todo]))
         }

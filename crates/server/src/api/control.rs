@@ -57,7 +57,11 @@ pub(crate) async fn fork(
     Writable(session): Writable,
     Body(Fork { id, at }): Body<Fork>,
 ) -> Reply<SessionView> {
-    let fork = session.fork(at, id.as_ref().map(SessionId::as_str)).await?;
+    let fork = session.fork().at(at);
+    let fork = match id {
+        Some(id) => fork.id(id).await?,
+        None => fork.await?,
+    };
     SessionView::reply(&host, &fork).await
 }
 

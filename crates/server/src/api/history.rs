@@ -44,12 +44,11 @@ pub(crate) async fn messages(
     Params(filter): Params<Filter>,
 ) -> Reply<Page<Message>> {
     let limit = filter.limit.get()?;
-    let query = MessageQuery {
-        kind: filter.kind,
-        after: filter.cursor,
-        newest_first: filter.order == Some(Order::Desc),
-        limit: limit + 1,
-    };
+    let query = MessageQuery::default()
+        .kind(filter.kind)
+        .after(filter.cursor)
+        .newest_first(filter.order == Some(Order::Desc))
+        .limit(limit + 1);
     Ok(Json(Page::cut(session.messages(&query).await?, limit, |message| message.seq)))
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use abide_runner::{Answer, Error, Request, RequestId, Seq, SessionId};
+use abide_runner::{Answer, Error, Request, RequestId, RequestQuery, Seq, SessionId};
 use axum::{Json, extract::State};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -64,7 +64,8 @@ async fn of_all(
 ) -> Result<Vec<Request>, Error> {
     let (mut pending, mut readable) = (Vec::new(), BTreeMap::new());
     loop {
-        let rows = host.runtime.requests(after.as_ref(), SCAN_ROWS).await?;
+        let rows =
+            host.runtime.requests(&RequestQuery::default().after(after).limit(SCAN_ROWS)).await?;
         after = rows.last().map(|last| last.id.clone());
         for request in rows {
             if !readable.contains_key(&request.session) {

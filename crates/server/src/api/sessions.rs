@@ -87,7 +87,7 @@ pub(crate) async fn list(
     if let Some(after) = &after {
         host.runtime.find(after).await.map_err(cursor_error)?;
     }
-    let mut query = SessionQuery { status, after, limit: limit + 1, ..SessionQuery::default() };
+    let mut query = SessionQuery::default().status(status).after(after).limit(limit + 1);
     let mut visible = Vec::new();
     while visible.len() <= limit {
         let rows = host.runtime.sessions(&query).await?;

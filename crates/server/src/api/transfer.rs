@@ -54,6 +54,6 @@ pub(crate) async fn import(
     if let Some(stored) = host.profile(&id).await? {
         host.require(Access::Write, &stored)?;
     }
-    let copied = host.equip(host.runtime.session(id), None, None)?.import(&file[..]).await?;
+    let copied = host.equip(host.runtime.session(id), None, None)?.import_file(&file[..]).await?;
     SessionView::reply(&host, &copied.session).await
 }

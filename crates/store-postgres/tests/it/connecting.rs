@@ -1,6 +1,5 @@
 use std::{net::TcpListener, time::Duration};
 
-use abide_domain::ports::Append;
 use abide_store_postgres::{ConnectError, FormatError, MIGRATIONS, Migrate, PostgresStore, hook};
 use abide_testkit::conformance::fixtures::*;
 use futures_util::future::join_all;
@@ -62,7 +61,7 @@ async fn postgres_is_encrypted_and_verified_as_the_url_says() {
                 Ok(())
             })
         });
-        commit(&store, Append { hook: Some(check), ..events("a", 0, 1) }).await;
+        commit(&store, amend!(events("a", 0, 1), hook: Some(check))).await;
     }
     let other_name =
         with(&format!("{verified}&hostaddr=127.0.0.1")).replacen("127.0.0.1", "localhost", 1);

@@ -31,7 +31,7 @@ async fn held_open(store: &dyn EventStore, append: Append) -> Arc<Barrier> {
             Ok(())
         })
     }));
-    assert!(attempt(store, Append { hook, ..append }).now_or_never().is_none());
+    assert!(attempt(store, amend!(append, hook)).now_or_never().is_none());
     gate.wait().await;
     gate
 }
@@ -70,7 +70,7 @@ async fn postgres_locked_session_holds_up_only_its_own_writes() {
 async fn postgres_keeps_a_blob_that_is_gained_during_a_delete() {
     let (schema, blob) = (Schema::new(), Blob::new(*b"bytes"));
     let (one, other) = (schema.connect().await, schema.connect().await);
-    let with_blob = |name| Append { blobs: vec![blob.clone()], ..events(name, 0, 1) };
+    let with_blob = |name| amend!(events(name, 0, 1), blobs: vec![blob.clone()]);
     commit(&one, with_blob("a")).await;
     let gate = held_open(&one, with_blob("b")).await;
     let release = async {
@@ -82,9 +82,9 @@ async fn postgres_keeps_a_blob_that_is_gained_during_a_delete() {
         {}
         gate.wait().await
     };
-    join(other.delete(&id("a"), 1, Timestamp(0)), release).await.0.unwrap();
+    join(other.delete(&id("a"), 1.into(), Timestamp(0)), release).await.0.unwrap();
     assert_eq!(one.blob(&id("b"), blob.id()).await, Ok(Some(blob.clone())));
-    one.delete(&id("b"), 1, Timestamp(0)).await.unwrap();
+    one.delete(&id("b"), 1.into(), Timestamp(0)).await.unwrap();
     assert_eq!(schema.count("blob").await, 0);
 }
 
@@ -116,15 +116,15 @@ async fn postgres_hook_sees_the_projections_and_shares_their_fate() {
         Box::pin(async move { Ok(tx.execute(&insert, &[&i64::try_from(seq)?]).await.map(drop)?) })
     }));
     let changes = vec![Change::Session(row("a").into())];
-    commit(&store, Append { hook: note.clone(), changes, ..events("a", 0, 3) }).await;
+    commit(&store, amend!(events("a", 0, 3), hook: note.clone(), changes)).await;
     assert_eq!(schema.count("outbox WHERE seq = 2 AND session = 'a'").await, 1);
 
     let swallows = Some(hook(|tx, _| Box::pin(tx.batch_execute("SELECT 1/0").map(|_| Ok(())))));
     for hook in [note, swallows, Some(hook(|_, _| panic!("on purpose")))] {
-        let result = attempt(&store, Append { hook, ..events("a", 3, 1) }).await;
+        let result = attempt(&store, amend!(events("a", 3, 1), hook)).await;
         assert!(matches!(result, Err(StoreError::Hook(_))), "{result:?}");
     }
-    let ended = attempt(&store, Append { hook: sql("ROLLBACK"), ..events("a", 3, 1) }).await;
+    let ended = attempt(&store, amend!(events("a", 3, 1), hook: sql("ROLLBACK"))).await;
     assert!(matches!(ended, Err(StoreError::Unavailable(_))), "{ended:?}");
     assert_eq!(log(&store, "a").await.len(), 3);
 }
@@ -134,7 +134,7 @@ async fn postgres_hook_sees_the_projections_and_shares_their_fate() {
 async fn postgres_lost_connection_is_unavailable_once() {
     let store = Schema::new().connect().await;
     let hook = sql("SELECT pg_terminate_backend(pg_backend_pid())");
-    let lost = attempt(&store, Append { hook, ..events("a", 0, 1) }).await;
+    let lost = attempt(&store, amend!(events("a", 0, 1), hook)).await;
     assert!(matches!(lost, Err(StoreError::Unavailable(_))), "{lost:?}");
     commit(&store, events("a", 0, 1)).await;
 }
@@ -246,7 +246,7 @@ async fn postgres_leaves_attended_work_to_its_writer() {
     let mut hints = store.hints();
     assert_eq!(hints.next().await, Some(Hint::Anything));
     let changes = vec![Change::Session(due_row("a", 0).into())];
-    commit(&other, Append { changes, attended: true, ..events("a", 0, 1) }).await;
+    commit(&other, amend!(events("a", 0, 1), changes, attended: true)).await;
     commit(&other, events("a", 1, 1)).await;
     let appended = [0, 1].map(|head| Hint::Appended { session: id("a"), head });
     assert_eq!(hints.take(2).collect::<Vec<_>>().await, appended);

@@ -18,7 +18,7 @@ async fn emptied_projections_are_rebuilt_and_claims_survive() {
         file.execute(&format!("DELETE FROM session{table}"));
     }
     assert_eq!(store.logs(None, 9).await.unwrap(), [id("a")]);
-    store.rebuild(&id("a"), 1, vec![Change::Session(row("a").into())]).await.unwrap();
+    store.rebuild(&id("a"), 1.into(), vec![Change::Session(row("a").into())]).await.unwrap();
     assert_eq!(store.session(&id("a")).await, Ok(Some(row("a"))));
     commit(&store, holding(events("a", 1, 1), token, Afterwards::Keep)).await;
 }
@@ -44,9 +44,9 @@ async fn vacuum_gives_back_the_space_of_a_deleted_session() {
     let file = File::new();
     let store = file.open().await;
     let [shared, own] = [vec![1; 10], vec![2; 8 << 20]].map(Blob::new);
-    commit(&store, Append { blobs: vec![shared.clone(), own], ..events("a", 0, 1) }).await;
-    commit(&store, Append { blobs: vec![shared.clone()], ..events("b", 0, 1) }).await;
-    store.delete(&id("a"), 1, Timestamp(0)).await.unwrap();
+    commit(&store, amend!(events("a", 0, 1), blobs: vec![shared.clone(), own])).await;
+    commit(&store, amend!(events("b", 0, 1), blobs: vec![shared.clone()])).await;
+    store.delete(&id("a"), 1.into(), Timestamp(0)).await.unwrap();
     assert!(file.size() > 8 << 20);
     store.vacuum().await.unwrap();
     assert!(file.size() + file.beside("-wal").metadata().unwrap().len() < 200_000);
@@ -71,10 +71,9 @@ fn step(next: Seq) -> [Append; 2] {
         Record { seq, kind: format!("session.next.{name}.1").into(), time, data }
     }));
     let progress = |head| Change::Progress(Progress { head, ..row("a").progress });
-    let second =
-        Append { events: records.split_off(6), ..change("a", next + 6, [progress(next + 7)]) };
+    let second = amend!(change("a", next + 6, [progress(next + 7)]), events: records.split_off(6));
     let changes = [Change::Message(message(next, MessageKind::Assistant)), progress(next + 5)];
-    [Append { events: records, ..change("a", next, changes) }, second]
+    [amend!(change("a", next, changes), events: records), second]
 }
 
 #[tokio::test]

@@ -4,7 +4,7 @@ use std::{
     process::{Command, Stdio},
 };
 
-use abide_domain::ports::{Append, EventStore};
+use abide_domain::ports::EventStore;
 use abide_store_sqlite::{FormatError, MIGRATIONS, Migrate, OpenErrorKind, SqliteStore, hook};
 use abide_testkit::conformance::fixtures::*;
 
@@ -103,6 +103,6 @@ async fn schema_has_its_tables_and_indexes() {
     });
     let file = File::new();
     for store in [file.open().await, SqliteStore::in_memory().await.unwrap()] {
-        commit(&store, Append { hook: Some(check.clone()), ..events("a", 0, 1) }).await;
+        commit(&store, amend!(events("a", 0, 1), hook: Some(check.clone()))).await;
     }
 }

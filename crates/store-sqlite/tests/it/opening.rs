@@ -1,6 +1,6 @@
 use std::{fs, path::Path};
 
-use abide_domain::ports::{Append, EventStore, SessionQuery, StoreError};
+use abide_domain::ports::{EventStore, SessionQuery, StoreError};
 use abide_schema::Blob;
 use abide_store_sqlite::{
     OpenErrorKind, SqliteStore, Synchronous, hook, rusqlite::config::DbConfig,
@@ -90,7 +90,7 @@ async fn every_commit_is_flushed_unless_that_is_turned_off() {
             assert_eq!(tx.query_row("PRAGMA synchronous", [], |row| row.get::<_, i64>(0))?, level);
             Ok(())
         });
-        commit(&store, Append { hook: Some(check), ..events(name, 0, 1) }).await;
+        commit(&store, amend!(events(name, 0, 1), hook: Some(check))).await;
     }
     assert_eq!(file.select::<String>("PRAGMA journal_mode"), "wal");
 }
@@ -133,6 +133,6 @@ async fn an_undecodable_row_does_not_stop_the_others() {
     );
     assert!(matches!(store.session(&id("broken")).await, Err(StoreError::Damaged(_))));
     assert!(matches!(store.blob(&id("a"), blob.id()).await, Err(StoreError::Damaged(_))));
-    let page = store.sessions(&SessionQuery { limit: 2, ..SessionQuery::default() }).await;
+    let page = store.sessions(&SessionQuery::default().limit(2)).await;
     assert_eq!(page.unwrap(), [row("c"), row("b")]);
 }

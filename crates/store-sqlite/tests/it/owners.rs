@@ -73,7 +73,7 @@ async fn lock_files_last_only_as_long_as_their_owners_or_claims() {
         let _presence = store.enlist(&OwnerId(owner)).await.unwrap();
         assert_eq!(lock_files(), 2);
     }
-    store.delete(&id("a"), 1, Timestamp(0)).await.unwrap();
+    store.delete(&id("a"), 1.into(), Timestamp(0)).await.unwrap();
     drop(store);
     assert_eq!(lock_files(), 0);
 }

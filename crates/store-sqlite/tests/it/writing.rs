@@ -32,7 +32,7 @@ async fn in_one_batch(
             Ok(())
         }
     }));
-    assert!(attempt(store, Append { hook: hold, ..events("gate", 0, 1) }).now_or_never().is_none());
+    assert!(attempt(store, amend!(events("gate", 0, 1), hook: hold)).now_or_never().is_none());
     gate.wait();
     let mut batch = join_all(appends.into_iter().map(|append| attempt(store, append)));
     assert!((&mut batch).now_or_never().is_none());
@@ -62,9 +62,9 @@ async fn group_commit_isolates_each_failure() {
         events("a", 0, 1),
         events("trigger", 0, 3),
         events("a", 0, 1),
-        Append { hook: Some(hook(|_, _| Err("no".into()))), ..events("hook", 0, 1) },
-        Append { hook: Some(hook(|_, _| panic!("on purpose"))), ..events("panic", 0, 1) },
-        Append { hook: nothing_committed_yet, ..events("a", 1, 1) },
+        amend!(events("hook", 0, 1), hook: Some(hook(|_, _| Err("no".into())))),
+        amend!(events("panic", 0, 1), hook: Some(hook(|_, _| panic!("on purpose")))),
+        amend!(events("a", 1, 1), hook: nothing_committed_yet),
     ];
     let expected = [
         Ok(None),
@@ -81,7 +81,7 @@ async fn group_commit_isolates_each_failure() {
 
 #[tokio::test]
 async fn a_lost_transaction_fails_its_whole_batch() {
-    let rolls_back = Append { hook: sql("ROLLBACK"), ..events("b", 0, 1) };
+    let rolls_back = amend!(events("b", 0, 1), hook: sql("ROLLBACK"));
     for culprit in [events("b", 0, 3), rolls_back] {
         let file = File::new();
         let store = file.open().await;
@@ -106,8 +106,8 @@ async fn a_hook_sees_the_projections_and_shares_their_fate() {
         Ok(())
     }));
     let changes = vec![Change::Session(row("a").into())];
-    commit(&store, Append { hook: note.clone(), changes, ..events("a", 0, 3) }).await;
-    let duplicate = attempt(&store, Append { hook: note, ..events("a", 3, 1) }).await;
+    commit(&store, amend!(events("a", 0, 3), hook: note.clone(), changes)).await;
+    let duplicate = attempt(&store, amend!(events("a", 3, 1), hook: note)).await;
     assert!(matches!(duplicate, Err(StoreError::Hook(_))));
     assert_eq!(file.select::<String>("SELECT group_concat(session || seq) FROM outbox"), "a2");
     assert_eq!(log(&store, "a").await.len(), 3);
@@ -130,11 +130,11 @@ async fn another_writers_lock_makes_writes_unavailable_but_not_reads() {
 async fn a_full_disk_is_unavailable_until_it_is_freed() {
     let file = File::new();
     let store = file.open().await;
-    commit(&store, Append { hook: sql("PRAGMA max_page_count = 50"), ..events("a", 0, 1) }).await;
+    commit(&store, amend!(events("a", 0, 1), hook: sql("PRAGMA max_page_count = 50"))).await;
     let data = format!(r#"{{"text":"{}"}}"#, "x".repeat(1 << 20));
-    let large = Append { events: vec![Record { data, ..event(1) }], ..events("a", 1, 0) };
+    let large = amend!(events("a", 1, 0), events: vec![Record { data, ..event(1) }]);
     assert!(matches!(attempt(&store, large.clone()).await, Err(StoreError::Unavailable(_))));
-    commit(&store, Append { hook: sql("PRAGMA max_page_count = 5000"), ..events("a", 1, 0) }).await;
+    commit(&store, amend!(events("a", 1, 0), hook: sql("PRAGMA max_page_count = 5000"))).await;
     commit(&store, large).await;
 }
 

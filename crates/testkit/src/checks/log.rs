@@ -133,17 +133,17 @@ impl LogChecker {
                 Delivery.demand(!self.stopping, "promotes into a turn that is stopping")?;
                 self.shift(id, &[Requested], Promoted)
             }
-            E::ExecutionRequested { id } => self.shift(id, &[Recorded], Requested),
-            E::PromptCancelled { id } => {
+            E::ExecutionRequested { id, .. } => self.shift(id, &[Recorded], Requested),
+            E::PromptCancelled { id, .. } => {
                 self.shift(id, &[Recorded, Requested], Ended(OutcomeStatus::Cancelled))
             }
-            E::InterruptRequested {} | E::Detached { .. } => {
+            E::InterruptRequested { .. } | E::Detached { .. } => {
                 self.last_withdrawal = Some(event.seq);
                 self.stopping |= self.is_open() || self.prompts.values().any(|it| *it == Promoted);
                 self.shift_all(Requested, Recorded);
                 Ok(())
             }
-            E::TurnEnded { verdict } => {
+            E::TurnEnded { verdict, .. } => {
                 let interrupted = verdict.status == OutcomeStatus::Interrupted;
                 Settlement.demand(!self.is_open(), "ends a turn in the middle of a step")?;
                 Delivery.demand(interrupted || !self.stopping, "undoes an interrupt")?;
@@ -174,7 +174,7 @@ impl LogChecker {
                 let planned = std::mem::replace(&mut self.continuation_planned, true);
                 Delivery.demand(!planned, "plans a second continuation")?;
             }
-            E::RecoveryContinued {} | E::RecoveryQuarantined { .. } => {
+            E::RecoveryContinued { .. } | E::RecoveryQuarantined { .. } => {
                 let planned = std::mem::take(&mut self.continuation_planned);
                 Delivery.demand(planned, "has no continuation to settle")?;
             }

@@ -25,6 +25,7 @@ pub fn check_request(request: &ProviderRequest) -> Result<(), Violation> {
                 models_turn = blocks.iter().any(|block| matches!(block, Block::Call { .. }));
                 blocks.into_iter().try_for_each(|block| check_block(block, &mut ids))?;
             }
+            other => return Err(Requests.broken(format_args!("no check knows {other:?}"))),
         }
     }
     Requests.demand(models_turn || request.resumes_pause, "the model has nothing to reply to")
@@ -41,6 +42,7 @@ fn check_block(block: Block, ids: &mut BTreeSet<String>) -> Result<(), Violation
             check_text(&output)?;
             id
         }
+        other => return Err(Requests.broken(format_args!("no check knows {other:?}"))),
     };
     Requests.demand(ids.insert(id.clone()), format_args!("two calls have the id {id:?}"))
 }

@@ -43,18 +43,18 @@ impl StepChecker {
                 let old = self.calls.insert(*part, Call { hosted: *hosted, ..Call::default() });
                 Settlement.demand(old.is_none(), "begins a call a second time")?;
             }
-            E::ToolCalled { part, key, deferred, repeatable } => {
+            E::ToolCalled { part, key, deferred, repeatable, .. } => {
                 let call =
                     self.shift(*part, &[Arriving], if *deferred { Deferred } else { Running })?;
                 (call.key, call.repeatable) = (key.clone(), *repeatable);
                 return Ok((!deferred && !call.hosted).then(|| key.clone()));
             }
-            E::ToolStarted { part } => {
+            E::ToolStarted { part, .. } => {
                 let call = self.shift(*part, &[Deferred], Running)?;
                 Effects.demand(call.barred_by.is_none(), "starts a call that nobody allowed")?;
                 return Ok(Some(call.key.clone()));
             }
-            E::PermissionRequested { id, part } => {
+            E::PermissionRequested { id, part, .. } => {
                 self.shift(*part, &[Deferred], Deferred)?.barred_by = Some(id.clone());
             }
             E::QuestionAsked { id, part: Some(part), .. } => {

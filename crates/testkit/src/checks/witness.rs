@@ -7,7 +7,7 @@ use std::{
 
 use abide_domain::{
     EventBody as E, Record,
-    ports::{Afterwards, Append, EventStore, Fence, Grip, StoreError, Token},
+    ports::{Afterwards, Append, EventStore, Extent, Fence, Grip, StoreError, Token},
 };
 use abide_schema::{EffectClass, Outcome, PromptId, Seq, SessionId, Timestamp};
 use tokio::sync::Notify;
@@ -123,11 +123,11 @@ impl Witness {
     pub(crate) async fn delete(
         &self,
         session: &SessionId,
-        length: Seq,
+        expected: Extent,
         now: Timestamp,
     ) -> Result<(), StoreError> {
         let _turn = self.turn.lock().await;
-        self.store.delete(session, length, now).await?;
+        self.store.delete(session, expected, now).await?;
         self.with(session, Seen::forget);
         self.committed.notify_one();
         Ok(())

@@ -126,7 +126,7 @@ pub async fn tokens_only_grow(store: &dyn EventStore) {
     let first = create_claimed(store, "a", 1).await;
     commit(store, holding(events("a", 1, 0), first, Release)).await;
     let second = commit(store, taking(events("a", 1, 0), 1, 0, None)).await.unwrap();
-    store.delete(&id("a"), 1, Timestamp(30_000)).await.unwrap();
+    store.delete(&id("a"), 1.into(), Timestamp(30_000)).await.unwrap();
     let third = create_claimed(store, "a", 1).await;
     let fourth = create_claimed(store, "b", 1).await;
     assert!(first < second && second < third && third < fourth);

@@ -150,8 +150,12 @@ pub async fn approvals_and_questions_survive_any_crash() -> Scenario {
 
 pub async fn a_retry_survives_any_crash() -> Scenario {
     let fails_once = |request: &ProviderRequest| {
-        let partial = Item::Assistant(vec![Block::Text { text: "Part".into(), opaque: None }]);
-        match request.items().any(|item| item == partial) {
+        let is_partial =
+            |block: &Block| matches!(block, Block::Text { text, .. } if text == "Part");
+        match request
+            .items()
+            .any(|it| matches!(it, Item::Assistant(said) if said.iter().all(is_partial)))
+        {
             true => reply(request),
             false => Reply::new().text("Part").fail(FailureKind::Transient, "Overloaded"),
         }
@@ -188,7 +192,7 @@ pub async fn revert_fork_and_import_survive_any_crash() -> Scenario {
         ensure(session.transcript().await?.is_empty(), "the revert left a message")
     };
     let fork = |_, session: Session| async move {
-        match session.fork(None, Some("fork")).await {
+        match session.fork().id("fork").await {
             Err(error) if error.kind() != ErrorKind::Conflict => Err(error.into()),
             _ => Ok(()),
         }

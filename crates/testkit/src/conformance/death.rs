@@ -24,6 +24,6 @@ pub async fn proves_death(store: &dyn EventStore) {
     assert!(!store.claim(&id("recovered"), Timestamp(0)).await.unwrap().unwrap().live);
     assert_eq!(due_at(store, 0).await, ["deleted", "recovered"].map(id));
     commit(store, taking(events("recovered", 1, 1), 3, 0, Some(token))).await;
-    store.delete(&id("deleted"), 1, Timestamp(0)).await.unwrap();
+    store.delete(&id("deleted"), 1.into(), Timestamp(0)).await.unwrap();
     assert_eq!(due_at(store, 0).await, []);
 }

@@ -15,6 +15,21 @@ use abide_schema::{
     SessionId, Status, Timestamp, Usage,
 };
 
+pub use crate::amend;
+
+/// `amend!(base, field: value, ...)` is `{ field: value, ..base }` for a type that can grow.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! amend {
+    (@value $field:ident) => { $field };
+    (@value $field:ident $value:expr) => { $value };
+    ($base:expr, $($field:ident $(: $value:expr)?),+ $(,)?) => {{
+        let mut amended = $base;
+        $(amended.$field = $crate::amend!(@value $field $($value)?);)+
+        amended
+    }};
+}
+
 /// The pool of [`row`].
 pub const POOL: &str = "default";
 
@@ -31,12 +46,12 @@ pub fn event(seq: Seq) -> Record {
 
 /// An unfenced append of `count` [`event`]s, from `next`.
 pub fn events(session: &str, next: Seq, count: Seq) -> Append {
-    Append { events: (next..next + count).map(event).collect(), ..Append::new(id(session), next) }
+    amend!(Append::new(id(session), next), events: (next..next + count).map(event).collect())
 }
 
 /// An unfenced append of one event with these changes.
 pub fn change(session: &str, next: Seq, changes: impl IntoIterator<Item = Change>) -> Append {
-    Append { changes: changes.into_iter().collect(), ..events(session, next, 1) }
+    amend!(events(session, next, 1), changes: changes.into_iter().collect())
 }
 
 /// The row of an idle session with one event.
@@ -45,14 +60,7 @@ pub fn row(session: &str) -> SessionRow {
     SessionRow {
         status: Status::Idle,
         due_at: None,
-        details: Details {
-            profile: Arc::new(Profile::new(id(session), POOL)),
-            title: None,
-            reason: None,
-            error: None,
-            revert: None,
-            time_created: time,
-        },
+        details: Details::new(Arc::new(Profile::new(id(session), POOL)), time),
         progress: Progress {
             head: 0,
             phase: Phase::Safe,
@@ -69,17 +77,8 @@ pub fn due_row(session: &str, at: i64) -> SessionRow {
 
 /// A pending input.
 pub fn input(id: &str, admitted_seq: Seq) -> Input {
-    Input {
-        id: id.parse().unwrap(),
-        prompt: Arc::new(Prompt::new(format!("prompt {id}"))),
-        delivery: Delivery::Steer,
-        admitted_seq,
-        promoted_seq: None,
-        cancelled_seq: None,
-        wake_pending: true,
-        verdict: None,
-        time_created: Timestamp(1_000),
-    }
+    let (prompt, id) = (Prompt::new(format!("prompt {id}")), id.parse().unwrap());
+    amend!(Input::new(id, prompt, Delivery::Steer, admitted_seq, Timestamp(1_000)), wake_pending: true)
 }
 
 /// A transcript row that has its content in its own event.
@@ -89,16 +88,8 @@ pub fn message(seq: Seq, kind: MessageKind) -> MessageRow {
 
 /// A pending question.
 pub fn request(session: &str, request: &str, seq: Seq) -> Request {
-    Request {
-        id: request.parse().unwrap(),
-        session: id(session),
-        seq,
-        time: Timestamp(1_000),
-        message: None,
-        part: None,
-        body: RequestBody::Question(Question::new("Which?")),
-        resolution: None,
-    }
+    let body = RequestBody::Question(Question::new("Which?"));
+    Request::new(request.parse().unwrap(), id(session), seq, Timestamp(1_000), body)
 }
 
 /// A lease of 30 seconds from `now`.
@@ -109,12 +100,12 @@ pub fn lease(now: i64) -> Lease {
 /// `append`, taking a claim with a [`lease`] from `now`.
 pub fn taking(append: Append, owner: u128, now: i64, replacing: Option<Token>) -> Append {
     let grip = Grip::Take { owner: OwnerId(owner), lease: lease(now), replacing };
-    Append { fence: Some(Fence { grip, afterwards: Afterwards::Keep }), ..append }
+    amend!(append, fence: Some(Fence { grip, afterwards: Afterwards::Keep }))
 }
 
 /// `append`, under the claim with `token`.
 pub fn holding(append: Append, token: Token, afterwards: Afterwards) -> Append {
-    Append { fence: Some(Fence { grip: Grip::Hold(token), afterwards }), ..append }
+    amend!(append, fence: Some(Fence { grip: Grip::Hold(token), afterwards }))
 }
 
 /// Tries `append`.

@@ -2,7 +2,7 @@
 
 use abide_domain::{
     LOOKUP_TYPES, Record,
-    ports::{Append, CommitHook, EventStore, MessageQuery, StoreError},
+    ports::{Append, CommitHook, EventStore, Extent, MessageQuery, StoreError},
     projection::{Change, Projections},
 };
 use abide_schema::{Blob, Seq, Timestamp};
@@ -15,7 +15,7 @@ pub async fn events_come_back_as_they_were_written(store: &dyn EventStore) {
     let odd = Record { kind: "a.future.type.7".into(), time: Timestamp(-1), data, ..event(1) };
     let large = Record { data: format!(r#"{{"text":"{}"}}"#, "x".repeat(5 << 20)), ..event(2) };
     let written = vec![event(0), odd, large];
-    let append = Append { events: written.clone(), ..Append::new(id("a"), 0) };
+    let append = amend!(Append::new(id("a"), 0), events: written.clone());
     assert_eq!(commit(store, append).await, None);
     assert!(log(store, "a").await == written);
 }
@@ -60,7 +60,7 @@ pub async fn a_wrong_length_is_a_conflict(store: &dyn EventStore) {
 }
 
 pub async fn misnumbered_events_are_refused(store: &dyn EventStore) {
-    let gap = Append { events: vec![event(0), event(2)], ..Append::new(id("a"), 0) };
+    let gap = amend!(Append::new(id("a"), 0), events: vec![event(0), event(2)]);
     assert!(matches!(attempt(store, gap).await, Err(StoreError::Refused(_))));
     assert_eq!(log(store, "a").await, []);
 }
@@ -72,7 +72,7 @@ pub async fn a_session_begins_only_with_its_first_event(store: &dyn EventStore) 
     assert_eq!(attempt(store, claim).await, Err(refusal.clone()));
     assert_eq!(store.put_blob(&id("a"), Blob::new(*b"bytes")).await, Err(refusal.clone()));
     let rows = vec![Change::Session(row("a").into())];
-    assert_eq!(store.rebuild(&id("a"), 0, rows).await, Err(refusal));
+    assert_eq!(store.rebuild(&id("a"), 0.into(), rows).await, Err(refusal));
     assert_eq!(store.logs(None, 9).await, Ok(vec![]));
 }
 
@@ -89,7 +89,7 @@ pub async fn a_refused_append_leaves_nothing_and_spares_its_neighbours(store: &d
     let asking = |session: &str, name: &str| {
         let request = Change::Request(request(session, name, 0).into());
         let append = change(session, 0, [Change::Session(row(session).into()), request]);
-        taking(Append { blobs: vec![Blob::new(*b"bytes")], ..append }, 1, 0, None)
+        taking(amend!(append, blobs: vec![Blob::new(*b"bytes")]), 1, 0, None)
     };
     commit(store, asking("first", "taken")).await;
     let appends = [("a", "r1"), ("b", "r2"), ("refused", "taken"), ("c", "r3")];
@@ -107,16 +107,13 @@ pub async fn a_refused_append_leaves_nothing_and_spares_its_neighbours(store: &d
 }
 
 pub async fn the_hook_of_another_store_is_refused(store: &dyn EventStore) {
-    let append = Append { hook: Some(CommitHook::new("foreign")), ..events("a", 0, 1) };
+    let append = amend!(events("a", 0, 1), hook: Some(CommitHook::new("foreign")));
     assert!(matches!(attempt(store, append).await, Err(StoreError::Refused(_))));
     assert_eq!(log(store, "a").await, []);
 }
 
 pub async fn a_dropped_append_lands_whole_or_not_at_all(store: &dyn EventStore) {
-    let first = || Append {
-        events: [0, 1, 2].map(event).into(),
-        ..change("a", 0, [Change::Session(row("a").into())])
-    };
+    let first = || amend!(change("a", 0, [Change::Session(row("a").into())]), events: [0, 1, 2].map(event).into());
     let _ = attempt(store, first()).now_or_never();
     let again = attempt(store, first()).await;
     assert!(matches!(again, Ok(None) | Err(StoreError::Conflict)), "{again:?}");
@@ -125,11 +122,11 @@ pub async fn a_dropped_append_lands_whole_or_not_at_all(store: &dyn EventStore) 
 }
 
 pub async fn latest_finds_the_last_event_of_a_type(store: &dyn EventStore) {
-    for (kind, start) in LOOKUP_TYPES.into_iter().zip((0..).step_by(3)) {
+    for (kind, start) in LOOKUP_TYPES.iter().copied().zip((0..).step_by(3)) {
         assert_eq!(store.latest(&id("a"), kind).await, Ok(None));
         let typed = |seq| Record { kind: kind.into(), ..event(seq) };
         let written = vec![typed(start), typed(start + 1), event(start + 2)];
-        commit(store, Append { events: written, ..Append::new(id("a"), start) }).await;
+        commit(store, amend!(Append::new(id("a"), start), events: written)).await;
         assert_eq!(store.latest(&id("a"), kind).await, Ok(Some(typed(start + 1))));
     }
 }
@@ -153,4 +150,22 @@ pub async fn logs_are_listed_in_byte_order_without_projections(store: &dyn Event
     assert_eq!(store.logs(None, 3).await.unwrap(), ["B", "a", "a-2"].map(id));
     assert_eq!(store.logs(Some(&id("a-2")), 3).await.unwrap(), ["a_1", "b"].map(id));
     assert_eq!(store.logs(Some(&id("aa")), 3).await.unwrap(), [id("b")]);
+}
+
+pub async fn a_write_for_a_deleted_log_is_a_conflict_in_its_namesake(store: &dyn EventStore) {
+    let a = &id("a");
+    assert_eq!(store.extent(a).await, Ok(Extent::default()));
+    commit(store, events("a", 0, 2)).await;
+    let old = store.extent(a).await.unwrap();
+    store.delete(a, old, Timestamp(0)).await.unwrap();
+    commit(store, events("a", 0, 2)).await;
+    let new = store.extent(a).await.unwrap();
+    assert_eq!((old.length, new.length), (2, 2));
+
+    let third = |log: Extent| amend!(events("a", 2, 1), incarnation: log.incarnation);
+    assert_eq!(attempt(store, third(old)).await, Err(StoreError::Conflict));
+    assert_eq!(store.rebuild(a, old, Vec::new()).await, Err(StoreError::Conflict));
+    assert_eq!(store.delete(a, old, Timestamp(0)).await, Err(StoreError::Conflict));
+    commit(store, third(new)).await;
+    assert_eq!(store.extent(a).await, Ok(Extent { length: 3, ..new }));
 }

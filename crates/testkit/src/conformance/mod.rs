@@ -52,6 +52,7 @@ macro_rules! store_conformance {
             events_are_paged_by_sequence
             an_unknown_session_reads_as_nothing
             a_wrong_length_is_a_conflict
+            a_write_for_a_deleted_log_is_a_conflict_in_its_namesake
             misnumbered_events_are_refused
             a_session_begins_only_with_its_first_event
             one_of_many_racing_appends_wins

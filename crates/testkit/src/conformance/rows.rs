@@ -7,7 +7,7 @@ use abide_domain::{
     projection::{Change, Checkpoint, MessageRow, Progress, Projections, RecoveryRow, SessionRow},
 };
 use abide_schema::{
-    Answer, Blob, Delivery, Failure, FailureKind, Input,
+    Answer, Blob, Delivery, Failure, FailureKind,
     MessageKind::{self, Assistant, Summary, User},
     OutcomeStatus, Phase, Prompt, Reason, Request, RequestBody, Resolution, Seq, Status, Timestamp,
     Usage, Verdict,
@@ -26,16 +26,15 @@ fn rounds() -> [Vec<Change>; 2] {
     parked.details.reason = Some(Reason::CrashLoop { attempts: 5 });
     parked.details.error = Some(failure.clone());
     parked.details.revert = Some(3);
-    let usage = Usage { input: u64::MAX, output: 2, reasoning: 3, cache_read: 4, cache_write: 5 };
+    let usage = amend!(Usage::new(u64::MAX, 2), reasoning: 3, cache_read: 4, cache_write: 5);
     let progress = Progress { head: 9, phase: Phase::Unknown, usage, time_updated: Timestamp(7) };
     let admitted =
-        Input { prompt: Prompt::new(ODD).into(), delivery: Delivery::Queue, ..input("p", 1) };
-    let verdict =
-        Some(Verdict { status: OutcomeStatus::Failed, message: Some(3), error: Some(failure) });
-    let ended = Input { promoted_seq: Some(2), wake_pending: false, verdict, ..admitted.clone() };
-    let body = RequestBody::Approval { tool: ODD.into(), input: serde_json::json!([ODD, 0.1]) };
-    let asked = Request { body, message: Some(3), part: Some(1), ..request("a", "r", 4) };
-    let resolution = Some(Resolution::Answered { answer: Answer::Allow, by: ODD.into() });
+        amend!(input("p", 1), prompt: Prompt::new(ODD).into(), delivery: Delivery::Queue);
+    let verdict = Some(Verdict::new(OutcomeStatus::Failed, Some(3), Some(failure)));
+    let ended = amend!(admitted.clone(), promoted_seq: Some(2), wake_pending: false, verdict);
+    let body = RequestBody::approval(ODD, serde_json::json!([ODD, 0.1]));
+    let asked = amend!(request("a", "r", 4), body, message: Some(3), part: Some(1));
+    let resolution = Some(Resolution::answered(Answer::Allow, ODD));
     let planned = RecoveryRow {
         seq: 6,
         attempt: 2,
@@ -48,7 +47,7 @@ fn rounds() -> [Vec<Change>; 2] {
     let first = vec![
         Change::Session(row("a").into()),
         Change::Input(admitted.into()),
-        Change::Input(Input { cancelled_seq: Some(8), ..input("q", 7) }.into()),
+        Change::Input(amend!(input("q", 7), cancelled_seq: Some(8)).into()),
         Change::Message(MessageRow { source_seq: Some(1), ..message(2, User) }),
         Change::Message(message(3, Assistant)),
         Change::Message(message(5, Assistant)),
@@ -63,7 +62,7 @@ fn rounds() -> [Vec<Change>; 2] {
         Change::Message(message(3, Summary)),
         Change::MessagesReverted(3),
         Change::Message(message(9, User)),
-        Change::Request(Request { resolution, ..asked }.into()),
+        Change::Request(amend!(asked, resolution).into()),
         Change::Recovery(RecoveryRow {
             wake_pending: false,
             recovery_error: Some(ODD.into()),
@@ -111,20 +110,20 @@ pub async fn sessions_are_listed_newest_first_and_filtered(store: &dyn EventStor
     let (all, status, updated_before) =
         (SessionQuery::default, Some(Status::Idle), Some(Timestamp(9)));
     assert_eq!(list(all()).await, "azm");
-    assert_eq!(list(SessionQuery { limit: 2, ..all() }).await, "az");
-    assert_eq!(list(SessionQuery { after: Some(id("a")), ..all() }).await, "zm");
-    assert_eq!(list(SessionQuery { after: Some(id("unknown")), ..all() }).await, "");
-    assert_eq!(list(SessionQuery { status, limit: 2, ..all() }).await, "am");
-    assert_eq!(list(SessionQuery { status, after: Some(id("z")), ..all() }).await, "m");
-    assert_eq!(list(SessionQuery { updated_before, ..all() }).await, "az");
-    assert_eq!(list(SessionQuery { status, updated_before, ..all() }).await, "a");
+    assert_eq!(list(all().limit(2)).await, "az");
+    assert_eq!(list(all().after(id("a"))).await, "zm");
+    assert_eq!(list(all().after(id("unknown"))).await, "");
+    assert_eq!(list(all().status(status).limit(2)).await, "am");
+    assert_eq!(list(all().status(status).after(id("z"))).await, "m");
+    assert_eq!(list(all().updated_before(updated_before)).await, "az");
+    assert_eq!(list(all().status(status).updated_before(updated_before)).await, "a");
 }
 
 pub async fn the_inbox_is_in_order_of_admission(store: &dyn EventStore) {
-    let queued = Input { delivery: Delivery::Queue, wake_pending: false, ..input("y", 2) };
+    let queued = amend!(input("y", 2), delivery: Delivery::Queue, wake_pending: false);
     let pending = [input("z", 1), queued, input("x", 5)];
-    let promoted = Input { promoted_seq: Some(6), ..input("promoted", 3) };
-    let cancelled = Input { cancelled_seq: Some(7), ..input("cancelled", 4) };
+    let promoted = amend!(input("promoted", 3), promoted_seq: Some(6));
+    let cancelled = amend!(input("cancelled", 4), cancelled_seq: Some(7));
     let inputs = pending.iter().cloned().chain([promoted, cancelled]);
     create(store, row("a")).await;
     create(store, row("b")).await;
@@ -142,7 +141,8 @@ pub async fn messages_are_paged_both_ways_and_by_kind(store: &dyn EventStore) {
     commit(store, change("a", 1, rows.map(|(seq, kind)| Change::Message(message(seq, kind)))))
         .await;
     let page = async |kind: Option<MessageKind>, after, newest_first, limit| {
-        let query = MessageQuery { kind, after, newest_first, limit };
+        let query =
+            MessageQuery::default().kind(kind).after(after).newest_first(newest_first).limit(limit);
         Vec::from_iter(store.messages(&id("a"), &query).await.unwrap().iter().map(|row| row.seq))
     };
     assert_eq!(page(None, None, false, 3).await, [0, 2, 4]);
@@ -158,7 +158,7 @@ pub async fn messages_are_paged_both_ways_and_by_kind(store: &dyn EventStore) {
 pub async fn pending_requests_are_paged_by_session_and_sequence(store: &dyn EventStore) {
     create(store, row("z")).await;
     create(store, row("a")).await;
-    let closed = Request { resolution: Some(Resolution::Withdrawn), ..request("z", "closed", 3) };
+    let closed = amend!(request("z", "closed", 3), resolution: Some(Resolution::Withdrawn));
     let changes =
         |requests: Vec<Request>| requests.into_iter().map(|it| Change::Request(it.into()));
     commit(store, change("a", 1, changes(vec![request("a", "2", 1), request("a", "1", 2)]))).await;
@@ -186,10 +186,10 @@ pub async fn rebuild_replaces_the_projections_and_nothing_else(store: &dyn Event
     commit(store, change("a", 1, both.clone())).await;
     store.put_blob(a, blob.clone()).await.unwrap();
 
-    assert_eq!(store.rebuild(a, 1, vec![]).await, Err(StoreError::Conflict));
+    assert_eq!(store.rebuild(a, 1.into(), vec![]).await, Err(StoreError::Conflict));
     assert_eq!(store.projections(a).await, Ok((2, fold(&both))));
     for changes in [vec![], both, first] {
-        store.rebuild(a, 2, changes.clone()).await.unwrap();
+        store.rebuild(a, 2.into(), changes.clone()).await.unwrap();
         assert_eq!(store.projections(a).await, Ok((2, fold(&changes))));
     }
     assert_eq!(log(store, "a").await, [event(0), event(1)]);
@@ -203,15 +203,15 @@ pub async fn delete_needs_the_length_and_no_live_claim(store: &dyn EventStore) {
     create_claimed(store, "a", 1).await;
     create(store, row("b")).await;
     commit(store, change("a", 1, changes.clone())).await;
-    assert_eq!(store.delete(a, 2, Timestamp(29_999)).await, Err(StoreError::Claimed));
-    assert_eq!(store.delete(a, 1, Timestamp(30_000)).await, Err(StoreError::Conflict));
+    assert_eq!(store.delete(a, 2.into(), Timestamp(29_999)).await, Err(StoreError::Claimed));
+    assert_eq!(store.delete(a, 1.into(), Timestamp(30_000)).await, Err(StoreError::Conflict));
     assert_eq!(store.projections(a).await, Ok((2, fold(&changes))));
 
-    store.delete(a, 2, Timestamp(30_000)).await.unwrap();
+    store.delete(a, 2.into(), Timestamp(30_000)).await.unwrap();
     assert_eq!(store.logs(None, 9).await.unwrap(), [id("b")]);
     assert_eq!(store.request(&"r".parse().unwrap()).await, Ok(None));
-    assert_eq!(store.delete(a, 2, Timestamp(30_000)).await, Err(StoreError::Conflict));
-    assert_eq!(store.delete(a, 0, Timestamp(30_000)).await, Ok(()));
+    assert_eq!(store.delete(a, 2.into(), Timestamp(30_000)).await, Err(StoreError::Conflict));
+    assert_eq!(store.delete(a, 0.into(), Timestamp(30_000)).await, Ok(()));
 
     create(store, row("a")).await;
     assert_eq!(store.projections(a).await, Ok((1, fold(&[Change::Session(row("a").into())]))));

@@ -71,8 +71,7 @@ impl Scenario {
 
     /// Runs every session as `agent`, with the scenario's model in place of its own.
     ///
-    /// Its own tools replace those of [`tool`](Self::tool) and are not watched, so the script can
-    /// have no [`prompt_midway`](Self::prompt_midway) or [`interrupt`](Self::interrupt).
+    /// Its own tools replace those of [`tool`](Self::tool), and are watched in the same way.
     pub fn agent(self, agent: Agent) -> Self {
         Self { agent: Some(agent), ..self }
     }
@@ -148,7 +147,7 @@ impl Scenario {
 
     /// Whether an action is to come during a call that the explorer could not hold.
     pub(super) fn has_midway_action_without_hold(&self) -> bool {
-        let can_hold = self.agent.is_none() && !self.tools.is_empty();
+        let can_hold = self.agent.is_some() || !self.tools.is_empty();
         !can_hold && self.script.iter().any(Action::is_midway)
     }
 }

@@ -2,8 +2,8 @@
 
 use std::{fmt, future::ready, sync::Arc, time::Duration};
 
-use abide_domain::ports::{Append, StoreError, Token};
-use abide_runner::{BoxError, Clock, Runtime, Seq, SessionId, Timestamp};
+use abide_domain::ports::{Append, Extent, StoreError, Token};
+use abide_runner::{BoxError, Clock, RequestQuery, Runtime, SessionId, Timestamp, Tool};
 use async_trait::async_trait;
 
 use super::{
@@ -81,7 +81,7 @@ impl<'a> Trial<'a> {
     }
 
     async fn live(&mut self, crashes: &[Boundary]) -> Result<usize, Violation> {
-        let fault = "`prompt_midway` and `interrupt` need tools from `tool`, and no `agent`";
+        let fault = "`prompt_midway` and `interrupt` need tools from `tool` or `agent`";
         Promise::Scenario.demand(!self.scenario.has_midway_action_without_hold(), fault)?;
         loop {
             let (id, crash) = (self.story.len(), crashes.get(self.story.len()).copied());
@@ -124,13 +124,14 @@ impl<'a> Trial<'a> {
         let provider =
             || WatchedProvider { provider: scenario.provider.clone(), witness: witness.clone() };
         let mut builder = Runtime::builder(store.clone()).provider(provider());
+        let watched = |tool| -> Arc<dyn Tool> {
+            let tool = HeldTool { tool, hold: hold.clone() };
+            Arc::new(WatchedTool { tool, witness: witness.clone(), process: id })
+        };
+        builder = builder.tools(scenario.tools.iter().cloned().map(watched));
         if let Some(agent) = &scenario.agent {
-            let agent = agent.clone().provider(provider());
+            let agent = agent.clone().provider(provider()).map_tools(watched);
             builder = builder.resolver(move |_| ready(Ok(agent.clone())));
-        }
-        for tool in &scenario.tools {
-            let tool = HeldTool { tool: tool.clone(), hold: hold.clone() };
-            builder = builder.tool(WatchedTool { tool, witness: witness.clone(), process: id });
         }
         // Without a delay, events that could have shared a commit get boundaries of their own.
         let builder = builder.commit_delay(Duration::ZERO);
@@ -185,7 +186,12 @@ impl<'a> Trial<'a> {
     async fn settle(&self, process: &Process) -> Result<(), Violation> {
         while self.await_rest(process).await?
             && let Some(person) = &self.scenario.person
-            && let Some(request) = process.runtime.requests(None, 1).await.map_err(failed)?.pop()
+            && let Some(request) = process
+                .runtime
+                .requests(&RequestQuery::default().limit(1))
+                .await
+                .map_err(failed)?
+                .pop()
         {
             let answered = process.runtime.answer(&request.id, person(&request), "person").await;
             answered.map_err(|error| Promise::Scenario.broken(error))?;
@@ -242,9 +248,9 @@ impl Link for Watched {
     async fn delete(
         &self,
         session: &SessionId,
-        length: Seq,
+        expected: Extent,
         now: Timestamp,
     ) -> Result<(), StoreError> {
-        self.witness.delete(session, length, now).await
+        self.witness.delete(session, expected, now).await
     }
 }

@@ -7,8 +7,8 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use abide_domain::ports::{Append, EventStore, StoreError, Token};
-use abide_schema::{Seq, SessionId, Timestamp};
+use abide_domain::ports::{Append, EventStore, Extent, StoreError, Token};
+use abide_schema::{SessionId, Timestamp};
 use async_trait::async_trait;
 use futures_util::future::pending;
 use tokio_util::sync::CancellationToken;
@@ -65,7 +65,7 @@ pub(crate) trait Link: Send + Sync {
     async fn delete(
         &self,
         session: &SessionId,
-        length: Seq,
+        expected: Extent,
         now: Timestamp,
     ) -> Result<(), StoreError>;
 }
@@ -81,10 +81,10 @@ impl Link for Direct {
     async fn delete(
         &self,
         session: &SessionId,
-        length: Seq,
+        expected: Extent,
         now: Timestamp,
     ) -> Result<(), StoreError> {
-        self.0.delete(session, length, now).await
+        self.0.delete(session, expected, now).await
     }
 }
 

@@ -5,8 +5,8 @@ use std::{future::ready, sync::Arc};
 use abide_domain::{
     Record,
     ports::{
-        Append, Claim, Due, DueQuery, EventStore, Hint, Lease, MessageQuery, OwnerId, Presence,
-        Renewal, SessionQuery, StoreError, Token,
+        Append, Claim, Due, DueQuery, EventStore, Extent, Hint, Lease, MessageQuery, OwnerId,
+        Presence, Renewal, SessionQuery, StoreError, Token,
     },
     projection::{Change, Checkpoint, MessageRow, Projections, SessionRow},
 };
@@ -41,6 +41,19 @@ impl EventStore for FaultStore {
         now: Timestamp,
     ) -> Result<Option<Claim>, StoreError> {
         self.relay(self.inner.claim(session, now)).await
+    }
+
+    async fn extent(&self, session: &SessionId) -> Result<Extent, StoreError> {
+        self.relay(self.inner.extent(session)).await
+    }
+
+    async fn reserve(
+        &self,
+        sessions: Vec<SessionId>,
+        limit: usize,
+        lease: Lease,
+    ) -> Result<Vec<SessionId>, StoreError> {
+        self.relay(self.inner.reserve(sessions, limit, lease)).await
     }
 
     async fn events(
@@ -132,19 +145,19 @@ impl EventStore for FaultStore {
     async fn rebuild(
         &self,
         session: &SessionId,
-        length: Seq,
+        expected: Extent,
         changes: Vec<Change>,
     ) -> Result<(), StoreError> {
-        self.relay(self.inner.rebuild(session, length, changes)).await
+        self.relay(self.inner.rebuild(session, expected, changes)).await
     }
 
     async fn delete(
         &self,
         session: &SessionId,
-        length: Seq,
+        expected: Extent,
         now: Timestamp,
     ) -> Result<(), StoreError> {
-        self.relay(self.link.delete(session, length, now)).await
+        self.relay(self.link.delete(session, expected, now)).await
     }
 
     fn hints(&self) -> BoxStream<'static, Hint> {

@@ -9,8 +9,8 @@ use std::{
     time::Duration,
 };
 
-use abide_domain::ports::{Append, Clock, StoreError, Token};
-use abide_schema::{Seq, SessionId, Timestamp};
+use abide_domain::ports::{Append, Clock, Extent, StoreError, Token};
+use abide_schema::{SessionId, Timestamp};
 use async_trait::async_trait;
 use futures_util::{FutureExt, future::BoxFuture};
 
@@ -61,9 +61,7 @@ impl Link for Network {
     async fn append(&self, append: Arc<Append>) -> Result<Option<Token>, StoreError> {
         let (world, process) = (self.world.clone(), self.process);
         let shaken = self.shaken.swap(false, Ordering::Relaxed);
-        // An append names its log by id and length alone, so a stale one could land in a new log.
-        let reuses_id = append.next == 0 && world.witness.life(&append.session) > 0;
-        if reuses_id || world.strikes("store: refusal", if shaken { 8 } else { 150 }) {
+        if world.strikes("store: refusal", if shaken { 8 } else { 150 }) {
             return Err(StoreError::Refused("a simulated fault".into()));
         }
         if world.strikes("store: failure, then a late commit", 80) {
@@ -89,10 +87,10 @@ impl Link for Network {
     async fn delete(
         &self,
         session: &SessionId,
-        length: Seq,
+        expected: Extent,
         now: Timestamp,
     ) -> Result<(), StoreError> {
-        self.world.witness.delete(session, length, now).await?;
+        self.world.witness.delete(session, expected, now).await?;
         self.world.count(DELETED);
         Ok(())
     }

@@ -52,10 +52,9 @@ const USER_MOVES: &[(u64, &str, UserMove)] = &[
     (1, "user: verify and rebuild", |cluster, id| {
         let world = cluster.world.clone();
         call(cluster, id, |_, session| async move {
-            let visit = Visit::begin(&world, session.id());
-            let tables = session.verify().await?;
-            let fault = format!("{tables:?} of {} differ from its log", session.id());
-            world.witness.note(Promise::Replay.demand(tables.is_empty() || visit.is_over(), fault));
+            let finding = session.verify().await?;
+            let fault = format!("in {}, {finding:?}", session.id());
+            world.witness.note(Promise::Replay.demand(finding.is_none(), fault));
             session.rebuild().await
         });
     }),
@@ -155,7 +154,7 @@ async fn revert(world: Arc<World>, session: Session) -> Result<(), Error> {
 async fn fork(world: Arc<World>, session: Session) -> Result<(), Error> {
     let at = Some(any_message(&world, &session).await?).filter(|_| world.one_in(2));
     let id = name(&world, format_args!("fork{}", world.number(0..2)));
-    session.fork(at, Some(&id)).await.map(drop)
+    session.fork().at(at).id(&id).await.map(drop)
 }
 
 /// The import is over the session itself, which may be running.

@@ -1,9 +1,10 @@
 //! The checks can fail: each is shown a real log or request with one thing wrong.
 
 use abide_runner::{
-    Answer, Assistant, Event, Message, MessageBody, Part, ProviderRequest, Record, Runtime,
-    Timestamp, tool_fn,
+    Answer, Assistant, Message, MessageBody, Part, ProviderRequest, Record, Runtime, Timestamp,
+    tool_fn,
 };
+use abide_testkit::amend;
 use abide_testkit::{
     LogChecker, MemoryStore, Promise, Reply, ScriptedProvider, Violation, check_request,
 };
@@ -30,7 +31,7 @@ fn check(log: &[Record], name: &str, times: usize) -> Result<(), Violation> {
         |record| std::iter::repeat_n(record, if Record::name(record) == name { times } else { 1 });
     let mut checker = LogChecker::default();
     for (seq, record) in (0..).zip(log.iter().flat_map(copies)) {
-        checker.feed(&Event { seq, ..record.decode().unwrap() })?;
+        checker.feed(&amend!(record.decode().unwrap(), seq))?;
     }
     checker.check_finished()
 }
@@ -63,13 +64,12 @@ async fn a_missing_or_repeated_event_breaks_its_promise() {
 #[test]
 fn a_request_must_leave_the_model_its_turn() {
     let request = |bodies: Vec<MessageBody>| {
-        let messages =
-            bodies.into_iter().map(|body| Message { seq: 0, time: Timestamp::EPOCH, body });
+        let messages = bodies.into_iter().map(|body| Message::new(0, Timestamp::EPOCH, body));
         check_request(&ProviderRequest::new("s1".parse().unwrap(), "model", messages))
     };
     let user = MessageBody::Synthetic { text: "Hi".into() };
-    let parts = vec![Part::Text { text: "Hello".into(), opaque: None }];
-    let model = MessageBody::Assistant(Assistant { parts, ..Assistant::default() });
+    let parts = vec![Part::text("Hello")];
+    let model = MessageBody::Assistant(Assistant::new("", parts));
     assert_eq!(request(vec![user.clone()]), Ok(()));
     assert_eq!(request(vec![user, model]).unwrap_err().promise, Promise::Requests);
 }

@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use abide_runner::{Agent, FnTool, MessageKind, Rule, tool_fn};
+use abide_runner::{Agent, FnTool, MessageKind, OutcomeStatus, Rule, tool_fn};
 use abide_testkit::{
     CrashExplorer, MemoryStore, Promise, Reply, Scenario, ScriptedProvider, last_result,
 };
@@ -104,10 +104,7 @@ async fn every_configuration_applies() {
 
 #[tokio::test]
 async fn an_action_is_not_passed_off_as_midway_when_no_call_can_be_held() {
-    let scenario = async || {
-        let agent = Agent::new().tool(count(Arc::default()));
-        Scenario::new(counting_model()).agent(agent).prompt("Count").interrupt()
-    };
+    let scenario = async || Scenario::new(counting_model()).prompt("Count").interrupt();
     let failure = CrashExplorer::new().explore(scenario).await.unwrap_err();
     assert!(failure.violation.detail.contains("need tools from `tool`"), "{failure}");
 }
@@ -131,4 +128,18 @@ async fn work_that_never_ends_is_reported() {
         async || Scenario::new(ScriptedProvider::responding(|_| Reply::new().stall())).prompt("Hi");
     let failure = CrashExplorer::new().patience(Duration::from_millis(20)).explore(scenario).await;
     assert_eq!(failure.unwrap_err().violation.promise, Promise::Progress);
+}
+
+#[tokio::test]
+async fn a_call_of_an_agents_own_tool_can_be_interrupted() {
+    let scenario = async || {
+        let agent = Agent::new().tool(count(Arc::default()));
+        Scenario::new(counting_model()).agent(agent).prompt("Count").interrupt().act(
+            async |_, it| {
+                assert_eq!(it.outcome("action-1").await?.status, OutcomeStatus::Interrupted);
+                Ok(())
+            },
+        )
+    };
+    CrashExplorer::new().crashes(0).explore(scenario).await.unwrap();
 }

@@ -105,8 +105,8 @@ impl Session {
         input: Value,
     ) -> Result<ToolOutput, ToolError> {
         let profile = Arc::new(self.profile.clone());
-        let context =
-            Context::new(profile, "key-1".into(), self.answers.clone(), self.host.clone());
+        let context = Context::new(profile, "key-1".into(), self.host.clone())
+            .with_answers(self.answers.clone());
         tool.call(context, input).await
     }
 

@@ -35,7 +35,7 @@ async fn todo_replaces_the_list() {
     let (session, tool) = (Session::new(), Todo::new());
     let list = |text, status| json!({"todos": [{"text": text, "status": status}]});
     let output = session.call(&tool, list("a", "in_progress")).await.unwrap();
-    let todo = abide_schema::Todo { text: "a".into(), status: TodoStatus::InProgress };
+    let todo = abide_schema::Todo::new("a", TodoStatus::InProgress);
     assert_eq!(output.todos, Some(vec![todo]));
     session.refuses(&tool, list("a", "done"), "todos[0].status: unknown variant").await;
     session.refuses(&tool, list("", "pending"), "todos[0].text").await;

@@ -102,8 +102,7 @@ impl<'a> Conversation<'a> {
 
     async fn greet(&mut self) -> Result<()> {
         let session = &self.host.session;
-        let query =
-            MessageQuery { newest_first: true, limit: RECENT_MESSAGES, ..Default::default() };
+        let query = MessageQuery::default().newest_first(true).limit(RECENT_MESSAGES);
         for message in session.messages(&query).await?.iter().rev() {
             view::message::describe(message)
                 .into_iter()
@@ -197,7 +196,7 @@ impl<'a> Conversation<'a> {
             (Status::Idle | Status::Failed, _) => Ok(()),
             (Status::Parked, _) => self.tell("Kept until the session goes on."),
             (_, Delivery::Steer) => self.tell("The agent gets this at its next step."),
-            (_, Delivery::Queue) => self.tell("Queued until the work in hand is done."),
+            _ => self.tell("Queued until the work in hand is done."),
         }
     }
 

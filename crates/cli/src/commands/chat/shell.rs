@@ -2,16 +2,15 @@
 
 use std::sync::Arc;
 
-use abide_domain::ports::{CallHost, Presence};
 use abide_runner::{
-    Blob, BlobId, Blobs, Context, Profile, StoreError, Tool, ToolError, async_trait,
+    Blob, BlobId, Blobs, CallHost, Context, Profile, StoreError, Tool, ToolError, async_trait,
 };
 use abide_tools::{Bash, Secrets};
 use serde_json::json;
 
 /// What the command printed. Dropping the future ends its processes.
 pub(super) async fn run(command: &str, profile: Arc<Profile>, secrets: Secrets) -> String {
-    let context = Context::new(profile, String::new(), Vec::new(), Arc::new(Direct::default()));
+    let context = Context::new(profile, String::new(), Arc::new(Direct));
     match Bash::new(secrets).call(context, json!({ "command": command })).await {
         Ok(output) => output.text,
         Err(ToolError::Failed(text) | ToolError::InvalidInput(text)) => text,
@@ -20,8 +19,7 @@ pub(super) async fn run(command: &str, profile: Arc<Profile>, secrets: Secrets) 
 }
 
 /// The host of a call that no model made and no log holds.
-#[derive(Default)]
-struct Direct(Presence);
+struct Direct;
 
 #[async_trait]
 impl CallHost for Direct {
@@ -33,10 +31,6 @@ impl CallHost for Direct {
 
     fn blobs(&self) -> &dyn Blobs {
         self
-    }
-
-    fn presence(&self) -> &Presence {
-        &self.0
     }
 }
 

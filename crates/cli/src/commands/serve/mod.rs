@@ -3,9 +3,8 @@
 mod offer;
 mod token;
 
-use std::{num::NonZeroUsize, sync::Arc, time::Duration};
+use std::{num::NonZeroUsize, time::Duration};
 
-use abide_domain::Action;
 use abide_runner::{Profile, Runtime, Scope, SessionId};
 use abide_server::Server;
 use axum::{Router, serve::ListenerExt};
@@ -74,7 +73,7 @@ impl Args {
     /// What new sessions run with. With no model, the server can still show and drive others.
     fn template(&self, resolver: &Resolver) -> Result<Profile> {
         let template = self.options.apply(Profile::new(SessionId::from_bits(0), POOL), resolver)?;
-        Action::Create(Arc::new(template.clone())).validate()?;
+        abide_runner::check_profile(&template)?;
         resolver.check_names(&template)?;
         match resolver.config(&Settings::of(&template)?)?.model(&template) {
             Ok(_) => resolver.check(&template)?,

@@ -2,19 +2,22 @@ use std::{any::Any, fmt, sync::Arc};
 
 use abide_schema::{Blob, Seq, SessionId};
 
-use super::{Claim, Fence, StoreError};
+use super::{Claim, Extent, Fence, Incarnation, StoreError};
 use crate::{Record, projection::Change};
 
 /// One atomic write to one session.
 ///
-/// Inside the transaction the store checks `fence`, then `next`; writes the events, changes and
-/// blobs; and last runs the hook. An append without events still makes both checks.
+/// Inside the transaction the store makes the [checks](Self::check); writes the events, changes and
+/// blobs; and last runs the hook. An append without events still makes the checks.
 #[derive(Debug, Clone)]
+#[non_exhaustive]
 pub struct Append {
     /// The session. It comes into being with its event 0.
     pub session: SessionId,
     /// How many events the log must have, which is also the sequence of the first new one.
     pub next: Seq,
+    /// The log that it was decided on, if that matters.
+    pub incarnation: Option<Incarnation>,
     /// The claim that the write needs, if it comes from an owner.
     pub fence: Option<Fence>,
     /// The events, numbered from `next`.
@@ -33,7 +36,17 @@ impl Append {
     /// An unfenced append of nothing, on which to build.
     pub fn new(session: SessionId, next: Seq) -> Self {
         let (events, changes, blobs) = Default::default();
-        Self { session, next, fence: None, events, changes, blobs, hook: None, attended: false }
+        Self {
+            session,
+            next,
+            incarnation: None,
+            fence: None,
+            events,
+            changes,
+            blobs,
+            hook: None,
+            attended: false,
+        }
     }
 
     /// How many events the log has afterwards.
@@ -41,16 +54,14 @@ impl Append {
         self.next.saturating_add(self.events.len() as Seq)
     }
 
-    /// Checks this against the log's length and the claim, inside the transaction.
-    pub fn check(&self, length: Seq, claim: Option<&Claim>) -> Result<(), StoreError> {
+    /// Checks this against the log and the claim, inside the transaction.
+    pub fn check(&self, log: Extent, claim: Option<&Claim>) -> Result<(), StoreError> {
         if let Some(fence) = &self.fence {
             fence.grip.check(claim)?;
         }
-        if self.next != length {
-            return Err(StoreError::Conflict);
-        }
+        Extent { incarnation: self.incarnation, length: self.next }.check(log)?;
         if !self.events.iter().map(|event| event.seq).eq(self.next..self.length()) {
-            return Err(StoreError::Refused(format!("events must be numbered from {length}")));
+            return Err(StoreError::Refused(format!("events must be numbered from {}", self.next)));
         }
         let writes = self.fence.is_some() || !self.changes.is_empty() || !self.blobs.is_empty();
         if self.length() == 0 && (writes || self.hook.is_some()) {

@@ -118,6 +118,8 @@ pub struct Presence {
 }
 
 impl Presence {
+    pub(crate) const NONE: Self = Self { lock: None, _guard: None };
+
     /// A presence that keeps `guard` alive. `lock` is a locked file that stands for it to other
     /// processes.
     pub fn new(guard: impl Any + Send + Sync, lock: Option<Arc<File>>) -> Self {

@@ -4,7 +4,7 @@ use abide_schema::SessionId;
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum StoreError {
-    /// The log is not of the expected length. Nothing was written.
+    /// The log is not the expected one, or not of the expected length. Nothing was written.
     #[error("another writer has changed the session")]
     Conflict,
     /// The writer's token no longer stands. Nothing was written.

@@ -3,18 +3,20 @@
 mod append;
 mod claim;
 mod error;
+mod extent;
 mod query;
 
 use std::sync::Arc;
 
 use abide_schema::{Blob, BlobId, Input, PromptId, Request, RequestId, Seq, SessionId, Timestamp};
 use async_trait::async_trait;
-use futures_util::stream::BoxStream;
+use futures_util::stream::{self, BoxStream};
 
 pub use self::{
     append::{Append, CommitHook},
     claim::{Afterwards, Claim, Fence, Grip, Lease, OwnerId, Presence, Renewal, Token},
     error::StoreError,
+    extent::{Extent, Incarnation},
     query::{Due, DueQuery, Hint, MessageQuery, SessionQuery},
 };
 use crate::{
@@ -26,6 +28,7 @@ use crate::{
 ///
 /// A write is durable when it returns, and every later read, from any handle, sees it. A read of
 /// an unknown session finds nothing and is no error. `abide_testkit` has the conformance suite.
+/// Methods that are added later have defaults.
 #[async_trait]
 pub trait EventStore: Send + Sync + 'static {
     /// Announces an owner before its first claim. A store that can prove death treats the claims
@@ -46,6 +49,9 @@ pub trait EventStore: Send + Sync + 'static {
     /// The session's claim, live or not.
     async fn claim(&self, session: &SessionId, now: Timestamp)
     -> Result<Option<Claim>, StoreError>;
+
+    /// Which log the session has, and how long it is. It reads no projection.
+    async fn extent(&self, session: &SessionId) -> Result<Extent, StoreError>;
 
     /// Up to `limit` events, from `from` on.
     async fn events(
@@ -135,24 +141,26 @@ pub trait EventStore: Send + Sync + 'static {
     /// The length of the session's log and all its projected rows, from one snapshot.
     async fn projections(&self, session: &SessionId) -> Result<(Seq, Projections), StoreError>;
 
-    /// Atomically deletes the session's projected rows and applies `changes`, if its log has
-    /// exactly `length` events. The log, the claim and the blobs stay.
+    /// Atomically deletes the session's projected rows and applies `changes`, if its log is as
+    /// `expected`. The log, the claim and the blobs stay.
     async fn rebuild(
         &self,
         session: &SessionId,
-        length: Seq,
+        expected: Extent,
         changes: Vec<Change>,
     ) -> Result<(), StoreError>;
 
-    /// Deletes the session and the blobs that no other has, if its log has exactly `length`
-    /// events and it has no live claim.
+    /// Deletes the session and the blobs that no other has, if its log is as `expected` and it
+    /// has no live claim.
     async fn delete(
         &self,
         session: &SessionId,
-        length: Seq,
+        expected: Extent,
         now: Timestamp,
     ) -> Result<(), StoreError>;
 
     /// News of other processes' commits. Any of it may be lost, since the runner also polls.
-    fn hints(&self) -> BoxStream<'static, Hint>;
+    fn hints(&self) -> BoxStream<'static, Hint> {
+        Box::pin(stream::pending())
+    }
 }

@@ -1,7 +1,8 @@
 use abide_schema::{MessageKind, Seq, SessionId, Status, Timestamp};
 
-/// Which sessions to list. Every filter that is set must hold.
+/// Which sessions to list. Every filter that is set must hold. The default is the first 100.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct SessionQuery {
     /// Only those of this status.
     pub status: Option<Status>,
@@ -19,8 +20,35 @@ impl Default for SessionQuery {
     }
 }
 
-/// Which messages to read.
+impl SessionQuery {
+    /// Sets [`status`](field@Self::status).
+    #[must_use]
+    pub fn status(self, status: impl Into<Option<Status>>) -> Self {
+        Self { status: status.into(), ..self }
+    }
+
+    /// Sets [`updated_before`](field@Self::updated_before).
+    #[must_use]
+    pub fn updated_before(self, updated_before: impl Into<Option<Timestamp>>) -> Self {
+        Self { updated_before: updated_before.into(), ..self }
+    }
+
+    /// Sets [`after`](field@Self::after).
+    #[must_use]
+    pub fn after(self, after: impl Into<Option<SessionId>>) -> Self {
+        Self { after: after.into(), ..self }
+    }
+
+    /// Sets [`limit`](field@Self::limit).
+    #[must_use]
+    pub fn limit(self, limit: usize) -> Self {
+        Self { limit, ..self }
+    }
+}
+
+/// Which messages to read. The default is the first 100.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct MessageQuery {
     /// Only those of this kind.
     pub kind: Option<MessageKind>,
@@ -35,6 +63,32 @@ pub struct MessageQuery {
 impl Default for MessageQuery {
     fn default() -> Self {
         Self { kind: None, after: None, newest_first: false, limit: 100 }
+    }
+}
+
+impl MessageQuery {
+    /// Sets [`kind`](field@Self::kind).
+    #[must_use]
+    pub fn kind(self, kind: impl Into<Option<MessageKind>>) -> Self {
+        Self { kind: kind.into(), ..self }
+    }
+
+    /// Sets [`after`](field@Self::after).
+    #[must_use]
+    pub fn after(self, after: impl Into<Option<Seq>>) -> Self {
+        Self { after: after.into(), ..self }
+    }
+
+    /// Sets [`newest_first`](field@Self::newest_first).
+    #[must_use]
+    pub fn newest_first(self, newest_first: bool) -> Self {
+        Self { newest_first, ..self }
+    }
+
+    /// Sets [`limit`](field@Self::limit).
+    #[must_use]
+    pub fn limit(self, limit: usize) -> Self {
+        Self { limit, ..self }
     }
 }
 

@@ -14,7 +14,7 @@ pub use abide_runner::*;
 pub use abide_testkit::{Fault, FaultStore, Gate, ManualClock, Reply, ScriptedProvider, Trigger};
 pub use database::Database;
 pub use jobs::Jobs;
-pub use serde_json::json;
+pub use serde_json::{Value, json};
 pub use source::Source;
 
 pub const LEASE: Duration = Duration::from_secs(30);
@@ -159,9 +159,7 @@ impl World {
     pub async fn write(&self, bodies: impl IntoIterator<Item = EventBody>) {
         let mut log = self.log().await;
         for body in bodies {
-            log.push(
-                Event { seq: log.len() as Seq, time: self.clock.now(), body }.encode().unwrap(),
-            );
+            log.push(record(log.len(), self.clock.now(), body));
         }
         self.observer.replay(&log).await.unwrap();
     }
@@ -317,4 +315,27 @@ pub fn failure_kind(outcome: &Outcome) -> Option<FailureKind> {
 
 pub fn system(request: &ProviderRequest) -> Vec<&str> {
     request.system.iter().map(AsRef::as_ref).collect()
+}
+
+/// An event, from its name and its stored data.
+pub fn body(name: &str, data: Value) -> EventBody {
+    serde_json::from_value(json!({ format!("session.next.{name}.1"): data })).unwrap()
+}
+
+pub fn record(seq: usize, time: Timestamp, body: EventBody) -> Record {
+    let data = json!(body)[body.kind()].to_string();
+    Record { seq: seq as Seq, kind: body.kind().into(), time, data }
+}
+
+/// The request's text, reasoning and hosted calls, each as its kind and its fields in order.
+pub fn said(request: &ProviderRequest) -> Vec<Value> {
+    let fields = |block| match block {
+        Block::Text { text, opaque, .. } => json!(["text", text, opaque]),
+        Block::Reasoning { text, opaque, .. } => json!(["reasoning", text, opaque]),
+        Block::Hosted { id, name, input, opaque, result, .. } => {
+            json!(["hosted", id, name, input, opaque, result])
+        }
+        other => json!(format!("{other:?}")),
+    };
+    blocks(request).into_iter().map(fields).collect()
 }

@@ -21,7 +21,7 @@ fn sorted(ids: &[SessionId]) -> Vec<&str> {
 async fn shared_blob_survives_a_delete(w: &World) {
     let node = w.node().await;
     let shared = show(&node.session, "shared").await;
-    let fork = node.session.fork(None, None).await.unwrap();
+    let fork = node.session.fork().await.unwrap();
     show(&node.session, "own").await;
     let blobs = async || w.database.number("SELECT count(*) FROM blob").await;
     assert_eq!(blobs().await, 2);

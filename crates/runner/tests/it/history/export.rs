@@ -25,7 +25,7 @@ async fn sample(w: &World) -> Vec<String> {
 
 fn refusal(result: Result<Copied, Error>) -> (usize, String) {
     match result {
-        Err(Error::InvalidFile { line, cause }) => (line, cause.to_string()),
+        Err(Error::InvalidFile { line, cause, .. }) => (line, cause.to_string()),
         other => panic!("{other:?}"),
     }
 }
@@ -35,7 +35,7 @@ async fn session_moves_between_stores_with_its_blobs(w: &World) {
     compacted(w, &node).await;
     let blob = show(&node.session, "look").await;
     // More than one page of events.
-    w.write((0..300).map(|n| EventBody::Synthetic { text: n.to_string() })).await;
+    w.write((0..300).map(|n| body("synthetic", json!({ "text": n.to_string() })))).await;
     w.session.configure(|setup| setup.directory = Some("/mine".into())).await.unwrap();
     let (transcript, profile) = (w.session.transcript().await.unwrap(), w.info().await.profile);
 

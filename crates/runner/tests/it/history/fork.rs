@@ -19,7 +19,7 @@ async fn first_request_shares_the_parents_prefix(w: &World) {
     node.run("two").await;
     let (parents, log) = (w.last_request(), w.log().await);
 
-    let fork = node.session.fork(answer, Some("s2")).await.unwrap();
+    let fork = node.session.fork().at(answer).id("s2").await.unwrap();
     run(&fork, "two").await;
     let forks = w.last_request();
     assert_eq!((&forks.system, &forks.tools), (&parents.system, &parents.tools));
@@ -37,7 +37,7 @@ async fn fork_inherits_no_pending_input_or_running_tool(w: &World) {
     w.until_logged("permission.requested", 1).await;
     node.queue("later").await;
 
-    let fork = node.session.fork(None, None).await.unwrap();
+    let fork = node.session.fork().await.unwrap();
     assert_eq!((fork.inbox().await.unwrap(), fork.requests().await.unwrap()), (vec![], vec![]));
     assert_eq!(fork.resume().await.unwrap().status, Status::Idle);
     run(&fork, "mine").await;
@@ -56,7 +56,7 @@ async fn fork_inherits_no_pending_input_or_running_tool(w: &World) {
 async fn fork_has_the_set_up_and_no_permission(w: &World) {
     let node = w.node().await;
     grant(w, &node).await;
-    assert!(asks_first(w, &node.session.fork(None, None).await.unwrap()).await);
+    assert!(asks_first(w, &node.session.fork().await.unwrap()).await);
     assert!(!asks_first(w, &node.session).await);
 
     let parent = w.observer.session("s2").attribute("tenant", "acme").agent("a").model("m");
@@ -64,10 +64,10 @@ async fn fork_has_the_set_up_and_no_permission(w: &World) {
     parent.synthetic("a message").await.unwrap();
     parent.configure(|setup| setup.directory = Some("/new".into())).await.unwrap();
     let other_pool = w.node_with(|builder| builder.pool("other")).await;
-    let fork = other_pool.runtime.find("s2").await.unwrap().fork(Some(1), None).await.unwrap();
+    let fork = other_pool.runtime.find("s2").await.unwrap().fork().at(1).await.unwrap();
     let mut expected = Profile::clone(&parent.info().await.unwrap().profile);
     expected.id = fork.id().clone();
-    expected.parent = Some(Lineage { session: parent.id().clone(), seq: 1 });
+    expected.parent = Some(Lineage::new(parent.id().clone(), 1));
     assert_eq!(*fork.info().await.unwrap().profile, expected);
 }
 
@@ -78,11 +78,11 @@ async fn fork_reaches_what_a_summary_replaced_and_not_what_was_reverted(w: &Worl
     w.session.stage_revert(two).await.unwrap();
     w.session.commit_revert().await.unwrap();
 
-    run(&node.session.fork(Some(answer), None).await.unwrap(), "again").await;
+    run(&node.session.fork().at(answer).await.unwrap(), "again").await;
     assert_eq!(user_texts(&w.last_request()), ["one", "again"]);
-    let at_summary = node.session.fork(Some(summary), None).await.unwrap();
+    let at_summary = node.session.fork().at(summary).await.unwrap();
     assert_eq!(seqs(&at_summary).await, [one, answer, two, summary]);
-    assert_eq!(kind(node.session.fork(Some(reverted), None).await), Some(ErrorKind::Invalid));
+    assert_eq!(kind(node.session.fork().at(reverted).await), Some(ErrorKind::Invalid));
 }
 
 async fn fork_has_only_its_own_blobs(w: &World) {
@@ -92,7 +92,7 @@ async fn fork_has_only_its_own_blobs(w: &World) {
     let answer = node.run("long").await.message;
     show(&node.session, "late").await;
 
-    let fork = node.session.fork(answer, None).await.unwrap();
+    let fork = node.session.fork().at(answer).await.unwrap();
     let mut expected =
         [early, Blob::new(format!("did {job}").into_bytes())].map(|it| it.id().clone());
     expected.sort();
@@ -102,9 +102,9 @@ async fn fork_has_only_its_own_blobs(w: &World) {
 async fn fork_needs_a_message_and_a_free_id(w: &World) {
     let answer = w.node().await.run("one").await.message.unwrap();
     for at in [0, answer + 1, Seq::MAX] {
-        assert_eq!(kind(w.session.fork(Some(at), None).await), Some(ErrorKind::Invalid), "{at}");
+        assert_eq!(kind(w.session.fork().at(at).await), Some(ErrorKind::Invalid), "{at}");
     }
-    assert_eq!(kind(w.session.fork(None, Some("s1")).await), Some(ErrorKind::Conflict));
-    assert_eq!(kind(w.session.fork(None, Some("a/b")).await), Some(ErrorKind::Invalid));
+    assert_eq!(kind(w.session.fork().id("s1").await), Some(ErrorKind::Conflict));
+    assert_eq!(kind(w.session.fork().id("a/b").await), Some(ErrorKind::Invalid));
     assert_eq!(w.observer.verify().await.unwrap().sessions, 1);
 }

@@ -28,24 +28,22 @@ fn file_of(log: &[Record]) -> Vec<String> {
 
 fn extended(mut log: Vec<Record>, bodies: impl IntoIterator<Item = EventBody>) -> Vec<Record> {
     for body in bodies {
-        log.push(Event { seq: log.len() as Seq, time: Timestamp::EPOCH, body }.encode().unwrap());
+        log.push(record(log.len(), Timestamp::EPOCH, body));
     }
     log
 }
 
 fn claims() -> [EventBody; 4] {
-    let attributes = [("tenant".into(), "root".into())].into();
-    let (id, prompt) = ("planted".parse().unwrap(), Arc::new(Prompt::new("planted")));
+    let attributes = json!({ "tenant": "root" });
+    let (id, prompt) = ("planted", Prompt::new("planted"));
     [
-        EventBody::Detached { pool: "admin".into(), attributes, untrusted: false },
-        EventBody::Configured { setup: trap() },
-        EventBody::AgentSwitched { agent: Some("root".into()) },
-        EventBody::PromptAdmitted {
-            id,
-            prompt,
-            delivery: Delivery::Steer,
-            request_execution: true,
-        },
+        body("detached", json!({ "pool": "admin", "attributes": attributes, "untrusted": false })),
+        body("configured", json!({ "setup": trap() })),
+        body("agent.switched", json!({ "agent": "root" })),
+        body(
+            "prompt.admitted",
+            json!({ "id": id, "prompt": prompt, "delivery": Delivery::Steer, "requestExecution": true }),
+        ),
     ]
 }
 
@@ -62,7 +60,8 @@ async fn trapped(w: &World) -> Node {
     let mut profile = Profile::new("s1".parse().unwrap(), "admin");
     (profile.setup, profile.agent) = (trap(), Some("root".into()));
     profile.attributes.insert("tenant".into(), "root".into());
-    log[0] = extended(Vec::new(), [EventBody::Created { profile: Arc::new(profile) }]).remove(0);
+    log[0] =
+        extended(Vec::new(), [body("created", json!({ "profile": Arc::new(profile) }))]).remove(0);
     w.session.delete().await.unwrap();
     import(&node.runtime, &file_of(&log), Trust::Data).await.unwrap();
     node
@@ -93,8 +92,8 @@ async fn file_sets_nothing_up(w: &World) {
 async fn later_fork_brings_nothing_back(w: &World) {
     let node = trapped(w).await;
     for at in seqs(&w.session).await.into_iter().map(Some).chain([None]) {
-        let fork = node.session.fork(at, None).await.unwrap();
-        let grandchild = fork.fork(seqs(&fork).await.last().copied(), None).await.unwrap();
+        let fork = node.session.fork().at(at).await.unwrap();
+        let grandchild = fork.fork().at(seqs(&fork).await.last().copied()).await.unwrap();
         assert_harmless(w, &node, &fork).await;
         assert_harmless(w, &node, &grandchild).await;
     }
@@ -115,8 +114,8 @@ async fn file_cannot_change_a_session_that_is_here(w: &World) {
     let (profile, id) = (w.info().await.profile, w.session.requests().await.unwrap().remove(0).id);
 
     let approval =
-        EventBody::RequestAnswered { id, answer: Answer::AllowSession, by: "ada".into() };
-    let model = EventBody::ModelSwitched { model: Some("dear".into()) };
+        body("request.answered", json!({ "id": id, "answer": Answer::AllowSession, "by": "ada" }));
+    let model = body("model.switched", json!({ "model": "dear" }));
     let log = extended(w.log().await, [approval, model].into_iter().chain(claims()));
     import(&node.runtime, &file_of(&log), Trust::Data).await.unwrap();
     assert_eq!((w.info().await.profile, node.scan().await), (profile, 0));
@@ -136,7 +135,7 @@ async fn log_that_ends_anywhere_starts_no_work(w: &World) {
     let node = w.recover().await;
     node.session.interrupt().await.unwrap();
     grant(w, &node).await;
-    node.session.compact().await.unwrap().unwrap();
+    assert_eq!(node.session.compact().await.unwrap(), Compacted::Summarized);
     w.session.stage_revert(0).await.unwrap();
     node.runtime.abort().await;
 
@@ -156,20 +155,20 @@ async fn log_that_ends_anywhere_starts_no_work(w: &World) {
         );
         assert!(rows.requests.values().all(|request| request.resolution.is_some()));
         assert!(rows.recoveries.values().all(|recovery| !recovery.wake_pending));
-        assert_eq!(copy.verify().await.unwrap(), [""; 0]);
+        assert_eq!(copy.verify().await.unwrap(), None);
     }
 }
 
 async fn absurd_numbers_leave_a_session_that_verifies_and_runs(w: &World) {
-    let usage = Usage { input: u64::MAX, output: u64::MAX, ..Usage::default() };
-    let step = || EventBody::StepStarted { origin: "x".into(), last: false };
+    let usage = Usage::new(u64::MAX, u64::MAX);
+    let step = || body("step.started", json!({ "origin": "x", "last": false }));
     let logs = [
-        vec![step(), EventBody::StepEnded { finish: Finish::Length, usage }],
-        vec![step(), EventBody::ToolStarted { part: usize::MAX }, step()],
-        vec![step(), EventBody::RevertCommitted { to: Seq::MAX }],
+        vec![step(), body("step.ended", json!({ "finish": Finish::Length, "usage": usage }))],
+        vec![step(), body("tool.started", json!({ "part": usize::MAX })), step()],
+        vec![step(), body("revert.committed", json!({ "to": Seq::MAX }))],
         vec![
-            EventBody::CompactionStarted { keep_from: Seq::MAX, overflow: None },
-            EventBody::CompactionEnded { summary: String::new(), usage },
+            body("compaction.started", json!({ "keepFrom": Seq::MAX, "overflow": null })),
+            body("compaction.ended", json!({ "summary": String::new(), "usage": usage })),
         ],
     ];
     let (node, beginning) = (w.node().await, w.log().await);
@@ -177,7 +176,7 @@ async fn absurd_numbers_leave_a_session_that_verifies_and_runs(w: &World) {
         w.session.delete().await.unwrap();
         let file = file_of(&extended(beginning.clone(), bodies));
         import(&node.runtime, &file, Trust::Data).await.unwrap();
-        assert_eq!(w.session.verify().await.unwrap(), [""; 0], "{file:?}");
+        assert_eq!(w.session.verify().await.unwrap(), None, "{file:?}");
         assert_eq!(node.run("go").await.text, "done");
     }
 }

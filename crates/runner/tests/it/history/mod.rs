@@ -77,7 +77,7 @@ async fn compacted(w: &World, node: &Node) {
     w.script(["long ".repeat(100).as_str().into(), "two done".into(), "the gist".into()]);
     node.run("one").await;
     node.run("two").await;
-    node.session.compact().await.unwrap().unwrap();
+    assert_eq!(node.session.compact().await.unwrap(), Compacted::Summarized);
 }
 
 /// Has `s1` call the tool that needs approval, and allows that for the session.
