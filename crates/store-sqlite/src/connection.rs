@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use abide_domain::ports::StoreError;
 use abide_store_sql::{Call, Dialect, Param, Row, Statements, Value};
-use rusqlite::{CachedStatement, Connection, types::ValueRef};
+use rusqlite::{Connection, Statement, types::ValueRef};
 use sea_query::SqliteQueryBuilder;
 
 use crate::error::store_error;
@@ -29,17 +29,6 @@ pub(crate) fn command(connection: &Connection, sql: &str) -> Result<(), StoreErr
         .map_err(store_error)
 }
 
-pub(crate) fn execute(connection: &Connection, call: &Call) -> Result<(), StoreError> {
-    bound(connection, call).and_then(|mut it| it.raw_execute()).map(drop).map_err(store_error)
-}
-
-pub(crate) fn query(connection: &Connection, call: &Call) -> Result<Vec<Row>, StoreError> {
-    let mut statement = bound(connection, call).map_err(store_error)?;
-    let columns = 0..statement.column_count();
-    let copy = |row: &rusqlite::Row| columns.clone().map(|n| row.get_ref(n).map(value)).collect();
-    statement.raw_query().mapped(copy).collect::<Result<_, _>>().map_err(store_error)
-}
-
 /// Runs the calls on one snapshot, which ends before anyone looks at the rows.
 pub(crate) fn snapshot(
     connection: &Connection,
@@ -47,12 +36,25 @@ pub(crate) fn snapshot(
 ) -> Result<Vec<Vec<Row>>, StoreError> {
     let transaction = (calls.len() > 1).then(|| connection.unchecked_transaction());
     let _transaction = transaction.transpose().map_err(store_error)?;
-    calls.iter().map(|call| query(connection, call)).collect()
+    let query = |call: &Call| {
+        let mut statement = connection.prepare_cached(STATEMENTS.text(call.sql))?;
+        bind(&mut statement, &call.params)?;
+        rows(&mut statement)
+    };
+    calls.iter().map(query).collect::<Result<_, _>>().map_err(store_error)
 }
 
-fn bound<'c>(connection: &'c Connection, call: &Call) -> rusqlite::Result<CachedStatement<'c>> {
-    let mut statement = connection.prepare_cached(STATEMENTS.text(call.sql))?;
-    for (param, number) in call.params.iter().zip(1usize..) {
+pub(crate) fn rows(statement: &mut Statement) -> rusqlite::Result<Vec<Row>> {
+    let columns = 0..statement.column_count();
+    let copy = |row: &rusqlite::Row| columns.clone().map(|n| row.get_ref(n).map(value)).collect();
+    statement.raw_query().mapped(copy).collect()
+}
+
+pub(crate) fn bind<'a>(
+    statement: &mut Statement,
+    params: impl IntoIterator<Item = &'a Param<'a>>,
+) -> rusqlite::Result<()> {
+    for (param, number) in params.into_iter().zip(1usize..) {
         let value = match param {
             Param::Int(None) | Param::Text(None) => ValueRef::Null,
             Param::Int(Some(number)) => ValueRef::Integer(*number),
@@ -62,7 +64,7 @@ fn bound<'c>(connection: &'c Connection, call: &Call) -> rusqlite::Result<Cached
         };
         statement.raw_bind_parameter(number, value)?;
     }
-    Ok(statement)
+    Ok(())
 }
 
 fn value(value: ValueRef) -> Value {

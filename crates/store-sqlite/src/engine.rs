@@ -102,7 +102,7 @@ impl Engine {
         let thread = spawn("writer", {
             let owners = Arc::clone(&owners);
             move || {
-                write(&Writer { connection: &connection, owners: &owners }, &writes);
+                write(Writer::new(&connection, &owners), &writes);
                 // Only the last connection to close removes the write-ahead log.
                 reader_threads.into_iter().for_each(join);
                 let result = finish(connection, &owners);
@@ -174,7 +174,7 @@ fn read(connection: &Connection, jobs: &Receiver<Job>) {
 }
 
 /// Commits whatever is waiting, and never waits for more.
-fn write(writer: &Writer, jobs: &Receiver<Job>) {
+fn write(mut writer: Writer, jobs: &Receiver<Job>) {
     while let Ok(first) = jobs.recv_blocking() {
         let (mut writes, mut replies) = (Vec::new(), Vec::new());
         for job in iter::once(first).chain(iter::from_fn(|| jobs.try_recv().ok())).take(QUEUE) {

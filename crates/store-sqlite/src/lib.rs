@@ -23,14 +23,16 @@ mod migrate;
 mod open;
 mod options;
 mod owners;
+mod prepared;
 mod store;
 mod writer;
 
-pub use abide_store_sql::journal::{FormatError, Migrate, Migration};
+pub use abide_store_sql::journal::{FormatError, Migrate};
 pub use error::{OpenError, OpenErrorKind};
 pub use hook::hook;
-pub use migrate::MIGRATIONS;
 pub use options::{SqliteOptions, Synchronous};
 /// The version of rusqlite that a [`hook`](fn@hook) is written against.
 pub use rusqlite;
 pub use store::SqliteStore;
+#[doc(hidden)]
+pub use {abide_store_sql::journal::Migration, migrate::MIGRATIONS};

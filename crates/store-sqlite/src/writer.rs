@@ -4,12 +4,7 @@ use abide_domain::ports::StoreError;
 use abide_store_sql::{Head, Write, Written};
 use rusqlite::Connection;
 
-use crate::{
-    connection::{command, execute, query},
-    error::store_error,
-    hook,
-    owners::Owners,
-};
+use crate::{connection::command, error::store_error, hook, owners::Owners, prepared::Prepared};
 
 type Result<T> = std::result::Result<T, StoreError>;
 /// The inner error is the write's own, and the outer one has cost the transaction.
@@ -17,12 +12,17 @@ type Attempt = Result<Result<Written>>;
 
 pub(crate) struct Writer<'a> {
     pub(crate) connection: &'a Connection,
-    pub(crate) owners: &'a Owners,
+    owners: &'a Owners,
+    prepared: Prepared<'a>,
 }
 
-impl Writer<'_> {
+impl<'a> Writer<'a> {
+    pub(crate) fn new(connection: &'a Connection, owners: &'a Owners) -> Self {
+        Self { connection, owners, prepared: Prepared::new(connection) }
+    }
+
     /// Returns the result of each write, once all of them are durable.
-    pub(crate) fn commit(&self, writes: &[Write]) -> Vec<Result<Written>> {
+    pub(crate) fn commit(&mut self, writes: &[Write]) -> Vec<Result<Written>> {
         // A savepoint copies each page that its write touches, and a write that has passed its
         // checks seldom fails. So savepoints are for hooks, and for a second try.
         let shared = writes.len() > 1;
@@ -50,9 +50,9 @@ impl Writer<'_> {
     }
 
     fn transaction(
-        &self,
+        &mut self,
         writes: &[Write],
-        each: fn(&Self, &Write) -> Attempt,
+        each: fn(&mut Self, &Write) -> Attempt,
     ) -> Result<Vec<Result<Written>>> {
         command(self.connection, "BEGIN IMMEDIATE")?;
         let results = writes.iter().map(|write| each(self, write)).collect::<Result<_>>();
@@ -65,7 +65,7 @@ impl Writer<'_> {
         results
     }
 
-    fn isolated(&self, write: &Write) -> Attempt {
+    fn isolated(&mut self, write: &Write) -> Attempt {
         command(self.connection, "SAVEPOINT abide_write")?;
         let result = self.apply(write).flatten();
         if let Err(error) = &result {
@@ -79,8 +79,8 @@ impl Writer<'_> {
     }
 
     /// A write that fails its checks has changed no row of a session, and costs the others nothing.
-    fn apply(&self, write: &Write) -> Attempt {
-        let mut head = Head::decode(query(self.connection, &Head::call(write.session()))?)?;
+    fn apply(&mut self, write: &Write) -> Attempt {
+        let mut head = Head::decode(self.prepared.query(&Head::call(write.session()))?)?;
         if let Some(owner) = head.owner()
             && write.contests_claim()
             && self.owners.is_dead(owner)?
@@ -92,7 +92,7 @@ impl Writer<'_> {
             Ok(plan) => plan,
             Err(refusal) => return Ok(Err(refusal)),
         };
-        plan.calls.iter().try_for_each(|call| execute(self.connection, call))?;
+        self.prepared.execute(&plan.calls)?;
         if let Some((hook, seq)) = write.hook() {
             hook::run(hook, self.connection, seq)?;
         }
