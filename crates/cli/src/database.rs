@@ -66,7 +66,7 @@ impl DatabaseOption {
             };
         };
         match PostgresStore::options().migrate(Migrate::Never).connect(url).await {
-            Err(ConnectError::Format(FormatError::Behind { migration })) => {
+            Err(ConnectError::Format(FormatError::Behind { migration, .. })) => {
                 let is_empty = MIGRATIONS.first().is_some_and(|first| first.name == migration);
                 if is_empty { Ok(None) } else { self.create().await.map(Some) }
             }

@@ -210,6 +210,7 @@ impl RuntimeBuilder {
             hub: Arc::default(),
             setbacks: Default::default(),
             runs: Semaphore::new(self.options.max_runs.min(Semaphore::MAX_PERMITS)),
+            last_served: Mutex::default(),
             probation: Arc::default(),
             options: self.options,
             tasks: Default::default(),

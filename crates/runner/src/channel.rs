@@ -6,7 +6,10 @@ use std::{
     sync::{Arc, Mutex, OnceLock},
 };
 
-use abide_domain::{Action, Record, ports::CommitHook};
+use abide_domain::{
+    Action, Record,
+    ports::{CommitHook, Extent},
+};
 use abide_schema::{Blob, Delta, Input, Seq, SessionId};
 use tokio::sync::{Notify, broadcast, oneshot, watch};
 
@@ -61,8 +64,8 @@ pub(crate) enum Job {
 struct Mailbox {
     letters: VecDeque<(Box<Letter>, ReplyTo)>,
     wake_waits: bool,
-    /// How many events the log is known to have.
-    known: Seq,
+    /// How many events the store has said that the log has, since the driver last looked.
+    observed: Option<Seq>,
     /// How many have been announced here. Before the first announcement even 0, a deletion, is news.
     announced: Option<Seq>,
     driving: bool,
@@ -73,12 +76,12 @@ struct Mailbox {
 
 impl Mailbox {
     fn take_errand(&mut self) -> Option<Job> {
-        match self.letters.pop_front() {
-            Some((letter, reply)) => Some(Job::Deliver(letter, reply)),
-            None => {
-                (mem::take(&mut self.known) > self.announced.unwrap_or(0)).then_some(Job::CatchUp)
-            }
+        if let Some((letter, reply)) = self.letters.pop_front() {
+            return Some(Job::Deliver(letter, reply));
         }
+        // A shorter log is a deletion or stale news. An owner hears of the first from its claim.
+        let (observed, announced) = (self.observed.take()?, self.announced.unwrap_or(0));
+        (observed > announced || (observed < announced && !self.owning)).then_some(Job::CatchUp)
     }
 }
 
@@ -96,8 +99,8 @@ pub(crate) enum Feed {
     Event(Arc<Record>),
     /// With the length of the log that it follows.
     Delta(Seq, Arc<Delta>),
-    /// The log has this length, and they must read what they lack. 0 means that it is deleted.
-    Grown(Seq),
+    /// The log has this extent, and they must read what they lack. With no length, it is deleted.
+    Grown(Extent),
 }
 
 pub(crate) struct Channel {
@@ -201,11 +204,11 @@ impl Channel {
             return;
         }
         if mailbox.driving {
-            mailbox.known = length;
+            mailbox.observed = Some(length);
             self.bell.notify_one();
         } else {
             mailbox.announced = Some(length);
-            self.publish(|| Feed::Grown(length));
+            self.publish(|| Feed::Grown(length.into()));
             self.tell_waiters();
         }
     }

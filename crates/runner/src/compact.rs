@@ -15,7 +15,7 @@ pub enum Compacted {
     /// The model gave no summary, and the history stays as it was.
     Failed(Failure),
     /// The session waits for a person or is parked, and compacts when it goes on. Or an interrupt
-    /// has withdrawn the request.
+    /// came before it could begin.
     NotYet,
 }
 

@@ -6,7 +6,7 @@ use abide_domain::{
     Rejection,
     ports::{Extent, SessionQuery, StoreError},
 };
-use abide_schema::{Seq, SessionId, Timestamp};
+use abide_schema::{SessionId, Timestamp};
 
 use crate::{Error, Runtime, Session};
 
@@ -40,8 +40,8 @@ impl Runtime {
         let age = (Timestamp::EPOCH + age).0;
         let before = Timestamp(self.shared.clock.now().0.saturating_sub(age));
         let mut pruned = Pruned::default();
-        for (id, head) in self.updated_before(before).await? {
-            match Session::new(self.clone(), id.clone()).prune(head + 1, mode).await {
+        for id in self.updated_before(before).await? {
+            match Session::new(self.clone(), id.clone()).prune(before, mode).await {
                 Ok(true) => pruned.deleted.push(id),
                 Ok(false) | Err(Error::Unreadable { .. }) => pruned.kept.push(id),
                 Err(error) => return Err(error),
@@ -51,14 +51,14 @@ impl Runtime {
     }
 
     /// All pages, since a deleted session could not serve as the cursor of the next.
-    async fn updated_before(&self, time: Timestamp) -> Result<Vec<(SessionId, Seq)>, Error> {
+    async fn updated_before(&self, time: Timestamp) -> Result<Vec<SessionId>, Error> {
         let mut query = SessionQuery::default().updated_before(time);
         let mut old = Vec::new();
         loop {
             let page = self.sessions(&query).await?;
             let Some(last) = page.last() else { return Ok(old) };
             query.after = Some(last.profile.id.clone());
-            old.extend(page.iter().map(|info| (info.profile.id.clone(), info.head)));
+            old.extend(page.iter().map(|info| info.profile.id.clone()));
         }
     }
 }
@@ -74,11 +74,12 @@ impl Session {
         Err(Rejection::Conflict(message).into())
     }
 
-    /// Returns whether it goes. Only a log that is still of this length is still old.
-    async fn prune(&self, length: Seq, mode: Prune) -> Result<bool, Error> {
-        let extent = Extent { length, ..self.store().extent(self.id()).await? };
+    /// Returns whether it goes. It may have been used, or made anew, since it was listed.
+    async fn prune(&self, before: Timestamp, mode: Prune) -> Result<bool, Error> {
+        let extent = self.store().extent(self.id()).await?;
         let state = self.log().state().await?;
-        let is_stale = state.length() == length && state.is_dormant();
+        let is_old = state.row().is_some_and(|row| row.progress.time_updated < before);
+        let is_stale = is_old && state.is_dormant();
         Ok(is_stale && (mode == Prune::DryRun || self.delete_at(extent).await?))
     }
 

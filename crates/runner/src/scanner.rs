@@ -3,13 +3,17 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use abide_domain::ports::{DueQuery, Hint, Lease, StoreError};
+use abide_domain::ports::{Due, DueQuery, Hint, Lease, StoreError};
+use abide_schema::SessionId;
 use futures_util::{StreamExt, stream};
 
-use crate::{Scope, shared::Shared};
+use crate::{
+    Scope,
+    shared::{Shared, lock},
+};
 
 const PAGE: usize = 512;
-/// Time to take a session's claim. It is short, for a runtime that fails to holds the others off.
+/// Time to take a session's claim. It is short, because the others wait that long if this fails.
 const RESERVATION: Duration = Duration::from_secs(1);
 
 /// Polls until the runtime shuts down. Hints only make it look sooner.
@@ -52,7 +56,7 @@ async fn heed(shared: &Arc<Shared>, hints: Vec<Hint>) -> Result<(), StoreError> 
 
 /// Returns how many sessions it woke.
 pub(crate) async fn scan(shared: &Arc<Shared>) -> Result<usize, StoreError> {
-    let woken = wake_due(shared).await?;
+    let woken = wake_due(shared).await;
     for channels in shared.hub.channels().chunks(PAGE) {
         let sessions: Vec<_> = channels.iter().map(|channel| channel.session.clone()).collect();
         let heads: BTreeMap<_, _> = shared.store.once.heads(&sessions).await?.into_iter().collect();
@@ -60,34 +64,62 @@ pub(crate) async fn scan(shared: &Arc<Shared>) -> Result<usize, StoreError> {
             channel.observe(heads.get(&channel.session).map_or(0, |head| head + 1));
         }
     }
+    woken
+}
+
+/// Wakes no more sessions than can run, which leaves the rest to other runtimes. It goes on from
+/// where it last ran out of room, so that under a backlog every session gets its turn.
+async fn wake_due(shared: &Arc<Shared>) -> Result<usize, StoreError> {
+    let room = shared.runs.available_permits();
+    if shared.options.scope == Scope::Nothing || room == 0 {
+        return Ok(0);
+    }
+    let last_served = lock(&shared.last_served).take();
+    let wraps = last_served.is_some();
+    let mut woken = wake_after(shared, last_served, room).await?;
+    if wraps && woken < room {
+        woken += wake_after(shared, None, room - woken).await?;
+    }
     Ok(woken)
 }
 
-/// Wakes no more sessions than can run, which leaves the rest to other runtimes.
-async fn wake_due(shared: &Arc<Shared>) -> Result<usize, StoreError> {
-    let (scope, now) = (shared.options.scope, shared.clock.now());
-    let room = if scope == Scope::Nothing { 0 } else { shared.runs.available_permits() };
-    let mut query = DueQuery { pool: shared.policy.pool.clone(), now, after: None, limit: PAGE };
-    let mut woken = 0;
-    while woken < room {
+async fn wake_after(
+    shared: &Arc<Shared>,
+    after: Option<Due>,
+    room: usize,
+) -> Result<usize, StoreError> {
+    let (pool, now) = (shared.policy.pool.clone(), shared.clock.now());
+    let (mut query, mut woken) = (DueQuery { pool, now, after, limit: PAGE }, 0);
+    loop {
         let mut page = shared.store.once.due(&query).await?;
-        let wanted = page.iter().filter(|due| {
-            let free =
-                shared.hub.find(&due.session).map_or(scope == Scope::All, |it| !it.is_awake());
-            free && !shared.setbacks.holds_back(&due.session, now)
-        });
-        let wanted = Vec::from_iter(wanted.map(|due| due.session.clone()));
-        if !wanted.is_empty() {
-            let lease = Lease { now, duration: RESERVATION };
-            for session in shared.store.once.reserve(wanted, room - woken, lease).await? {
-                shared.hub.channel(&session).wake(shared);
-                woken += 1;
-            }
+        let chosen = choose(shared, &page, room - woken).await?;
+        chosen.iter().for_each(|session| shared.hub.channel(session).wake(shared));
+        woken += chosen.len();
+        if woken == room {
+            *lock(&shared.last_served) =
+                page.into_iter().rfind(|due| chosen.contains(&due.session));
+            return Ok(woken);
         }
         if page.len() < PAGE {
-            break;
+            return Ok(woken);
         }
         query.after = page.pop();
     }
-    Ok(woken)
+}
+
+/// Up to `room` sessions of `page` that this runtime is to run.
+async fn choose(shared: &Shared, page: &[Due], room: usize) -> Result<Vec<SessionId>, StoreError> {
+    let (scope, now) = (shared.options.scope, shared.clock.now());
+    let wanted = page.iter().map(|due| due.session.clone()).filter(|session| {
+        let free = shared.hub.find(session).map_or(scope == Scope::All, |it| !it.is_awake());
+        free && !shared.setbacks.holds_back(session, now)
+    });
+    // A runtime that has failed to run a session does not keep it from those that can.
+    let (retries, mut chosen): (Vec<_>, Vec<_>) =
+        wanted.partition(|session| shared.setbacks.has_failed(session));
+    if !chosen.is_empty() {
+        let lease = Lease { now, duration: RESERVATION };
+        chosen = shared.store.once.reserve(chosen, room, lease).await?;
+    }
+    Ok(chosen.into_iter().chain(retries).take(room).collect())
 }

@@ -36,6 +36,10 @@ impl Setbacks {
         lock(&self.0).remove(session);
     }
 
+    pub(crate) fn has_failed(&self, session: &SessionId) -> bool {
+        lock(&self.0).contains_key(session)
+    }
+
     pub(crate) fn holds_back(&self, session: &SessionId, now: Timestamp) -> bool {
         lock(&self.0).get(session).is_some_and(|setback| now < setback.until)
     }

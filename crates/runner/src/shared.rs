@@ -7,7 +7,7 @@ use std::{
 
 use abide_domain::{
     Now, Policy,
-    ports::{Clock, Lease, OwnerId, Presence},
+    ports::{Clock, Due, Lease, OwnerId, Presence},
 };
 use futures_util::future::BoxFuture;
 use tokio::sync::Semaphore;
@@ -39,6 +39,8 @@ pub(crate) struct Shared {
     pub(crate) hub: Arc<Hub>,
     pub(crate) setbacks: Setbacks,
     pub(crate) runs: Semaphore,
+    /// The session with which the scanner last ran out of room.
+    pub(crate) last_served: Mutex<Option<Due>>,
     /// Held for the first step of a session that may be what killed the last process.
     pub(crate) probation: Arc<tokio::sync::Mutex<()>>,
     pub(crate) tasks: TaskTracker,

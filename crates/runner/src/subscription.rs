@@ -122,10 +122,15 @@ impl Follower {
                 }
                 Ok(Feed::Event(record)) if record.seq < self.next => {}
                 Ok(Feed::Delta(length, _)) if length < self.next => {}
-                Ok(Feed::Grown(length)) if length > 0 && length == self.next => {}
+                Ok(Feed::Grown(extent)) if self.has_all_of(extent) => {}
                 _ => self.behind = true,
             }
         }
+    }
+
+    fn has_all_of(&self, told: Extent) -> bool {
+        let read = self.extent.map(|extent| Extent { length: self.next, ..extent });
+        told.length > 0 && read.is_some_and(|read| told.check(read).is_ok())
     }
 
     async fn read_page(&mut self) -> Result<(), Error> {

@@ -28,8 +28,12 @@ pub struct Audit {
 #[non_exhaustive]
 pub enum Finding {
     /// These tables differ from what its log says. A rebuild mends that.
-    #[error("these tables differ from the log: {}", .0.join(", "))]
-    Differs(Vec<&'static str>),
+    #[error("these tables differ from the log: {}", tables.join(", "))]
+    #[non_exhaustive]
+    Differs {
+        /// Their names, for people to read.
+        tables: Vec<&'static str>,
+    },
     /// It could not be checked or rebuilt.
     #[error(transparent)]
     Failed(Error),
@@ -82,7 +86,7 @@ impl Session {
         changes.into_iter().for_each(|change| replayed.apply(change));
         self.log().confirm(extent).await?;
         let tables = replayed.differences(&stored);
-        Ok((!tables.is_empty()).then_some(Finding::Differs(tables)))
+        Ok((!tables.is_empty()).then_some(Finding::Differs { tables }))
     }
 
     /// Replaces its projections with a replay of its log.

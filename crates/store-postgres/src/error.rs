@@ -30,6 +30,7 @@ pub enum ConnectError {
         "the migration `{name}` failed and changed nothing ({cause}): mend that, or choose \
          another schema"
     )]
+    #[non_exhaustive]
     Migration {
         /// The migration.
         name: String,
@@ -38,6 +39,7 @@ pub enum ConnectError {
     },
 }
 
+#[doc(hidden)]
 impl From<StoreError> for ConnectError {
     fn from(error: StoreError) -> Self {
         match error {
@@ -48,6 +50,7 @@ impl From<StoreError> for ConnectError {
     }
 }
 
+#[doc(hidden)]
 impl From<tokio_postgres::Error> for ConnectError {
     fn from(error: tokio_postgres::Error) -> Self {
         store_error(error).into()

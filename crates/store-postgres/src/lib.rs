@@ -28,9 +28,10 @@ mod tls;
 mod transaction;
 mod url;
 
-pub use abide_store_sql::journal::{FormatError, Migrate, Migration};
+pub use abide_store_sql::journal::{FormatError, Migrate};
 pub use error::ConnectError;
 pub use hook::hook;
+#[doc(hidden)]
 pub use migrate::MIGRATIONS;
 pub use options::{LeaseClock, PostgresOptions};
 pub use store::PostgresStore;

@@ -8,6 +8,7 @@ use crate::{ConnectError, PostgresStore};
 
 /// Whose time a lease is measured in.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum LeaseClock {
     /// The database's, so that the nodes' clocks need not agree.
     #[default]

@@ -10,7 +10,12 @@ use crate::{
     pipeline::{Pipeline, damaged},
 };
 
-/// One statement with no transaction around it, so that a node which is paused holds no row.
+/// Appends wait for the rows that this locks. So it does not wait for a flush, which a reservation
+/// can do without, and a node that is paused loses them soon.
+const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED;
+    SET LOCAL synchronous_commit = off;
+    SET LOCAL idle_in_transaction_session_timeout = '1s'";
+
 pub(crate) fn statement(schema: &str, clock: &str) -> String {
     let now = format!("coalesce({clock}, $3)");
     format!(
@@ -42,7 +47,9 @@ pub(crate) async fn run(
         number(lease.duration.as_millis().try_into().unwrap_or(i64::MAX)),
     ];
     let mut pipeline = Pipeline::default();
+    pipeline.script(BEGIN);
     pipeline.query(&database.reserve, arguments);
+    pipeline.script("COMMIT");
     let rows = database.run(pipeline).await?.concat();
     let won: Vec<&str> =
         rows.iter().map(|row| row.try_get(0).map_err(damaged)).collect::<Result<_, _>>()?;

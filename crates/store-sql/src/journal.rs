@@ -39,6 +39,7 @@ pub struct Entry {
 
 /// How far a store migrates when it opens.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Migrate {
     /// To the newest format.
     #[default]

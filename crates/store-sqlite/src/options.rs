@@ -8,6 +8,7 @@ use crate::{OpenError, SqliteStore};
 
 /// What a commit survives.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Synchronous {
     /// A power cut: every commit is flushed to the disk.
     #[default]

@@ -24,7 +24,7 @@ impl Args {
         let database = self.db.open(IfMissing::Fail).await?;
         let audit = database.lend(Scope::Nothing, async |it| Ok(it.verify().await?)).await?;
         let exit = report("Verified", &audit, self.format)?;
-        if audit.findings.iter().any(|(_, finding)| matches!(finding, Finding::Differs(_))) {
+        if audit.findings.iter().any(|(_, finding)| matches!(finding, Finding::Differs { .. })) {
             terminal::note("`abide rebuild` computes the tables again from the log.");
         }
         Ok(exit)

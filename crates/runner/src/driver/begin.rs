@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use abide_domain::State;
+use abide_domain::{State, ports::StoreError};
 use abide_schema::Phase;
 use tokio::sync::SemaphorePermit;
 use tokio_util::task::AbortOnDropHandle;
@@ -29,17 +29,25 @@ pub(super) async fn run(desk: &mut Desk) -> Result<(), Error> {
     if !has_work(&shared, desk.state()) {
         desk.refresh().await?;
     }
-    // A lapsed lease hands the session over to recovery, which need not wait for a scan.
-    if has_work(&shared, desk.state())
-        && attempt(&shared, desk, slot).await? == Attempt::Over
-        && has_work(&shared, desk.state())
-    {
+    if !has_work(&shared, desk.state()) {
+        return Ok(());
+    }
+    match attempt(&shared, desk, slot).await {
+        Ok(Attempt::Claimed) => return Ok(()),
+        Ok(Attempt::Over) => {}
+        Err(Error::Store(error @ (StoreError::Claimed | StoreError::Fenced))) => {
+            tracing::debug!(session = %desk.channel.session, ?error, "another owner has had the session");
+            desk.refresh().await?;
+        }
+        Err(error) => return Err(error),
+    }
+    // Work that came meanwhile, or that a lapsed lease handed over, need not wait for a scan.
+    if has_work(&shared, desk.state()) {
         desk.channel.wake(&shared);
     }
     Ok(())
 }
 
-#[derive(PartialEq)]
 enum Attempt {
     /// The run has ended, or a wait for it was given up.
     Over,

@@ -4,7 +4,7 @@ use std::{pin::pin, sync::Arc};
 
 use abide_domain::{
     Action, Decision, Effect, Lookup, Machine, Rejection, Sequel, State,
-    ports::{Append, Incarnation, StoreError, Token},
+    ports::{Append, Extent, Incarnation, StoreError, Token},
 };
 use abide_schema::{Delta, Phase};
 use futures_util::FutureExt;
@@ -61,7 +61,7 @@ impl Desk {
         }
         let length = machine.state().length();
         channel.set_announced(length);
-        channel.publish(|| Feed::Grown(length));
+        channel.publish(|| Feed::Grown(Extent { length, ..stored }));
         channel.tell_waiters();
         Ok(())
     }

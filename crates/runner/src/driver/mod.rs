@@ -18,12 +18,9 @@ mod work;
 
 use std::sync::Arc;
 
-use abide_domain::ports::StoreError;
-
 pub(crate) use self::commit::append;
 use self::desk::Desk;
 use crate::{
-    Error,
     channel::{Channel, Job},
     shared::Shared,
 };
@@ -61,11 +58,6 @@ async fn wake(desk: &mut Desk) {
     let (shared, channel) = (desk.shared.clone(), desk.channel.clone());
     match begin::run(desk).await {
         Ok(()) => shared.setbacks.clear(&channel.session),
-        // Those who wait for the session follow the log.
-        Err(Error::Store(error @ (StoreError::Claimed | StoreError::Fenced))) => {
-            tracing::debug!(session = %channel.session, ?error, "another owner has the session");
-            shared.setbacks.clear(&channel.session);
-        }
         Err(error) => {
             tracing::warn!(session = %channel.session, %error, "cannot run the session");
             let length = desk.state().length();

@@ -15,6 +15,10 @@ scenarios![
     session_that_another_process_replaces_runs_as_the_new_one,
     receipt_reports_a_failed_run_once,
     relative_directory_is_never_stored,
+    waiter_hears_of_a_deletion_while_the_run_waits,
+    prompt_that_came_during_a_lost_race_is_run,
+    backlog_is_served_in_rounds,
+    subscriber_does_not_run_on_into_a_namesake,
 ];
 
 /// A node whose only slot is taken by `s2`, until the gate opens.
@@ -92,4 +96,57 @@ async fn relative_directory_is_never_stored(w: &World) {
     assert_eq!(stored, Some(std::env::current_dir().unwrap().join("work")));
     let error = session.configure(|setup| setup.directory = Some("work".into())).await;
     assert_eq!(error.unwrap_err().to_string(), r#"the directory "work" must be absolute"#);
+}
+
+async fn waiter_hears_of_a_deletion_while_the_run_waits(w: &World) {
+    let (node, _busy) = full_node(w).await;
+    let (receipt, mut updates) = (node.send("go").await, node.session.subscribe(2));
+    assert_eq!(updates.next().await, Some(Ok(Update::CaughtUp)));
+    node.session.delete().await.unwrap();
+    assert_eq!(updates.next().await.unwrap().unwrap_err().kind(), ErrorKind::NotFound);
+    assert_eq!(receipt.outcome().await.unwrap_err().kind(), ErrorKind::NotFound);
+}
+
+async fn prompt_that_came_during_a_lost_race_is_run(w: &World) {
+    w.crash_after("prompted").await;
+    let resolving = Gate::new();
+    let gate = resolving.clone();
+    let resolver = move |_| gate.pass().map(|()| Ok(Agent::new()));
+    let slow = w.node_with(|builder| builder.scope(Scope::Requested).resolver(resolver)).await;
+    slow.session.wake().await.unwrap();
+    resolving.reached().await;
+    let quick = w.node().await;
+    quick.session.settled().await.unwrap();
+    quick.runtime.abort().await;
+
+    slow.send("more").await;
+    resolving.open();
+    w.until_logged("turn.ended", 2).await;
+}
+
+async fn backlog_is_served_in_rounds(w: &World) {
+    let held = ["a", "b"].map(|job| w.jobs.hold(job));
+    w.script([work("a"), "done".into(), work("b")]);
+    let (first, last) = (&w.session, w.observer.session("s2").await.unwrap());
+    first.prompt("first").await.unwrap();
+    last.prompt("last").await.unwrap();
+    let node = w.node_with(|builder| builder.max_runs(1)).await;
+    held[0].reached().await;
+    held[0].open();
+    until(async || node.runtime.spare_runs() == 1).await;
+
+    first.prompt("first again").await.unwrap();
+    assert_eq!(node.scan().await, 1);
+    held[1].reached().await;
+    assert_eq!(w.heard().pop().unwrap(), ["last"]);
+}
+
+async fn subscriber_does_not_run_on_into_a_namesake(w: &World) {
+    let node = w.node().await;
+    let mut updates = node.session.subscribe(1);
+    assert_eq!(updates.next().await, Some(Ok(Update::CaughtUp)));
+    w.session.delete().await.unwrap();
+    w.observer.session("s1").await.unwrap();
+    node.session.synthetic("Of the new one").await.unwrap();
+    assert_eq!(updates.next().await.unwrap().unwrap_err().kind(), ErrorKind::NotFound);
 }

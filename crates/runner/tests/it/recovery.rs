@@ -137,6 +137,8 @@ async fn session_is_left_to_a_runtime_that_can_run_it(w: &World) {
     w.session.switch_agent(Some("expert")).await.unwrap();
     assert!(reason(w.node().await).await.contains("`expert`"));
     let _able = w.node_with(|builder| builder.agent("expert", Agent::new())).await;
+    // On PostgreSQL the first runtime to find it has reserved it for this long.
+    w.clock.advance(std::time::Duration::from_secs(1));
     w.until_at_rest().await;
     assert_eq!(recoveries(w).await.iter().map(|row| row.attempt).collect::<Vec<_>>(), [1]);
 }

@@ -147,6 +147,7 @@ async fn verify_names_a_table_that_differs(w: &World) {
     w.node().await.run("go").await;
     w.database.execute("UPDATE session_input SET promoted_seq = NULL").await;
     let findings = w.observer.verify().await.unwrap().findings;
-    assert_eq!(findings, [(w.session.id().clone(), Finding::Differs(vec!["session_input"]))]);
+    let [(id, Finding::Differs { tables, .. })] = &findings[..] else { panic!("{findings:?}") };
+    assert_eq!((id.clone(), &tables[..]), (w.session.id().clone(), &["session_input"][..]));
     w.session.rebuild().await.unwrap();
 }

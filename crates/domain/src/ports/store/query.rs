@@ -108,7 +108,7 @@ pub struct DueQuery {
 /// A session with work to do.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Due {
-    /// Since when.
+    /// The time of its timer, or the epoch for work that is due at once.
     pub at: Timestamp,
     /// Which.
     pub session: SessionId,

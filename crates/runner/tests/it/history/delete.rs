@@ -8,6 +8,7 @@ scenarios!(
     deleted_id_begins_afresh,
     prune_spares_the_young_and_the_unfinished,
     prune_goes_through_every_page,
+    prune_judges_a_session_by_its_log_and_not_by_the_listing,
 );
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
@@ -93,4 +94,12 @@ async fn prune_goes_through_every_page(w: &World) {
     }
     w.clock.advance(2 * DAY);
     assert_eq!(runtime.prune(DAY, Prune::Delete).await.unwrap().deleted.len(), sessions);
+}
+
+async fn prune_judges_a_session_by_its_log_and_not_by_the_listing(w: &World) {
+    // As if the list had been read before the session was made anew.
+    w.database.execute("UPDATE session SET time_updated = -99999").await;
+    let pruned = w.observer.prune(Duration::from_secs(1), Prune::Delete).await.unwrap();
+    assert_eq!((pruned.deleted, pruned.kept), (vec![], vec![w.session.id().clone()]));
+    w.rebuild().await;
 }
