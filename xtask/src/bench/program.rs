@@ -68,8 +68,8 @@ impl Lab {
 }
 
 pub(super) fn build(what: &[&str]) -> Result<()> {
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["build", "--release", "--quiet"]).args(what).current_dir(crate::root());
+    let mut cargo = crate::cargo::command();
+    cargo.args(["build", "--release", "--quiet"]).args(what);
     ensure!(cargo.status()?.success(), "the release build failed");
     Ok(())
 }

@@ -12,8 +12,7 @@ use crate::crash::check;
 pub(super) type Acknowledged = (String, &'static [&'static str]);
 
 pub(super) fn sessions(database: &str, sent: &[Acknowledged], effects: &str) -> Result<()> {
-    let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let messages = tokio.block_on(async {
+    let messages = crate::block_on(async {
         let store = PostgresStore::connect(database).await?;
         let runtime = Runtime::builder(store).scope(Scope::Nothing).start().await?;
         let mut messages = Vec::new();

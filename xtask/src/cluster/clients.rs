@@ -50,8 +50,7 @@ impl Clients {
             }
             anyhow::Ok(())
         });
-        let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        tokio.block_on(try_join_all(clients)).map(drop)
+        crate::block_on(try_join_all(clients)).map(drop)
     }
 
     async fn post(&self, http: &reqwest::Client, path: &str, body: Value) -> Result<()> {

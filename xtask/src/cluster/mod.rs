@@ -12,7 +12,6 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use self::trial::Trial;
-use crate::crash;
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -28,7 +27,7 @@ pub(crate) struct Options {
 }
 
 pub(crate) fn run(Options { sessions, seed, binary }: Options) -> Result<()> {
-    let binary = binary.map_or_else(crash::build, |path| Ok(path.canonicalize()?))?;
+    let binary = binary.map_or_else(crate::cargo::build_abide, |path| Ok(path.canonicalize()?))?;
     let folder = tempfile::Builder::new().prefix("abide-cluster-").tempdir()?;
     if let Err(fault) = Trial::start(&binary, folder.path(), sessions, seed).and_then(Trial::play) {
         return Err(fault.context(format!("the nodes' logs are in {}", folder.keep().display())));

@@ -17,8 +17,6 @@ use std::{
 use anyhow::{Result, anyhow};
 use round::Round;
 
-pub(crate) use crate::cargo::build_abide as build;
-
 /// Processes that run at once, each on a database of its own.
 const WORKERS: u64 = 3;
 
@@ -39,7 +37,8 @@ pub(crate) struct Options {
 type Tally = BTreeMap<String, usize>;
 
 pub(crate) fn run(options: Options) -> Result<()> {
-    let binary = options.binary.map_or_else(build, |path| Ok(path.canonicalize()?))?;
+    let binary =
+        options.binary.map_or_else(crate::cargo::build_abide, |path| Ok(path.canonicalize()?))?;
     let kills_left = AtomicUsize::new(options.kills);
     let tallies: Vec<_> = thread::scope(|scope| {
         let start = |worker| {
