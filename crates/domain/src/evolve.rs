@@ -60,7 +60,10 @@ pub(crate) fn project(state: &mut State, event: &Event, rows: &mut Rows) {
         E::OutputRejected { .. } => state.on_output_rejected(event, rows),
         E::TurnEnded { verdict } => state.on_turn_ended(verdict, rows),
 
-        E::StepStarted { origin, last } => state.on_step_started(event, origin, *last, rows),
+        E::StepStarted { origin, last } => {
+            state.recovery.needless = false;
+            state.on_step_started(event, origin, *last, rows);
+        }
         E::StepPaused { finish, usage } => {
             state.amend_step(event);
             state.on_step_paused(*finish, *usage);

@@ -56,7 +56,7 @@ impl Decision {
         for id in self.state.pending_ids(|input| !input.wake_pending) {
             self.emit(E::ExecutionRequested { id });
         }
-        if self.state.parked.is_some() {
+        if self.state.parked.is_some() && !self.state.awaits_budget() {
             self.emit(E::Unparked {});
         }
         self.effects.push(Effect::Wake);

@@ -38,8 +38,7 @@ impl Decision {
         if self.state.profile.setup != *to {
             self.emit(E::Configured { setup: to.clone() });
         }
-        let parked_for_budget = matches!(self.state.parked, Some(Reason::TokenBudget { .. }));
-        if parked_for_budget && self.state.spent_budget().is_none() {
+        if self.state.is_parked_for_budget() && !self.state.awaits_budget() {
             self.emit(E::Unparked {});
             self.effects.push(Effect::Wake);
         }
@@ -50,6 +49,15 @@ impl State {
     /// The token budget, if it is spent.
     pub(crate) fn spent_budget(&self) -> Option<u64> {
         self.profile.setup.token_budget.filter(|budget| self.usage.total() >= *budget)
+    }
+
+    pub(crate) fn is_parked_for_budget(&self) -> bool {
+        matches!(self.parked, Some(Reason::TokenBudget { .. }))
+    }
+
+    /// Whether only a higher budget can unpark it.
+    pub(crate) fn awaits_budget(&self) -> bool {
+        self.is_parked_for_budget() && self.spent_budget().is_some()
     }
 
     pub(crate) fn on_profile(&mut self, event: &Event) {

@@ -25,6 +25,8 @@ pub(crate) struct Recovery {
     pub(crate) attempts: u32,
     /// The next recovery follows a hand-over or a person's say, and is not counted.
     pub(crate) forgiven: bool,
+    /// The last run stopped between two steps, for the budget, and so left nothing to recover.
+    pub(crate) needless: bool,
     pub(crate) pending: Option<(RecoveryRow, Continuation)>,
 }
 
@@ -99,9 +101,11 @@ impl State {
     }
 
     pub(crate) fn on_unparked(&mut self) {
+        self.recovery.needless = self.is_parked_for_budget();
         self.parked = None;
         self.recovery.attempts = 0;
-        self.recovery.forgiven = matches!(self.phase(), Phase::Continue | Phase::Unknown);
+        self.recovery.forgiven =
+            !self.recovery.needless && matches!(self.phase(), Phase::Continue | Phase::Unknown);
     }
 
     pub(crate) fn on_recovery_planned(

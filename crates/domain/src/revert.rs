@@ -15,9 +15,9 @@ impl Decision {
     pub(crate) fn check_no_revert(&self) -> Result<(), Rejection> {
         match self.state.revert {
             None => Ok(()),
-            Some(_) => {
-                Err(Rejection::Conflict("a revert is staged; commit or clear it first".into()))
-            }
+            Some(to) => Err(Rejection::Conflict(format!(
+                "a revert is staged, to message {to}; commit or clear it first"
+            ))),
         }
     }
 

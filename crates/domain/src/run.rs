@@ -70,7 +70,11 @@ impl Decision {
             }
             None => return Err(Rejection::Stale),
         }
-        if old_claim || matches!(self.state.phase(), Phase::Continue | Phase::Unknown) {
+        let cut_off = match self.state.phase() {
+            Phase::Continue => !self.state.recovery.needless,
+            phase => phase == Phase::Unknown,
+        };
+        if old_claim || cut_off {
             self.recover(&run);
         }
         self.run = Some(run);

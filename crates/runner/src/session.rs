@@ -52,7 +52,8 @@ impl Session {
         Ok(reply.input.ok_or(Rejection::NoPrompt(id))?)
     }
 
-    /// Gives all pending input the intent to run, durably, and unparks the session.
+    /// Gives all pending input the intent to run, durably, and unparks the session, unless its
+    /// token budget is still spent.
     pub async fn wake(&self) -> Result<(), Error> {
         self.act(Action::Resume).await
     }
