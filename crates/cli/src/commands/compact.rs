@@ -1,6 +1,6 @@
 //! `abide compact`.
 
-use abide_runner::{Compacted, Scope, SessionId};
+use abide_runner::{Compacted, FailureKind, Outcome, OutcomeStatus, Scope, SessionId, Verdict};
 
 use crate::{
     database::{DatabaseOption, IfMissing},
@@ -37,14 +37,23 @@ impl Args {
     async fn drive(&self, host: &Host, signals: &mut Signals) -> Result<Exit> {
         let output = if self.format.json { Output::Nothing } else { Output::Live };
         let mut attendant = Attendant::start(host, signals, output).await?;
-        let compacted = attendant.during(host.session.compact()).await?.transpose()?;
+        let compacted = attendant.during(host.ask(host.session.compact())).await?.transpose()?;
         match compacted {
             Some(Compacted::Summarized) if self.format.json => {
                 terminal::json(&host.session.info().await?).map(|()| Exit::Done)
             }
             Some(Compacted::Summarized) => Ok(Exit::Done),
+            Some(Compacted::Failed(error)) if error.kind == FailureKind::Interrupted => {
+                let verdict = Verdict::new(OutcomeStatus::Interrupted, None, None);
+                let outcome = Outcome::new(verdict, String::new(), None);
+                attendant.report(Some(outcome), None).await?.deliver(self.format.json)
+            }
             Some(Compacted::Failed(error)) => {
                 Err(Error::failed(format!("the history stays as it was, with no summary: {error}")))
+            }
+            Some(Compacted::NotYet) if host.session.info().await?.reason.is_some() => {
+                terminal::note("The history is summarized once the session goes on.");
+                attendant.report(None, None).await?.deliver(self.format.json)
             }
             _ => attendant.report(None, None).await?.deliver(self.format.json),
         }

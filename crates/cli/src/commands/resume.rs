@@ -92,7 +92,7 @@ impl Args {
         let output = if self.format.json { Output::Nothing } else { Output::Live };
         let attendant = Attendant::start(host, signals, output).await?;
         if self.session.is_some() {
-            host.session.wake().await?;
+            host.ask(host.session.wake()).await?;
         }
         attendant.all_work().await?.deliver(self.format.json)
     }

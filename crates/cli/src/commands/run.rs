@@ -3,7 +3,7 @@
 use std::{io, path::PathBuf};
 
 use abide_runner::{
-    Blob, Delivery, Image, Prompt, PromptId, Receipt, Scope, Session, SessionId, check_prompt,
+    Blob, Delivery, Image, Prompt, PromptId, Receipt, Scope, SessionId, check_prompt,
 };
 use abide_tools::fit_image;
 
@@ -66,7 +66,7 @@ impl Args {
     async fn drive(&self, host: &Host, signals: &mut Signals, draft: Draft) -> Result<Exit> {
         let (session, json) = (&host.session, self.format.json);
         if self.no_resume {
-            let receipt = self.send(session, draft).await?;
+            let receipt = self.send(host, draft).await?;
             let (id, name) = (receipt.id(), session.id());
             terminal::note(format!("Admitted {id}. `abide resume {name}` runs it."));
             return Report::admitted(session, &receipt).await?.deliver(json);
@@ -77,7 +77,7 @@ impl Args {
             (false, None) => Output::Live,
         };
         let attendant = Attendant::start(host, signals, output).await?;
-        let receipt = self.send(session, draft).await?;
+        let receipt = self.send(host, draft).await?;
         if self.session.is_none() && !json {
             terminal::note(Safe::styled(style::FAINT, format!("Session {}", session.id())));
         }
@@ -88,10 +88,11 @@ impl Args {
         report.deliver(json)
     }
 
-    async fn send(&self, session: &Session, draft: Draft) -> Result<Receipt> {
+    async fn send(&self, host: &Host, draft: Draft) -> Result<Receipt> {
         let Draft { prompt, blobs } = draft;
         let delivery = if self.queue { Delivery::Queue } else { Delivery::Steer };
-        let mut builder = session.prompt(prompt.text).delivery(delivery).resume(!self.no_resume);
+        let mut builder =
+            host.session.prompt(prompt.text).delivery(delivery).resume(!self.no_resume);
         if let Some(id) = &self.id {
             builder = builder.id(id);
         }
@@ -101,7 +102,7 @@ impl Args {
         for (image, blob) in prompt.images.into_iter().zip(blobs) {
             builder = builder.image(image.media_type, blob.bytes());
         }
-        Ok(builder.await?)
+        host.ask(builder).await
     }
 
     fn draft(&self) -> Result<Draft> {

@@ -65,7 +65,16 @@ impl Shown {
             Vec::from_iter(facts.into_iter().flatten()).join(", "),
         ))?;
 
+        let first_dropped = messages.iter().find(|it| info.revert.is_some_and(|to| it.seq > to));
         for message in messages {
+            if first_dropped.is_some_and(|first| first.seq == message.seq) {
+                let notice = format!(
+                    "\nA revert is staged, which drops the messages below: `abide revert {} \
+                     --commit`, or `--clear`.",
+                    profile.id
+                );
+                terminal::print(Safe::styled(style::NOTICE, notice))?;
+            }
             terminal::print("")?;
             view::message::describe(message).into_iter().try_for_each(terminal::print)?;
         }

@@ -50,6 +50,7 @@ impl<'a> Attendant<'a> {
 
     /// Until the prompt has its outcome, or a person is needed who is not here.
     pub(crate) async fn prompt(mut self, receipt: &Receipt) -> Result<Report> {
+        self.watch.narrator.end_with(receipt.input());
         loop {
             let outcome = self.during(receipt.settled()).await?.transpose()?.flatten();
             if outcome.is_some() || !self.ask().await? {

@@ -1,8 +1,8 @@
 //! The runtime that a command starts for one session.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use abide_runner::{Profile, Runtime, Session};
+use abide_runner::{Error, Profile, Rejection, Runtime, Session};
 
 use crate::{error::Result, resolver::Resolver, signals::Signals};
 
@@ -17,6 +17,8 @@ pub(crate) struct Host {
     pub(crate) runtime: Runtime,
     pub(crate) session: Session,
     pub(crate) resolver: Resolver,
+    /// What the session ran with before the command's options.
+    pub(crate) before: Arc<Profile>,
 }
 
 impl Host {
@@ -34,6 +36,20 @@ impl Host {
             session.configure(|setup| setup.clone_from(&wanted.setup)).await?;
         }
         Ok(())
+    }
+
+    /// Awaits what the command is for. If the session refuses that, it loses the options too.
+    pub(crate) async fn ask<T>(
+        &self,
+        action: impl IntoFuture<Output = std::result::Result<T, Error>>,
+    ) -> Result<T> {
+        let result = action.await;
+        if let Err(Error::Rejected(refusal)) = &result
+            && !matches!(refusal, Rejection::Unrunnable(_))
+        {
+            self.reconfigure(&self.before).await?;
+        }
+        Ok(result?)
     }
 
     /// Lets running calls finish, unless a signal comes, and leaves the rest recoverable.

@@ -61,6 +61,13 @@ impl Plan {
         let stored = database.profile(id).await?;
         let stored = stored.ok_or_else(|| abide_runner::Error::NoSession(id.clone()))?;
         let plan = Self::new(id.clone(), Some(stored), options)?;
+        if let Some(gone) = plan.wanted.setup.directory.as_ref().filter(|it| !it.is_dir()) {
+            return Err(Error::usage(format!(
+                "the session {id} works in {}, which is gone: restore it, or move the session \
+                 with `--dir`",
+                gone.display()
+            )));
+        }
         plan.resolver.check(&plan.wanted)?;
         Ok(plan)
     }
@@ -94,7 +101,8 @@ impl Plan {
         if let Some(agent) = &wanted.agent {
             open = open.agent(agent);
         }
-        let host = Host { session: open.await?, runtime, resolver };
+        let session = open.await?;
+        let host = Host { before: session.info().await?.profile, session, runtime, resolver };
         host.reconfigure(&wanted).await?;
         Ok(host)
     }

@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use abide_runner::{
-    Delta, DeltaKind, Event, EventBody as E, Message, MessageBody, Part, PartIndex, Seq, Todo,
-    TodoStatus, Verdict,
+    Delta, DeltaKind, Event, EventBody as E, Input, Message, MessageBody, Part, PartIndex,
+    PromptId, Seq, Todo, TodoStatus, Verdict,
 };
 use serde_json::Value;
 
@@ -30,7 +30,20 @@ pub(crate) struct Narrator {
     pub(crate) spoken: Option<Seq>,
     /// The last outcome that it has seen.
     pub(crate) verdict: Option<Verdict>,
+    interest: Interest,
     pieces: Vec<Piece>,
+}
+
+/// How much of the session it tells.
+#[derive(Debug, Default)]
+enum Interest {
+    #[default]
+    All,
+    /// Up to the end of the turn that this prompt joins.
+    Prompt(PromptId),
+    /// Up to the end of this turn.
+    Turn,
+    Over,
 }
 
 #[derive(Debug, Default)]
@@ -62,7 +75,8 @@ impl Narrator {
     }
 
     pub(crate) fn delta(&mut self, delta: &Delta) -> Vec<Piece> {
-        if delta.kind == DeltaKind::Text && Some(delta.message) == self.step {
+        let over = matches!(self.interest, Interest::Over);
+        if !over && delta.kind == DeltaKind::Text && Some(delta.message) == self.step {
             let part = self.texts.entry(delta.part).or_default();
             // After a gap, the rest comes with the event that ends the part.
             if delta.offset == part.text.len() {
@@ -77,7 +91,24 @@ impl Narrator {
         std::mem::take(&mut self.pieces)
     }
 
+    /// Tells nothing that comes after this prompt's outcome.
+    pub(crate) fn end_with(&mut self, input: &Input) {
+        self.interest = match (&input.verdict, input.is_pending()) {
+            (Some(_), _) => Interest::Over,
+            (None, true) => Interest::Prompt(input.id.clone()),
+            (None, false) => Interest::Turn,
+        };
+    }
+
     pub(crate) fn event(&mut self, event: Event) -> Vec<Piece> {
+        match (&self.interest, &event.body) {
+            (Interest::Over, _) => return Vec::new(),
+            (Interest::Prompt(own), E::Prompted { id, .. }) if own == id => {
+                self.interest = Interest::Turn
+            }
+            (Interest::Turn, E::TurnEnded { .. }) => self.interest = Interest::Over,
+            _ => {}
+        }
         match event.body {
             E::StepStarted { .. } => {
                 self.step = Some(event.seq);
@@ -190,4 +221,32 @@ fn todo_list(todos: &[Todo]) -> Safe {
         Safe::from(format!("[{mark}] {}", headline(&todo.text)))
     });
     call::block(lines.collect(), usize::MAX)
+}
+
+#[cfg(test)]
+mod tests {
+    use abide_runner::{Delivery, Prompt, Record, Timestamp};
+
+    use super::*;
+
+    #[test]
+    fn nothing_is_told_after_the_outcome_of_the_prompt_that_it_ends_with() {
+        let (id, prompt) = ("own".parse().unwrap(), Prompt::new("Hi"));
+        let mut narrator = Narrator::default();
+        narrator.end_with(&Input::new(id, prompt, Delivery::Queue, 0, Timestamp::EPOCH));
+        let turn = |id| {
+            [
+                ("prompted", format!(r#"{{"id":"{id}"}}"#)),
+                ("text.ended", format!(r#"{{"part":0,"text":"{id}"}}"#)),
+                ("turn.ended", r#"{"verdict":{"status":"completed"}}"#.into()),
+            ]
+        };
+        let told =
+            ["earlier", "own", "later"].into_iter().flat_map(turn).flat_map(|(name, data)| {
+                let kind = format!("session.next.{name}.1").into();
+                narrator
+                    .event(Record { seq: 0, kind, time: Timestamp::EPOCH, data }.decode().unwrap())
+            });
+        assert_eq!(Vec::from_iter(told), ["earlier\n", "own\n"].map(|it| Piece::Text(it.into())));
+    }
 }

@@ -130,6 +130,9 @@ fn a_revert_is_staged_cleared_or_committed_and_leaves_files_alone() {
     home.abide(&["revert", "s1"]).exits(2, &["--to"]);
     home.abide(&["revert", "s1", "--to", &to]).exits(0, &["3 later messages", files]);
     home.prompt(&model, &["three"]).exits(3, &["a revert is staged"]);
+    let shown = home.abide(&["show", "s1"]).ok().stdout;
+    let (kept, dropped) = shown.split_once("A revert is staged").unwrap();
+    assert!(kept.contains("one") && !kept.contains("two") && dropped.contains("two"), "{shown}");
     home.abide(&["revert", "s1", "--clear"]).ok();
     home.abide(&["revert", "s1", "--commit"]).exits(3, &["no revert is staged"]);
     home.abide(&["revert", "s1", "--to", &to, "--commit"]).exits(0, &[files]);
@@ -219,4 +222,17 @@ fn opencode_sessions_import_continue_and_can_be_imported_again() {
 
     sql("INSERT INTO migration VALUES ('20990101000000_future')");
     import().exits(2, &["20990101000000_future"]);
+}
+
+#[test]
+fn a_compaction_that_another_process_interrupts_exits_as_interrupted() {
+    let (_held, wait) = gate();
+    let replies = [Reply::text("ok"), Reply::text("ok"), Reply::text("In").and_wait(wait)];
+    let (home, model) = (Home::new(), Model::script(replies).unwrap());
+    home.prompt(&model, &["one"]).ok();
+    home.prompt(&model, &["two"]).ok();
+    let compact = Running::start(&mut home.command(&["compact", "s1", "--json"]));
+    eventually("the request for a summary", || model.received().len() == 3);
+    home.abide(&["interrupt", "s1"]).ok();
+    assert_eq!(compact.finish().exits(130, &[]).json()["error"]["type"], "interrupted");
 }

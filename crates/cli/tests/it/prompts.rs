@@ -18,6 +18,8 @@ fn a_spent_budget_parks_the_session_until_it_is_raised() {
     assert_eq!(parked["reason"], json!({"type": "token-budget", "budget": 100}));
     home.abide(&["resume", "s1"]).exits(5, &[]);
     assert_eq!(home.abide(&["resume", "s1", "--token-budget", "1000"]).ok().stdout, "Done.\n");
+    assert_eq!(model.received()[1].texts("user"), ["Go"]);
+    assert_eq!([home.count("s1", "parked"), home.count("s1", "recovery.planned")], [1, 0]);
 }
 
 #[test]
@@ -66,4 +68,23 @@ fn compact_replaces_history_in_requests_and_a_failure_changes_nothing() {
     let last = model.received().pop().unwrap().body.to_string();
     assert!(last.contains("THE SUMMARY") && !last.contains("Oldest"), "{last}");
     assert!(home.abide(&["show", "s1"]).stdout.contains("Oldest"));
+}
+
+#[test]
+fn a_prompt_that_is_refused_leaves_none_of_its_options() {
+    let replies = [Reply::text("Hello."), Reply::bash("touch made")];
+    let (home, model) = (Home::new(), Model::script(replies).unwrap());
+    home.prompt(&model, &["--id", "p1", "Hi"]).ok();
+    home.prompt(&model, &["--id", "p1", "--allow", "bash", "Other"]).exits(3, &["use a new id"]);
+    home.prompt(&model, &["Go"]).exits(4, &["abide approve"]);
+}
+
+#[test]
+fn resuming_in_a_directory_that_is_gone_names_the_way_out() {
+    let (home, model) = (Home::new(), Model::script([Reply::text("Done.")]).unwrap());
+    let gone = tempfile::tempdir().unwrap();
+    home.prompt(&model, &["--dir", gone.path().to_str().unwrap(), "--no-resume", "Hi"]).ok();
+    gone.close().unwrap();
+    home.abide(&["resume", "s1"]).exits(2, &["is gone", "--dir"]);
+    assert_eq!(home.abide(&["resume", "s1", "--dir", "."]).ok().stdout, "Done.\n");
 }
