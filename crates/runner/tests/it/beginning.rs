@@ -13,6 +13,7 @@ scenarios![
     interrupt_is_settled_with_no_slot_free,
     session_that_is_deleted_while_it_waits_can_be_made_again,
     session_that_another_process_replaces_runs_as_the_new_one,
+    agent_of_a_deleted_session_never_runs_its_namesake,
     receipt_reports_a_failed_run_once,
     relative_directory_is_never_stored,
     waiter_hears_of_a_deletion_while_the_run_waits,
@@ -28,6 +29,14 @@ async fn full_node(w: &World) -> (Node, Gate) {
     node.runtime.session("s2").await.unwrap().prompt("other").await.unwrap();
     busy.reached().await;
     (node, busy)
+}
+
+/// Takes `waiter` past its first look at the store, so that only news can end its wait.
+async fn assert_waits(node: &Node, waiter: &mut (impl Future + Unpin)) {
+    for _each_read_of_its_first_look in 0..10 {
+        assert!((&mut *waiter).now_or_never().is_none());
+        node.session.info().await.unwrap();
+    }
 }
 
 async fn interrupt_is_settled_with_no_slot_free(w: &World) {
@@ -69,6 +78,26 @@ async fn session_that_another_process_replaces_runs_as_the_new_one(w: &World) {
     assert!(w.heard().contains(&vec!["new".into()]) && !w.heard().concat().contains(&"old".into()));
 }
 
+async fn agent_of_a_deleted_session_never_runs_its_namesake(w: &World) {
+    let resolving = Gate::new();
+    let gate = resolving.clone();
+    let resolver = move |profile: Arc<Profile>| {
+        let tenant = profile.attributes.get("tenant").map_or("old", String::as_str);
+        let agent = Agent::new().system(tenant);
+        gate.pass().map(|()| Ok(agent))
+    };
+    let node = w.node_with(|builder| builder.resolver(resolver)).await;
+    node.send("old").await;
+    resolving.reached().await;
+    w.session.delete().await.unwrap();
+    let new = w.observer.session("s1").attribute("tenant", "new").await.unwrap();
+    new.prompt("new").await.unwrap();
+
+    resolving.open();
+    w.until_at_rest().await;
+    assert_eq!((system(&w.last_request()), w.requests()), (vec!["new"], 1));
+}
+
 async fn receipt_reports_a_failed_run_once(w: &World) {
     let mended = Arc::new(AtomicBool::new(false));
     let is_mended = mended.clone();
@@ -81,10 +110,7 @@ async fn receipt_reports_a_failed_run_once(w: &World) {
     assert_eq!(receipt.outcome().await.unwrap_err().to_string(), "no key");
 
     let mut again = Box::pin(receipt.outcome());
-    for _each_read_of_its_first_look in 0..10 {
-        assert!((&mut again).now_or_never().is_none());
-        node.session.info().await.unwrap();
-    }
+    assert_waits(&node, &mut again).await;
     mended.store(true, Ordering::SeqCst);
     node.session.wake().await.unwrap();
     assert_eq!(again.await.unwrap().text, "done");
@@ -102,9 +128,11 @@ async fn waiter_hears_of_a_deletion_while_the_run_waits(w: &World) {
     let (node, _busy) = full_node(w).await;
     let (receipt, mut updates) = (node.send("go").await, node.session.subscribe(2));
     assert_eq!(updates.next().await, Some(Ok(Update::CaughtUp)));
+    let mut outcome = Box::pin(receipt.outcome());
+    assert_waits(&node, &mut outcome).await;
     node.session.delete().await.unwrap();
     assert_eq!(updates.next().await.unwrap().unwrap_err().kind(), ErrorKind::NotFound);
-    assert_eq!(receipt.outcome().await.unwrap_err().kind(), ErrorKind::NotFound);
+    assert_eq!(outcome.await.unwrap_err().kind(), ErrorKind::NotFound);
 }
 
 async fn prompt_that_came_during_a_lost_race_is_run(w: &World) {

@@ -270,18 +270,24 @@ async fn two_suspects(w: &World) -> ([Gate; 2], Node) {
     (gates, node)
 }
 
+async fn assert_second_suspect_waits(node: &Node, its_step: &Gate) {
+    for id in ["s1", "s2"] {
+        node.runtime.find(id).await.unwrap().wake().await.unwrap();
+    }
+    assert_eq!((node.runtime.active().len(), its_step.is_reached()), (1, false));
+}
+
 async fn slow_suspect_holds_the_others_up_for_a_minute(w: &World) {
-    let (gates, _node) = two_suspects(w).await;
-    w.clock.advance(std::time::Duration::from_secs(60));
+    let (gates, node) = two_suspects(w).await;
+    w.clock.advance(std::time::Duration::from_secs(59));
+    assert_second_suspect_waits(&node, &gates[1]).await;
+    w.clock.advance(std::time::Duration::from_secs(1));
     gates[1].reached().await;
 }
 
 async fn suspects_take_their_first_step_one_at_a_time(w: &World) {
     let (gates, node) = two_suspects(w).await;
-    for id in ["s1", "s2"] {
-        node.runtime.find(id).await.unwrap().wake().await.unwrap();
-    }
-    assert_eq!((node.runtime.active().len(), gates[1].is_reached()), (1, false));
+    assert_second_suspect_waits(&node, &gates[1]).await;
     gates.iter().for_each(Gate::open);
     for id in ["s1", "s2"] {
         assert_eq!(node.runtime.find(id).await.unwrap().outcome("go").await.unwrap().text, "done");

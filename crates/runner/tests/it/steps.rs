@@ -43,6 +43,7 @@ async fn continuation_never_precedes_hosted_reconciliation(w: &World) {
     assert_eq!(w.info().await.phase, Phase::Unknown);
     assert_eq!(w.calls().await, ["Running", "did a"]);
     assert_eq!((w.count("step.ended").await, w.requests()), (0, 1));
+    assert_eq!(w.count("step.paused").await, 0);
 }
 
 async fn step_never_ends_after_stream_failure(w: &World) {
@@ -57,6 +58,8 @@ async fn assistant_never_starts_when_step_start_fails(w: &World) {
     w.database.refuse("step.started").await;
     let node = w.node().await;
     let mut updates = node.session.subscribe(0);
+    // From here on it hears what the driver announces, and not what the store has.
+    while updates.next().await.unwrap().unwrap() != Update::CaughtUp {}
     node.send("go").await.outcome().await.unwrap_err();
 
     assert_eq!(w.names().await.last().unwrap(), "prompted");
@@ -65,9 +68,14 @@ async fn assistant_never_starts_when_step_start_fails(w: &World) {
     node.session.resume().await.unwrap();
     assert_eq!(blocks(&w.last_request()), []);
     node.runtime.abort().await;
+    let mut announced = Vec::new();
     while let Some(update) = updates.next().await {
-        assert!(!matches!(update.unwrap(), Update::Delta(delta) if delta.text == "Hello"));
+        match update.unwrap() {
+            Update::Event(record) => announced.push(Record::clone(&record)),
+            other => assert!(!matches!(other, Update::Delta(delta) if delta.text == "Hello")),
+        }
     }
+    assert_eq!(announced, w.log().await[1..]);
 }
 
 async fn unrecorded_step_failure_stays_unknown(w: &World) {
