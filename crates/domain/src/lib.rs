@@ -1,8 +1,8 @@
 //! The rules of an Abide session, as pure functions, and the ports that adapters implement.
 //!
-//! A log of [`Event`]s folds into a [`State`] by [`evolve`], which cannot fail. A [`Decision`] takes
-//! users' [`Action`]s and a run's [`Signal`]s, and yields events and [`Effect`]s. Nothing here reads
-//! a clock, draws a random number or does I/O: time and chance come in as [`Now`].
+//! A log of [`Event`]s folds into a `State` by `evolve`, which cannot fail. A `Decision` takes
+//! users' `Action`s and a run's `Signal`s, and yields events and `Effect`s. Nothing here reads
+//! a clock, draws a random number or does I/O: time and chance come in as `Now`.
 //!
 //! Each rule has a file of its name, which holds both how it decides and what its events do. That
 //! state machine is the runner's alone. An adapter needs only the [`ports`] and the types here.
