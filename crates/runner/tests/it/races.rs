@@ -104,10 +104,10 @@ async fn two_changes_of_the_set_up_at_once_both_hold() {
     let (slow, quick) = (slow.session("s1").await.unwrap(), quick.find("s1").await.unwrap());
     let second = async {
         writing.reached().await;
-        quick.configure(|setup| setup.directory = Some("/work".into())).await.unwrap();
+        quick.configure(|setup| setup.directory = Some("/srv".into())).await.unwrap();
         writing.open();
     };
     tokio::join!(slow.configure(|setup| setup.token_budget = Some(9)), second).0.unwrap();
     let setup = quick.info().await.unwrap().profile.setup.clone();
-    assert_eq!((setup.directory, setup.token_budget), (Some("/work".into()), Some(9)));
+    assert_eq!((setup.directory, setup.token_budget), (Some("/srv".into()), Some(9)));
 }
