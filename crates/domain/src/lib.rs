@@ -68,6 +68,7 @@ pub use self::{
     evolve::evolve,
     fork::blobs_named_in,
     limits::check_blob,
+    permission::pattern_matches,
     rebuild::Rebuild,
     record::{COMPACTION_ENDED, COMPACTION_FAILED, TODO_UPDATED},
     state::State,

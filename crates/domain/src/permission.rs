@@ -19,12 +19,14 @@ pub(crate) fn judge(
     directory: Option<&Path>,
 ) -> Permission {
     let applies = |rule: &&Rule| {
-        matches(&rule.tool, &tool.name)
+        pattern_matches(&rule.tool, &tool.name)
             && rule.pattern.as_deref().is_none_or(|pattern| {
                 let readings = Readings::of(tool, input, directory);
                 match rule.action {
-                    Permission::Allow => readings.whole.is_some_and(|all| matches(pattern, &all)),
-                    _ => readings.pieces.iter().any(|piece| matches(pattern, piece)),
+                    Permission::Allow => {
+                        readings.whole.is_some_and(|all| pattern_matches(pattern, &all))
+                    }
+                    _ => readings.pieces.iter().any(|piece| pattern_matches(pattern, piece)),
                 }
             })
     };
@@ -89,7 +91,7 @@ fn normalize(path: &Path) -> PathBuf {
 }
 
 /// `*` stands for any text. A pattern that ends in ` *` also matches without that tail.
-fn matches(pattern: &str, text: &str) -> bool {
+pub fn pattern_matches(pattern: &str, text: &str) -> bool {
     if pattern.strip_suffix(" *") == Some(text) {
         return true;
     }
@@ -158,7 +160,15 @@ mod tests {
 
     #[test]
     fn a_star_stands_for_any_text() {
-        assert!(matches("a*b*c", "abc") && matches("a*b*c", "a-b-b-c") && matches("*", ""));
-        assert!(!matches("a*b*c", "acb") && !matches("ab*bc", "abc") && !matches("a*b*c", "ac"));
+        assert!(
+            pattern_matches("a*b*c", "abc")
+                && pattern_matches("a*b*c", "a-b-b-c")
+                && pattern_matches("*", "")
+        );
+        assert!(
+            !pattern_matches("a*b*c", "acb")
+                && !pattern_matches("ab*bc", "abc")
+                && !pattern_matches("a*b*c", "ac")
+        );
     }
 }

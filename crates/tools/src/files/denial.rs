@@ -5,47 +5,27 @@
 
 use std::path::Path;
 
+use abide_domain::pattern_matches;
 use abide_schema::{Permission, Rule};
-use globset::{GlobBuilder, GlobMatcher};
 
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Denials(Vec<Pattern>);
+pub(crate) struct Denials(Vec<String>);
 
 impl Denials {
     /// What `rules` deny to any of `tools`.
     pub(crate) fn of(rules: &[Rule], tools: &[&str]) -> Self {
         let applies = |rule: &&Rule| {
             rule.action == Permission::Deny
-                && tools.iter().any(|tool| Pattern::new(&rule.tool).matches(tool.as_ref()))
+                && tools.iter().any(|tool| pattern_matches(&rule.tool, tool))
         };
-        let pattern = |rule: &Rule| Pattern::new(rule.pattern.as_deref().unwrap_or("*"));
+        let pattern = |rule: &Rule| rule.pattern.clone().unwrap_or_else(|| "*".into());
         Self(rules.iter().filter(applies).map(pattern).collect())
     }
 
     /// Rules spell a path relative to the session's `directory`, if it is inside that.
     pub(super) fn cover(&self, path: &Path, directory: &Path) -> bool {
-        let path = path.strip_prefix(directory).unwrap_or(path);
-        self.0.iter().any(|pattern| pattern.matches(path))
-    }
-}
-
-/// `*` stands for any text, and nothing else is special.
-#[derive(Debug, Clone)]
-struct Pattern(Result<GlobMatcher, globset::Error>);
-
-impl Pattern {
-    fn new(pattern: &str) -> Self {
-        let mut glob = Vec::from_iter(pattern.split('*').map(globset::escape)).join("*");
-        while glob.contains("**") {
-            glob = glob.replace("**", "*");
-        }
-        let glob = GlobBuilder::new(&glob).backslash_escape(false).build();
-        Self(glob.map(|glob| glob.compile_matcher()))
-    }
-
-    /// A denial that cannot be compiled covers everything.
-    fn matches(&self, text: &Path) -> bool {
-        self.0.as_ref().map_or(true, |glob| glob.is_match(text))
+        let path = path.strip_prefix(directory).unwrap_or(path).to_string_lossy();
+        self.0.iter().any(|pattern| pattern_matches(pattern, &path))
     }
 }
 
@@ -55,7 +35,10 @@ mod tests {
 
     #[test]
     fn only_a_star_is_special_and_it_crosses_folders() {
-        let matches = |pattern, path: &str| Pattern::new(pattern).matches(path.as_ref());
+        let matches = |pattern: &str, path: &str| {
+            let denials = Denials::of(&[Rule::deny("read").matching(pattern)], &["read"]);
+            denials.cover(path.as_ref(), "/home".as_ref())
+        };
         assert!(matches("*.pem", "a/b/c.pem") && matches("a/*", "a/b\nc/.d"));
         assert!(matches(r"[id]{a,b}?\x", r"[id]{a,b}?\x") && !matches("[ab]?", "ab"));
         assert!(matches("**/.env", "a/.env") && !matches("**/.env", ".env"));
