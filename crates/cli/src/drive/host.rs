@@ -18,24 +18,24 @@ pub(crate) struct Host {
     pub(crate) session: Session,
     pub(crate) resolver: Resolver,
     /// What the session ran with before the command's options.
-    pub(crate) before: Arc<Profile>,
+    before: Arc<Profile>,
 }
 
 impl Host {
+    /// Makes the session run with `wanted`.
+    pub(super) async fn new(
+        runtime: Runtime,
+        session: Session,
+        resolver: Resolver,
+        wanted: &Profile,
+    ) -> Result<Self> {
+        let before = replace_profile(&session, wanted).await?;
+        Ok(Self { runtime, session, resolver, before })
+    }
+
     /// Makes the session run with `wanted` from its next step on.
     pub(crate) async fn reconfigure(&self, wanted: &Profile) -> Result<()> {
-        let (session, stored) = (&self.session, self.session.info().await?.profile);
-        if stored.agent != wanted.agent {
-            session.switch_agent(wanted.agent.as_deref()).await?;
-        }
-        if stored.model != wanted.model {
-            session.switch_model(wanted.model.as_deref()).await?;
-        }
-        // This comes last, because a raised budget sets the session going.
-        if stored.setup != wanted.setup {
-            session.configure(|setup| setup.clone_from(&wanted.setup)).await?;
-        }
-        Ok(())
+        replace_profile(&self.session, wanted).await.map(drop)
     }
 
     /// Awaits what the command is for. If the session refuses that, it loses the options too.
@@ -60,4 +60,20 @@ impl Host {
         }
         self.resolver.close().await;
     }
+}
+
+/// Returns the profile that the session had.
+async fn replace_profile(session: &Session, wanted: &Profile) -> Result<Arc<Profile>> {
+    let stored = session.info().await?.profile;
+    if stored.agent != wanted.agent {
+        session.switch_agent(wanted.agent.as_deref()).await?;
+    }
+    if stored.model != wanted.model {
+        session.switch_model(wanted.model.as_deref()).await?;
+    }
+    // This comes last, because a raised budget sets the session going.
+    if stored.setup != wanted.setup {
+        session.configure(|setup| setup.clone_from(&wanted.setup)).await?;
+    }
+    Ok(stored)
 }

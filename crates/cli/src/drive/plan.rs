@@ -102,9 +102,7 @@ impl Plan {
             open = open.agent(agent);
         }
         let session = open.await?;
-        let host = Host { before: session.info().await?.profile, session, runtime, resolver };
-        host.reconfigure(&wanted).await?;
-        Ok(host)
+        Host::new(runtime, session, resolver, &wanted).await
     }
 }
 
