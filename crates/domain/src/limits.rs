@@ -13,8 +13,8 @@ const MAX_IMAGES: usize = 20;
 const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
 impl Action {
-    /// Checks all that can be checked without a session. Deciding does this too.
-    pub fn validate(&self) -> Result<(), Rejection> {
+    /// Checks all that can be checked without a session.
+    pub(crate) fn validate(&self) -> Result<(), Rejection> {
         match self {
             Self::Create(profile) => check_profile(profile),
             Self::Admit(admission) => check_prompt(&admission.prompt),
