@@ -20,9 +20,10 @@ struct Options {
 async fn main() -> anyhow::Result<()> {
     let Options { workload, db, normal } = Options::parse();
     ensure_fresh(&db)?;
-    let (options, variant) = match normal {
-        true => (SqliteStore::options().synchronous(Synchronous::Normal), "normal"),
-        false => (SqliteStore::options(), "default"),
+    let (options, variant) = if normal {
+        (SqliteStore::options().synchronous(Synchronous::Normal), "normal")
+    } else {
+        (SqliteStore::options(), "default")
     };
     steps::measure(workload, options.open(&db).await?, variant, Some(&db)).await
 }

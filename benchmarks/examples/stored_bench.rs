@@ -38,7 +38,8 @@ async fn main() -> anyhow::Result<()> {
         println!("{}", json!({ "stored": stored }));
         return Ok(());
     }
-    let (mut starts, mut admissions) = (Vec::new(), Vec::new());
+    let mut starts = Vec::new();
+    let mut admissions = Vec::new();
     for _ in 0..SAMPLES {
         let began = Instant::now();
         let runtime = start(&db).await?;

@@ -41,8 +41,10 @@ pub async fn measure(
     file: Option<&str>,
 ) -> anyhow::Result<()> {
     let Workload { steps, sessions, together } = workload;
-    let (model, tool_runs) = (Model::new(steps), Arc::new(AtomicUsize::new(0)));
-    let (runs, barrier) = (tool_runs.clone(), together.then(|| Arc::new(Barrier::new(sessions))));
+    let model = Model::new(steps);
+    let tool_runs = Arc::new(AtomicUsize::new(0));
+    let runs = tool_runs.clone();
+    let barrier = together.then(|| Arc::new(Barrier::new(sessions)));
     let echo = tool_fn("echo", "Return 1 KiB of text.", move |_, input: Echo| {
         runs.fetch_add(1, Ordering::Relaxed);
         let barrier = barrier.clone();
@@ -63,7 +65,8 @@ pub async fn measure(
     for answer in answers {
         ensure!(answer? == FINAL, "a session gave the wrong answer");
     }
-    let (requests, total) = (model.requests(), steps * sessions);
+    let requests = model.requests();
+    let total = steps * sessions;
     let counts = (requests.len(), tool_runs.load(Ordering::Relaxed));
     ensure!(counts == (total + sessions, total), "wrong (model, tool) call counts: {counts:?}");
     runtime.scan().await?;

@@ -46,7 +46,8 @@ async fn builder(
     name: &str,
 ) -> Result<RuntimeBuilder> {
     let mut options = ModelOptions::default();
-    (options.temperature, options.max_output_tokens) = (Some(0.0), Some(96));
+    options.temperature = Some(0.0);
+    options.max_output_tokens = Some(96);
     let provider =
         protocol.provider(model, &Endpoint::default().base_url(base_url).without_key(), options)?;
     let store = SqliteStore::open(folder.join(format!("{protocol}-{name}.db"))).await?;

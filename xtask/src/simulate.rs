@@ -33,12 +33,14 @@ type Failures = BTreeMap<u64, Box<Counterexample>>;
 const MAX_FAILURES: usize = 10;
 
 pub(crate) fn run(from: u64, seeds: u64) -> Result<()> {
-    let (start, end) = (Instant::now(), from.saturating_add(seeds));
+    let start = Instant::now();
+    let end = from.saturating_add(seeds);
     let threads = thread::available_parallelism().map_or(1, NonZero::get);
     let shares: Vec<_> = (0..threads)
         .map(|n| thread::spawn(move || run_share((from..end).skip(n).step_by(threads))))
         .collect();
-    let (mut coverage, mut failures) = (Coverage::default(), Failures::new());
+    let mut coverage = Coverage::default();
+    let mut failures = Failures::new();
     for share in shares {
         let (covered, failed) = share.join().map_err(|_| anyhow!("the simulation panicked"))?;
         covered.0.into_iter().for_each(|(name, counts)| coverage.add(name, counts));
@@ -58,7 +60,8 @@ pub(crate) fn run(from: u64, seeds: u64) -> Result<()> {
 }
 
 fn run_share(seeds: impl Iterator<Item = u64>) -> (Coverage, Failures) {
-    let (mut coverage, mut failures) = (Coverage::default(), Failures::new());
+    let mut coverage = Coverage::default();
+    let mut failures = Failures::new();
     for seed in seeds {
         match simulate(seed) {
             Ok(run) => coverage.add_run(&run),

@@ -118,9 +118,8 @@ impl Config {
         let mut ruled = rules.map(|rule| &rule.tool).filter(|tool| !tool.contains('*'));
         ruled.try_for_each(|tool| self.check_tool(tool))?;
         let mut listed = agents().flat_map(|agent| agent.tools.iter().flatten());
-        listed.try_for_each(|tool| match self.mcp.contains_key(tool) {
-            true => Ok(()),
-            false => self.check_tool(tool),
+        listed.try_for_each(|tool| {
+            if self.mcp.contains_key(tool) { Ok(()) } else { self.check_tool(tool) }
         })
     }
 

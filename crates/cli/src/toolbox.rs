@@ -56,7 +56,8 @@ impl Toolbox {
     }
 
     async fn refresh(&self) {
-        let (references, secrets) = (self.references.clone(), self.builtins.secrets().clone());
+        let references = self.references.clone();
+        let secrets = self.builtins.secrets().clone();
         let is_cloned = references.roots().all(|root| root.is_dir());
         let refresh =
             tokio::spawn(async move { references.refresh(&secrets).await.iter().for_each(warn) });

@@ -109,7 +109,8 @@ impl State {
     ) {
         let session = self.profile.id.clone();
         let mut request = Request::new(id.clone(), session, event.seq, event.time, body);
-        (request.message, request.part) = (part.and(self.open_message()), part);
+        request.message = part.and(self.open_message());
+        request.part = part;
         put(&request, rows);
         self.requests.push(request);
     }

@@ -136,8 +136,9 @@ impl Decision {
     fn invoke(&mut self, run: &mut Run, part: PartIndex, input: Value) {
         let call = self.state.step.as_ref().and_then(|step| step.call(part));
         if let (Some(call), Some(ticket)) = (call, self.state.ticket(part)) {
-            let (name, key, answers) =
-                (call.name.clone(), ticket.key.clone(), ticket.answers.clone());
+            let name = call.name.clone();
+            let key = ticket.key.clone();
+            let answers = ticket.answers.clone();
             run.running.insert(part);
             run.fresh = None;
             self.effects.push(Effect::StartTool(Invocation { part, name, input, key, answers }));
@@ -275,7 +276,8 @@ impl State {
 
     pub(crate) fn on_progress(&mut self, part: PartIndex, time: Timestamp) {
         if let Some(ticket) = self.ticket_mut(part) {
-            (ticket.reports, ticket.reported_at) = (ticket.reports.saturating_add(1), Some(time));
+            ticket.reports = ticket.reports.saturating_add(1);
+            ticket.reported_at = Some(time);
         }
     }
 }

@@ -102,7 +102,8 @@ impl Chronicle {
     /// Adds text, reasoning or a call to the assistant message. No opaque data is kept, and every
     /// call is taken as a local one, so that any model can be shown it.
     pub fn part(&mut self, content: Part, start: Timestamp, end: Timestamp) {
-        let (part, opaque) = (self.decision.state.open_parts(), None);
+        let part = self.decision.state.open_parts();
+        let opaque = None;
         let (started, ended) = match content {
             Part::Text { text, .. } => {
                 (E::TextStarted { part }, E::TextEnded { part, text, opaque })

@@ -42,7 +42,8 @@ impl ActiveContext {
     /// whole step, so no cut parts a call from its result. `None` if there is nothing to gain.
     pub(crate) fn cut(&self, keep: u64) -> Option<usize> {
         let keep = keep.min(self.tokens / 2);
-        let (mut size, mut unanswered) = (0, true);
+        let mut size = 0;
+        let mut unanswered = true;
         let kept = self.history.iter().rev().take_while(|message| {
             size += tokens::of_message(message);
             // What the model has not yet answered is never summarized away.
@@ -116,7 +117,8 @@ impl Decision {
     pub(crate) fn advance_compaction(&mut self, run: &mut Run) {
         let Some(summarizer) = &mut run.summarizer else { return };
         let Some(ending) = run.ending.take() else { return };
-        let (headway, usage) = (summarizer.finish_piece(ending), summarizer.usage);
+        let headway = summarizer.finish_piece(ending);
+        let usage = summarizer.usage;
         match headway {
             Headway::More => return self.request_summary(run),
             Headway::Done(summary) => {
@@ -148,7 +150,8 @@ impl State {
         overflow: Option<&Failure>,
     ) {
         let open = OpenCompaction { seq: event.seq, keep_from, overflow: overflow.cloned() };
-        (self.compaction.open, self.timer) = (Some(open), None);
+        self.compaction.open = Some(open);
+        self.timer = None;
     }
 
     pub(crate) fn on_compaction_ended(&mut self, event: &Event, usage: Usage, rows: &mut Rows) {

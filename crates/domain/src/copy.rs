@@ -121,7 +121,8 @@ impl Decision {
             let cause = Failure::new(FailureKind::Interrupted, COPIED);
             self.stop_everything(&cause, Usage::default());
         }
-        let (pool, attributes) = (profile.pool.clone(), profile.attributes.clone());
+        let pool = profile.pool.clone();
+        let attributes = profile.attributes.clone();
         self.emit(E::Detached { pool, attributes, untrusted });
         self.set_up(&profile.setup);
         self.switch_agent(profile.agent.as_deref());
@@ -141,13 +142,17 @@ impl State {
         self.withdraw_intent(rows);
         self.withdraw_requests(|_| true, rows);
         self.grants.clear();
-        (self.parked, self.timer, self.revert) = (None, None, None);
+        self.parked = None;
+        self.timer = None;
+        self.revert = None;
         self.on_quarantined(COPIED, rows);
         self.recovery = Default::default();
         self.revision = event.seq;
         let profile = Arc::make_mut(&mut self.profile);
-        (profile.pool, profile.attributes) = (pool.into(), attributes.clone());
-        (profile.agent, profile.setup) = (None, Setup::default());
+        profile.pool = pool.into();
+        profile.attributes = attributes.clone();
+        profile.agent = None;
+        profile.setup = Setup::default();
         if untrusted {
             self.context.sources = None;
             self.context.restart(self.context.history.clone().iter().cloned());

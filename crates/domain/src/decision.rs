@@ -171,9 +171,10 @@ impl Decision {
             let only_progress = before.is_some_and(|old| {
                 (old.status, old.due_at, &old.details) == (row.status, row.due_at, &row.details)
             });
-            append.changes.push(match only_progress {
-                true => Change::Progress(row.progress),
-                false => Change::Session(Box::new(row)),
+            append.changes.push(if only_progress {
+                Change::Progress(row.progress)
+            } else {
+                Change::Session(Box::new(row))
             });
         }
         append.changes.extend(changes);

@@ -54,7 +54,8 @@ impl Decision {
                 E::Created { profile } => {
                     let profile = Arc::make_mut(profile);
                     profile.id = self.state.profile.id.clone();
-                    (profile.parent, event.time) = (Some(lineage.clone()), now.time);
+                    profile.parent = Some(lineage.clone());
+                    event.time = now.time;
                 }
                 E::PermissionRequested { id, .. }
                 | E::QuestionAsked { id, .. }

@@ -150,7 +150,8 @@ impl State {
 
     pub(crate) fn on_prompted(&mut self, event: &Event, id: &PromptId, rows: &mut Rows) {
         let Some(mut input) = self.take_pending(id) else { return };
-        (input.promoted_seq, input.wake_pending) = (Some(event.seq), false);
+        input.promoted_seq = Some(event.seq);
+        input.wake_pending = false;
         put(&input, rows);
         let body = MessageBody::user(id.clone(), input.prompt.clone());
         let source = Some(input.admitted_seq).filter(|seq| *seq != event.seq);

@@ -44,6 +44,7 @@ impl State {
     pub(crate) fn on_interrupt_requested(&mut self, rows: &mut Rows) {
         self.withdraw_intent(rows);
         self.stopping = self.is_active();
-        (self.parked, self.timer) = (None, None);
+        self.parked = None;
+        self.timer = None;
     }
 }

@@ -123,8 +123,9 @@ fn check_name(what: &'static str, name: Option<&str>) -> Result<(), Rejection> {
 
 fn check_text(what: &'static str, text: &str, limit: usize) -> Result<(), Rejection> {
     Rejection::check_size(what, text.len(), limit)?;
-    match is_blank(text) {
-        true => Err(Rejection::Invalid(format!("the {what} is empty; give it some text"))),
-        false => Ok(()),
+    if is_blank(text) {
+        Err(Rejection::Invalid(format!("the {what} is empty; give it some text")))
+    } else {
+        Ok(())
     }
 }

@@ -112,7 +112,8 @@ mod tests {
 
     fn judged(subject: Subject, rules: &[Rule], argument: &str) -> Permission {
         let mut tool = ToolSpec::new("tool", "", json!({}));
-        (tool.needs_approval, tool.subject) = (true, Some(subject));
+        tool.needs_approval = true;
+        tool.subject = Some(subject);
         judge(rules, &tool, &json!({ "it": argument }), Some(Path::new("/home/../repo/.")))
     }
 

@@ -99,8 +99,12 @@ impl SessionRow {
         info.title = title.map(|title| title.to_string());
         (info.status, info.reason) =
             if due { (Status::Running, None) } else { (self.status, reason) };
-        (info.error, info.phase, info.revert) = (error, phase, revert);
-        (info.head, info.usage, info.time_updated) = (head, usage, time_updated);
+        info.error = error;
+        info.phase = phase;
+        info.revert = revert;
+        info.head = head;
+        info.usage = usage;
+        info.time_updated = time_updated;
         info
     }
 }

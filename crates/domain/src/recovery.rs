@@ -37,7 +37,8 @@ pub(crate) fn restart() -> Failure {
 impl Decision {
     /// The attempt is counted here, before anything runs that could kill the process again.
     pub(crate) fn recover(&mut self, run: &Run) {
-        let (state, phase) = (&self.state, self.state.phase());
+        let state = &self.state;
+        let phase = self.state.phase();
         let attempts = state.recovery.attempts;
         let counted = state.counts_next_recovery();
         if counted && attempts >= self.policy.max_recoveries {
@@ -116,7 +117,8 @@ impl State {
         continuation: Option<&Continuation>,
         rows: &mut Rows,
     ) {
-        (self.recovery.attempts, self.recovery.forgiven) = (attempt, false);
+        self.recovery.attempts = attempt;
+        self.recovery.forgiven = false;
         if let Some(step) = &mut self.step {
             step.recovered = true;
             if step.response == Response::Open {

@@ -21,7 +21,8 @@ pub(crate) struct Ending {
 impl Decision {
     /// With a step open, the request takes up its paused response.
     pub(crate) fn send_request(&mut self, run: &mut Run) {
-        let (state, agent) = (&self.state, &run.agent);
+        let state = &self.state;
+        let agent = &run.agent;
         let mut history = state.context.history.clone();
         let mut assembler = Assembler::default();
         if let Some(step) = &state.step {

@@ -30,9 +30,10 @@ impl Decision {
         // The state holds only the active context, so no event can bring back what has left it.
         let history = &self.state.context.history;
         if to != START && history.iter().all(|message| message.seq != to) {
-            let advice = match history.first().is_some_and(is_summary) {
-                true => "to go back to one that a summary has replaced, fork at it",
-                false => "name a prompt or an answer, or 0 to keep none",
+            let advice = if history.first().is_some_and(is_summary) {
+                "to go back to one that a summary has replaced, fork at it"
+            } else {
+                "name a prompt or an answer, or 0 to keep none"
             };
             let message = format!("{to} is not a message of the active context; {advice}");
             return Err(Rejection::Invalid(message));
@@ -64,7 +65,8 @@ impl State {
     /// The summary stays if any message does, however late it was written: it covers only what
     /// precedes the rest.
     pub(crate) fn on_revert_committed(&mut self, to: Seq, rows: &mut Rows) {
-        (self.revert, self.failure) = (None, None);
+        self.revert = None;
+        self.failure = None;
         rows.put(|| Change::MessagesReverted(to));
         let history = self.context.history.clone();
         let stays = |message: &&Message| message.seq <= to || (is_summary(message) && to != START);

@@ -84,7 +84,8 @@ impl Decision {
     /// Goes as far as the state allows. It depends on no signal having been seen, so it is right
     /// after any of them, after foreign events, and on a log that was cut anywhere.
     pub(crate) fn advance(&mut self, run: &mut Run) {
-        (run.wants_environment, run.wake_at) = (false, None);
+        run.wants_environment = false;
+        run.wake_at = None;
         if self.state.parked.is_some() && run.is_quiet() {
             return self.release();
         }
@@ -176,11 +177,12 @@ impl crate::State {
     /// Refuses a session that belongs to other runtimes.
     fn check_pool(&self, pool: &str) -> Result<(), Rejection> {
         let own = &self.profile.pool;
-        match own == pool {
-            true => Ok(()),
-            false => Err(Rejection::Unrunnable(format!(
+        if own == pool {
+            Ok(())
+        } else {
+            Err(Rejection::Unrunnable(format!(
                 "the session belongs to the pool `{own}`, and this runtime serves `{pool}`"
-            ))),
+            )))
         }
     }
 

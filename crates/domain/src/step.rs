@@ -122,9 +122,10 @@ impl Decision {
         self.fail_calls(|call| call.hosted, &Failure::new(FailureKind::InvalidStream, UNSETTLED));
         let cut_off = Failure::new(FailureKind::InvalidCall, "The call's arguments were cut off");
         self.fail_calls(|call| call.state == CallState::Pending, &cut_off);
-        self.emit(match self.is_step_settled() {
-            true => E::StepEnded { finish, usage },
-            false => E::StepPaused { finish, usage },
+        self.emit(if self.is_step_settled() {
+            E::StepEnded { finish, usage }
+        } else {
+            E::StepPaused { finish, usage }
         });
     }
 

@@ -246,9 +246,10 @@ fn stored_size(item: &StreamItem) -> usize {
 }
 
 fn storable(id: &str, opaque: Value) -> Result<Box<Value>, ProviderError> {
-    match is_shallow(&opaque) {
-        true => Ok(Box::new(opaque)),
-        false => Err(invalid(id, "is nested too deeply")),
+    if is_shallow(&opaque) {
+        Ok(Box::new(opaque))
+    } else {
+        Err(invalid(id, "is nested too deeply"))
     }
 }
 

@@ -115,10 +115,12 @@ impl Summarizer {
             Ok(Finish::Refusal) => failed(FailureKind::Refusal, "The model declined to summarize"),
             Ok(_) if is_blank(&answer) => failed(FailureKind::Unknown, "The summary was blank"),
             Ok(_) => {
-                (self.covered, self.summary) = (self.piece_end(), answer);
-                match self.covered < self.transcript.len() {
-                    true => Headway::More,
-                    false => Headway::Done(clip(self.summary.trim(), self.summary_bytes())),
+                self.covered = self.piece_end();
+                self.summary = answer;
+                if self.covered < self.transcript.len() {
+                    Headway::More
+                } else {
+                    Headway::Done(clip(self.summary.trim(), self.summary_bytes()))
                 }
             }
         }

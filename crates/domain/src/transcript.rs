@@ -54,11 +54,13 @@ pub(crate) fn amend(message: &mut Assistant, event: &E) {
             if let Some(Part::Text { text, opaque, .. } | Part::Reasoning { text, opaque, .. }) =
                 message.parts.get_mut(*part)
             {
-                (*text, *opaque) = (whole.clone(), given.clone());
+                *text = whole.clone();
+                *opaque = given.clone();
             }
         }
         E::ToolInputEnded { part, arguments, opaque } => update(message, *part, |call| {
-            (call.arguments, call.opaque) = (arguments.clone(), opaque.clone());
+            call.arguments = arguments.clone();
+            call.opaque = opaque.clone();
         }),
         E::ToolCalled { part, deferred: false, .. } | E::ToolStarted { part } => {
             update(message, *part, |call| call.state = CallState::Running);
@@ -85,7 +87,8 @@ pub(crate) fn amend(message: &mut Assistant, event: &E) {
             message.usage += *usage;
         }
         E::StepFailed { error, usage } => {
-            (message.finish, message.error) = (Some(Finish::Error), Some(error.clone()));
+            message.finish = Some(Finish::Error);
+            message.error = Some(error.clone());
             message.usage += *usage;
         }
         _ => {}

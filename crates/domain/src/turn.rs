@@ -51,7 +51,8 @@ impl Turn {
     /// A new prompt starts the step allowance again.
     pub(crate) fn join(&mut self, input: Input) {
         self.inputs.push(input);
-        (self.owed, self.steps) = (true, 0);
+        self.owed = true;
+        self.steps = 0;
     }
 
     pub(crate) fn count(&mut self, step: &Step, finish: Finish) {
@@ -159,6 +160,7 @@ impl State {
         self.failure.clone_from(&verdict.error);
         self.recovery.attempts = 0;
         self.recovery.forgiven = false;
-        (self.stopping, self.timer) = (false, None);
+        self.stopping = false;
+        self.timer = None;
     }
 }

@@ -146,7 +146,10 @@ impl Reader<'_> {
     }
 
     fn user(&mut self, message: &Row) -> Result<(), Fault> {
-        let (mut texts, mut files, mut typed, mut tail) = (Vec::new(), Vec::new(), false, None);
+        let mut texts = Vec::new();
+        let mut files = Vec::new();
+        let mut typed = false;
+        let mut tail = None;
         self.parts(message, |row, part, converter| {
             match part {
                 Part::Text { text, synthetic, ignored: false, .. } => {

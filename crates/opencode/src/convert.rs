@@ -157,7 +157,8 @@ impl Converter {
     }
 
     fn output(&mut self, row: &Row, tool: ToolState) -> Result<ToolOutput, Error> {
-        let (mut texts, mut files) = (Vec::from_iter(tool.output), tool.attachments);
+        let mut texts = Vec::from_iter(tool.output);
+        let mut files = tool.attachments;
         if tool.content.is_empty() && !tool.structured.is_null() {
             texts.push(tool.structured.to_string());
         }

@@ -115,7 +115,8 @@ fn read_todos(connection: &Connection, id: &str, converter: &mut Converter) -> R
     if !has_table(connection, "todo")? {
         return Ok(());
     }
-    let (mut todos, mut updated) = (Vec::new(), None);
+    let mut todos = Vec::new();
+    let mut updated = None;
     for row in connection.prepare(QUERY)?.query_map([id], |row| row.try_into())? {
         let (text, status, time): (String, String, i64) = row?;
         converter.spend(text.len())?;

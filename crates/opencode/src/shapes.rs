@@ -43,7 +43,8 @@ struct Cache {
 impl From<Tokens> for Usage {
     /// opencode counts the cache beside the input, and reasoning beside the output.
     fn from(Tokens { input, output, reasoning, cache }: Tokens) -> Self {
-        let (cache_read, cache_write) = (cache.read, cache.write);
+        let cache_read = cache.read;
+        let cache_write = cache.write;
         let mut usage = Self::from(
             ReportedUsage::new(input, output)
                 .with_reasoning(reasoning)

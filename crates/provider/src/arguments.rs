@@ -70,7 +70,8 @@ impl OpenCall {
     /// Lets the call run.
     pub(crate) fn end(&mut self, out: &mut Items) {
         if !std::mem::replace(&mut self.ended, true) {
-            let (id, name) = (self.id.clone(), self.name.clone());
+            let id = self.id.clone();
+            let name = self.name.clone();
             let opaque = opaque::unless_empty(std::mem::take(&mut self.kept));
             out.push(StreamItem::CallEnd { id, name, opaque });
         }

@@ -26,9 +26,10 @@ impl<Entry: Serialize> Body<Entry> {
         let mut json = serde_json::Serializer::new(Vec::new());
         let written = json.serialize_map(None).and_then(|mut object| {
             for (key, value) in &fields {
-                match key == history_field {
-                    true => object.serialize_entry(key, &history)?,
-                    false => object.serialize_entry(key, value)?,
+                if key == history_field {
+                    object.serialize_entry(key, &history)?
+                } else {
+                    object.serialize_entry(key, value)?
                 }
             }
             object.end()

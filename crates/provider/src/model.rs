@@ -30,8 +30,14 @@ pub(crate) struct Model {
 impl Model {
     pub(crate) fn new(protocol: Protocol, endpoint: &Endpoint) -> Result<Self, ConfigError> {
         let server = endpoint.resolve(protocol)?;
-        let (origin, name, options) = Default::default();
-        Ok(Self { protocol, origin, name, server, options }.named(protocol.default_model()))
+        Ok(Self {
+            protocol,
+            origin: Default::default(),
+            name: Default::default(),
+            server,
+            options: Default::default(),
+        }
+        .named(protocol.default_model()))
     }
 
     pub(crate) fn named(self, name: &str) -> Self {

@@ -48,7 +48,9 @@ impl Reader {
         first_wait: Duration,
     ) -> Self {
         let unparsed = Arc::new(AtomicUsize::new(0));
-        let (held, limits, mut total) = (Arc::clone(&unparsed), Arc::clone(&options), 0_usize);
+        let held = Arc::clone(&unparsed);
+        let limits = Arc::clone(&options);
+        let mut total = 0_usize;
         let bytes = response.bytes_stream().map(move |chunk| {
             let chunk = chunk.map_err(|error| {
                 Fault::new(FailureKind::Transient, "broke off its response").cause(error)

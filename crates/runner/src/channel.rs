@@ -80,7 +80,8 @@ impl Mailbox {
             return Some(Job::Deliver(letter, reply));
         }
         // A shorter log is a deletion or stale news. An owner hears of the first from its claim.
-        let (observed, announced) = (self.observed.take()?, self.announced.unwrap_or(0));
+        let observed = self.observed.take()?;
+        let announced = self.announced.unwrap_or(0);
         (observed > announced || (observed < announced && !self.owning)).then_some(Job::CatchUp)
     }
 }
@@ -149,9 +150,10 @@ impl Channel {
         let result = put(&mut mailbox);
         let had_driver = mem::replace(&mut mailbox.driving, true);
         drop(mailbox);
-        match had_driver {
-            true => self.bell.notify_one(),
-            false => driver::spawn(shared, self.clone()),
+        if had_driver {
+            self.bell.notify_one()
+        } else {
+            driver::spawn(shared, self.clone())
         }
         result
     }
@@ -162,7 +164,8 @@ impl Channel {
         let job = mailbox
             .take_errand()
             .or_else(|| mem::take(&mut mailbox.wake_waits).then_some(Job::Wake));
-        (mailbox.driving, mailbox.wake_in_hand) = (job.is_some(), matches!(job, Some(Job::Wake)));
+        mailbox.driving = job.is_some();
+        mailbox.wake_in_hand = matches!(job, Some(Job::Wake));
         job
     }
 
@@ -190,7 +193,8 @@ impl Channel {
     /// takes afterwards.
     pub(crate) fn set_owned(&self, owning: bool) {
         let mut mailbox = lock(&self.mailbox);
-        (mailbox.owning, mailbox.wake_waits) = (owning, false);
+        mailbox.owning = owning;
+        mailbox.wake_waits = false;
         if owning {
             // A run that failed is no news once another has begun.
             self.news.send_if_modified(|news| news.failure.take().is_some());

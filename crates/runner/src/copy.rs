@@ -79,7 +79,8 @@ impl Runtime {
                 Copying::ImportAs(profile) => decision.import_as(events, &profile, shared.now()),
             }
             let mut append = session.seal(decision)?;
-            (append.incarnation, append.blobs) = (extent.incarnation, blobs);
+            append.incarnation = extent.incarnation;
+            append.blobs = blobs;
             session.store_copy(append).await?;
         }
         Ok(Copied { session, new_events })
@@ -97,7 +98,8 @@ fn check(log: &[Record]) -> Result<LogCheck, Error> {
 impl Session {
     /// The stored state, if the stored log and `events` agree as far as both go.
     async fn state_if_prefix_agrees(&self, events: &[Event]) -> Result<State, Error> {
-        let (mut state, mut diverges) = (State::new(self.id().clone()), None);
+        let mut state = State::new(self.id().clone());
+        let mut diverges = None;
         let mut theirs = events.iter().enumerate();
         let compare = |stored: Event| {
             if let Some((index, event)) = theirs.next()

@@ -25,8 +25,15 @@ pub struct PromptBuilder {
 
 impl PromptBuilder {
     pub(crate) fn new(session: Session, text: String) -> Self {
-        let (id, delivery, blobs, hook) = Default::default();
-        Self { session, id, prompt: Prompt::new(text), delivery, resume: true, blobs, hook }
+        Self {
+            session,
+            id: Default::default(),
+            prompt: Prompt::new(text),
+            delivery: Default::default(),
+            resume: true,
+            blobs: Default::default(),
+            hook: Default::default(),
+        }
     }
 
     /// Its idempotency key. The same prompt under the same id is admitted once, however often it

@@ -88,8 +88,10 @@ async fn wake_after(
     after: Option<Due>,
     room: usize,
 ) -> Result<usize, StoreError> {
-    let (pool, now) = (shared.policy.pool.clone(), shared.clock.now());
-    let (mut query, mut woken) = (DueQuery { pool, now, after, limit: PAGE }, 0);
+    let pool = shared.policy.pool.clone();
+    let now = shared.clock.now();
+    let mut query = DueQuery { pool, now, after, limit: PAGE };
+    let mut woken = 0;
     loop {
         let mut page = shared.store.once.due(&query).await?;
         let chosen = choose(shared, &page, room - woken).await?;
@@ -109,7 +111,8 @@ async fn wake_after(
 
 /// Up to `room` sessions of `page` that this runtime is to run.
 async fn choose(shared: &Shared, page: &[Due], room: usize) -> Result<Vec<SessionId>, StoreError> {
-    let (scope, now) = (shared.options.scope, shared.clock.now());
+    let scope = shared.options.scope;
+    let now = shared.clock.now();
     let wanted = page.iter().map(|due| due.session.clone()).filter(|session| {
         let free = shared.hub.find(session).map_or(scope == Scope::All, |it| !it.is_awake());
         free && !shared.setbacks.holds_back(session, now)

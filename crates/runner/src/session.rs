@@ -85,7 +85,8 @@ impl Session {
     /// Once the request is on disk nothing undoes it, and this succeeds. It then waits for running
     /// calls to clean up, but for no longer than a lease.
     pub async fn interrupt(&self) -> Result<(), Error> {
-        let (shared, waiter) = (&self.runtime.shared, self.waiter());
+        let shared = &self.runtime.shared;
+        let waiter = self.waiter();
         waiter.send(Action::Interrupt).await?;
         let look = || async {
             let row = self.row().await?;

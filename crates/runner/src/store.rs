@@ -104,7 +104,9 @@ impl PatientStore {
     where
         Fut: Future<Output = Result<T>>,
     {
-        let (mut attempts, mut pause, mut deadline) = (0, Duration::ZERO, None);
+        let mut attempts = 0;
+        let mut pause = Duration::ZERO;
+        let mut deadline = None;
         loop {
             let cause = match call().await {
                 Err(StoreError::Unavailable(cause)) => cause,

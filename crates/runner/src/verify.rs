@@ -57,7 +57,9 @@ impl Runtime {
     where
         Fut: Future<Output = Result<Option<Finding>, Error>>,
     {
-        let (shared, mut audit, mut after) = (&self.shared, Audit::default(), None);
+        let shared = &self.shared;
+        let mut audit = Audit::default();
+        let mut after = None;
         loop {
             let page = shared.store.logs(after.as_ref(), PAGE).await?;
             for id in &page {

@@ -74,9 +74,10 @@ impl Host {
             Some(agent) => self.agents.contains(agent),
             None => self.default_agent.is_none(),
         };
-        match covered && offered && session.pool == self.runtime.pool() {
-            true => Access::Write,
-            false => Access::Read,
+        if covered && offered && session.pool == self.runtime.pool() {
+            Access::Write
+        } else {
+            Access::Read
         }
     }
 

@@ -49,8 +49,8 @@ impl Database {
             let pool = pool.queue_mode(QueueMode::Lifo).build();
             pool.map_err(|error| ConnectError::Settings(error.to_string()))
         };
-        let (writers, readers) =
-            (pool(options.lanes())?, pool(options.pool_size - options.lanes())?);
+        let writers = pool(options.lanes())?;
+        let readers = pool(options.pool_size - options.lanes())?;
         let clock = match options.lease_clock {
             LeaseClock::Database => "(extract(epoch FROM statement_timestamp()) * 1000)::int8",
             LeaseClock::Caller => "NULL::int8",
@@ -80,7 +80,8 @@ impl Database {
     }
 
     pub(crate) async fn read(&self, calls: Vec<Call<'static>>) -> Result<Vec<Vec<Row>>> {
-        let (mut pipeline, count) = (Pipeline::default(), calls.len());
+        let mut pipeline = Pipeline::default();
+        let count = calls.len();
         let snapshot = count > 1;
         if snapshot {
             pipeline.script("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");

@@ -61,7 +61,8 @@ pub(crate) fn start(database: Arc<Database>) -> mpsc::Sender<Job> {
 
 /// Answers the jobs, but for those whose sessions are locked, which it returns.
 async fn commit_all(database: &Database, jobs: Vec<Job>) -> Vec<Job> {
-    let (mut groups, mut blocked) = (groups(jobs), Vec::<Job>::new());
+    let mut groups = groups(jobs);
+    let mut blocked = Vec::<Job>::new();
     while let Some(group) = groups.pop_front() {
         let is_behind =
             |job: &Job| blocked.iter().any(|it| it.write.session() == job.write.session());

@@ -9,9 +9,10 @@ use crate::argument::{Argument, array, scalar};
 /// The statements that do what the plans do. Each plan is of another session.
 pub(crate) fn merge(plans: Vec<Vec<Call<'_>>>) -> impl Iterator<Item = (Sql, Vec<Argument<'_>>)> {
     schedule(plans).into_iter().map(|Merged { sql, columns }| {
-        let arguments = match sql.is_mergeable() {
-            true => columns.into_iter().map(array).collect(),
-            false => columns.into_iter().flatten().map(scalar).collect(),
+        let arguments = if sql.is_mergeable() {
+            columns.into_iter().map(array).collect()
+        } else {
+            columns.into_iter().flatten().map(scalar).collect()
         };
         (sql, arguments)
     })
@@ -24,7 +25,8 @@ struct Merged<'a> {
 }
 
 fn schedule(plans: Vec<Vec<Call<'_>>>) -> Vec<Merged<'_>> {
-    let (mut alone, mut events) = (Vec::new(), Vec::new());
+    let mut alone = Vec::new();
+    let mut events = Vec::new();
     // A plan's nth call is in the nth wave, which keeps their order.
     let mut waves = Vec::<Vec<Merged>>::new();
     for plan in plans {
@@ -77,7 +79,9 @@ mod tests {
 
     #[test]
     fn sessions_share_statements_and_keep_their_own_order() {
-        let (event, progress, expire) = (Sql::INSERT_EVENT, Sql::Progress, Sql::Expire);
+        let event = Sql::INSERT_EVENT;
+        let progress = Sql::Progress;
+        let expire = Sql::Expire;
         assert_eq!(
             scheduled(&[&[event, event, progress, progress], &[event, progress, expire]]),
             [
@@ -91,7 +95,9 @@ mod tests {
 
     #[test]
     fn a_plan_with_blobs_stays_in_one_piece() {
-        let (put, delete, progress) = (Sql::PutBlob, Sql::DeleteBlobs, Sql::Progress);
+        let put = Sql::PutBlob;
+        let delete = Sql::DeleteBlobs;
+        let progress = Sql::Progress;
         assert_eq!(
             scheduled(&[&[put, progress], &[delete, progress]]),
             [(put, vec![0]), (progress, vec![0]), (delete, vec![1]), (progress, vec![1])]

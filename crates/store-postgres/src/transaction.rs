@@ -121,7 +121,8 @@ pub(crate) async fn commit(
 /// The writes' positions, grouped so that a session's second write is in the second round, where
 /// its head shows the first.
 fn rounds(writes: &[&Write]) -> Vec<Vec<usize>> {
-    let (mut rounds, mut counts) = (Vec::new(), HashMap::new());
+    let mut rounds = Vec::new();
+    let mut counts = HashMap::new();
     for (index, write) in writes.iter().enumerate() {
         let earlier = counts.entry(write.session()).or_insert(0);
         rounds.resize_with(rounds.len().max(*earlier + 1), Vec::new);

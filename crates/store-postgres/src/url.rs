@@ -23,7 +23,10 @@ pub(crate) fn parse(url: &str) -> Result<Target, ConnectError> {
         return Err(invalid("in a password or parameter, write @ as %40, / as %2F and ? as %3F"));
     }
     let (base, query) = url.split_once('?').unwrap_or((url, ""));
-    let (mut mode, mut roots, mut schema, mut others) = (None, None, None, Vec::new());
+    let mut mode = None;
+    let mut roots = None;
+    let mut schema = None;
+    let mut others = Vec::new();
     for pair in query.split('&').filter(|pair| !pair.is_empty()) {
         let decode = |value| Some(percent_decode_str(value).decode_utf8_lossy().into_owned());
         match pair.split_once('=') {

@@ -82,7 +82,8 @@ pub(crate) fn record(row: &mut Row) -> Result<Record> {
 }
 
 pub(crate) fn session(row: &mut Row) -> Result<SessionRow> {
-    let (id, _pool) = (row.text()?, row.text()?);
+    let id = row.text()?;
+    let _pool = row.text()?;
     let mut decode = || {
         Ok(SessionRow {
             status: row.name()?,
@@ -107,12 +108,19 @@ pub(crate) fn due(row: &mut Row) -> Result<Due> {
 }
 
 pub(crate) fn input(row: &mut Row) -> Result<Input> {
-    let (id, delivery, admitted_seq, time) = (row.parse()?, row.name()?, row.int()?, row.time()?);
-    let (promoted_seq, cancelled_seq) = (row.nullable(Row::int)?, row.nullable(Row::int)?);
-    let (wake_pending, verdict) = (row.truth()?, row.nullable(Row::json)?);
+    let id = row.parse()?;
+    let delivery = row.name()?;
+    let admitted_seq = row.int()?;
+    let time = row.time()?;
+    let promoted_seq = row.nullable(Row::int)?;
+    let cancelled_seq = row.nullable(Row::int)?;
+    let wake_pending = row.truth()?;
+    let verdict = row.nullable(Row::json)?;
     let mut input = Input::new(id, row.json::<Prompt>()?, delivery, admitted_seq, time);
-    (input.promoted_seq, input.cancelled_seq) = (promoted_seq, cancelled_seq);
-    (input.wake_pending, input.verdict) = (wake_pending, verdict);
+    input.promoted_seq = promoted_seq;
+    input.cancelled_seq = cancelled_seq;
+    input.wake_pending = wake_pending;
+    input.verdict = verdict;
     Ok(input)
 }
 
@@ -121,7 +129,9 @@ pub(crate) fn message(row: &mut Row) -> Result<MessageRow> {
 }
 
 pub(crate) fn request(row: &mut Row) -> Result<Request> {
-    let (_seq, _id, _pending) = (row.int::<i64>()?, row.text()?, row.truth()?);
+    let _seq = row.int::<i64>()?;
+    let _id = row.text()?;
+    let _pending = row.truth()?;
     row.json()
 }
 

@@ -68,7 +68,8 @@ impl Head {
             key: row.nullable(Row::int)?,
             length: row.nullable(Row::int::<Seq>)?.map_or(0, |last| last + 1),
             claim: row.nullable(|row| {
-                let (owner, token) = (row.parse()?, Token(row.int()?));
+                let owner = row.parse()?;
+                let token = Token(row.int()?);
                 Ok(Claim { owner, token, expires_at: row.time()?, live: true })
             })?,
         })
@@ -202,7 +203,8 @@ impl<'a> Plan<'a> {
         append.blobs.iter().for_each(|blob| self.put_blob(key, blob));
         let Some(Fence { grip, afterwards }) = &append.fence else { return Ok(()) };
         if let Grip::Take { owner, lease, .. } = grip {
-            let (owner, end) = (owner.to_string(), head.end_of(*lease));
+            let owner = owner.to_string();
+            let end = head.end_of(*lease);
             self.calls.push(call!(Sql::Put(Table::Execution), key, owner, number, end));
             self.written.token = Some(Token(number.unsigned_abs()));
         }

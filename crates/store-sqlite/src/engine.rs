@@ -91,14 +91,16 @@ impl Engine {
                 let (connection, path) = open::writer(&path, options)?;
                 let (readers, reads) = async_channel::bounded(QUEUE);
                 for _ in 0..READERS {
-                    let (connection, reads) = (open::reader(&path, options)?, reads.clone());
+                    let connection = open::reader(&path, options)?;
+                    let reads = reads.clone();
                     reader_threads.push(spawn("reader", move || read(&connection, &reads))?);
                 }
                 (connection, Owners::Files(open::beside(&path, "-owners")), readers)
             }
         };
         let first_version = data_version(&connection)?;
-        let (owners, (end, ended)) = (Arc::new(owners), oneshot::channel());
+        let owners = Arc::new(owners);
+        let (end, ended) = oneshot::channel();
         let thread = spawn("writer", {
             let owners = Arc::clone(&owners);
             move || {
@@ -112,7 +114,9 @@ impl Engine {
                 answer(end, result);
             }
         })?;
-        let (writer, readers, thread) = (Queue(writer), Queue(readers), Some(thread));
+        let writer = Queue(writer);
+        let readers = Queue(readers);
+        let thread = Some(thread);
         Ok(Self { writer, readers, owners, first_version, thread, ended: ended.shared() })
     }
 
@@ -146,7 +150,8 @@ impl Backend for Engine {
     }
 
     async fn enlist(&self, owner: &OwnerId) -> Result<Presence> {
-        let (owners, owner) = (Arc::clone(&self.owners), owner.clone());
+        let owners = Arc::clone(&self.owners);
+        let owner = owner.clone();
         self.readers.run(move |it| owners.sweep(it).and_then(|()| owners.enlist(&owner))).await
     }
 
@@ -157,7 +162,8 @@ impl Backend for Engine {
 
     fn hints(&self) -> BoxStream<'static, Hint> {
         let (hints, listener) = async_channel::bounded(1);
-        let (writer, version) = (self.writer.clone(), self.first_version);
+        let writer = self.writer.clone();
+        let version = self.first_version;
         if matches!(*self.owners, Owners::Files(_))
             && let Err(error) = spawn("hints", move || watch(&writer, version, &hints))
         {
@@ -176,7 +182,8 @@ fn read(connection: &Connection, jobs: &Receiver<Job>) {
 /// Commits whatever is waiting, and never waits for more.
 fn write(mut writer: Writer, jobs: &Receiver<Job>) {
     while let Ok(first) = jobs.recv_blocking() {
-        let (mut writes, mut replies) = (Vec::new(), Vec::new());
+        let mut writes = Vec::new();
+        let mut replies = Vec::new();
         for job in iter::once(first).chain(iter::from_fn(|| jobs.try_recv().ok())).take(QUEUE) {
             match job {
                 Job::Task(task) => task(writer.connection),

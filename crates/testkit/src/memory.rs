@@ -155,7 +155,8 @@ impl EventStore for MemoryStore {
     }
 
     async fn append(&self, append: Arc<Append>) -> Result<Option<Token>> {
-        let (mut data, id) = (self.data(), &append.session);
+        let mut data = self.data();
+        let id = &append.session;
         let now = match &append.fence {
             Some(Fence { grip: Grip::Take { lease, .. }, .. }) => lease.now,
             _ => Timestamp::EPOCH,

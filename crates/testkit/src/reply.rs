@@ -83,7 +83,8 @@ impl Reply {
 
     /// Reports the tokens spent.
     pub fn usage(self, input: u32, output: u32) -> Self {
-        let (input, output) = (Some(input.into()), Some(output.into()));
+        let input = Some(input.into());
+        let output = Some(output.into());
         self.item(StreamItem::Usage(ReportedUsage::new(input, output)))
     }
 

@@ -64,10 +64,8 @@ fn throughput(lab: &Lab) -> Result<()> {
     let programs =
         [Program::FLOOR, Program::ABIDE, Program::ABIDE_NORMAL, Program::LANGGRAPH, Program::DBOS];
     let [floor, abide, _, langgraph, dbos] = compare(lab, programs, 1000, 1, || lab.new_file())?;
-    let (fastest, leanest) = (
-        langgraph.median(SPEED).max(dbos.median(SPEED)),
-        langgraph.median(MEMORY).min(dbos.median(MEMORY)),
-    );
+    let fastest = langgraph.median(SPEED).max(dbos.median(SPEED));
+    let leanest = langgraph.median(MEMORY).min(dbos.median(MEMORY));
     ratio("speed, against the best peer", abide.median(SPEED), fastest);
     ratio("speed, against the floor", abide.median(SPEED), floor.median(SPEED));
     ratio("disk, against DBOS", abide.median("db_bytes"), dbos.median("db_bytes"));
@@ -131,7 +129,8 @@ fn history(lab: &Lab) -> Result<()> {
     let runs = lab.repeat(|| lab.run(Program::ABIDE, "--steps 10000", &lab.new_file()?))?;
     let blocks = runs.median_list("block_ms");
     let mean = |blocks: &[f64]| blocks.iter().sum::<f64>() / blocks.len() as f64;
-    let (first, last) = (mean(&blocks[..10]), mean(&blocks[90..]));
+    let first = mean(&blocks[..10]);
+    let last = mean(&blocks[90..]);
     println!("\nsteps 1-1,000 take {first:.3} ms each, and steps 9,001-10,000 take {last:.3} ms");
     ratio("late against early", last, first);
 
@@ -147,7 +146,8 @@ fn history(lab: &Lab) -> Result<()> {
 fn scale(lab: &Lab) -> Result<()> {
     let crowd = "--steps 1 --sessions 10000 --together";
     let live = lab.repeat(|| lab.run(Program::ABIDE, crowd, &lab.new_file()?))?;
-    let (peak, tasks) = (live.median(MEMORY) / MB, live.median("idle_tasks"));
+    let peak = live.median(MEMORY) / MB;
+    let tasks = live.median("idle_tasks");
     println!(
         "\n10,000 sessions mid-step at once: {peak:.0} MB peak; once idle, {tasks} tasks in all"
     );
@@ -157,7 +157,8 @@ fn scale(lab: &Lab) -> Result<()> {
 
     let mut sizes = Vec::new();
     for stored in [100, 100_000] {
-        let (arguments, file) = (format!("--stored {stored}"), lab.new_file()?);
+        let arguments = format!("--stored {stored}");
+        let file = lab.new_file()?;
         lab.run(Program::STORED, &format!("{arguments} --fill"), &file)?;
         sizes.push((arguments, file, Runs::default()));
     }
@@ -167,7 +168,8 @@ fn scale(lab: &Lab) -> Result<()> {
         }
     }
     for (what, key) in [("start-up and scan", "start_ms"), ("admission", "admit_ms")] {
-        let (few, many) = (sizes[0].2.median(key), sizes[1].2.median(key));
+        let few = sizes[0].2.median(key);
+        let many = sizes[1].2.median(key);
         println!("{what}: {few:.2} ms with 100 stored sessions, {many:.2} ms with 100,000");
         ratio("many against few", many, few);
     }

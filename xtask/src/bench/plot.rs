@@ -24,7 +24,8 @@ pub(super) fn step_time(series: &[(&str, Vec<f64>)]) -> String {
         label((LEFT + RIGHT) / 2.0, 340.0, "middle", "#222", "Steps of history"),
     ];
     for n in 0..=5_u8 {
-        let (time, step) = (tick * f64::from(n), STEPS / 5 * usize::from(n));
+        let time = tick * f64::from(n);
+        let step = STEPS / 5 * usize::from(n);
         parts.push(format!(r##"<path d="M{LEFT} {:.0}H{RIGHT}" stroke="#ddd"/>"##, y(time)));
         parts.push(label(LEFT - 8.0, y(time) + 4.0, "end", "#555", &time.to_string()));
         parts.push(label(x(step), BOTTOM + 18.0, "middle", "#555", &step.to_string()));

@@ -79,9 +79,10 @@ fn serve(mut connection: &TcpStream, requests: &AtomicUsize, steps: usize) -> Re
 fn response(step: usize, steps: usize) -> String {
     let function = json!({ "name": "read", "arguments": r#"{"path":"file"}"# });
     let call = json!({ "index": 0, "id": format!("call-{step}"), "function": function });
-    let delta = match step < steps {
-        true => json!({ "content": "t".repeat(200), "tool_calls": [call] }),
-        false => json!({ "content": "done" }),
+    let delta = if step < steps {
+        json!({ "content": "t".repeat(200), "tool_calls": [call] })
+    } else {
+        json!({ "content": "done" })
     };
     let chunk = json!({ "choices": [{ "delta": delta, "finish_reason": "stop" }] });
     format!("data: {chunk}\n\ndata: [DONE]\n\n")

@@ -33,7 +33,8 @@ pub(super) fn sessions(database: &str, sent: &[Acknowledged], effects: &str) -> 
 
 async fn session(runtime: &Runtime, id: &str, prompts: &[&str]) -> Result<Vec<Message>> {
     let session = runtime.find(id).await?;
-    let (mut checker, mut next) = (LogChecker::default(), 0);
+    let mut checker = LogChecker::default();
+    let mut next = 0;
     loop {
         let page = session.events(next, 1000).await?;
         let Some(last) = page.last() else { break };

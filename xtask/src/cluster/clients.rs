@@ -74,7 +74,8 @@ impl Clients {
     }
 
     fn next_url(&self) -> Result<String> {
-        let (urls, turn) = (self.urls(), self.turn.fetch_add(1, Ordering::Relaxed));
+        let urls = self.urls();
+        let turn = self.turn.fetch_add(1, Ordering::Relaxed);
         let index = turn.checked_rem(urls.len()).context("no node takes requests")?;
         Ok(urls[index].clone())
     }

@@ -39,7 +39,8 @@ fn parse(line: &str) -> Result<Entry> {
 /// No live claim was taken, and only a claim's last taker wrote under it. Returns how many such
 /// writes there were.
 pub(super) fn check(entries: &[Entry]) -> Result<usize> {
-    let (mut holders, mut fenced) = (BTreeMap::new(), 0);
+    let mut holders = BTreeMap::new();
+    let mut fenced = 0;
     for entry @ Entry { session, deed, node, .. } in entries {
         ensure!(deed != "theft", "a live claim was taken: {entry:?}");
         if deed == "take" || deed == "takeover" {

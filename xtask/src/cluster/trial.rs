@@ -60,7 +60,8 @@ impl<'a> Trial<'a> {
         sessions: u32,
         seed: u64,
     ) -> Result<Self> {
-        let (database, gate) = (Cluster::create()?, Gate::default());
+        let database = Cluster::create()?;
+        let gate = Gate::default();
         let shared = gate.clone();
         let model = Model::start(move |request| script::reply(request, shared.clone()))?;
         let site = Site { binary, folder, database: database.url(), model: model.url.clone() };
@@ -71,7 +72,8 @@ impl<'a> Trial<'a> {
             starts.into_iter().map(join).collect::<Result<_>>()
         })?;
         ledger::install(&database)?;
-        let (random, sent) = (fastrand::Rng::with_seed(seed), Vec::new());
+        let random = fastrand::Rng::with_seed(seed);
+        let sent = Vec::new();
         Ok(Self { nodes, started: NODES, site, database, model, gate, random, sessions, sent })
     }
 
@@ -93,7 +95,8 @@ impl<'a> Trial<'a> {
 
     fn through_one_node(&mut self) -> Result<()> {
         println!("no faults, and one node gets every request");
-        let (mark, clients) = (self.mark()?, Clients::default());
+        let mark = self.mark()?;
+        let clients = Clients::default();
         clients.urls().push(self.nodes[0].url.clone());
         clients.send(&self.plan("alone", &[HELD]), &[HELD], QUICK_PACE)?;
         self.await_rest()?;
@@ -105,13 +108,15 @@ impl<'a> Trial<'a> {
         println!("no faults, and the nodes get requests in turn");
         let gate = self.gate.clone();
         let closed = gate.write().unwrap_or_else(PoisonError::into_inner);
-        let (mark, clients) = (self.mark()?, self.clients());
+        let mark = self.mark()?;
+        let clients = self.clients();
         clients.send(&self.plan("held", &[HELD]), &[HELD], QUICK_PACE)?;
         self.await_count("abide.session_execution", self.sessions)?;
         let takes = self.report_since(&mark, "take")?;
 
         println!("one node is killed, with a lease of {LEASE:?}");
-        let (mark, mut victim) = (self.mark()?, self.nodes.remove(0));
+        let mark = self.mark()?;
+        let mut victim = self.nodes.remove(0);
         let holders = takes.iter().filter(|entry| entry.deed.starts_with("take"));
         let mut orphans = BTreeMap::from_iter(holders.map(|entry| (&entry.session, &entry.node)));
         orphans.retain(|_, holder| **holder == victim.name);
@@ -141,7 +146,9 @@ impl<'a> Trial<'a> {
 
     fn faults(&mut self) -> Result<()> {
         println!("kills, pauses and restarts");
-        let (mark, clients, sessions) = (self.mark()?, self.clients(), self.plan("busy", &BUSY));
+        let mark = self.mark()?;
+        let clients = self.clients();
+        let sessions = self.plan("busy", &BUSY);
         let mut rounds = 0;
         thread::scope(|scope| {
             let sending = scope.spawn(|| clients.send(&sessions, &BUSY, SLOW_PACE));
@@ -214,7 +221,8 @@ impl<'a> Trial<'a> {
     }
 
     fn await_count(&self, rows: &str, wanted: u32) -> Result<()> {
-        let (start, sql) = (Instant::now(), format!("SELECT count(*) FROM {rows}"));
+        let start = Instant::now();
+        let sql = format!("SELECT count(*) FROM {rows}");
         loop {
             let count: u32 = self.database.query(&sql)?.trim().parse()?;
             if count >= wanted {

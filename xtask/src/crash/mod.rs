@@ -44,7 +44,8 @@ pub(crate) fn run(options: Options) -> Result<()> {
         let start = |worker| {
             let random =
                 fastrand::Rng::with_seed(options.seed.wrapping_mul(WORKERS).wrapping_add(worker));
-            let (binary, kills_left) = (&binary, &kills_left);
+            let binary = &binary;
+            let kills_left = &kills_left;
             scope.spawn(move || {
                 work(binary, kills_left, random)
                     .inspect_err(|_| kills_left.store(0, Ordering::Relaxed))

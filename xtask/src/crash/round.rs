@@ -50,7 +50,8 @@ impl<'a> Round<'a> {
         kills_left: &'a AtomicUsize,
         tally: &'a mut Tally,
     ) -> Result<Self> {
-        let (model, window) = (Model::start(script::reply)?, Duration::from_millis(300));
+        let model = Model::start(script::reply)?;
+        let window = Duration::from_millis(300);
         Ok(Self { binary, folder, random, kills_left, tally, model, window, prompt_kills: 0 })
     }
 
@@ -85,7 +86,8 @@ impl<'a> Round<'a> {
         let mut send = vec!["run", prompt, "--id", prompt, "--session=s", "--allow=bash"];
         send.extend(["--model=openai-chat/m", "--base-url", &url, "--lease=1h"]);
         let way = self.random.u8(0..3);
-        let (admits_first, keeps_sending) = (way == 0, way == 1);
+        let admits_first = way == 0;
+        let keeps_sending = way == 1;
         if admits_first {
             send.push("--no-resume");
         }
@@ -113,7 +115,8 @@ impl<'a> Round<'a> {
         let is_target = self.prompt_kills < MAX_KILLS_A_PROMPT
             && self.kills_left.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take_one).is_ok();
         let life = if is_target { self.window.mul_f64(self.random.f64()) } else { PATIENCE };
-        let (start, mut child) = (Instant::now(), self.command(args).spawn()?);
+        let start = Instant::now();
+        let mut child = self.command(args).spawn()?;
         while start.elapsed() < life && child.try_wait()?.is_none() {
             thread::sleep(Duration::from_millis(1));
         }
@@ -121,7 +124,8 @@ impl<'a> Round<'a> {
         let output = child.wait_with_output()?;
         if output.status.signal() == Some(SIGKILL) {
             ensure!(is_target, "abide {args:?} is stuck: {output:?}");
-            (self.prompt_kills, self.window) = (self.prompt_kills + 1, self.window.mul_f64(1.15));
+            self.prompt_kills += 1;
+            self.window = self.window.mul_f64(1.15);
             let moment = self.moment()?;
             self.count(&format!("kills {moment}"), 1);
             return Ok(None);

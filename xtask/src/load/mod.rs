@@ -94,10 +94,7 @@ async fn through_abide(args: &Args, binary: PathBuf) -> anyhow::Result<Vec<Durat
         server.call("POST", &format!("/v1/sessions/{id}/prompts"), json!({ "text": text })).await?;
         let listen = subscriber::of_abide(events, script.epoch);
         // A future that is not spawned reads nothing until it is awaited.
-        anyhow::Ok(match is_stalled {
-            true => listen.boxed(),
-            false => spawn(listen),
-        })
+        anyhow::Ok(if is_stalled { listen.boxed() } else { spawn(listen) })
     };
     let begun = stream::iter(0..args.sessions).map(begin).buffered(SETUP_WIDTH);
     let mut stalled: Vec<_> = begun.try_collect().await?;

@@ -86,7 +86,8 @@ fn chunk(text: &str, finish: &str) -> String {
 }
 
 async fn read_body(connection: &mut TcpStream) -> io::Result<String> {
-    let (mut reader, mut head) = (BufReader::new(connection), String::new());
+    let mut reader = BufReader::new(connection);
+    let mut head = String::new();
     while reader.read_line(&mut head).await? > "\r\n".len() {}
     let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
     let mut body = String::new();

@@ -61,7 +61,8 @@ impl Cluster {
     /// Starts the server on the cluster's port, and waits until it takes connections.
     pub(crate) fn start(&mut self) -> Result<()> {
         ensure!(self.server.is_none(), "PostgreSQL is running already");
-        let (log, port) = (self.folder.path().join("log"), self.port.to_string());
+        let log = self.folder.path().join("log");
+        let port = self.port.to_string();
         let settings = [
             "listen_addresses=127.0.0.1",
             "unix_socket_directories=",

@@ -134,7 +134,8 @@ impl Summary {
                 ("thinking", "reasoning")
             }
             PartKind::Call { id, name, hosted: true } => {
-                (block["id"], block["input"]) = (json!(id), input()?);
+                block["id"] = json!(id);
+                block["input"] = input()?;
                 self.hosted_calls.push(json!({"id": id, "name": name}));
                 ("server_tool_use", "hosted")
             }
@@ -166,7 +167,8 @@ fn expected_finish(expected: &Value) -> Result<Finish> {
 /// No protocol has another's names for the same count, so each is a sum over all three.
 fn expected_usage(usage: &Value) -> Usage {
     let sum = |paths: &[&str]| paths.iter().filter_map(|path| usage.pointer(path)?.as_u64()).sum();
-    let (read, written) = ("/cache_read_input_tokens", "/cache_creation_input_tokens");
+    let read = "/cache_read_input_tokens";
+    let written = "/cache_creation_input_tokens";
     let mut usage = Usage::new(
         sum(&["/input_tokens", "/prompt_tokens", read, written]),
         sum(&["/output_tokens", "/completion_tokens"]),
@@ -176,13 +178,12 @@ fn expected_usage(usage: &Value) -> Usage {
         "/output_tokens_details/reasoning_tokens",
         "/completion_tokens_details/reasoning_tokens",
     ]);
-    (usage.cache_read, usage.cache_write) = (
-        sum(&[read, "/input_tokens_details/cached_tokens", "/prompt_tokens_details/cached_tokens"]),
-        sum(&[
-            written,
-            "/input_tokens_details/cache_write_tokens",
-            "/prompt_tokens_details/cache_write_tokens",
-        ]),
-    );
+    usage.cache_read =
+        sum(&[read, "/input_tokens_details/cached_tokens", "/prompt_tokens_details/cached_tokens"]);
+    usage.cache_write = sum(&[
+        written,
+        "/input_tokens_details/cache_write_tokens",
+        "/prompt_tokens_details/cache_write_tokens",
+    ]);
     usage
 }

@@ -17,7 +17,8 @@ const ALL: usize = i32::MAX as usize;
 const PATIENCE: Duration = Duration::from_secs(60);
 
 pub(crate) fn check() -> Result<()> {
-    let (mut kinds, mut has_current_format) = (BTreeSet::new(), false);
+    let mut kinds = BTreeSet::new();
+    let mut has_current_format = false;
     for entry in fs::read_dir(folder()).context("cannot list xtask/samples")? {
         let entry = entry?;
         let name = entry.file_name().to_string_lossy().into_owned();
@@ -52,7 +53,8 @@ async fn verify(runtime: &Runtime) -> Result<()> {
     let findings = runtime.verify().await?.findings;
     ensure!(findings.is_empty(), "it differs from a replay: {findings:?}");
     for info in runtime.sessions(&SessionQuery::default()).await? {
-        let (session, mut checker) = (runtime.find(&info.profile.id).await?, LogChecker::default());
+        let session = runtime.find(&info.profile.id).await?;
+        let mut checker = LogChecker::default();
         session.transcript().await?;
         for record in session.events(0, ALL).await? {
             checker.feed(&record.decode()?)?;
@@ -64,7 +66,8 @@ async fn verify(runtime: &Runtime) -> Result<()> {
 /// Each session's export gives the events that the database has, and starts no work.
 async fn import_exports(sample: &Path, database: &Runtime) -> Result<Vec<Record>> {
     let target = Runtime::builder(SqliteStore::in_memory().await?).scope(Scope::Nothing);
-    let (target, mut records) = (target.start().await?, Vec::new());
+    let target = target.start().await?;
+    let mut records = Vec::new();
     for info in database.sessions(&SessionQuery::default()).await? {
         let id = &info.profile.id;
         let stored = database.find(id).await?.events(0, ALL).await?;

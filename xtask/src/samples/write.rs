@@ -30,8 +30,8 @@ fn logs_with_every_type() -> Result<Vec<Vec<Record>>> {
     for seed in 0..SEEDS {
         candidates.extend(simulate(seed)?.logs.into_values());
     }
-    let (mut missing, mut chosen) =
-        (BTreeSet::from_iter(EventBody::KINDS.iter().copied()), Vec::new());
+    let mut missing = BTreeSet::from_iter(EventBody::KINDS.iter().copied());
+    let mut chosen = Vec::new();
     while !missing.is_empty() {
         let gain = |log: &&Vec<Record>| {
             missing.iter().filter(|kind| log.iter().any(|record| record.kind == **kind)).count()

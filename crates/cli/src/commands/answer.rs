@@ -69,16 +69,18 @@ impl Reply {
 
 impl Target {
     async fn close(self, answer: Answer) -> Result<Exit> {
-        let (verb, by) = (view::request::verb(&answer), self.by.unwrap_or_else(whoami));
+        let verb = view::request::verb(&answer);
+        let by = self.by.unwrap_or_else(whoami);
         let request =
             self.db.inspect(async |it| Ok(it.answer(&self.id, answer, by).await?)).await?;
-        match self.format.json {
-            true => terminal::json(&request)?,
-            false => terminal::note(format!(
+        if self.format.json {
+            terminal::json(&request)?
+        } else {
+            terminal::note(format!(
                 "Recorded as {verb}. Unless a server or a chat has the session, \
-                 `abide resume {}` carries on.",
+             `abide resume {}` carries on.",
                 request.session
-            )),
+            ))
         }
         Ok(Exit::Done)
     }

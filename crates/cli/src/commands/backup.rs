@@ -36,9 +36,10 @@ impl Args {
         };
         database.close_after(result).await?;
         let file = self.file.display().to_string();
-        match self.format.json {
-            true => terminal::json(&json!({"file": file}))?,
-            false => terminal::note(format!("Wrote {file}. Give it as --db to use it.")),
+        if self.format.json {
+            terminal::json(&json!({"file": file}))?
+        } else {
+            terminal::note(format!("Wrote {file}. Give it as --db to use it."))
         }
         Ok(Exit::Done)
     }

@@ -51,9 +51,10 @@ impl Delete {
         options
             .delete(async |runtime| {
                 runtime.find(session).await?.delete().await?;
-                match options.format.json {
-                    true => terminal::json(&json!({"deleted": [session]}))?,
-                    false => terminal::note(format!("Deleted {session}.")),
+                if options.format.json {
+                    terminal::json(&json!({"deleted": [session]}))?
+                } else {
+                    terminal::note(format!("Deleted {session}."))
                 }
                 Ok(true)
             })

@@ -29,11 +29,10 @@ impl Args {
             Ok(session.info().await?)
         });
         let info = interrupt.await?;
-        match self.format.json {
-            true => terminal::json(&info)?,
-            false => {
-                terminal::note(format!("Session {} is {}.", self.session, view::status(&info)))
-            }
+        if self.format.json {
+            terminal::json(&info)?
+        } else {
+            terminal::note(format!("Session {} is {}.", self.session, view::status(&info)))
         }
         Ok(Exit::Done)
     }

@@ -33,9 +33,10 @@ impl Args {
             terminal::print(Safe::styled(style::STRONG, &request.id).with(style::FAINT, origin))?;
             terminal::print(view::request::describe(request).plain('\n'))?;
         }
-        terminal::note(match requests.is_empty() {
-            true => "Nothing is waiting for an answer.",
-            false => "Answer with `abide approve ID`, `abide deny ID` or `abide answer ID TEXT`.",
+        terminal::note(if requests.is_empty() {
+            "Nothing is waiting for an answer."
+        } else {
+            "Answer with `abide approve ID`, `abide deny ID` or `abide answer ID TEXT`."
         });
         Ok(Exit::Done)
     }

@@ -43,7 +43,8 @@ impl Args {
         let (note, info) = self.db.inspect(revert).await?;
         terminal::note(note);
         if self.format.json {
-            let (session, staged) = (&info.profile.id, info.revert);
+            let session = &info.profile.id;
+            let staged = info.revert;
             terminal::json(&json!({"session": session, "staged": staged, "filesRestored": false}))?;
         }
         Ok(Exit::Done)

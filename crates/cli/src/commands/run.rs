@@ -64,10 +64,12 @@ impl Args {
     }
 
     async fn drive(&self, host: &Host, signals: &mut Signals, draft: Draft) -> Result<Exit> {
-        let (session, json) = (&host.session, self.format.json);
+        let session = &host.session;
+        let json = self.format.json;
         if self.no_resume {
             let receipt = self.send(host, draft).await?;
-            let (id, name) = (receipt.id(), session.id());
+            let id = receipt.id();
+            let name = session.id();
             terminal::note(format!("Admitted {id}. `abide resume {name}` runs it."));
             return Report::admitted(session, &receipt).await?.deliver(json);
         }

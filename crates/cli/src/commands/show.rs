@@ -42,9 +42,10 @@ impl Args {
             })
         });
         let shown = read.await?;
-        match self.format.json {
-            true => terminal::json(&shown)?,
-            false => shown.print()?,
+        if self.format.json {
+            terminal::json(&shown)?
+        } else {
+            shown.print()?
         }
         Ok(Exit::Done)
     }

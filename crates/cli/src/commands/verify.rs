@@ -41,7 +41,8 @@ pub(super) fn report(verb: &str, audit: &Audit, format: JsonOption) -> Result<Ex
         for (id, finding) in findings {
             terminal::print(Safe::styled(style::BAD, id).plain(format!(": {finding}")))?;
         }
-        let (sessions, problems) = (count(*sessions, "session"), count(findings.len(), "problem"));
+        let sessions = count(*sessions, "session");
+        let problems = count(findings.len(), "problem");
         terminal::print(format!("{verb} {sessions}: {problems}."))?;
     }
     Ok(if findings.is_empty() { Exit::Done } else { Exit::Failed })

@@ -41,9 +41,10 @@ impl Plan {
         }
         let plan = Self::new(id, stored, options)?;
         // A prompt can be admitted before its model is chosen, or where its key is not set.
-        match runs {
-            true => plan.resolver.check(&plan.wanted)?,
-            false => plan.resolver.check_names(&plan.wanted)?,
+        if runs {
+            plan.resolver.check(&plan.wanted)?
+        } else {
+            plan.resolver.check_names(&plan.wanted)?
         }
         let database = match existing {
             Some(database) => database,

@@ -72,15 +72,18 @@ impl Report {
             _ => None,
         };
         let (text, value) = outcome.map(|it| (it.text, it.value)).unwrap_or_default();
-        let (id, requests) = (receipt.map(|it| it.id().clone()), session.requests().await?);
-        let (session, reason) = (session.id().clone(), info.reason);
+        let id = receipt.map(|it| it.id().clone());
+        let requests = session.requests().await?;
+        let session = session.id().clone();
+        let reason = info.reason;
         Ok(Self { session, status, text, error, reason, id, value, requests, exit })
     }
 
     /// The report of a prompt that was only to be admitted.
     pub(crate) async fn admitted(session: &Session, receipt: &Receipt) -> Result<Self> {
         let report = Self::new(session, None, None, None).await?;
-        let (id, status) = (Some(receipt.id().clone()), session.info().await?.status);
+        let id = Some(receipt.id().clone());
+        let status = session.info().await?.status;
         Ok(Self { id, status, error: None, exit: Exit::Done, ..report })
     }
 

@@ -19,7 +19,8 @@ pub(crate) struct Watch {
 impl Watch {
     pub(crate) async fn start(session: &Session) -> Result<Self> {
         let head = session.info().await?.head;
-        let (kind, after) = (Some(MessageKind::Assistant), Some(head + 1));
+        let kind = Some(MessageKind::Assistant);
+        let after = Some(head + 1);
         let query = MessageQuery::default().kind(kind).after(after).newest_first(true).limit(1);
         let narrator = Narrator::after(session.messages(&query).await?.first());
         Ok(Self { updates: session.subscribe(head + 1), narrator, head })

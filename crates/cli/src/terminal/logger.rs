@@ -21,9 +21,10 @@ pub(crate) fn install_logger(json: bool) -> Result<()> {
         Error::usage(format!("ABIDE_LOG is not valid ({error}): write it like abide=debug"))
     })?;
     let layer = fmt::layer().with_span_events(FmtSpan::CLOSE);
-    let layer = match json {
-        true => layer.json().with_writer(io::stderr).boxed(),
-        false => layer.with_writer(|| Notes).boxed(),
+    let layer = if json {
+        layer.json().with_writer(io::stderr).boxed()
+    } else {
+        layer.with_writer(|| Notes).boxed()
     };
     tracing_subscriber::registry().with(layer).with(filter).try_init().map_err(Error::failed)
 }

@@ -50,10 +50,7 @@ pub(crate) fn json_text(json: &str) -> Result<()> {
     let mut line = String::with_capacity(json.len() + 1);
     // JSON allows some controls in a string, and a terminal would obey them.
     for c in json.chars() {
-        match safe::is_active(c) {
-            true => line += &format!("\\u{:04x}", u32::from(c)),
-            false => line.push(c),
-        }
+        if safe::is_active(c) { line += &format!("\\u{:04x}", u32::from(c)) } else { line.push(c) }
     }
     send(io::stdout().lock(), &(line + "\n"))
 }

@@ -48,10 +48,7 @@ pub(super) fn is_active(c: char) -> bool {
 fn escape(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
     for c in text.replace("\r\n", "\n").chars() {
-        match is_active(c) {
-            true => escaped.extend(c.escape_default()),
-            false => escaped.push(c),
-        }
+        if is_active(c) { escaped.extend(c.escape_default()) } else { escaped.push(c) }
     }
     escaped
 }

@@ -68,7 +68,8 @@ impl Narrator {
         };
         let calls = step.parts.iter().enumerate().filter_map(|(index, part)| {
             let Part::Call(made) = part else { return None };
-            let (tool, input) = (made.name.clone(), call::parse(&made.arguments));
+            let tool = made.name.clone();
+            let input = call::parse(&made.arguments);
             Some((index, Call { tool, input, reviewed: false }))
         });
         Self { step: Some(*seq), calls: calls.collect(), ..Self::default() }
@@ -193,7 +194,8 @@ impl Narrator {
 
     fn say(&mut self, text: &str) {
         if !text.is_empty() {
-            (self.spoken, self.subject) = (self.step, None);
+            self.spoken = self.step;
+            self.subject = None;
             self.pieces.push(Piece::Text(text.into()));
         }
     }
@@ -231,7 +233,8 @@ mod tests {
 
     #[test]
     fn nothing_is_told_after_the_outcome_of_the_prompt_that_it_ends_with() {
-        let (id, prompt) = ("own".parse().unwrap(), Prompt::new("Hi"));
+        let id = "own".parse().unwrap();
+        let prompt = Prompt::new("Hi");
         let mut narrator = Narrator::default();
         narrator.end_with(&Input::new(id, prompt, Delivery::Queue, 0, Timestamp::EPOCH));
         let turn = |id| {

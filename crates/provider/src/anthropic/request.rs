@@ -146,9 +146,10 @@ fn content(Content { text, pictures }: Content) -> Vec<Part> {
 }
 
 fn result(CallResult { id, content: output, is_error }: CallResult) -> Part {
-    let content = match output.pictures.is_empty() {
-        true => Output::Text(output.text),
-        false => Output::Parts(content(output)),
+    let content = if output.pictures.is_empty() {
+        Output::Text(output.text)
+    } else {
+        Output::Parts(content(output))
     };
     Part::ToolResult { tool_use_id: id, content, is_error: is_error.then_some(true) }
 }

@@ -120,7 +120,9 @@ fn user(Content { text, pictures }: Content) -> Message {
 }
 
 fn assistant(blocks: Vec<Block>) -> Option<Message> {
-    let (mut content, mut tool_calls, mut thoughts) = (None::<String>, Vec::new(), Object::new());
+    let mut content = None::<String>;
+    let mut tool_calls = Vec::new();
+    let mut thoughts = Object::new();
     for block in blocks {
         match block {
             Block::Text { text, opaque, .. } => {
@@ -150,7 +152,8 @@ fn assistant(blocks: Vec<Block>) -> Option<Message> {
 
 /// DeepSeek and Gemini refuse a turn with calls that does not show its reasoning.
 fn excuse_missing_reasoning(model: &Model, messages: &mut [Message]) {
-    let (is_deepseek, is_gemini) = (model.is("deepseek"), model.is("gemini"));
+    let is_deepseek = model.is("deepseek");
+    let is_gemini = model.is("gemini");
     for message in messages {
         if let Message::Assistant { thoughts, tool_calls, .. } = message
             && let Some(first) = tool_calls.first_mut()

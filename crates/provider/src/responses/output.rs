@@ -42,7 +42,8 @@ struct Text {
 /// other. So an item keeps its id only behind its reasoning, and encrypted reasoning is sent only
 /// before an item with an id.
 pub(super) fn replay(blocks: Vec<Block>, used: &mut HashSet<String>) -> Vec<Output> {
-    let (mut linked, mut thoughts) = (Vec::with_capacity(blocks.len()), Vec::<Output>::new());
+    let mut linked = Vec::with_capacity(blocks.len());
+    let mut thoughts = Vec::<Output>::new();
     let mut behind_reasoning = false;
     for mut item in blocks.into_iter().filter_map(Output::of) {
         if !item.valid_id().is_some_and(|id| used.insert(id.to_owned())) {

@@ -73,7 +73,8 @@ async fn attempt<'a>(
         tracing::debug!(session = %desk.channel.session, "the session is claimed already");
         return Ok(Attempt::Claimed);
     }
-    let (mut probation, mut prepared) = (None, None);
+    let mut probation = None;
+    let mut prepared = None;
     if !stopping {
         if desk.state().is_suspect() {
             let Some(turn) = desk.wait_for(await_probation(shared)).await? else {

@@ -15,7 +15,8 @@ pub(crate) async fn append(
     let mut attempts = 0;
     let attempt = || {
         attempts += 1;
-        let (append, uncertain) = (&append, attempts > 1);
+        let append = &append;
+        let uncertain = attempts > 1;
         async move {
             if uncertain && let Some(Landed(token)) = look_up(shared, append).await? {
                 return Ok(token);

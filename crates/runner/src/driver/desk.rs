@@ -99,7 +99,8 @@ impl Desk {
         &mut self,
         need: impl Future<Output = T>,
     ) -> Result<Option<T>, Error> {
-        let (draining, incarnation) = (self.shared.draining.clone(), self.incarnation);
+        let draining = self.shared.draining.clone();
+        let incarnation = self.incarnation;
         let mut need = pin!(draining.run_until_cancelled(need));
         if let Some(met) = need.as_mut().now_or_never() {
             return Ok(met);
@@ -149,14 +150,16 @@ impl Desk {
                 result => result?,
             };
             let reply = Reply { input, length_before };
-            let (write, wakes) = (!decision.events().is_empty(), decision.wakes());
+            let write = !decision.events().is_empty();
+            let wakes = decision.wakes();
             let attended = wakes
                 && self.shared.serves(&decision.state().profile().pool)
                 && self.shared.runs.available_permits() > 0;
             let complete = |append: &mut Append| {
                 append.attended = attended;
                 if reply.admitted() {
-                    (append.blobs, append.hook) = (letter.blobs.clone(), letter.hook.clone());
+                    append.blobs = letter.blobs.clone();
+                    append.hook = letter.hook.clone();
                 }
             };
             match self.commit(decision, write, complete).await {
@@ -177,14 +180,16 @@ impl Desk {
     pub(super) async fn resolve_conflict(&mut self) -> Result<(), Error> {
         let before = self.incarnation;
         self.refresh().await?;
-        match before.is_none() || before == self.incarnation {
-            true => Ok(()),
-            false => Err(Error::NoSession(self.channel.session.clone())),
+        if before.is_none() || before == self.incarnation {
+            Ok(())
+        } else {
+            Err(Error::NoSession(self.channel.session.clone()))
         }
     }
 
     async fn look_up(&self, action: &Action) -> Result<Lookup, StoreError> {
-        let (shared, session) = (&self.shared, &self.channel.session);
+        let shared = &self.shared;
+        let session = &self.channel.session;
         let mut lookup = Lookup::default();
         match action {
             Action::Admit(abide_domain::Admission { id, .. }) | Action::Cancel(id) => {

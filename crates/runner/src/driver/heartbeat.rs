@@ -19,7 +19,8 @@ pub(super) fn start(
 ) -> AbortOnDropHandle<()> {
     let period = shared.options.lease / 3;
     let mut next = shared.clock.now() + period;
-    let (tasks, shared) = (&shared.tasks, shared.clone());
+    let tasks = &shared.tasks;
+    let shared = shared.clone();
     AbortOnDropHandle::new(tasks.spawn(async move {
         loop {
             shared.clock.sleep_until(next).await;

@@ -55,7 +55,8 @@ async fn drive(mut duty: Duty, mut desk: Desk) {
 }
 
 async fn wake(desk: &mut Desk) {
-    let (shared, channel) = (desk.shared.clone(), desk.channel.clone());
+    let shared = desk.shared.clone();
+    let channel = desk.channel.clone();
     match begin::run(desk).await {
         Ok(()) => shared.setbacks.clear(&channel.session),
         Err(error) => {

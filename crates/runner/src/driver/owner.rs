@@ -162,7 +162,8 @@ impl<'a> Owner<'a> {
     /// `None` if there is no run to decide for.
     fn decide(&mut self, signals: &mut Vec<Signal>) -> Result<Option<(Decision, Grip)>, Error> {
         let shared = self.desk.shared.clone();
-        let (mut decision, now) = (self.desk.machine.decide(), shared.now());
+        let mut decision = self.desk.machine.decide();
+        let now = shared.now();
         let grip = match self.tenure {
             Tenure::Over => return Ok(None),
             Tenure::Holding { token, .. } => Grip::Hold(token),
@@ -195,7 +196,8 @@ impl<'a> Owner<'a> {
         if afterwards != Afterwards::Keep {
             self.tenure = Tenure::Over;
         } else if let Some(token) = taken {
-            let (session, notes) = (self.desk.channel.session.clone(), self.work.notes());
+            let session = self.desk.channel.session.clone();
+            let notes = self.work.notes();
             let heartbeat = heartbeat::start(&self.desk.shared, session, token, notes);
             self.tenure = Tenure::Holding { token, _heartbeat: heartbeat };
         }

@@ -25,7 +25,9 @@ pub(super) type Preparing = BoxFuture<'static, Result<Prepared, Error>>;
 
 /// The agent of `last` is kept unless the profile has changed since.
 pub(super) fn prepare(shared: &Arc<Shared>, state: &State, last: Option<&Prepared>) -> Preparing {
-    let (shared, profile, revision) = (shared.clone(), state.profile().clone(), state.revision());
+    let shared = shared.clone();
+    let profile = state.profile().clone();
+    let revision = state.revision();
     let kept = last.filter(|last| last.environment.revision == revision);
     let kept = kept.map(|last| last.binding.clone());
     Box::pin(async move {

@@ -52,7 +52,8 @@ pub(super) struct Work {
 
 impl Work {
     pub(super) fn new(desk: &Desk, prepared: Option<Prepared>) -> Self {
-        let (shared, session) = (desk.shared.clone(), desk.channel.session.clone());
+        let shared = desk.shared.clone();
+        let session = desk.channel.session.clone();
         let (notes, noted) = mpsc::channel(MAX_NOTES);
         Self {
             pending: Vec::new(),
@@ -171,7 +172,8 @@ impl Work {
     pub(super) fn act(&mut self, desk: &Desk, effect: Effect) -> Result<(), Error> {
         match effect {
             Effect::Request(request, assembler) => {
-                let (provider, blobs) = (self.binding()?.provider.clone(), self.blobs.clone());
+                let provider = self.binding()?.provider.clone();
+                let blobs = self.blobs.clone();
                 self.response = Some(Response::open(provider, request, assembler, blobs));
             }
             Effect::StartTool(call) => self.start_tool(desk, call)?,

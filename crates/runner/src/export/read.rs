@@ -36,7 +36,8 @@ impl Runtime {
         file: impl AsyncRead + Unpin,
         how: Copying,
     ) -> Result<Copied, Error> {
-        let (mut lines, mut content) = (Lines::new(file), Content::default());
+        let mut lines = Lines::new(file);
+        let mut content = Content::default();
         if let Err(cause) = content.read(&mut lines).await {
             return Err(Error::InvalidFile { line: lines.number(), cause });
         }
@@ -80,7 +81,8 @@ impl Content {
                 }
             }
         };
-        let (events, blobs) = (self.event_lines.len() as u64, self.blobs.len());
+        let events = self.event_lines.len() as u64;
+        let blobs = self.blobs.len();
         if end != (Counts { events, blobs }) {
             return Err(invalid(format!(
                 "the end marker counts {} events and {} blobs, and the file has {events} and \

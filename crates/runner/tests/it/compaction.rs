@@ -60,9 +60,10 @@ fn with_summaries(w: &World) -> impl FnOnce(RuntimeBuilder) -> RuntimeBuilder {
         }
 
         fn stream(&self, request: ProviderRequest, blobs: Arc<dyn Blobs>) -> ResponseStream {
-            match is_summary(&request) {
-                true => Reply::from("In short").into_stream(),
-                false => self.0.stream(request, blobs),
+            if is_summary(&request) {
+                Reply::from("In short").into_stream()
+            } else {
+                self.0.stream(request, blobs)
             }
         }
     }

@@ -154,7 +154,8 @@ pub(crate) async fn stream(
             return Err(Problem::new(Code::Conflict, detail));
         }
     };
-    let (_permit, updates) = (host.stream_permit()?, session.subscribe(from));
+    let _permit = host.stream_permit()?;
+    let updates = session.subscribe(from);
     let follower = Follower { host, session, updates, _permit };
     let frames = follower.into_frames().map(|frame| frame.encode());
     let sse = Sse::new(frames).keep_alive(KeepAlive::new().interval(KEEP_ALIVE));

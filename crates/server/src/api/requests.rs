@@ -62,7 +62,8 @@ async fn of_all(
     mut after: Option<RequestId>,
     wanted: usize,
 ) -> Result<Vec<Request>, Error> {
-    let (mut pending, mut readable) = (Vec::new(), BTreeMap::new());
+    let mut pending = Vec::new();
+    let mut readable = BTreeMap::new();
     loop {
         let rows =
             host.runtime.requests(&RequestQuery::default().after(after).limit(SCAN_ROWS)).await?;

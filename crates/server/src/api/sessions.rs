@@ -83,7 +83,8 @@ pub(crate) async fn list(
     Params(filter): Params<Filter>,
 ) -> Reply<Page<SessionView>> {
     let limit = filter.limit.get()?;
-    let (status, after) = (filter.status, filter.cursor);
+    let status = filter.status;
+    let after = filter.cursor;
     if let Some(after) = &after {
         host.runtime.find(after).await.map_err(cursor_error)?;
     }
@@ -92,7 +93,8 @@ pub(crate) async fn list(
     while visible.len() <= limit {
         let rows = host.runtime.sessions(&query).await?;
         let Some(last) = rows.last() else { break };
-        (query.after, query.limit) = (Some(last.profile.id.clone()), SCAN_ROWS);
+        query.after = Some(last.profile.id.clone());
+        query.limit = SCAN_ROWS;
         let rows = rows.into_iter().filter(|info| host.access(&info.profile) >= Access::Read);
         visible.extend(rows.map(|info| SessionView::new(&host, info)));
     }

@@ -66,7 +66,8 @@ impl<B: QueryBuilder> Dialect<B> {
     }
 
     pub(super) fn due(&self) -> String {
-        let (session, claim) = (Table::Session.name(), Table::Execution.name());
+        let session = Table::Session.name();
+        let claim = Table::Execution.name();
         let now = Func::coalesce([Expr::cust(self.clock), self.param(2)]);
         // Owners' ids have one length and the list has separators, so a match is a whole id.
         let dead = Expr::cust(format!("{}5 LIKE '%' || owner || '%'", self.placeholder));
@@ -103,7 +104,8 @@ impl<B: QueryBuilder> Dialect<B> {
     }
 
     pub(super) fn messages(&self, newest_first: bool, kinds: Kinds) -> String {
-        let (seq, after) = (Expr::col("seq"), self.param(2));
+        let seq = Expr::col("seq");
+        let after = self.param(2);
         let (beyond, order) =
             if newest_first { (seq.lt(after), Order::Desc) } else { (seq.gt(after), Order::Asc) };
         let of_kind = match kinds {

@@ -79,9 +79,10 @@ impl<B: QueryBuilder> Dialect<B> {
 
     /// Whether `key` is the first parameter, or one of its elements.
     fn is_named(&self, key: Expr) -> Expr {
-        match self.arrays {
-            true => key.eq(Func::cust("ANY").arg(self.param(1))),
-            false => key.eq(self.param(1)),
+        if self.arrays {
+            key.eq(Func::cust("ANY").arg(self.param(1)))
+        } else {
+            key.eq(self.param(1))
         }
     }
 

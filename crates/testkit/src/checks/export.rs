@@ -44,7 +44,8 @@ mod tests {
         let builder = Runtime::builder(MemoryStore::new()).scope(Scope::Nothing);
         let session = builder.start().await.unwrap().session("s1").await.unwrap();
         let file: String = session.export().await.unwrap().try_collect().await.unwrap();
-        let (witness, id) = (Witness::new(Arc::new(MemoryStore::new())), session.id());
+        let witness = Witness::new(Arc::new(MemoryStore::new()));
+        let id = session.id();
         let log = session.events(0, 1).await.unwrap();
 
         witness.with(id, |seen| seen.log = log);

@@ -10,7 +10,8 @@ use super::{Promise::Requests, Violation};
 /// Checks that `request` has no blank text, no repeated or malformed call id and no reasoning
 /// without a sequel, and that it leaves the model its turn.
 pub fn check_request(request: &ProviderRequest) -> Result<(), Violation> {
-    let (mut ids, mut models_turn) = (BTreeSet::new(), false);
+    let mut ids = BTreeSet::new();
+    let mut models_turn = false;
     request.system.iter().try_for_each(|text| check_text(text))?;
     for item in request.items() {
         match item {

@@ -46,7 +46,8 @@ impl StepChecker {
             E::ToolCalled { part, key, deferred, repeatable, .. } => {
                 let call =
                     self.shift(*part, &[Arriving], if *deferred { Deferred } else { Running })?;
-                (call.key, call.repeatable) = (key.clone(), *repeatable);
+                call.key = key.clone();
+                call.repeatable = *repeatable;
                 return Ok((!deferred && !call.hosted).then(|| key.clone()));
             }
             E::ToolStarted { part, .. } => {

@@ -39,7 +39,8 @@ impl<T: Tool> Tool for WatchedTool<T> {
     }
 
     async fn call(&self, context: Context, input: Value) -> Result<ToolOutput, ToolError> {
-        let (session, key) = (context.session_id(), context.idempotency_key());
+        let session = context.session_id();
+        let key = context.idempotency_key();
         self.witness.begin_call(self.process, session, key, self.spec().effect);
         let mut running = Running { watched: self, context: context.clone(), asked: false };
         let result = self.tool.call(context, input).await;

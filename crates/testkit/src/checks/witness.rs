@@ -58,8 +58,13 @@ struct Runs {
 
 impl Witness {
     pub(crate) fn new(store: Arc<dyn EventStore>) -> Arc<Self> {
-        let (sessions, violation, turn, committed) = Default::default();
-        Arc::new(Self { store, sessions, violation, turn, committed })
+        Arc::new(Self {
+            store,
+            sessions: Default::default(),
+            violation: Default::default(),
+            turn: Default::default(),
+            committed: Default::default(),
+        })
     }
 
     /// Keeps the first violation.
@@ -149,7 +154,8 @@ impl Witness {
 
     /// A user has been told this outcome.
     pub(crate) fn conclude(&self, session: &SessionId, id: &PromptId, outcome: &Outcome) {
-        let (logged, told) = (self.standing(session, id), outcome.status);
+        let logged = self.standing(session, id);
+        let told = outcome.status;
         let fault = format_args!("{id} of {session} was reported as {told:?}, but is {logged:?}");
         self.note(Delivery.demand(logged == Some(Standing::Ended(told)), fault));
     }

@@ -152,12 +152,13 @@ pub async fn a_retry_survives_any_crash() -> Scenario {
     let fails_once = |request: &ProviderRequest| {
         let is_partial =
             |block: &Block| matches!(block, Block::Text { text, .. } if text == "Part");
-        match request
+        if request
             .items()
             .any(|it| matches!(it, Item::Assistant(said) if said.iter().all(is_partial)))
         {
-            true => reply(request),
-            false => Reply::new().text("Part").fail(FailureKind::Transient, "Overloaded"),
+            reply(request)
+        } else {
+            Reply::new().text("Part").fail(FailureKind::Transient, "Overloaded")
         }
     };
     agent(fails_once).prompt("Hello").act(has_its_answer)
@@ -167,9 +168,10 @@ pub async fn a_compaction_survives_any_crash() -> Scenario {
     let overflows = |request: &ProviderRequest| {
         let is_long = |item| matches!(item, Item::User { text, .. } if text.starts_with("Long"));
         let answered = request.items().any(|item| matches!(item, Item::Assistant(_)));
-        match answered && request.items().any(is_long) {
-            true => Reply::new().fail(FailureKind::ContextOverflow, "Too long"),
-            false => reply(request),
+        if answered && request.items().any(is_long) {
+            Reply::new().fail(FailureKind::ContextOverflow, "Too long")
+        } else {
+            reply(request)
         }
     };
     let has_summary = |_, session: Session| async move {

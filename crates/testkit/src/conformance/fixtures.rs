@@ -40,7 +40,8 @@ pub fn id(name: &str) -> SessionId {
 
 /// An event whose time and data depend on its position.
 pub fn event(seq: Seq) -> Record {
-    let (kind, data) = ("session.next.synthetic.1".into(), format!(r#"{{"text":"event {seq}"}}"#));
+    let kind = "session.next.synthetic.1".into();
+    let data = format!(r#"{{"text":"event {seq}"}}"#);
     Record { seq, kind, time: Timestamp(1_000 + seq as i64), data }
 }
 
@@ -77,7 +78,8 @@ pub fn due_row(session: &str, at: i64) -> SessionRow {
 
 /// A pending input.
 pub fn input(id: &str, admitted_seq: Seq) -> Input {
-    let (prompt, id) = (Prompt::new(format!("prompt {id}")), id.parse().unwrap());
+    let prompt = Prompt::new(format!("prompt {id}"));
+    let id = id.parse().unwrap();
     amend!(Input::new(id, prompt, Delivery::Steer, admitted_seq, Timestamp(1_000)), wake_pending: true)
 }
 

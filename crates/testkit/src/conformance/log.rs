@@ -34,7 +34,8 @@ pub async fn events_are_paged_by_sequence(store: &dyn EventStore) {
 
 pub async fn an_unknown_session_reads_as_nothing(store: &dyn EventStore) {
     create_claimed(store, "other", 1).await;
-    let (a, blob) = (&id("a"), Blob::new(*b"bytes"));
+    let a = &id("a");
+    let blob = Blob::new(*b"bytes");
     assert_eq!(store.events(a, 0, 9).await, Ok(vec![]));
     assert_eq!(store.latest(a, LOOKUP_TYPES[0]).await, Ok(None));
     assert_eq!(store.claim(a, Timestamp(0)).await, Ok(None));

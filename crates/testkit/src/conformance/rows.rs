@@ -80,7 +80,8 @@ fn fold(changes: &[Change]) -> Projections {
 }
 
 pub async fn every_change_does_what_it_does_in_memory(store: &dyn EventStore) {
-    let (a, rounds) = (&id("a"), rounds());
+    let a = &id("a");
+    let rounds = rounds();
     let neighbour = [Change::Session(row("b").into()), Change::Message(message(5, User))];
     commit(store, change("b", 0, neighbour.clone())).await;
     for (index, round) in rounds.iter().enumerate() {
@@ -107,8 +108,9 @@ pub async fn sessions_are_listed_newest_first_and_filtered(store: &dyn EventStor
         let rows = store.sessions(&query).await.unwrap();
         rows.iter().map(|row| row.details.profile.id.as_str()).collect::<String>()
     };
-    let (all, status, updated_before) =
-        (SessionQuery::default, Some(Status::Idle), Some(Timestamp(9)));
+    let all = SessionQuery::default;
+    let status = Some(Status::Idle);
+    let updated_before = Some(Timestamp(9));
     assert_eq!(list(all()).await, "azm");
     assert_eq!(list(all().limit(2)).await, "az");
     assert_eq!(list(all().after(id("a"))).await, "zm");
@@ -165,7 +167,8 @@ pub async fn pending_requests_are_paged_by_session_and_sequence(store: &dyn Even
     let requests = vec![request("z", "4", 2), closed, request("z", "3", 4)];
     commit(store, change("z", 1, changes(requests))).await;
     let page = async |session: Option<&str>, after: Option<&str>, limit| {
-        let (session, after) = (session.map(id), after.map(|id| id.parse().unwrap()));
+        let session = session.map(id);
+        let after = after.map(|id| id.parse().unwrap());
         let page = store.pending_requests(session.as_ref(), after.as_ref(), limit).await.unwrap();
         page.iter().map(|request| request.id.as_str()).collect::<String>()
     };
@@ -179,7 +182,9 @@ pub async fn pending_requests_are_paged_by_session_and_sequence(store: &dyn Even
 }
 
 pub async fn rebuild_replaces_the_projections_and_nothing_else(store: &dyn EventStore) {
-    let (a, blob, [first, second]) = (&id("a"), Blob::new(*b"bytes"), rounds());
+    let a = &id("a");
+    let blob = Blob::new(*b"bytes");
+    let [first, second] = rounds();
     let both = [first.clone(), second].concat();
     let token = create_claimed(store, "a", 1).await;
     create(store, row("b")).await;
@@ -199,7 +204,8 @@ pub async fn rebuild_replaces_the_projections_and_nothing_else(store: &dyn Event
 }
 
 pub async fn delete_needs_the_length_and_no_live_claim(store: &dyn EventStore) {
-    let (a, changes) = (&id("a"), rounds().concat());
+    let a = &id("a");
+    let changes = rounds().concat();
     create_claimed(store, "a", 1).await;
     create(store, row("b")).await;
     commit(store, change("a", 1, changes.clone())).await;

@@ -64,7 +64,8 @@ impl<'a> Trial<'a> {
         crashes: &[Boundary],
         patience: Duration,
     ) -> Result<Option<usize>, Box<Counterexample>> {
-        let (witness, clock) = (Witness::new(scenario.store.clone()), ManualClock::new());
+        let witness = Witness::new(scenario.store.clone());
+        let clock = ManualClock::new();
         let mut trial = Self { scenario, witness, clock, next: 0, story: Vec::new() };
         let played = tokio::time::timeout(patience, trial.live(crashes)).await;
         let stuck = format!("the work has not finished in {patience:?}");
@@ -84,7 +85,8 @@ impl<'a> Trial<'a> {
         let fault = "`prompt_midway` and `interrupt` need tools from `tool` or `agent`";
         Promise::Scenario.demand(!self.scenario.has_midway_action_without_hold(), fault)?;
         loop {
-            let (id, crash) = (self.story.len(), crashes.get(self.story.len()).copied());
+            let id = self.story.len();
+            let crash = crashes.get(self.story.len()).copied();
             let process = self.start(id, crash).await.map_err(|it| Promise::Scenario.broken(it))?;
             let timers = keep_time(self.witness.clone(), self.clock.clone(), &process.runtime);
             let ended = tokio::select! {
@@ -112,7 +114,8 @@ impl<'a> Trial<'a> {
     }
 
     async fn start(&self, id: ProcessId, crash: Option<Boundary>) -> Result<Process, BoxError> {
-        let (scenario, witness) = (self.scenario, &self.witness);
+        let scenario = self.scenario;
+        let witness = &self.witness;
         let link = Arc::new(Watched { witness: witness.clone(), process: id });
         let store = FaultStore::around(scenario.store.clone()).through(link);
         if let Some(Boundary { commit, landed }) = crash {

@@ -137,8 +137,13 @@ impl FaultStore {
 
     /// As [`new`](Self::new), for a store that is chosen at run time.
     pub fn around(inner: Arc<dyn EventStore>) -> Self {
-        let (plan, crash, hints_lost) = Default::default();
-        Self { link: Arc::new(Direct(inner.clone())), inner, plan, crash, hints_lost }
+        Self {
+            link: Arc::new(Direct(inner.clone())),
+            inner,
+            plan: Default::default(),
+            crash: Default::default(),
+            hints_lost: Default::default(),
+        }
     }
 
     pub(crate) fn through(self, link: Arc<dyn Link>) -> Self {

@@ -113,7 +113,8 @@ pub(super) async fn prompt(cluster: Arc<Cluster>, session: SessionId, number: u6
     let world = &cluster.world;
     loop {
         if let Some(process) = cluster.any_process() {
-            let (visit, since) = (Visit::begin(world, &session), world.witness.length(&session));
+            let visit = Visit::begin(world, &session);
+            let since = world.witness.length(&session);
             let send = async {
                 let session = process.runtime.session(&session).await?;
                 let delivery =
@@ -140,7 +141,8 @@ pub(super) async fn prompt(cluster: Arc<Cluster>, session: SessionId, number: u6
 }
 
 fn await_outcome(visit: Visit, process: &Process, receipt: Receipt) {
-    let (waiter, prompt) = (visit.clone(), Some(receipt.id().clone()));
+    let waiter = visit.clone();
+    let prompt = Some(receipt.id().clone());
     let task = AbortOnDropHandle::new(tokio::spawn(async move {
         if let Some(outcome) = waiter.heard(receipt.outcome().await) {
             waiter.world.count("user: outcome received");
@@ -153,7 +155,8 @@ fn await_outcome(visit: Visit, process: &Process, receipt: Receipt) {
 pub(super) fn interrupt(cluster: &Cluster, session: SessionId) {
     let Some(process) = cluster.any_process() else { return };
     let visit = Visit::begin(&cluster.world, &session);
-    let (open, waiter) = (process.runtime.session(&session), visit.clone());
+    let open = process.runtime.session(&session);
+    let waiter = visit.clone();
     let task = AbortOnDropHandle::new(tokio::spawn(async move {
         waiter.heard(async { open.await?.interrupt().await }.await);
     }));
@@ -162,8 +165,11 @@ pub(super) fn interrupt(cluster: &Cluster, session: SessionId) {
 
 pub(super) fn follow(cluster: &Cluster, session: SessionId) {
     let Some(process) = cluster.any_process() else { return };
-    let (visit, count) = (Visit::begin(&cluster.world, &session), Arc::new(AtomicUsize::new(0)));
-    let (open, reader, counter) = (process.runtime.session(&session), visit.clone(), count.clone());
+    let visit = Visit::begin(&cluster.world, &session);
+    let count = Arc::new(AtomicUsize::new(0));
+    let open = process.runtime.session(&session);
+    let reader = visit.clone();
+    let counter = count.clone();
     let task = AbortOnDropHandle::new(tokio::spawn(async move {
         let Some(session) = reader.heard(open.await) else { return };
         let mut updates = session.subscribe(0);

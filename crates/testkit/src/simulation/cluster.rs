@@ -41,9 +41,14 @@ pub(super) struct Process {
 
 impl Cluster {
     pub(super) fn new(world: &Arc<World>) -> Arc<Self> {
-        let (processes, starts, calls) = Default::default();
         let size = world.number(1..4) as usize;
-        Arc::new(Self { world: world.clone(), size, processes, starts, calls })
+        Arc::new(Self {
+            world: world.clone(),
+            size,
+            processes: Default::default(),
+            starts: Default::default(),
+            calls: Default::default(),
+        })
     }
 
     pub(super) fn living(&self) -> Vec<Arc<Process>> {
@@ -146,14 +151,20 @@ impl Process {
         let runtime = builder.start().await?;
         if world.one_in(2) {
             // Its death will be known at once, and not only when its leases end.
-            let (store, runtime) = (store.clone(), runtime.clone());
+            let store = store.clone();
+            let runtime = runtime.clone();
             tokio::spawn(async move {
                 store.crashed().await;
                 runtime.abort().await;
             });
         }
-        let (waiters, followers) = Default::default();
-        Ok(Self { runtime, store, network, waiters, followers })
+        Ok(Self {
+            runtime,
+            store,
+            network,
+            waiters: Default::default(),
+            followers: Default::default(),
+        })
     }
 
     /// Makes a call on this process. Its caller hears nothing if the process dies first.

@@ -59,7 +59,8 @@ impl Link for Network {
     }
 
     async fn append(&self, append: Arc<Append>) -> Result<Option<Token>, StoreError> {
-        let (world, process) = (self.world.clone(), self.process);
+        let world = self.world.clone();
+        let process = self.process;
         let shaken = self.shaken.swap(false, Ordering::Relaxed);
         if world.strikes("store: refusal", if shaken { 8 } else { 150 }) {
             return Err(StoreError::Refused("a simulated fault".into()));
@@ -116,7 +117,8 @@ impl Clock for LocalClock {
     }
 
     fn sleep_until(&self, deadline: Timestamp) -> BoxFuture<'static, ()> {
-        let (clock, store) = (&self.world.clock, self.store.clone());
+        let clock = &self.world.clock;
+        let store = self.store.clone();
         let sleep = clock.sleep_until(clock.now() + deadline.since(self.now()));
         sleep.then(|()| async move { store.alive().await }).boxed()
     }

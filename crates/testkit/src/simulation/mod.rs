@@ -77,7 +77,8 @@ struct Simulation {
 
 impl Simulation {
     async fn run(self) -> Result<(), Violation> {
-        let (cluster, world) = (&self.cluster, &self.cluster.world);
+        let cluster = &self.cluster;
+        let world = &self.cluster.world;
         cluster.replenish();
         for _ in 0..MOVES {
             self.pass(world.gap()).await?;
@@ -93,7 +94,8 @@ impl Simulation {
 
     /// Nobody helps a session that is due. One at rest gets what it says that it needs.
     async fn finish(&self) -> Result<(), Violation> {
-        let (cluster, world) = (&self.cluster, &self.cluster.world);
+        let cluster = &self.cluster;
+        let world = &self.cluster.world;
         for _ in 0..ROUNDS {
             self.pass(ROUND).await?;
             cluster.replenish();

@@ -163,8 +163,10 @@ async fn export_and_import(
     runtime: Runtime,
     session: Session,
 ) -> Result<(), Error> {
-    let (witness, id) = (&world.witness, session.id());
-    let (visit, length) = (Visit::begin(&world, id), witness.length(id));
+    let witness = &world.witness;
+    let id = session.id();
+    let visit = Visit::begin(&world, id);
+    let length = witness.length(id);
     let file: String = session.export().await?.try_collect().await?;
     if visit.is_over() {
         return Ok(());

@@ -28,7 +28,8 @@ pub(super) struct World {
 
 impl World {
     pub(super) fn new(seed: u64) -> Arc<Self> {
-        let (store, mut chance) = (MemoryStore::new(), fastrand::Rng::with_seed(seed));
+        let store = MemoryStore::new();
+        let mut chance = fastrand::Rng::with_seed(seed);
         Arc::new(Self {
             seed,
             clock: ManualClock::new(),

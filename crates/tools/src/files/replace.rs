@@ -94,13 +94,20 @@ impl<'a> Source<'a> {
         let mut length = 0;
         for _ in self.offset..offset {
             match self.rest.as_bytes()[length..] {
-                [b'\r', b'\n', ..] => (self.line_end, length) = ("\r\n", length + 2),
-                [b'\n', ..] => (self.line_end, length) = ("\n", length + 1),
+                [b'\r', b'\n', ..] => {
+                    self.line_end = "\r\n";
+                    length += 2;
+                }
+                [b'\n', ..] => {
+                    self.line_end = "\n";
+                    length += 1;
+                }
                 _ => length += 1,
             }
         }
         let (passed, rest) = self.rest.split_at(length);
-        (self.rest, self.offset) = (rest, offset);
+        self.rest = rest;
+        self.offset = offset;
         passed
     }
 }

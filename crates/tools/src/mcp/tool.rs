@@ -78,7 +78,8 @@ impl McpTool {
         let peer = connection.peer();
         let handle =
             peer.send_cancellable_request(request, options).await.map_err(Fault::Service)?;
-        let (id, token) = (handle.id.clone(), handle.progress_token.clone());
+        let id = handle.id.clone();
+        let token = handle.progress_token.clone();
         let mut response = std::pin::pin!(handle.await_response());
         loop {
             tokio::select! {
@@ -105,7 +106,8 @@ impl Tool for McpTool {
     }
 
     async fn call(&self, context: Context, input: Value) -> Result<ToolOutput, ToolError> {
-        let (server, arguments) = (&self.server, parse(&self.spec, input)?);
+        let server = &self.server;
+        let arguments = parse(&self.spec, input)?;
         let connection = tokio::select! {
             biased;
             () = context.cancelled() => return Err(ToolError::new("stopped before it was sent")),
@@ -138,7 +140,8 @@ impl Tool for McpTool {
                 format!("it hung, and the next call connects anew. {UNKNOWN_OUTCOME}{log}")
             }
             Err(Fault::Service(error)) => {
-                let (cause, log) = (describe(&error), server.retire(connection).await);
+                let cause = describe(&error);
+                let log = server.retire(connection).await;
                 format!("{cause}. The next call connects anew. {UNKNOWN_OUTCOME}{log}")
             }
         };

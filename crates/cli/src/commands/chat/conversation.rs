@@ -43,7 +43,8 @@ pub(super) struct Conversation<'a> {
 
 impl<'a> Conversation<'a> {
     pub(super) async fn start(host: &'a Host) -> Result<Self> {
-        let (watch, screen) = (Watch::start(&host.session).await?, Screen::open()?);
+        let watch = Watch::start(&host.session).await?;
+        let screen = Screen::open()?;
         Ok(Self {
             host,
             screen,

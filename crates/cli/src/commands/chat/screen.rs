@@ -100,9 +100,10 @@ impl Screen {
             self.stream("\n")?;
         }
         let lines = lines.into().plain('\n');
-        match self.colour {
-            true => self.write(lines.as_str()),
-            false => self.write(&strip_str(lines.as_str()).to_string()),
+        if self.colour {
+            self.write(lines.as_str())
+        } else {
+            self.write(&strip_str(lines.as_str()).to_string())
         }
     }
 

@@ -27,7 +27,8 @@ impl Wrapper {
                 ' ' => self.space += 1,
                 '\n' => {
                     shown.push(c);
-                    (self.column, self.space) = (0, 0);
+                    self.column = 0;
+                    self.space = 0;
                 }
                 _ => {
                     self.word.push(c);
@@ -48,7 +49,8 @@ impl Wrapper {
         }
         if self.column + self.space + self.word_width > width {
             shown.extend((self.column > 0).then_some('\n'));
-            (self.column, self.space) = (0, 0);
+            self.column = 0;
+            self.space = 0;
         }
         shown.extend([" ".repeat(self.space), std::mem::take(&mut self.word)]);
         self.column += std::mem::take(&mut self.space) + std::mem::take(&mut self.word_width);

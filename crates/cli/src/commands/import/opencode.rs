@@ -62,12 +62,13 @@ pub(super) async fn import(
     let number = |status| entries.iter().filter(|entry| entry.status == status).count();
     let [imported, unchanged, skipped] =
         [Status::Imported, Status::Unchanged, Status::Skipped].map(number);
-    match format.json {
-        true => terminal::json(&json!({"schema": source.version(), "sessions": entries}))?,
-        false => terminal::print(format!(
+    if format.json {
+        terminal::json(&json!({"schema": source.version(), "sessions": entries}))?
+    } else {
+        terminal::print(format!(
             "Imported {}; {unchanged} already here, {skipped} skipped.",
             count(imported, "session")
-        ))?,
+        ))?
     }
     Ok(if skipped == 0 { Exit::Done } else { Exit::Failed })
 }

@@ -132,10 +132,7 @@ impl Args {
     }
 
     fn note(&self, message: &str) {
-        match self.json {
-            true => tracing::info!("{message}"),
-            false => terminal::note(message),
-        }
+        if self.json { tracing::info!("{message}") } else { terminal::note(message) }
     }
 }
 

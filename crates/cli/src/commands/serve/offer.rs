@@ -47,8 +47,9 @@ fn covers(ours: &Settings, mut its: Settings, model_is_fixed: bool) -> bool {
     if its.base_url.is_none() || model_is_fixed {
         its.base_url.clone_from(&ours.base_url);
     }
-    (its.max_steps, its.context_window, its.lease) =
-        (ours.max_steps, ours.context_window, ours.lease);
+    its.max_steps = ours.max_steps;
+    its.context_window = ours.context_window;
+    its.lease = ours.lease;
     its == *ours
 }
 

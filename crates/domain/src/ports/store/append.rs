@@ -35,15 +35,14 @@ pub struct Append {
 impl Append {
     /// An unfenced append of nothing, on which to build.
     pub fn new(session: SessionId, next: Seq) -> Self {
-        let (events, changes, blobs) = Default::default();
         Self {
             session,
             next,
             incarnation: None,
             fence: None,
-            events,
-            changes,
-            blobs,
+            events: Default::default(),
+            changes: Default::default(),
+            blobs: Default::default(),
             hook: None,
             attended: false,
         }
