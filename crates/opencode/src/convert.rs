@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use abide_domain::{Chronicle, Record, check_prompt};
+use abide_domain::{LogBuilder, Record, check_prompt};
 use abide_schema::{
     Blob, Call, CallState, Delivery, Failure, FailureKind, Image, Part, Profile, Prompt, Timestamp,
     ToolOutput,
@@ -53,14 +53,14 @@ impl fmt::Display for Skipped {
 }
 
 pub(crate) struct Converter {
-    pub(crate) log: Chronicle,
+    pub(crate) log: LogBuilder,
     skipped: Vec<Skipped>,
     bytes: usize,
 }
 
 impl Converter {
     pub(crate) fn new(profile: Profile, time: Timestamp) -> Result<Self, Error> {
-        let log = Chronicle::new(profile, time).map_err(Error::invalid)?;
+        let log = LogBuilder::new(profile, time).map_err(Error::invalid)?;
         Ok(Self { log, skipped: Vec::new(), bytes: 0 })
     }
 

@@ -150,7 +150,7 @@ pub(crate) fn ending(
         (None, Some("length")) => Ok(Finish::Length),
         (None, Some("content-filter")) => Ok(Finish::Refusal),
         (None, Some("error")) => Err(Failure::new(FailureKind::Unknown, "The response failed")),
-        (None, None) if !time.has_ended() => Err(abide_domain::Chronicle::cut_off()),
+        (None, None) if !time.has_ended() => Err(abide_domain::LogBuilder::cut_off()),
         (None, _) => Ok(Finish::Other),
     }
 }

@@ -80,7 +80,7 @@ fn is_event_stream(response: &Response) -> bool {
 }
 
 /// The status alone is enough for a class, so a body that stalls or breaks is taken as it is.
-async fn refusal(mut response: Response, patience: Duration) -> Fault {
+async fn refusal(mut response: Response, limit: Duration) -> Fault {
     let mut body = Vec::new();
     let read = async {
         while body.len() < MAX_ERROR_BODY_BYTES
@@ -89,7 +89,7 @@ async fn refusal(mut response: Response, patience: Duration) -> Fault {
             body.extend_from_slice(&chunk);
         }
     };
-    timeout(patience, read).await.unwrap_or_default();
+    timeout(limit, read).await.unwrap_or_default();
     classify::response(response.status(), response.headers(), &body)
 }
 

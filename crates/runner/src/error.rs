@@ -110,7 +110,7 @@ impl Error {
         }
     }
 
-    /// Whether the same call, on the same runtime, may succeed later with nothing mended.
+    /// Whether the same call, on the same runtime, may succeed later with nothing changed.
     ///
     /// Before repeating it, see [`may_have_taken_effect`](Self::may_have_taken_effect).
     pub fn is_retryable(&self) -> bool {
@@ -129,6 +129,19 @@ impl Error {
     /// prompt or a fork without an id, a note and a question would be there twice.
     pub fn may_have_taken_effect(&self) -> bool {
         self.kind() == ErrorKind::Unavailable
+    }
+
+    /// A refusal of the domain, which does not know the session's id.
+    pub(crate) fn rejected(session: &SessionId, cause: Rejection) -> Self {
+        match cause {
+            Rejection::NoSession => Self::NoSession(session.clone()),
+            Rejection::Unreadable(cause) => Self::unreadable(session, cause),
+            other => Self::Rejected(other),
+        }
+    }
+
+    pub(crate) fn unreadable(session: &SessionId, cause: CodecError) -> Self {
+        Self::Unreadable { session: session.clone(), cause }
     }
 
     pub(crate) fn unrunnable(cause: impl ToString) -> Self {

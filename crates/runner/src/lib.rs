@@ -28,32 +28,14 @@
 //! }
 //! ```
 
-mod agent;
-mod builder;
-mod channel;
-mod clock;
-mod compact;
-mod copy;
-mod delete;
+// A call comes in through `api`. `dispatch` hands it to the session's `driver`, which asks the
+// domain what to do, commits that through `storage`, and then acts.
+mod api;
+mod dispatch;
 mod driver;
 mod error;
-mod export;
-mod fork;
-mod hub;
-mod log;
-mod open;
-mod prompt;
-mod requests;
-mod runtime;
-mod scanner;
-mod session;
-mod setbacks;
 mod shared;
-mod store;
-mod subscription;
-mod tool_fn;
-mod verify;
-mod waiter;
+mod storage;
 
 pub use abide_domain::{
     Block, CodecError, Continuation, Event, EventBody, Item, Policy, ProviderRequest, Record,
@@ -65,20 +47,25 @@ pub use abide_domain::{
     },
 };
 pub use abide_schema::*;
-pub use agent::{Agent, Resolver};
 pub use async_trait::async_trait;
-pub use builder::{RuntimeBuilder, Scope};
-pub use clock::SystemClock;
-pub use compact::Compacted;
-pub use copy::Copied;
-pub use delete::{Prune, Pruned};
-pub use error::{Error, ErrorKind};
-pub use fork::Fork;
-pub use open::OpenSession;
-pub use prompt::{PromptBuilder, Receipt};
-pub use requests::RequestQuery;
-pub use runtime::Runtime;
-pub use session::Session;
-pub use subscription::{Subscription, Update};
-pub use tool_fn::{FnTool, tool_fn};
-pub use verify::{Audit, Finding};
+
+pub use self::{
+    api::{
+        agent::{Agent, Resolver},
+        builder::{RuntimeBuilder, Scope},
+        clock::SystemClock,
+        compact::Compacted,
+        copy::Copied,
+        delete::{Prune, Pruned},
+        fork::Fork,
+        open::OpenSession,
+        prompt::{PromptBuilder, Receipt},
+        requests::RequestQuery,
+        runtime::Runtime,
+        session::Session,
+        subscription::{Subscription, Update},
+        tool_fn::{FnTool, tool_fn},
+        verify::{Audit, Finding},
+    },
+    error::{Error, ErrorKind},
+};

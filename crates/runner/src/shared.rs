@@ -13,7 +13,11 @@ use futures_util::future::BoxFuture;
 use tokio::sync::Semaphore;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{Agent, Resolver, Scope, hub::Hub, setbacks::Setbacks, store::PatientStore};
+use crate::{
+    Agent, Resolver, Scope,
+    dispatch::{backoff::Backoff, hub::Hub},
+    storage::retrying::RetryingStore,
+};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Options {
@@ -25,8 +29,9 @@ pub(crate) struct Options {
     pub(crate) max_runs: usize,
 }
 
+/// One runtime's adapters, settings and tasks. It holds no session's state: a driver does.
 pub(crate) struct Shared {
-    pub(crate) store: PatientStore,
+    pub(crate) store: RetryingStore,
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) entropy: Box<dyn Fn() -> u128 + Send + Sync>,
     pub(crate) policy: Arc<Policy>,
@@ -37,8 +42,9 @@ pub(crate) struct Shared {
     /// Given up when the runtime stops. Running tools keep their clones.
     pub(crate) presence: Mutex<Presence>,
     pub(crate) hub: Arc<Hub>,
-    pub(crate) setbacks: Setbacks,
-    pub(crate) runs: Semaphore,
+    pub(crate) backoff: Backoff,
+    /// One permit for each session that it may run at once.
+    pub(crate) runs: Arc<Semaphore>,
     /// The session with which the scanner last ran out of room.
     pub(crate) last_served: Mutex<Option<Due>>,
     /// Held for the first step of a session that may be what killed the last process.

@@ -63,6 +63,12 @@ pub struct Setup {
     /// The session is parked once it has spent this many tokens.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub token_budget: Option<u64>,
+    /// Fields that only a newer release knows. They are kept, so that a change made by this release
+    /// does not drop them.
+    #[doc(hidden)]
+    #[serde(flatten)]
+    #[schemars(skip)]
+    pub unknown: BTreeMap<String, Value>,
 }
 
 /// Where a fork came from.

@@ -3,7 +3,7 @@
 const sidebar = new Sidebar();
 const links = { list: true, stream: true };
 let view = null;
-let offer = null;
+let server = null;
 
 const selectedId = () => (location.hash.startsWith("#/") ? location.hash.slice(2) : "");
 
@@ -41,8 +41,8 @@ function openCreate() {
   form.reset();
   $(".bad", form).textContent = "";
   for (const [field, names, usual] of [
-    ["agent", offer.agents, offer.defaultAgent],
-    ["model", offer.models, offer.defaultModel],
+    ["agent", server.agents, server.defaultAgent],
+    ["model", server.models, server.defaultModel],
   ]) {
     const others = names.filter((name) => name !== (usual ?? "default")).map((name) => new Option(name));
     form.elements[field].replaceChildren(new Option(usual ?? "default", ""), ...others);
@@ -74,7 +74,7 @@ function showSignIn(complaint) {
 async function start() {
   if (!sessionStorage.getItem("token")) return showSignIn("");
   try {
-    offer = await get("server");
+    server = await get("server");
   } catch (error) {
     return error.status === 401 || showSignIn(error.message);
   }

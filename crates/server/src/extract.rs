@@ -11,14 +11,14 @@ use axum::{
 use serde::de::DeserializeOwned;
 
 use crate::{
-    host::{Access, Host},
     problem::{Code, Problem},
+    state::{Access, ServerState},
 };
 
 /// Room for the longest prompt together with the largest image.
 pub(crate) const MAX_BODY_BYTES: usize = 32 << 20;
 
-pub(crate) type HostState = axum::extract::State<Arc<Host>>;
+pub(crate) type SharedState = axum::extract::State<Arc<ServerState>>;
 
 /// The session in the path, which the request may read.
 pub(crate) struct Readable(pub(crate) Session, pub(crate) SessionInfo);
@@ -27,29 +27,39 @@ pub(crate) struct Readable(pub(crate) Session, pub(crate) SessionInfo);
 pub(crate) struct Writable(pub(crate) Session);
 
 impl Readable {
-    pub(crate) async fn find(host: &Host, id: &str, needed: Access) -> Result<Self, Problem> {
-        let session = host.runtime.find(id).await?;
+    pub(crate) async fn find(
+        state: &ServerState,
+        id: &str,
+        needed: Access,
+    ) -> Result<Self, Problem> {
+        let session = state.runtime.find(id).await?;
         let info = session.info().await?;
-        host.require(needed, &info.profile)?;
+        state.require(needed, &info.profile)?;
         Ok(Self(session, info))
     }
 }
 
-impl FromRequestParts<Arc<Host>> for Readable {
+impl FromRequestParts<Arc<ServerState>> for Readable {
     type Rejection = Problem;
 
-    async fn from_request_parts(parts: &mut Parts, host: &Arc<Host>) -> Result<Self, Problem> {
-        let id: String = Ids::from_request_parts(parts, host).await?.get("id")?;
-        Self::find(host, &id, Access::Read).await
+    async fn from_request_parts(
+        parts: &mut Parts,
+        state: &Arc<ServerState>,
+    ) -> Result<Self, Problem> {
+        let id: String = Ids::from_request_parts(parts, state).await?.get("id")?;
+        Self::find(state, &id, Access::Read).await
     }
 }
 
-impl FromRequestParts<Arc<Host>> for Writable {
+impl FromRequestParts<Arc<ServerState>> for Writable {
     type Rejection = Problem;
 
-    async fn from_request_parts(parts: &mut Parts, host: &Arc<Host>) -> Result<Self, Problem> {
-        let Readable(session, info) = Readable::from_request_parts(parts, host).await?;
-        host.require(Access::Write, &info.profile)?;
+    async fn from_request_parts(
+        parts: &mut Parts,
+        state: &Arc<ServerState>,
+    ) -> Result<Self, Problem> {
+        let Readable(session, info) = Readable::from_request_parts(parts, state).await?;
+        state.require(Access::Write, &info.profile)?;
         Ok(Self(session))
     }
 }

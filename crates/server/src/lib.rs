@@ -17,13 +17,13 @@
 
 mod api;
 mod extract;
-mod host;
 mod inspector;
 mod openapi;
 mod page;
 mod problem;
 mod routes;
 mod server;
+mod state;
 mod token;
 
 pub use server::Server;

@@ -9,9 +9,9 @@ use axum::{
 
 use crate::{
     api::{control, events, history, log, meta, prompts, requests, sessions, transfer},
-    host::Host,
     inspector,
     openapi::{Operation, Signature},
+    state::ServerState,
 };
 
 pub(crate) struct Route {
@@ -19,7 +19,7 @@ pub(crate) struct Route {
     pub(crate) path: &'static str,
     pub(crate) name: &'static str,
     pub(crate) summary: &'static str,
-    pub(crate) handler: MethodRouter<Arc<Host>>,
+    pub(crate) handler: MethodRouter<Arc<ServerState>>,
     pub(crate) describe: fn(&mut Operation),
 }
 
@@ -50,7 +50,7 @@ pub(crate) fn open() -> Vec<Route> {
 pub(crate) fn guarded() -> Vec<Route> {
     routes! {
         /// The agents and models that a request can choose from
-        GET "/v1/server" getServer => meta::offer;
+        GET "/v1/server" getServer => meta::info;
 
         /// Create a session, or adopt the one with this id as it is
         POST "/v1/sessions" createSession => sessions::create;
@@ -120,7 +120,7 @@ impl Route {
         handler: H,
     ) -> Self
     where
-        H: Handler<T, Arc<Host>> + Signature<Inputs>,
+        H: Handler<T, Arc<ServerState>> + Signature<Inputs>,
     {
         Self { method, path, name, summary, handler: on(filter, handler), describe: H::describe }
     }

@@ -16,9 +16,9 @@ use tokio::sync::Semaphore;
 use crate::{
     Token,
     extract::MAX_BODY_BYTES,
-    host::Host,
     problem::{Code, Problem},
     routes,
+    state::ServerState,
 };
 
 /// Builds the router, and says what a request may choose and which sessions it may use.
@@ -26,14 +26,14 @@ use crate::{
 /// A request never sets a session's [`Setup`], and only an export shows its settings.
 #[must_use]
 pub struct Server {
-    host: Host,
+    state: ServerState,
     token: Token,
 }
 
 impl Server {
     /// A server for the sessions of `runtime`, with no named agent or model on offer.
     pub fn new(runtime: Runtime, token: Token) -> Self {
-        Self { host: Host::new(runtime), token }
+        Self { state: ServerState::new(runtime), token }
     }
 
     /// The set-up of the sessions that requests create.
@@ -41,33 +41,33 @@ impl Server {
     /// If it has a directory, requests can neither see nor use the sessions of any directory
     /// outside that one. Paths are compared as they are, so give canonical ones.
     pub fn setup(mut self, setup: Setup) -> Self {
-        self.host.setup = setup;
+        self.state.setup = setup;
         self
     }
 
     /// Offers named agents for requests to choose from.
     pub fn agents(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.host.agents.extend(names.into_iter().map(Into::into));
+        self.state.agents.extend(names.into_iter().map(Into::into));
         self
     }
 
     /// Offers this agent in place of the runtime's default one.
     pub fn default_agent(mut self, name: impl Into<String>) -> Self {
         let name = name.into();
-        self.host.default_agent = Some(name.clone());
+        self.state.default_agent = Some(name.clone());
         self.agents([name])
     }
 
     /// Offers named models for requests to choose from.
     pub fn models(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.host.models.extend(names.into_iter().map(Into::into));
+        self.state.models.extend(names.into_iter().map(Into::into));
         self
     }
 
     /// Offers this model, and gives it to the sessions for which a request names none.
     pub fn default_model(mut self, name: impl Into<String>) -> Self {
         let name = name.into();
-        self.host.default_model = Some(name.clone());
+        self.state.default_model = Some(name.clone());
         self.models([name])
     }
 
@@ -76,13 +76,13 @@ impl Server {
     ///
     /// A session of another pool, or with an agent that is not on offer, is always read-only.
     pub fn writable_if(mut self, test: impl Fn(&Profile) -> bool + Send + Sync + 'static) -> Self {
-        self.host.covers = Some(Box::new(test));
+        self.state.covers = Some(Box::new(test));
         self
     }
 
     /// How many event streams and waiting requests can be open at once. Default: 10,000.
     pub fn max_streams(mut self, streams: usize) -> Self {
-        self.host.streams = Arc::new(Semaphore::new(streams.min(Semaphore::MAX_PERMITS)));
+        self.state.streams = Arc::new(Semaphore::new(streams.min(Semaphore::MAX_PERMITS)));
         self
     }
 
@@ -103,7 +103,7 @@ impl Server {
             .method_not_allowed_fallback(wrong_method)
             .merge(guarded)
             .layer(middleware::map_response(keep_private))
-            .with_state(Arc::new(self.host))
+            .with_state(Arc::new(self.state))
     }
 }
 
@@ -132,6 +132,6 @@ async fn keep_private(mut response: Response) -> Response {
 
 impl fmt::Debug for Server {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Server").field("runtime", &self.host.runtime).finish_non_exhaustive()
+        f.debug_struct("Server").field("runtime", &self.state.runtime).finish_non_exhaustive()
     }
 }

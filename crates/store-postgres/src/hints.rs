@@ -112,17 +112,17 @@ async fn listen_once(database: &Database, hints: &mpsc::Sender<Hint>) -> Result<
     let connect = async { channel.config.connect(channel.tls.clone()).await.map_err(store_error) };
     let (client, mut connection) = database.in_time(connect).await?;
     // A listener that falls behind loses hints, rather than fill the server's queue.
-    let offer = |hint| drop(hints.try_send(hint));
+    let forward = |hint| drop(hints.try_send(hint));
     let subscribe = async {
         client.batch_execute(&channel.listen).await?;
         // Anything may have happened while nobody listened.
-        offer(Hint::Anything);
+        forward(Hint::Anything);
         Ok(())
     };
     let receive = async {
         while let Some(message) = poll_fn(|context| connection.poll_message(context)).await {
             if let AsyncMessage::Notification(news) = message? {
-                channel.hints(news.payload()).into_iter().for_each(offer);
+                channel.hints(news.payload()).into_iter().for_each(forward);
             }
         }
         Ok(())

@@ -24,7 +24,7 @@ use crate::{
     database::Database,
     error::stopped,
     hints,
-    lane::{self, Job},
+    lane::{self, QueuedWrite},
     reserve,
 };
 
@@ -71,7 +71,7 @@ impl fmt::Debug for PostgresStore {
 /// All work runs in tasks, so that a dropped future cannot leave a connection in a transaction.
 struct Node {
     database: Arc<Database>,
-    lanes: Vec<mpsc::Sender<Job>>,
+    lanes: Vec<mpsc::Sender<QueuedWrite>>,
     hasher: RandomState,
     runtime: Handle,
 }
@@ -88,7 +88,9 @@ impl Backend for Node {
     async fn write(&self, write: Write) -> Result<Written, StoreError> {
         let lane = &self.lanes[self.hasher.hash_one(write.session()) as usize % self.lanes.len()];
         let (reply, answer) = oneshot::channel();
-        lane.send(Job { write, since: Instant::now(), reply }).await.map_err(|_| stopped())?;
+        lane.send(QueuedWrite { write, since: Instant::now(), reply })
+            .await
+            .map_err(|_| stopped())?;
         answer.await.map_err(|_| stopped())?
     }
 

@@ -36,14 +36,14 @@ const READERS: usize = 2;
 /// How often a listener for hints looks for other processes' commits.
 const HINT_INTERVAL: Duration = Duration::from_millis(25);
 
-enum Job {
+enum Operation {
     Write(Write, oneshot::Sender<Result<Written>>),
     Task(Box<dyn FnOnce(&Connection) + Send>),
 }
 
-/// Leads to a connection. A job that was queued runs even if its caller has gone.
+/// Leads to a connection. An operation that was queued runs even if its caller has gone.
 #[derive(Clone)]
-pub(crate) struct Queue(Sender<Job>);
+pub(crate) struct Queue(Sender<Operation>);
 
 impl Queue {
     /// Runs `task` outside any transaction.
@@ -51,12 +51,16 @@ impl Queue {
         &self,
         task: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.ask(|reply| Job::Task(Box::new(|connection| answer(reply, task(connection))))).await
+        self.ask(|reply| Operation::Task(Box::new(|connection| answer(reply, task(connection)))))
+            .await
     }
 
-    async fn ask<T>(&self, job: impl FnOnce(oneshot::Sender<Result<T>>) -> Job) -> Result<T> {
+    async fn ask<T>(
+        &self,
+        operation: impl FnOnce(oneshot::Sender<Result<T>>) -> Operation,
+    ) -> Result<T> {
         let (reply, answer) = oneshot::channel();
-        self.0.send(job(reply)).await.map_err(|_| closed())?;
+        self.0.send(operation(reply)).await.map_err(|_| closed())?;
         answer.await.map_err(|_| StoreError::Unavailable("its thread has stopped".into()))?
     }
 }
@@ -146,7 +150,7 @@ impl Backend for Engine {
     }
 
     async fn write(&self, write: Write) -> Result<Written> {
-        self.writer.ask(|reply| Job::Write(write, reply)).await
+        self.writer.ask(|reply| Operation::Write(write, reply)).await
     }
 
     async fn enlist(&self, owner: &OwnerId) -> Result<Presence> {
@@ -173,21 +177,23 @@ impl Backend for Engine {
     }
 }
 
-fn read(connection: &Connection, jobs: &Receiver<Job>) {
-    while let Ok(Job::Task(task)) = jobs.recv_blocking() {
+fn read(connection: &Connection, operations: &Receiver<Operation>) {
+    while let Ok(Operation::Task(task)) = operations.recv_blocking() {
         task(connection);
     }
 }
 
 /// Commits whatever is waiting, and never waits for more.
-fn write(mut writer: Writer, jobs: &Receiver<Job>) {
-    while let Ok(first) = jobs.recv_blocking() {
+fn write(mut writer: Writer, operations: &Receiver<Operation>) {
+    while let Ok(first) = operations.recv_blocking() {
         let mut writes = Vec::new();
         let mut replies = Vec::new();
-        for job in iter::once(first).chain(iter::from_fn(|| jobs.try_recv().ok())).take(QUEUE) {
-            match job {
-                Job::Task(task) => task(writer.connection),
-                Job::Write(write, reply) => {
+        for operation in
+            iter::once(first).chain(iter::from_fn(|| operations.try_recv().ok())).take(QUEUE)
+        {
+            match operation {
+                Operation::Task(task) => task(writer.connection),
+                Operation::Write(write, reply) => {
                     writes.push(write);
                     replies.push(reply);
                 }

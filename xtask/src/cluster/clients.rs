@@ -13,7 +13,7 @@ use futures_util::future::try_join_all;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::{nodes::TOKEN, trial::PATIENCE};
+use super::{nodes::TOKEN, trial::TIME_LIMIT};
 
 /// Shorter than a pause, so a paused node wakes to requests that another node has served.
 const TIMEOUT: Duration = Duration::from_secs(3);
@@ -67,7 +67,7 @@ impl Clients {
                 }
                 Err(error) => error.into(),
             };
-            ensure!(start.elapsed() < PATIENCE, "no node acknowledges {path}: {failure:#}");
+            ensure!(start.elapsed() < TIME_LIMIT, "no node acknowledges {path}: {failure:#}");
             self.repeats.fetch_add(1, Ordering::Relaxed);
             sleep(RETRY).await;
         }

@@ -26,7 +26,7 @@ use crate::{
 };
 
 /// What has not happened after this long never will.
-pub(super) const PATIENCE: Duration = Duration::from_secs(180);
+pub(super) const TIME_LIMIT: Duration = Duration::from_secs(180);
 const NODES: usize = 3;
 /// The time between new sessions, without faults and with them.
 const QUICK_PACE: Duration = Duration::from_millis(30);
@@ -228,7 +228,7 @@ impl<'a> Trial<'a> {
             if count >= wanted {
                 return Ok(());
             }
-            ensure!(start.elapsed() < PATIENCE, "`{sql}` stays at {count}, short of {wanted}");
+            ensure!(start.elapsed() < TIME_LIMIT, "`{sql}` stays at {count}, short of {wanted}");
             thread::sleep(Duration::from_millis(500));
         }
     }

@@ -19,7 +19,7 @@ const PROMPTS: usize = 3;
 const SIGKILL: i32 = 9;
 const PARKED: i32 = 5;
 /// A process that is left alone this long and has not ended is stuck. The lease is far longer.
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIME_LIMIT: Duration = Duration::from_secs(120);
 /// After this many kills, one prompt's processes are left alone.
 const MAX_KILLS_A_PROMPT: usize = 12;
 
@@ -114,7 +114,7 @@ impl<'a> Round<'a> {
         let take_one = |left: usize| left.checked_sub(1);
         let is_target = self.prompt_kills < MAX_KILLS_A_PROMPT
             && self.kills_left.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take_one).is_ok();
-        let life = if is_target { self.window.mul_f64(self.random.f64()) } else { PATIENCE };
+        let life = if is_target { self.window.mul_f64(self.random.f64()) } else { TIME_LIMIT };
         let start = Instant::now();
         let mut child = self.command(args).spawn()?;
         while start.elapsed() < life && child.try_wait()?.is_none() {

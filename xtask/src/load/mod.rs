@@ -25,7 +25,7 @@ use self::{
 
 /// How many requests set sessions up at once.
 const SETUP_WIDTH: usize = 32;
-const PATIENCE: Duration = Duration::from_secs(600);
+const TIME_LIMIT: Duration = Duration::from_secs(600);
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -66,7 +66,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
             println!("  the same load without it     {}", quantiles(direct));
             Ok(())
         };
-        tokio::time::timeout(PATIENCE, load).await.context("the load did not finish")?
+        tokio::time::timeout(TIME_LIMIT, load).await.context("the load did not finish")?
     })
 }
 

@@ -14,7 +14,7 @@ use super::{APPROVAL, CRASHED, DATABASE, folder, prefix, tools};
 use crate::block_on;
 
 const ALL: usize = i32::MAX as usize;
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIME_LIMIT: Duration = Duration::from_secs(60);
 
 pub(crate) fn check() -> Result<()> {
     let mut kinds = BTreeSet::new();
@@ -23,7 +23,7 @@ pub(crate) fn check() -> Result<()> {
         let entry = entry?;
         let name = entry.file_name().to_string_lossy().into_owned();
         let records =
-            block_on(async { tokio::time::timeout(PATIENCE, use_sample(&entry.path())).await? });
+            block_on(async { tokio::time::timeout(TIME_LIMIT, use_sample(&entry.path())).await? });
         let records = records.with_context(|| format!("the sample {name} is no longer usable"))?;
         println!("migrations: {name} ({} events) verifies, imports and resumes", records.len());
         kinds.extend(records.into_iter().map(|record| record.kind));
@@ -94,7 +94,7 @@ async fn resume(builder: RuntimeBuilder) -> Result<()> {
     let cut_off = finish(&runtime, CRASHED).await?;
     let unknown = matches!(&cut_off, CallState::Failed { error } if error.kind == FailureKind::UnknownOutcome);
     ensure!(unknown, "the call that the crash cut off is {cut_off:?}");
-    runtime.shutdown(PATIENCE).await;
+    runtime.shutdown(TIME_LIMIT).await;
     Ok(())
 }
 

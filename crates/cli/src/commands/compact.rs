@@ -4,7 +4,7 @@ use abide_runner::{Compacted, FailureKind, Outcome, OutcomeStatus, Scope, Sessio
 
 use crate::{
     database::{DatabaseOption, IfMissing},
-    drive::{Attendant, Host, Output, Plan},
+    drive::{Foreground, Output, Plan, SessionRuntime},
     error::{Error, Exit, Result},
     options::{JsonOption, SessionOptions},
     signals::Signals,
@@ -28,34 +28,34 @@ impl Args {
         let database = self.db.open(IfMissing::Empty).await?;
         let plan = Plan::to_continue(&database, &self.session, &self.options).await?;
         let mut signals = Signals::catch()?;
-        let host = plan.start(&database, Scope::Requested).await?;
-        let result = self.drive(&host, &mut signals).await;
-        host.stop(&mut signals).await;
+        let local = plan.start(&database, Scope::Requested).await?;
+        let result = self.drive(&local, &mut signals).await;
+        local.stop(&mut signals).await;
         database.close_after(result).await
     }
 
-    async fn drive(&self, host: &Host, signals: &mut Signals) -> Result<Exit> {
+    async fn drive(&self, local: &SessionRuntime, signals: &mut Signals) -> Result<Exit> {
         let output = if self.format.json { Output::Nothing } else { Output::Live };
-        let mut attendant = Attendant::start(host, signals, output).await?;
-        let compacted = attendant.during(host.ask(host.session.compact())).await?.transpose()?;
+        let mut foreground = Foreground::start(local, signals, output).await?;
+        let compacted = foreground.during(local.ask(local.session.compact())).await?.transpose()?;
         match compacted {
             Some(Compacted::Summarized) if self.format.json => {
-                terminal::json(&host.session.info().await?).map(|()| Exit::Done)
+                terminal::json(&local.session.info().await?).map(|()| Exit::Done)
             }
             Some(Compacted::Summarized) => Ok(Exit::Done),
             Some(Compacted::Failed(error)) if error.kind == FailureKind::Interrupted => {
                 let verdict = Verdict::new(OutcomeStatus::Interrupted, None, None);
                 let outcome = Outcome::new(verdict, String::new(), None);
-                attendant.report(Some(outcome), None).await?.deliver(self.format.json)
+                foreground.report(Some(outcome), None).await?.deliver(self.format.json)
             }
             Some(Compacted::Failed(error)) => {
                 Err(Error::failed(format!("the history stays as it was, with no summary: {error}")))
             }
-            Some(Compacted::NotYet) if host.session.info().await?.reason.is_some() => {
+            Some(Compacted::NotYet) if local.session.info().await?.reason.is_some() => {
                 terminal::note("The history is summarized once the session goes on.");
-                attendant.report(None, None).await?.deliver(self.format.json)
+                foreground.report(None, None).await?.deliver(self.format.json)
             }
-            _ => attendant.report(None, None).await?.deliver(self.format.json),
+            _ => foreground.report(None, None).await?.deliver(self.format.json),
         }
     }
 }

@@ -5,7 +5,7 @@ use abide_runner::{Scope, SessionId, Status};
 use super::sessions;
 use crate::{
     database::{Database, DatabaseOption, IfMissing, POOL},
-    drive::{Attendant, Host, Output, Plan},
+    drive::{Foreground, Output, Plan, SessionRuntime},
     error::{Exit, Result},
     folders,
     options::{JsonOption, SessionOptions},
@@ -81,19 +81,19 @@ impl Args {
     }
 
     async fn resume(&self, db: &Database, id: &SessionId, signals: &mut Signals) -> Result<Exit> {
-        let host =
+        let local =
             Plan::to_continue(db, id, &self.options).await?.start(db, Scope::Requested).await?;
-        let result = self.drive(&host, signals).await;
-        host.stop(signals).await;
+        let result = self.drive(&local, signals).await;
+        local.stop(signals).await;
         result
     }
 
-    async fn drive(&self, host: &Host, signals: &mut Signals) -> Result<Exit> {
+    async fn drive(&self, local: &SessionRuntime, signals: &mut Signals) -> Result<Exit> {
         let output = if self.format.json { Output::Nothing } else { Output::Live };
-        let attendant = Attendant::start(host, signals, output).await?;
+        let foreground = Foreground::start(local, signals, output).await?;
         if self.session.is_some() {
-            host.ask(host.session.wake()).await?;
+            local.ask(local.session.wake()).await?;
         }
-        attendant.all_work().await?.deliver(self.format.json)
+        foreground.all_work().await?.deliver(self.format.json)
     }
 }

@@ -9,7 +9,7 @@ use abide_tools::fit_image;
 
 use crate::{
     database::DatabaseOption,
-    drive::{Attendant, Host, Output, Plan, Report},
+    drive::{Foreground, Output, Plan, Report, SessionRuntime},
     error::{Error, Exit, Result},
     input,
     options::{JsonOption, SessionOptions},
@@ -56,18 +56,23 @@ impl Args {
         let (database, plan) =
             Plan::to_prompt(&self.db, self.session.as_ref(), &self.options, runs).await?;
         let mut signals = Signals::catch()?;
-        let host =
+        let local =
             plan.start(&database, if runs { Scope::Requested } else { Scope::Nothing }).await?;
-        let result = self.drive(&host, &mut signals, draft).await;
-        host.stop(&mut signals).await;
+        let result = self.drive(&local, &mut signals, draft).await;
+        local.stop(&mut signals).await;
         database.close_after(result).await
     }
 
-    async fn drive(&self, host: &Host, signals: &mut Signals, draft: Draft) -> Result<Exit> {
-        let session = &host.session;
+    async fn drive(
+        &self,
+        local: &SessionRuntime,
+        signals: &mut Signals,
+        draft: Draft,
+    ) -> Result<Exit> {
+        let session = &local.session;
         let json = self.format.json;
         if self.no_resume {
-            let receipt = self.send(host, draft).await?;
+            let receipt = self.send(local, draft).await?;
             let id = receipt.id();
             let name = session.id();
             terminal::note(format!("Admitted {id}. `abide resume {name}` runs it."));
@@ -78,23 +83,23 @@ impl Args {
             (false, Some(_)) => Output::Progress,
             (false, None) => Output::Live,
         };
-        let attendant = Attendant::start(host, signals, output).await?;
-        let receipt = self.send(host, draft).await?;
+        let foreground = Foreground::start(local, signals, output).await?;
+        let receipt = self.send(local, draft).await?;
         if self.session.is_none() && !json {
             terminal::note(Safe::styled(style::FAINT, format!("Session {}", session.id())));
         }
-        let report = attendant.prompt(&receipt).await?;
+        let report = foreground.prompt(&receipt).await?;
         if let Some(value) = report.value.as_ref().filter(|_| !json) {
             terminal::json(value)?;
         }
         report.deliver(json)
     }
 
-    async fn send(&self, host: &Host, draft: Draft) -> Result<Receipt> {
+    async fn send(&self, local: &SessionRuntime, draft: Draft) -> Result<Receipt> {
         let Draft { prompt, blobs } = draft;
         let delivery = if self.queue { Delivery::Queue } else { Delivery::Steer };
         let mut builder =
-            host.session.prompt(prompt.text).delivery(delivery).resume(!self.no_resume);
+            local.session.prompt(prompt.text).delivery(delivery).resume(!self.no_resume);
         if let Some(id) = &self.id {
             builder = builder.id(id);
         }
@@ -104,7 +109,7 @@ impl Args {
         for (image, blob) in prompt.images.into_iter().zip(blobs) {
             builder = builder.image(image.media_type, blob.bytes());
         }
-        host.ask(builder).await
+        local.ask(builder).await
     }
 
     fn draft(&self) -> Result<Draft> {

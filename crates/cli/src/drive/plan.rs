@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use abide_runner::{Profile, Scope, SessionId};
 
-use super::Host;
+use super::SessionRuntime;
 use crate::{
     database::{Database, DatabaseOption, IfMissing, POOL},
     error::{Error, Result},
@@ -89,7 +89,7 @@ impl Plan {
     }
 
     /// Starts the runtime, and creates or changes the session.
-    pub(crate) async fn start(self, database: &Database, scope: Scope) -> Result<Host> {
+    pub(crate) async fn start(self, database: &Database, scope: Scope) -> Result<SessionRuntime> {
         let Self { resolver, wanted } = self;
         let settings = Settings::of(&wanted)?;
         let builder = database.runtime(scope).resolver(resolver.clone());
@@ -103,7 +103,7 @@ impl Plan {
             open = open.agent(agent);
         }
         let session = open.await?;
-        Host::new(runtime, session, resolver, &wanted).await
+        SessionRuntime::new(runtime, session, resolver, &wanted).await
     }
 }
 

@@ -1,6 +1,6 @@
 //! Following a session for a person.
 
-use abide_runner::{MessageKind, MessageQuery, Seq, Session, Subscription, Update};
+use abide_runner::{CodecError, MessageKind, MessageQuery, Seq, Session, Subscription, Update};
 
 use crate::{
     error::{Error, Result},
@@ -31,7 +31,12 @@ impl Watch {
         Ok(match self.updates.next().await.unwrap_or(Err(abide_runner::Error::ShutDown))? {
             Update::Event(record) => {
                 self.head = record.seq;
-                self.narrator.event(record.decode().map_err(Error::failed)?)
+                match record.decode() {
+                    Ok(event) => self.narrator.event(event),
+                    // A newer release wrote it, and this one has no way to show it.
+                    Err(CodecError::UnknownType { .. }) => Vec::new(),
+                    Err(error) => return Err(Error::failed(error)),
+                }
             }
             Update::Delta(delta) => self.narrator.delta(&delta),
             _ => Vec::new(),

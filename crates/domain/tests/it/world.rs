@@ -31,6 +31,8 @@ pub(crate) struct World {
     /// Absent if the log began as nonsense.
     pub(crate) checker: Option<LogChecker>,
     claimed: bool,
+    /// The run has asked for its environment.
+    preparing: bool,
     stream: Option<Assembler>,
     running: BTreeMap<PartIndex, Invocation>,
     /// The unsafe calls that have begun, and have not asked a question instead of acting.
@@ -60,6 +62,7 @@ impl World {
             rows: Projections::default(),
             checker: Some(LogChecker::default()),
             claimed: false,
+            preparing: false,
             stream: None,
             running: BTreeMap::new(),
             effects: BTreeSet::new(),
@@ -167,11 +170,10 @@ impl World {
                 decision.begin(Some(&environment), claimed, now).unwrap();
             }
             decision.signal(&Signal::Advance, now);
-            if decision.wants_environment() {
-                decision.signal(&Signal::Prepared(environment), now);
-                decision.signal(&Signal::Advance, now);
-            }
         });
+        if std::mem::take(&mut self.preparing) {
+            self.signal(&[Signal::Prepared(environment), Signal::Advance]);
+        }
         let busy = self.stream.is_some() || !self.running.is_empty();
         let progressed = busy || self.log.len() > length;
         assert!(!begins || progressed, "a due session made no progress: {:#?}", self.state());
@@ -209,9 +211,9 @@ impl World {
         let (mut decision, now) = (self.machine.decide(), self.tick());
         let rejected = decision.act(&action, &lookup, now).is_err();
         if rejected {
-            let (append, sequel) = decision.seal().unwrap();
+            let (append, transition) = decision.seal().unwrap();
             assert!(append.events.is_empty() && append.changes.is_empty(), "{action:?}");
-            assert!(sequel.effects.is_empty() && sequel.machine.state() == self.state());
+            assert!(transition.effects.is_empty() && transition.machine.state() == self.state());
         } else {
             self.commit(decision);
         }
@@ -281,7 +283,7 @@ impl World {
 
     fn commit(&mut self, decision: Decision) {
         let afterwards = decision.afterwards();
-        let (append, sequel) = decision.seal().unwrap();
+        let (append, transition) = decision.seal().unwrap();
         for record in &append.events {
             let event = record.decode().unwrap();
             if let Some(Err(violation)) = self.checker.as_mut().map(|it| it.feed(&event)) {
@@ -290,13 +292,13 @@ impl World {
             self.log.push(event);
         }
         append.changes.into_iter().for_each(|change| self.rows.apply(change));
-        self.machine = sequel.machine;
+        self.machine = transition.machine;
         assert_eq!(self.rows.session, self.state().row());
         self.claimed = match afterwards {
             Afterwards::Keep => self.claimed || self.machine.is_running(),
             _ => afterwards == Afterwards::Abandon,
         };
-        sequel.effects.into_iter().for_each(|effect| self.perform(effect));
+        transition.effects.into_iter().for_each(|effect| self.perform(effect));
         let busy = self.stream.is_some() || !self.running.is_empty();
         assert!(self.machine.is_running() || !busy, "the run has ended before its work");
         let open = self.state().open_message().is_some();
@@ -306,6 +308,7 @@ impl World {
     fn perform(&mut self, effect: Effect) {
         match effect {
             Effect::Wake => {}
+            Effect::Prepare => self.preparing = true,
             Effect::Cancel => {
                 let cancelled = ProviderError::new(FailureKind::Interrupted, "Cancelled");
                 self.stream(Vec::new(), Some(Some(cancelled)));

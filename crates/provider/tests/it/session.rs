@@ -92,9 +92,6 @@ impl Session {
                 decision.begin(Some(&self.environment()), false, self.now())?;
             }
             decision.signal(&Signal::Advance, self.now());
-            if decision.wants_environment() {
-                decision.signal(&Signal::Prepared(self.environment()), self.now());
-            }
             self.commit(decision)?;
             if self.outgoing.is_some() || !self.running.is_empty() {
                 return Ok(());
@@ -118,11 +115,15 @@ impl Session {
     }
 
     fn commit(&mut self, decision: Decision) -> Result {
-        let (append, sequel) = decision.seal()?;
+        let (append, transition) = decision.seal()?;
         self.log.extend(append.events);
-        self.machine = sequel.machine;
-        for effect in sequel.effects {
+        self.machine = transition.machine;
+        for effect in transition.effects {
             match effect {
+                Effect::Prepare => {
+                    let environment = self.environment();
+                    self.signal(&Signal::Prepared(environment))?;
+                }
                 Effect::Request(request, assembler) => {
                     let agent = Arc::clone(&self.agent_in_use);
                     self.outgoing = Some(Outgoing { request, assembler, agent });

@@ -7,15 +7,15 @@ use abide_schema::SessionId;
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::work::Note;
+use super::work::TaskReport;
 use crate::shared::Shared;
 
-/// Beats until the handle is dropped.
+/// Renews the claim until the handle is dropped.
 pub(super) fn start(
     shared: &Arc<Shared>,
     session: SessionId,
     token: Token,
-    notes: mpsc::Sender<Note>,
+    reports: mpsc::Sender<TaskReport>,
 ) -> AbortOnDropHandle<()> {
     let period = shared.options.lease / 3;
     let mut next = shared.clock.now() + period;
@@ -25,16 +25,16 @@ pub(super) fn start(
         loop {
             shared.clock.sleep_until(next).await;
             next = shared.clock.now() + period;
-            let note = match shared.store.renew(&session, token, shared.options.lease).await {
+            let report = match shared.store.renew(&session, token, shared.options.lease).await {
                 Ok(Renewal::Renewed) => continue,
-                Ok(Renewal::Expired) => Note::LeaseLapsed,
-                Ok(Renewal::Lost) => Note::ClaimLost,
+                Ok(Renewal::Expired) => TaskReport::LeaseExpired,
+                Ok(Renewal::Lost) => TaskReport::ClaimLost,
                 Err(error) => {
                     tracing::warn!(%session, %error, "cannot renew the claim");
-                    Note::LeaseLapsed
+                    TaskReport::LeaseExpired
                 }
             };
-            if notes.send(note).await.is_err() {
+            if reports.send(report).await.is_err() {
                 return;
             }
         }

@@ -10,14 +10,14 @@ use futures_util::{
 };
 
 use super::panic::panic_message;
-use crate::{Error, agent::Binding, shared::Shared};
+use crate::{Error, api::agent::BoundAgent, shared::Shared};
 
 const RESOLVER_TIMEOUT: Duration = Duration::from_secs(120);
 const SOURCE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// An environment, and the adapters behind it.
 pub(super) struct Prepared {
-    pub(super) binding: Arc<Binding>,
+    pub(super) agent: Arc<BoundAgent>,
     pub(super) environment: Environment,
 }
 
@@ -29,23 +29,23 @@ pub(super) fn prepare(shared: &Arc<Shared>, state: &State, last: Option<&Prepare
     let profile = state.profile().clone();
     let revision = state.revision();
     let kept = last.filter(|last| last.environment.revision == revision);
-    let kept = kept.map(|last| last.binding.clone());
+    let kept = kept.map(|last| last.agent.clone());
     Box::pin(async move {
-        let binding = match kept {
-            Some(binding) => binding,
+        let agent = match kept {
+            Some(agent) => agent,
             None => Arc::new(resolve(&shared, &profile).await.map_err(Error::unrunnable)?),
         };
-        let readings = binding.sources.iter().map(|source| async {
+        let readings = agent.sources.iter().map(|source| async {
             let value = guarded(&shared, SOURCE_TIMEOUT, source.read(&profile)).await;
             Reading { key: source.key().to_owned(), value }
         });
         let readings = join_all(readings).await.into();
-        let environment = Environment { revision, agent: binding.spec.clone(), readings };
-        Ok(Prepared { binding, environment })
+        let environment = Environment { revision, agent: agent.spec.clone(), readings };
+        Ok(Prepared { agent, environment })
     })
 }
 
-async fn resolve(shared: &Shared, profile: &Arc<Profile>) -> Result<Binding, String> {
+async fn resolve(shared: &Shared, profile: &Arc<Profile>) -> Result<BoundAgent, String> {
     let agent = guarded(shared, RESOLVER_TIMEOUT, shared.resolver.resolve(profile.clone())).await?;
     agent.bind(&shared.defaults)
 }

@@ -23,7 +23,7 @@ pub(super) struct Response {
 }
 
 /// What the stream did next.
-pub(super) enum Yield {
+pub(super) enum StreamStep {
     Item(Option<Assembled>),
     /// It is over, with this error or none.
     End(Option<ProviderError>),
@@ -59,18 +59,18 @@ impl Response {
         Self { stream: stream.boxed(), assembler, span }
     }
 
-    pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Yield> {
+    pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<StreamStep> {
         let _entered = self.span.enter();
         self.stream.poll_next_unpin(cx).map(|item| {
             match item.map(|item| self.assembler.push(item?)) {
-                Some(Ok(assembled)) => Yield::Item(assembled),
-                Some(Err(error)) => Yield::End(Some(error)),
-                None => Yield::End(None),
+                Some(Ok(assembled)) => StreamStep::Item(assembled),
+                Some(Err(error)) => StreamStep::End(Some(error)),
+                None => StreamStep::End(None),
             }
         })
     }
 
-    /// Drops the stream, which cancels the request, and yields what it still owes.
+    /// Drops the stream, which cancels the request, and yields its unfinished parts and its end.
     pub(super) fn close(self, error: Option<ProviderError>) -> impl Iterator<Item = Output> {
         let Self { assembler, span, .. } = self;
         assembler.close(error).inspect(move |output| {

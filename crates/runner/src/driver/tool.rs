@@ -13,27 +13,27 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use super::{blobs::SessionBlobs, panic::panic_message, work::Note};
+use super::{blobs::SessionBlobs, panic::panic_message, work::TaskReport};
 use crate::shared::lock;
 
 /// The runner's side of one call.
-pub(super) struct Host {
+pub(super) struct RunningCall {
     part: PartIndex,
     blobs: Arc<SessionBlobs>,
     presence: Presence,
     cancel: CancellationToken,
-    notes: mpsc::Sender<Note>,
+    reports: mpsc::Sender<TaskReport>,
 }
 
 #[async_trait]
-impl CallHost for Host {
+impl CallHost for RunningCall {
     async fn cancelled(&self) {
         self.cancel.cancelled().await;
     }
 
     fn progress(&self, text: String) {
-        // Progress is a courtesy: when the queue is full, a later report says as much.
-        self.notes.try_send(Note::Progress(self.part, text)).ok();
+        // A report that finds the queue full is dropped, since a later one replaces it anyway.
+        self.reports.try_send(TaskReport::Progress(self.part, text)).ok();
     }
 
     fn blobs(&self) -> &dyn Blobs {
@@ -45,15 +45,15 @@ impl CallHost for Host {
     }
 }
 
-impl Host {
+impl RunningCall {
     pub(super) fn new(
         part: PartIndex,
         blobs: Arc<SessionBlobs>,
         cancel: CancellationToken,
-        notes: mpsc::Sender<Note>,
+        reports: mpsc::Sender<TaskReport>,
     ) -> Arc<Self> {
         let presence = lock(&blobs.shared.presence).clone();
-        Arc::new(Self { part, blobs, presence, cancel, notes })
+        Arc::new(Self { part, blobs, presence, cancel, reports })
     }
 
     pub(super) fn run(
@@ -70,12 +70,12 @@ impl Host {
             gen_ai.tool.call.id = key,
             "error.type" = tracing::field::Empty,
         );
-        let noted = span.clone();
+        let call_span = span.clone();
         let run = async move {
             let context = Context::new(profile, key, self.clone()).with_answers(answers);
             let mut end = self.supervise(&*tool, context, input).await;
-            noted.record("error.type", error_type(&end));
-            self.bound(&mut end).await;
+            call_span.record("error.type", error_type(&end));
+            self.spill_long_text(&mut end).await;
             (part, end)
         };
         run.instrument(span)
@@ -119,7 +119,7 @@ impl Host {
         }
     }
 
-    async fn bound(&self, end: &mut ToolEnd) {
+    async fn spill_long_text(&self, end: &mut ToolEnd) {
         let text = match end {
             ToolEnd::Returned(Ok(output)) => &mut output.text,
             ToolEnd::Returned(Err(ToolError::Failed(text) | ToolError::InvalidInput(text)))

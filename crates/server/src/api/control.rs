@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Reply, sessions::SessionView};
-use crate::extract::{Body, HostState, Readable, Writable};
+use crate::extract::{Body, Readable, SharedState, Writable};
 
 /// A body with no fields.
 #[derive(Deserialize, JsonSchema)]
@@ -15,30 +15,30 @@ pub(crate) struct Empty {}
 
 /// Stopping a session uses none of its rights, so reading it is enough.
 pub(crate) async fn interrupt(
-    State(host): HostState,
+    State(state): SharedState,
     Readable(session, _): Readable,
     _: Body<Empty>,
 ) -> Reply<SessionView> {
     session.interrupt().await?;
-    SessionView::reply(&host, &session).await
+    SessionView::reply(&state, &session).await
 }
 
 pub(crate) async fn resume(
-    State(host): HostState,
+    State(state): SharedState,
     Writable(session): Writable,
     _: Body<Empty>,
 ) -> Reply<SessionView> {
     session.wake().await?;
-    SessionView::reply(&host, &session).await
+    SessionView::reply(&state, &session).await
 }
 
 pub(crate) async fn compact(
-    State(host): HostState,
+    State(state): SharedState,
     Writable(session): Writable,
     _: Body<Empty>,
 ) -> Reply<SessionView> {
     session.request_compaction().await?;
-    SessionView::reply(&host, &session).await
+    SessionView::reply(&state, &session).await
 }
 
 /// A fork to make.
@@ -53,7 +53,7 @@ pub(crate) struct Fork {
 
 /// A fork has its parent's set-up, so making one needs the right to use that.
 pub(crate) async fn fork(
-    State(host): HostState,
+    State(state): SharedState,
     Writable(session): Writable,
     Body(Fork { id, at }): Body<Fork>,
 ) -> Reply<SessionView> {
@@ -62,7 +62,7 @@ pub(crate) async fn fork(
         Some(id) => fork.id(id).await?,
         None => fork.await?,
     };
-    SessionView::reply(&host, &fork).await
+    SessionView::reply(&state, &fork).await
 }
 
 /// Where to go back to.
@@ -77,7 +77,7 @@ pub(crate) struct Revert {
 }
 
 pub(crate) async fn revert(
-    State(host): HostState,
+    State(state): SharedState,
     Writable(session): Writable,
     Body(Revert { to, stage }): Body<Revert>,
 ) -> Reply<SessionView> {
@@ -85,13 +85,13 @@ pub(crate) async fn revert(
     if !stage {
         session.commit_revert().await?;
     }
-    SessionView::reply(&host, &session).await
+    SessionView::reply(&state, &session).await
 }
 
 pub(crate) async fn clear_revert(
-    State(host): HostState,
+    State(state): SharedState,
     Writable(session): Writable,
 ) -> Reply<SessionView> {
     session.clear_revert().await?;
-    SessionView::reply(&host, &session).await
+    SessionView::reply(&state, &session).await
 }

@@ -19,10 +19,10 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::log::{EventView, setup_field};
 use crate::{
-    extract::{HostState, Params, Readable},
-    host::{Access, Host},
+    extract::{Params, Readable, SharedState},
     openapi::{Describe, Operation},
     problem::{Code, Problem},
+    state::{Access, ServerState},
 };
 
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
@@ -57,7 +57,7 @@ impl Frame {
 }
 
 struct Follower {
-    host: Arc<Host>,
+    state: Arc<ServerState>,
     session: Session,
     updates: Subscription,
     _permit: OwnedSemaphorePermit,
@@ -70,7 +70,7 @@ impl Follower {
                 Update::Event(record) => {
                     // The host may have moved the session to another directory.
                     if setup_field(&record).is_some() {
-                        self.host.require(Access::Read, &self.session.info().await?.profile)?;
+                        self.state.require(Access::Read, &self.session.info().await?.profile)?;
                     }
                     Frame::Event(EventView(record))
                 }
@@ -140,7 +140,7 @@ impl Describe for EventStream {
 }
 
 pub(crate) async fn stream(
-    State(host): HostState,
+    State(state): SharedState,
     Readable(session, info): Readable,
     LastEventId(last): LastEventId,
     Params(Start { after }): Params<Start>,
@@ -154,9 +154,9 @@ pub(crate) async fn stream(
             return Err(Problem::new(Code::Conflict, detail));
         }
     };
-    let _permit = host.stream_permit()?;
+    let _permit = state.stream_permit()?;
     let updates = session.subscribe(from);
-    let follower = Follower { host, session, updates, _permit };
+    let follower = Follower { state, session, updates, _permit };
     let frames = follower.into_frames().map(|frame| frame.encode());
     let sse = Sse::new(frames).keep_alive(KeepAlive::new().interval(KEEP_ALIVE));
     Ok(EventStream(sse.into_response()))

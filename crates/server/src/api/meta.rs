@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::extract::HostState;
+use crate::extract::SharedState;
 
 /// The process answers. This says nothing of its store.
 #[derive(Serialize, JsonSchema)]
@@ -28,7 +28,8 @@ pub(crate) async fn spec() -> Json<&'static Value> {
 /// What a request can choose from.
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Offer {
+#[schemars(rename = "Offer")] // The released name, which generated clients use.
+pub(crate) struct ServerInfo {
     /// The version of Abide.
     version: &'static str,
     /// The named agents.
@@ -41,12 +42,12 @@ pub(crate) struct Offer {
     default_model: Option<String>,
 }
 
-pub(crate) async fn offer(State(host): HostState) -> Json<Offer> {
-    Json(Offer {
+pub(crate) async fn info(State(state): SharedState) -> Json<ServerInfo> {
+    Json(ServerInfo {
         version: env!("CARGO_PKG_VERSION"),
-        agents: host.agents.clone(),
-        models: host.models.clone(),
-        default_agent: host.default_agent.clone(),
-        default_model: host.default_model.clone(),
+        agents: state.agents.clone(),
+        models: state.models.clone(),
+        default_agent: state.default_agent.clone(),
+        default_model: state.default_model.clone(),
     })
 }

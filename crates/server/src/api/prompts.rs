@@ -18,7 +18,7 @@ use serde_json::{Map, Value};
 
 use super::Reply;
 use crate::{
-    extract::{Body, HostState, Ids, Params, Readable, Writable},
+    extract::{Body, Ids, Params, Readable, SharedState, Writable},
     openapi::{Describe, Operation},
     page::{Page, Paging},
     problem::{Code, Problem},
@@ -89,12 +89,12 @@ impl Describe for Receipt {
 }
 
 pub(crate) async fn send(
-    State(host): HostState,
+    State(state): SharedState,
     Writable(session): Writable,
     Body(new): Body<NewPrompt>,
 ) -> Result<Receipt, Problem> {
     let resume = new.resume.unwrap_or(true);
-    if resume && host.runtime.spare_runs() == 0 && adds_a_run(&session, new.id.as_ref()).await? {
+    if resume && state.runtime.spare_runs() == 0 && adds_a_run(&session, new.id.as_ref()).await? {
         let detail = "the server is running as many sessions as it can; try again shortly";
         return Err(Problem::new(Code::TooManyRuns, detail));
     }
@@ -162,7 +162,7 @@ pub(crate) struct Wait {
 }
 
 pub(crate) async fn get(
-    State(host): HostState,
+    State(state): SharedState,
     Readable(session, _): Readable,
     ids: Ids,
     Params(Wait { wait }): Params<Wait>,
@@ -173,7 +173,7 @@ pub(crate) async fn get(
         return Err(Problem::invalid(detail));
     }
     if wait > 0 {
-        let _permit = host.stream_permit()?;
+        let _permit = state.stream_permit()?;
         let ended = tokio::time::timeout(Duration::from_secs(wait), session.outcome(&id)).await;
         ended.ok().transpose()?;
     }

@@ -9,10 +9,10 @@ use serde::Deserialize;
 
 use super::{Reply, SCAN_ROWS};
 use crate::{
-    extract::{Body, HostState, Ids, Params, Readable},
-    host::{Access, Host},
+    extract::{Body, Ids, Params, Readable, SharedState},
     page::{Limit, Page, cursor_error},
     problem::Problem,
+    state::{Access, ServerState},
 };
 
 /// Who answered, if the request does not say.
@@ -30,27 +30,27 @@ pub(crate) struct Filter {
 }
 
 pub(crate) async fn list(
-    State(host): HostState,
+    State(state): SharedState,
     Params(Filter { session, cursor, limit }): Params<Filter>,
 ) -> Reply<Page<Request>> {
     let limit = limit.get()?;
     let after = match cursor {
-        Some(id) => Some(host.runtime.request(id).await.map_err(cursor_error)?),
+        Some(id) => Some(state.runtime.request(id).await.map_err(cursor_error)?),
         None => None,
     };
     let pending = match session {
-        Some(id) => of_session(&host, &id, after.map(|it| it.seq)).await?,
-        None => of_all(&host, after.map(|it| it.id), limit + 1).await?,
+        Some(id) => of_session(&state, &id, after.map(|it| it.seq)).await?,
+        None => of_all(&state, after.map(|it| it.id), limit + 1).await?,
     };
     Ok(Json(Page::cut(pending, limit, |request| request.id.clone())))
 }
 
 async fn of_session(
-    host: &Host,
+    state: &ServerState,
     id: &SessionId,
     after: Option<Seq>,
 ) -> Result<Vec<Request>, Problem> {
-    let Readable(session, _) = Readable::find(host, id.as_str(), Access::Read).await?;
+    let Readable(session, _) = Readable::find(state, id.as_str(), Access::Read).await?;
     let mut pending = session.requests().await?;
     pending.retain(|request| Some(request.seq) > after);
     Ok(pending)
@@ -58,7 +58,7 @@ async fn of_session(
 
 /// At least `wanted` of those that a request may see, if there are that many.
 async fn of_all(
-    host: &Host,
+    state: &ServerState,
     mut after: Option<RequestId>,
     wanted: usize,
 ) -> Result<Vec<Request>, Error> {
@@ -66,12 +66,12 @@ async fn of_all(
     let mut readable = BTreeMap::new();
     loop {
         let rows =
-            host.runtime.requests(&RequestQuery::default().after(after).limit(SCAN_ROWS)).await?;
+            state.runtime.requests(&RequestQuery::default().after(after).limit(SCAN_ROWS)).await?;
         after = rows.last().map(|last| last.id.clone());
         for request in rows {
             if !readable.contains_key(&request.session) {
                 readable
-                    .insert(request.session.clone(), is_readable(host, &request.session).await?);
+                    .insert(request.session.clone(), is_readable(state, &request.session).await?);
             }
             if readable[&request.session] {
                 pending.push(request);
@@ -86,18 +86,18 @@ async fn of_all(
     }
 }
 
-async fn is_readable(host: &Host, id: &SessionId) -> Result<bool, Error> {
-    Ok(host.profile(id).await?.is_some_and(|session| host.access(&session) >= Access::Read))
+async fn is_readable(state: &ServerState, id: &SessionId) -> Result<bool, Error> {
+    Ok(state.profile(id).await?.is_some_and(|session| state.access(&session) >= Access::Read))
 }
 
-async fn find(host: &Host, ids: &Ids, needed: Access) -> Result<Request, Problem> {
-    let request = host.runtime.request(ids.get::<RequestId>("id")?).await?;
-    Readable::find(host, request.session.as_str(), needed).await?;
+async fn find(state: &ServerState, ids: &Ids, needed: Access) -> Result<Request, Problem> {
+    let request = state.runtime.request(ids.get::<RequestId>("id")?).await?;
+    Readable::find(state, request.session.as_str(), needed).await?;
     Ok(request)
 }
 
-pub(crate) async fn get(State(host): HostState, ids: Ids) -> Reply<Request> {
-    find(&host, &ids, Access::Read).await.map(Json)
+pub(crate) async fn get(State(state): SharedState, ids: Ids) -> Reply<Request> {
+    find(&state, &ids, Access::Read).await.map(Json)
 }
 
 /// An answer. `by` names who gives it, for the log.
@@ -116,16 +116,16 @@ pub(crate) enum NewAnswer {
 
 /// Even a denial puts text before the model and lets it go on, so every answer is a write.
 pub(crate) async fn answer(
-    State(host): HostState,
+    State(state): SharedState,
     ids: Ids,
     Body(answer): Body<NewAnswer>,
 ) -> Reply<Request> {
-    let request = find(&host, &ids, Access::Write).await?;
+    let request = find(&state, &ids, Access::Write).await?;
     let (answer, by) = match answer {
         NewAnswer::Allow { by } => (Answer::Allow, by),
         NewAnswer::AllowSession { by } => (Answer::AllowSession, by),
         NewAnswer::Deny { reason, by } => (Answer::Deny { reason }, by),
         NewAnswer::Text { text, by } => (Answer::Text { text }, by),
     };
-    Ok(Json(host.runtime.answer(request.id, answer, by.as_deref().unwrap_or(ANONYMOUS)).await?))
+    Ok(Json(state.runtime.answer(request.id, answer, by.as_deref().unwrap_or(ANONYMOUS)).await?))
 }

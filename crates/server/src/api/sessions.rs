@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{Reply, SCAN_ROWS};
 use crate::{
-    extract::{Body, HostState, Params, Readable, Writable},
-    host::{Access, Host},
+    extract::{Body, Params, Readable, SharedState, Writable},
     page::{Limit, Page, cursor_error},
     problem::Problem,
+    state::{Access, ServerState},
 };
 
 /// A session at a glance.
@@ -26,17 +26,17 @@ pub(crate) struct SessionView {
 }
 
 impl SessionView {
-    fn new(host: &Host, mut info: SessionInfo) -> Self {
-        let writable = host.access(&info.profile) == Access::Write;
+    fn new(state: &ServerState, mut info: SessionInfo) -> Self {
+        let writable = state.access(&info.profile) == Access::Write;
         // They are the host's own, and a URL among them may hold a credential.
         Arc::make_mut(&mut info.profile).setup.settings.clear();
         Self { info, writable }
     }
 
-    pub(super) async fn reply(host: &Host, session: &Session) -> Reply<Self> {
+    pub(super) async fn reply(state: &ServerState, session: &Session) -> Reply<Self> {
         let info = session.info().await?;
-        host.require(Access::Read, &info.profile)?;
-        Ok(Json(Self::new(host, info)))
+        state.require(Access::Read, &info.profile)?;
+        Ok(Json(Self::new(state, info)))
     }
 }
 
@@ -55,16 +55,16 @@ pub(crate) struct NewSession {
 }
 
 pub(crate) async fn create(
-    State(host): HostState,
+    State(state): SharedState,
     Body(new): Body<NewSession>,
 ) -> Reply<SessionView> {
-    let runtime = &host.runtime;
+    let runtime = &state.runtime;
     let mut open = new.id.map_or_else(|| runtime.new_session(), |id| runtime.session(id));
     for (key, value) in new.attributes.unwrap_or_default() {
         open = open.attribute(key, value);
     }
-    let session = host.equip(open, new.agent, new.model)?.await?;
-    SessionView::reply(&host, &session).await
+    let session = state.with_setup(open, new.agent, new.model)?.await?;
+    SessionView::reply(&state, &session).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -79,30 +79,33 @@ pub(crate) struct Filter {
 }
 
 pub(crate) async fn list(
-    State(host): HostState,
+    State(state): SharedState,
     Params(filter): Params<Filter>,
 ) -> Reply<Page<SessionView>> {
     let limit = filter.limit.get()?;
     let status = filter.status;
     let after = filter.cursor;
     if let Some(after) = &after {
-        host.runtime.find(after).await.map_err(cursor_error)?;
+        state.runtime.find(after).await.map_err(cursor_error)?;
     }
     let mut query = SessionQuery::default().status(status).after(after).limit(limit + 1);
     let mut visible = Vec::new();
     while visible.len() <= limit {
-        let rows = host.runtime.sessions(&query).await?;
+        let rows = state.runtime.sessions(&query).await?;
         let Some(last) = rows.last() else { break };
         query.after = Some(last.profile.id.clone());
         query.limit = SCAN_ROWS;
-        let rows = rows.into_iter().filter(|info| host.access(&info.profile) >= Access::Read);
-        visible.extend(rows.map(|info| SessionView::new(&host, info)));
+        let rows = rows.into_iter().filter(|info| state.access(&info.profile) >= Access::Read);
+        visible.extend(rows.map(|info| SessionView::new(&state, info)));
     }
     Ok(Json(Page::cut(visible, limit, |view| view.info.profile.id.clone())))
 }
 
-pub(crate) async fn get(State(host): HostState, Readable(_, info): Readable) -> Reply<SessionView> {
-    Ok(Json(SessionView::new(&host, info)))
+pub(crate) async fn get(
+    State(state): SharedState,
+    Readable(_, info): Readable,
+) -> Reply<SessionView> {
+    Ok(Json(SessionView::new(&state, info)))
 }
 
 pub(crate) async fn delete(Writable(session): Writable) -> Result<NoContent, Problem> {
@@ -119,12 +122,12 @@ pub(crate) struct AgentChoice {
 }
 
 pub(crate) async fn switch_agent(
-    State(host): HostState,
+    State(state): SharedState,
     Writable(session): Writable,
     Body(choice): Body<AgentChoice>,
 ) -> Reply<SessionView> {
-    session.switch_agent(host.agent(choice.agent)?.as_deref()).await?;
-    SessionView::reply(&host, &session).await
+    session.switch_agent(state.agent(choice.agent)?.as_deref()).await?;
+    SessionView::reply(&state, &session).await
 }
 
 /// The model to use.
@@ -136,10 +139,10 @@ pub(crate) struct ModelChoice {
 }
 
 pub(crate) async fn switch_model(
-    State(host): HostState,
+    State(state): SharedState,
     Writable(session): Writable,
     Body(choice): Body<ModelChoice>,
 ) -> Reply<SessionView> {
-    session.switch_model(host.model(choice.model)?.as_deref()).await?;
-    SessionView::reply(&host, &session).await
+    session.switch_model(state.model(choice.model)?.as_deref()).await?;
+    SessionView::reply(&state, &session).await
 }

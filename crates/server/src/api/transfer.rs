@@ -11,10 +11,10 @@ use serde_json::json;
 
 use super::{Reply, sessions::SessionView};
 use crate::{
-    extract::{HostState, Ids, RawBody, Readable},
-    host::Access,
+    extract::{Ids, RawBody, Readable, SharedState},
     openapi::{Describe, Operation},
     problem::Problem,
+    state::Access,
 };
 
 const JSON_LINES: &str = "application/jsonl";
@@ -46,14 +46,15 @@ impl Describe for RawBody {
 
 /// The file is data: the session runs with the server's set-up, whatever the file says.
 pub(crate) async fn import(
-    State(host): HostState,
+    State(state): SharedState,
     ids: Ids,
     RawBody(file): RawBody,
 ) -> Reply<SessionView> {
     let id: SessionId = ids.get("id")?;
-    if let Some(stored) = host.profile(&id).await? {
-        host.require(Access::Write, &stored)?;
+    if let Some(stored) = state.profile(&id).await? {
+        state.require(Access::Write, &stored)?;
     }
-    let copied = host.equip(host.runtime.session(id), None, None)?.import_file(&file[..]).await?;
-    SessionView::reply(&host, &copied.session).await
+    let copied =
+        state.with_setup(state.runtime.session(id), None, None)?.import_file(&file[..]).await?;
+    SessionView::reply(&state, &copied.session).await
 }

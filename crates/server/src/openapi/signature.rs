@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::Operation;
 use crate::{
-    extract::{Body, HostState, Ids, Params, Readable, Writable},
+    extract::{Body, Ids, Params, Readable, SharedState, Writable},
     problem::Problem,
 };
 
@@ -45,7 +45,7 @@ signature!(A, B);
 signature!(A, B, C);
 signature!(A, B, C, D);
 
-impl Describe for HostState {}
+impl Describe for SharedState {}
 impl Describe for Ids {}
 impl Describe for Readable {}
 impl Describe for Writable {}

@@ -201,7 +201,7 @@ pub(super) async fn answer(
 }
 
 /// Does what each session that waits or is parked asks of a person. Returns whether any does.
-pub(super) async fn attend(cluster: &Cluster) -> bool {
+pub(super) async fn unblock_sessions(cluster: &Cluster) -> bool {
     let mut needed = false;
     for id in cluster.world.witness.sessions() {
         let row = cluster.world.store.session(&id).await.ok().flatten();

@@ -104,7 +104,7 @@ impl Simulation {
                 None if cluster.has_calls_in_flight() => {}
                 None => {
                     world.witness.check_rest().await?;
-                    if !client::attend(cluster).await {
+                    if !client::unblock_sessions(cluster).await {
                         return Ok(());
                     }
                 }

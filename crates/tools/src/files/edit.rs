@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Roots, changing_spec, job::blocking, replace::replace, save::Slot};
+use super::{Roots, blocking::blocking, changing_spec, replace::replace, save::Slot};
 use crate::input::parse;
 
 const DESCRIPTION: &str = "Replaces `old` with `new` in a text file. `old` must match exactly \
@@ -55,9 +55,9 @@ impl Tool for Edit {
     async fn call(&self, context: Context, input: Value) -> Result<ToolOutput, ToolError> {
         let Input { path, old, new, all } = parse(&self.spec, input)?;
         let roots = self.roots.clone();
-        blocking(context, move |job| {
-            let place = roots.locate(&job.context, &path)?;
-            let slot = Slot::take(job, &place).map_err(|error| place.error(error))?;
+        blocking(context, move |call| {
+            let place = roots.locate(&call.context, &path)?;
+            let slot = Slot::take(call, &place).map_err(|error| place.error(error))?;
             let bytes = slot.read().map_err(|error| place.error(error))?;
             let edited = replace(&bytes, &old, &new, all.unwrap_or(false))
                 .map_err(|refusal| ToolError::new(format!("{path} is unchanged: {refusal}")))?;

@@ -7,7 +7,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Roots, filter::Filter, findings::Findings, job::blocking, reading_spec, walk::walk};
+use super::{
+    Roots, blocking::blocking, filter::Filter, findings::Findings, reading_spec, walk::walk,
+};
 use crate::input::parse;
 
 const MAX_FILES: usize = 500;
@@ -53,11 +55,11 @@ impl Tool for Glob {
     async fn call(&self, context: Context, input: Value) -> Result<ToolOutput, ToolError> {
         let Input { pattern, path } = parse(&self.spec, input)?;
         let roots = self.roots.clone();
-        blocking(context, move |job| {
+        blocking(context, move |call| {
             let filter = Filter::new(&pattern)?;
-            let place = roots.locate(&job.context, path.as_deref().unwrap_or("."))?;
+            let place = roots.locate(&call.context, path.as_deref().unwrap_or("."))?;
             let mut found = Findings::new(MAX_FILES);
-            let notes = walk(job, &place, Some(&filter), &mut |file| {
+            let notes = walk(call, &place, Some(&filter), &mut |file| {
                 found.push(&place.prefix.join(file).to_string_lossy());
                 Ok(found.flow())
             });

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    MAX_FILE_BYTES, Roots, filter::Filter, findings::Findings, job::blocking, reading_spec,
+    MAX_FILE_BYTES, Roots, blocking::blocking, filter::Filter, findings::Findings, reading_spec,
     roots::open_regular, walk::walk,
 };
 use crate::input::{invalid, parse};
@@ -63,23 +63,27 @@ impl Tool for Grep {
     async fn call(&self, context: Context, input: Value) -> Result<ToolOutput, ToolError> {
         let Input { pattern, path, glob } = parse(&self.spec, input)?;
         let roots = self.roots.clone();
-        blocking(context, move |job| {
+        blocking(context, move |call| {
             let regex = compile(&pattern)?;
             let filter = glob.as_deref().map(Filter::new).transpose()?;
-            let place = roots.locate(&job.context, path.as_deref().unwrap_or("."))?;
+            let place = roots.locate(&call.context, path.as_deref().unwrap_or("."))?;
             let mut searcher = SearcherBuilder::new()
                 .line_terminator(grep_matcher::LineTerminator::crlf())
                 .binary_detection(BinaryDetection::quit(0))
                 .heap_limit(Some(MAX_FILE_BYTES))
                 .build();
             let mut found = Findings::new(MAX_MATCHES);
-            let notes = walk(job, &place, filter.as_ref(), &mut |file| {
+            let notes = walk(call, &place, filter.as_ref(), &mut |file| {
                 let name = place.prefix.join(file);
                 let sink = sinks::Lossy(|number, line: &str| {
                     found.push(&format!("{}:{number}:{}", name.display(), excerpt(&regex, line)));
                     Ok(found.flow().is_continue())
                 });
-                searcher.search_reader(&regex, job.watch(open_regular(&place.dir, file)?), sink)?;
+                searcher.search_reader(
+                    &regex,
+                    call.watch(open_regular(&place.dir, file)?),
+                    sink,
+                )?;
                 Ok(found.flow())
             });
             Ok(found.finish(&notes.map_err(|error| place.error(error))?).into())

@@ -1,12 +1,12 @@
 //! The tools that read, search and change files.
 
+mod blocking;
 mod denial;
 mod edit;
 mod filter;
 mod findings;
 mod glob;
 mod grep;
-mod job;
 mod page;
 mod read;
 mod replace;

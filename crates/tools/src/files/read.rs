@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use super::{
     Roots,
-    job::blocking,
+    blocking::blocking,
     page::{Position, page},
     reading_spec,
     roots::{open_regular, read_whole},
@@ -104,10 +104,10 @@ async fn read_blob(context: &Context, id: BlobId, input: Input) -> Result<Conten
 }
 
 async fn read_file(context: &Context, roots: Roots, input: Input) -> Result<Content, ToolError> {
-    blocking(context.clone(), move |job| {
-        let place = roots.locate(&job.context, &input.path)?;
+    blocking(context.clone(), move |call| {
+        let place = roots.locate(&call.context, &input.path)?;
         let read = || {
-            let mut file = BufReader::new(job.watch(open_regular(&place.dir, &place.relative)?));
+            let mut file = BufReader::new(call.watch(open_regular(&place.dir, &place.relative)?));
             let start = file.fill_buf()?;
             if start.contains(&0) && !Picture::begins(start) {
                 return Err(io::Error::other(

@@ -13,7 +13,7 @@ use cap_std::fs::{Dir, Metadata, MetadataExt, OpenOptions, OpenOptionsExt};
 use uuid::Uuid;
 
 use super::{
-    job::Job,
+    blocking::BlockingCall,
     roots::{Place, dotted, open_regular, read_whole},
 };
 
@@ -23,7 +23,7 @@ const LOCK_POLL: Duration = Duration::from_millis(2);
 ///
 /// The lock is on the file's folder, since saving replaces the file itself.
 pub(super) struct Slot<'a> {
-    job: &'a Job,
+    call: &'a BlockingCall,
     folder: Dir,
     lock: File,
     name: OsString,
@@ -31,23 +31,23 @@ pub(super) struct Slot<'a> {
 
 impl<'a> Slot<'a> {
     /// Takes the slot in a folder that exists.
-    pub(super) fn take(job: &'a Job, place: &Place) -> io::Result<Self> {
+    pub(super) fn take(call: &'a BlockingCall, place: &Place) -> io::Result<Self> {
         let (folder, name) = split(place)?;
         let folder = place.dir.open_dir(dotted(folder))?;
         let lock = folder.open(".")?.into_std();
         // A blocking lock could not be cancelled.
         while let Err(error) = lock.try_lock() {
             let TryLockError::WouldBlock = error else { return Err(error.into()) };
-            job.check()?;
+            call.check()?;
             std::thread::sleep(LOCK_POLL);
         }
-        Ok(Self { job, folder, lock, name })
+        Ok(Self { call, folder, lock, name })
     }
 
     /// Takes the slot, creating its folder if need be.
-    pub(super) fn create(job: &'a Job, place: &Place) -> io::Result<Self> {
+    pub(super) fn create(call: &'a BlockingCall, place: &Place) -> io::Result<Self> {
         place.dir.create_dir_all(split(place)?.0)?;
-        Self::take(job, place)
+        Self::take(call, place)
     }
 
     pub(super) fn read(&self) -> io::Result<Vec<u8>> {
@@ -63,7 +63,7 @@ impl<'a> Slot<'a> {
         options.write(true).create_new(true).mode(if previous.is_some() { 0o600 } else { 0o666 });
         let file = self.folder.open_with(&draft, &options)?;
         let saved = fill(file, content, previous.as_ref())
-            .and_then(|()| self.job.check())
+            .and_then(|()| self.call.check())
             .and_then(|()| self.folder.rename(&draft, &self.folder, &self.name));
         if saved.is_err()
             && let Err(error) = self.folder.remove_file(&draft)

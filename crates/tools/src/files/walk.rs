@@ -14,8 +14,8 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::{
     BOM,
+    blocking::BlockingCall,
     filter::Filter,
-    job::Job,
     roots::{Place, dotted, open_regular, read_whole},
 };
 
@@ -28,7 +28,7 @@ pub(super) type Visitor<'a> = dyn FnMut(&Path) -> io::Result<ControlFlow<()>> + 
 
 /// Visits the files at or under `place`, and returns notes on those that had to be skipped.
 pub(super) fn walk(
-    job: &Job,
+    call: &BlockingCall,
     place: &Place,
     filter: Option<&Filter>,
     visit: &mut Visitor<'_>,
@@ -37,7 +37,8 @@ pub(super) fn walk(
     if !place.dir.metadata(dotted(start))?.is_dir() {
         return visit(start).map(|_| String::new());
     }
-    let mut walk = Walk { job, place, filter, rules: Vec::new(), skipped: 0, notes: String::new() };
+    let mut walk =
+        Walk { call, place, filter, rules: Vec::new(), skipped: 0, notes: String::new() };
     let above: Vec<_> = start.ancestors().skip(1).collect();
     for folder in above.into_iter().rev() {
         walk.push_rules(folder);
@@ -55,7 +56,7 @@ pub(super) fn walk(
 }
 
 struct Walk<'a> {
-    job: &'a Job,
+    call: &'a BlockingCall,
     place: &'a Place,
     filter: Option<&'a Filter>,
     /// The `.gitignore` of each folder from the root down to the current one.
@@ -69,7 +70,7 @@ impl Walk<'_> {
         if self.rules.len() >= MAX_DEPTH {
             return Err(io::Error::other(format!("it is over {MAX_DEPTH} folders deep")));
         }
-        self.job.context.progress(self.place.prefix.join(dotted(folder)).display().to_string());
+        self.call.context.progress(self.place.prefix.join(dotted(folder)).display().to_string());
         let entries = self.entries(folder)?;
         self.push_rules(folder);
         for (path, kind) in entries {
@@ -85,7 +86,7 @@ impl Walk<'_> {
             } else {
                 continue;
             };
-            self.job.check()?;
+            self.call.check()?;
             match flow {
                 Ok(ControlFlow::Continue(())) => {}
                 Ok(ControlFlow::Break(())) => return flow,
@@ -99,7 +100,7 @@ impl Walk<'_> {
     fn entries(&self, folder: &Path) -> io::Result<Vec<(PathBuf, FileType)>> {
         let mut entries = Vec::new();
         for entry in self.place.dir.read_dir(dotted(folder))? {
-            self.job.check()?;
+            self.call.check()?;
             let entry = entry?;
             entries.push((folder.join(entry.file_name()), entry.file_type()?));
         }

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{MAX_FILE_BYTES, Roots, changing_spec, job::blocking, save::Slot};
+use super::{MAX_FILE_BYTES, Roots, blocking::blocking, changing_spec, save::Slot};
 use crate::input::{invalid, parse};
 
 const DESCRIPTION: &str = "Creates a file, with its folders, or replaces all of one. To change \
@@ -54,9 +54,9 @@ impl Tool for Write {
             return Err(invalid(format!("`content` is over {MAX_FILE_BYTES} bytes. Split it.")));
         }
         let roots = self.roots.clone();
-        blocking(context, move |job| {
-            let place = roots.locate(&job.context, &path)?;
-            let replaced = Slot::create(job, &place)
+        blocking(context, move |call| {
+            let place = roots.locate(&call.context, &path)?;
+            let replaced = Slot::create(call, &place)
                 .and_then(|slot| slot.save(content.as_bytes()))
                 .map_err(|error| place.error(error))?;
             let verb = if replaced { "Replaced" } else { "Created" };

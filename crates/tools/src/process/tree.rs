@@ -25,7 +25,7 @@ const WATCHDOG: &str = include_str!("watchdog.sh");
 /// The watchdog's exit code when it found processes to end.
 const ENDED_SOME: i32 = 3;
 /// How long [`Tree::end`] waits for a process that no signal of ours can end.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIME_LIMIT: Duration = Duration::from_secs(5);
 
 /// A program that is about to start.
 ///
@@ -101,7 +101,7 @@ impl Tree {
     pub(crate) async fn end(mut self) -> io::Result<bool> {
         drop(self.watchdog.stdin.take());
         let gone = async { tokio::try_join!(self.watchdog.wait(), self.leader.wait()) };
-        let (verdict, _) = tokio::time::timeout(PATIENCE, gone)
+        let (verdict, _) = tokio::time::timeout(TIME_LIMIT, gone)
             .await
             .map_err(|_| io::Error::other("some of its processes may still be running"))??;
         match verdict.code() {

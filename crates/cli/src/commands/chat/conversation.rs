@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     config::DEFAULT_AGENT,
-    drive::{Host, Watch, whoami},
+    drive::{SessionRuntime, Watch, whoami},
     error::{Error, Exit, Result},
     options::SessionOptions,
     settings::Settings,
@@ -27,30 +27,30 @@ use crate::{
 const RECENT_MESSAGES: usize = 6;
 
 /// Something slow that the person asked for. It gives what they are then told.
-type Errand = BoxFuture<'static, Result<Safe>>;
+type BackgroundCommand = BoxFuture<'static, Result<Safe>>;
 
 pub(super) struct Conversation<'a> {
-    host: &'a Host,
+    local: &'a SessionRuntime,
     screen: Screen,
     watch: Watch,
     /// The request that the next line answers.
     asking: Option<Request>,
-    errand: Option<Errand>,
+    background: Option<BackgroundCommand>,
     /// The end of the log when the session was last looked at.
     examined: Option<Seq>,
     was_parked: bool,
 }
 
 impl<'a> Conversation<'a> {
-    pub(super) async fn start(host: &'a Host) -> Result<Self> {
-        let watch = Watch::start(&host.session).await?;
+    pub(super) async fn start(local: &'a SessionRuntime) -> Result<Self> {
+        let watch = Watch::start(&local.session).await?;
         let screen = Screen::open()?;
         Ok(Self {
-            host,
+            local,
             screen,
             watch,
             asking: None,
-            errand: None,
+            background: None,
             examined: None,
             was_parked: false,
         })
@@ -67,9 +67,9 @@ impl<'a> Conversation<'a> {
         self.greet().await?;
         loop {
             self.examine().await?;
-            let errand = async {
-                match &mut self.errand {
-                    Some(errand) => errand.await,
+            let background = async {
+                match &mut self.background {
+                    Some(background) => background.await,
                     None => std::future::pending().await,
                 }
             };
@@ -87,8 +87,8 @@ impl<'a> Conversation<'a> {
                     Key::Interrupt => self.interrupt().await,
                     Key::End => return Ok(Exit::Done),
                 },
-                told = errand => {
-                    self.errand = None;
+                told = background => {
+                    self.background = None;
                     told.and_then(|told| self.screen.print(told))
                 }
                 Some(note) = notes.recv() => self.screen.print(note),
@@ -102,7 +102,7 @@ impl<'a> Conversation<'a> {
     }
 
     async fn greet(&mut self) -> Result<()> {
-        let session = &self.host.session;
+        let session = &self.local.session;
         let query = MessageQuery::default().newest_first(true).limit(RECENT_MESSAGES);
         for message in session.messages(&query).await?.iter().rev() {
             view::message::describe(message)
@@ -128,7 +128,7 @@ impl<'a> Conversation<'a> {
             })?;
             self.mention_inbox().await?;
         }
-        let info = self.host.session.info().await?;
+        let info = self.local.session.info().await?;
         if info.head > self.watch.head {
             return Ok(());
         }
@@ -139,7 +139,7 @@ impl<'a> Conversation<'a> {
             let text = format!("The session is {}.\nGo on with {remedy}.", view::status(&info));
             self.screen.print(Safe::styled(style::NOTICE, text))?;
         }
-        let pending = self.host.session.requests().await?.into_iter().next();
+        let pending = self.local.session.requests().await?.into_iter().next();
         if pending != self.asking {
             pending.iter().try_for_each(|it| self.screen.print(request::describe(it)))?;
             self.asking = pending;
@@ -150,7 +150,7 @@ impl<'a> Conversation<'a> {
     }
 
     async fn obey(&mut self, line: Line<'_>) -> Result<()> {
-        let session = &self.host.session;
+        let session = &self.local.session;
         let named = |name: Option<&str>| name.map(str::to_owned);
         match line {
             Line::Blank | Line::Quit => Ok(()),
@@ -165,7 +165,7 @@ impl<'a> Conversation<'a> {
             Line::Agent(name) => {
                 self.change(SessionOptions { agent: named(name), ..Default::default() }).await?;
                 let (profile, settings) = self.profile().await?;
-                let all = self.host.resolver.config(&settings)?.agent_names().join(", ");
+                let all = self.local.resolver.config(&settings)?.agent_names().join(", ");
                 let agent = profile.agent.as_deref().unwrap_or(DEFAULT_AGENT);
                 self.tell(format!(
                     "The agent is {agent}, with {}.\nAgents: {all}.",
@@ -190,7 +190,7 @@ impl<'a> Conversation<'a> {
     }
 
     async fn prompt(&mut self, text: &str, delivery: Delivery) -> Result<()> {
-        let session = &self.host.session;
+        let session = &self.local.session;
         let status = session.info().await?.status;
         session.prompt(text).delivery(delivery).await?;
         match (status, delivery) {
@@ -205,7 +205,7 @@ impl<'a> Conversation<'a> {
         let Some(asked) = &self.asking else { return Ok(()) };
         match (request::parse_answer(asked, text), &asked.body) {
             (Some(answer), _) => {
-                Ok(self.host.runtime.answer(&asked.id, answer, whoami()).await.map(drop)?)
+                Ok(self.local.runtime.answer(&asked.id, answer, whoami()).await.map(drop)?)
             }
             (None, RequestBody::Approval { tool, .. }) => self.tell(format!(
                 "y runs this call, a runs every {tool} call of this session, and n refuses.\n\
@@ -216,14 +216,14 @@ impl<'a> Conversation<'a> {
     }
 
     async fn shell(&mut self, command: &str) -> Result<()> {
-        let session = self.host.session.clone();
-        if self.errand.is_some() || self.is_working().await? {
+        let session = self.local.session.clone();
+        if self.background.is_some() || self.is_working().await? {
             return Err(Error::usage("something is still running: wait, or press Ctrl-C"));
         }
         let (profile, settings) = self.profile().await?;
-        let secrets = self.host.resolver.toolbox(&settings)?.builtins.secrets().clone();
+        let secrets = self.local.resolver.toolbox(&settings)?.builtins.secrets().clone();
         let command = command.to_owned();
-        let errand = async move {
+        let background = async move {
             let output = shell::run(&command, profile, secrets).await;
             let shown = Safe::from(output.trim_end());
             Ok(match session.record_shell(command, output).await {
@@ -233,46 +233,46 @@ impl<'a> Conversation<'a> {
                 }
             })
         };
-        self.errand = Some(errand.boxed());
+        self.background = Some(background.boxed());
         Ok(())
     }
 
     async fn interrupt(&mut self) -> Result<()> {
-        if self.errand.take().is_some() {
+        if self.background.take().is_some() {
             return self.tell("The command was stopped.");
         }
         if !self.is_working().await? {
             return self.tell("Nothing is running. Ctrl-D leaves.");
         }
-        Ok(self.host.session.interrupt().await?)
+        Ok(self.local.session.interrupt().await?)
     }
 
     async fn mention_inbox(&mut self) -> Result<()> {
-        match self.host.session.inbox().await?.iter().filter(|it| !it.wake_pending).count() {
+        match self.local.session.inbox().await?.iter().filter(|it| !it.wake_pending).count() {
             0 => Ok(()),
             held => self.tell(format!("{} on hold: /resume goes on.", view::count(held, "prompt"))),
         }
     }
 
     async fn change(&self, options: SessionOptions) -> Result<()> {
-        let Host { resolver, session, .. } = self.host;
+        let SessionRuntime { resolver, session, .. } = self.local;
         let wanted = options.apply(Profile::clone(&*session.info().await?.profile), resolver)?;
         resolver.check(&wanted)?;
-        self.host.reconfigure(&wanted).await
+        self.local.reconfigure(&wanted).await
     }
 
     async fn is_working(&self) -> Result<bool> {
-        Ok(matches!(self.host.session.info().await?.status, Status::Running | Status::Waiting))
+        Ok(matches!(self.local.session.info().await?.status, Status::Running | Status::Waiting))
     }
 
     async fn profile(&self) -> Result<(Arc<Profile>, Settings)> {
-        let profile = self.host.session.info().await?.profile;
+        let profile = self.local.session.info().await?.profile;
         Settings::of(&profile).map(|settings| (profile, settings))
     }
 
     async fn model(&self) -> Result<String> {
         let (profile, settings) = self.profile().await?;
-        let model = self.host.resolver.config(&settings)?.model(&profile)?;
+        let model = self.local.resolver.config(&settings)?.model(&profile)?;
         Ok(settings.base_url.map_or(model.clone(), |url| format!("{model} at {url}")))
     }
 

@@ -13,7 +13,7 @@ use conversation::Conversation;
 
 use crate::{
     database::DatabaseOption,
-    drive::{Host, Plan, TERMINATION_GRACE},
+    drive::{Plan, SessionRuntime, TERMINATION_GRACE},
     error::{Error, Exit, Result},
     options::SessionOptions,
     signals::Signals,
@@ -39,23 +39,23 @@ impl Args {
         let (database, plan) =
             Plan::to_prompt(&self.db, self.session.as_ref(), &self.options, true).await?;
         let mut signals = Signals::catch()?;
-        let host = plan.start(&database, Scope::Requested).await?;
-        let result = converse(&host, &mut signals, self.session.is_none()).await;
-        host.stop(&mut signals).await;
+        let local = plan.start(&database, Scope::Requested).await?;
+        let result = converse(&local, &mut signals, self.session.is_none()).await;
+        local.stop(&mut signals).await;
         database.close_after(result).await
     }
 }
 
-async fn converse(host: &Host, signals: &mut Signals, is_unnamed: bool) -> Result<Exit> {
-    let result = async { Conversation::start(host).await?.run(signals).await }.await;
-    let session = &host.session;
+async fn converse(local: &SessionRuntime, signals: &mut Signals, is_unnamed: bool) -> Result<Exit> {
+    let result = async { Conversation::start(local).await?.run(signals).await }.await;
+    let session = &local.session;
     if is_unnamed && session.info().await?.title.is_none() && session.transcript().await?.is_empty()
     {
         session.delete().await?;
         return result;
     }
     tokio::select! {
-        () = host.runtime.shutdown(TERMINATION_GRACE) => {}
+        () = local.runtime.shutdown(TERMINATION_GRACE) => {}
         _ = signals.next() => {}
     }
     let id = session.id();

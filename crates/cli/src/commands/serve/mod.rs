@@ -1,6 +1,6 @@
 //! `abide serve`: the HTTP API and the inspector, over a runtime that runs every due session.
 
-mod offer;
+mod access;
 mod token;
 
 use std::{num::NonZeroUsize, time::Duration};
@@ -61,7 +61,7 @@ impl Args {
         let builder = config.tune(builder, settings.lease).max_runs(self.max_runs.get());
         let served = async {
             let runtime = builder.start().await?;
-            let server = offer::limit(Server::new(runtime.clone(), token), &template, &config)?;
+            let server = access::limit(Server::new(runtime.clone(), token), &template, &config)?;
             self.note(&format!("Requests need the token in {source}"));
             self.serve(listener, server.router(), &runtime, &mut signals).await
         };

@@ -22,7 +22,7 @@ use tempfile::TempDir;
 pub(crate) use terminal::Terminal;
 
 /// Only a test that is failing waits this long.
-const PATIENCE: Duration = Duration::from_secs(90);
+const TIME_LIMIT: Duration = Duration::from_secs(90);
 
 /// A home folder with a working directory, `work`, inside.
 pub(crate) struct Home {
@@ -231,7 +231,7 @@ pub(crate) fn gate() -> (impl Sized, impl FnOnce() + Send) {
 pub(crate) fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let start = Instant::now();
     while !holds() {
-        assert!(start.elapsed() < PATIENCE, "it never happened that {what}");
+        assert!(start.elapsed() < TIME_LIMIT, "it never happened that {what}");
         thread::sleep(Duration::from_millis(5));
     }
 }

@@ -8,7 +8,7 @@ use std::{
 
 use serde_json::Value;
 
-use super::{PATIENCE, Running, eventually};
+use super::{Running, TIME_LIMIT, eventually};
 
 const TOKEN: &str = "open-sesame";
 
@@ -54,7 +54,7 @@ impl Served {
     /// Sends a request with these further header lines. In HTTP/1.0 no response is chunked.
     pub(crate) fn open(&self, method: &str, path: &str, headers: &str, body: &str) -> TcpStream {
         let mut stream = TcpStream::connect(&self.address).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.set_read_timeout(Some(TIME_LIMIT)).unwrap();
         let request = format!(
             "{method} {path} HTTP/1.0\r\nAuthorization: Bearer {}\r\nContent-Length: {}\r\n\
              {headers}\r\n{body}",

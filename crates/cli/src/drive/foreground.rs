@@ -1,0 +1,228 @@
+//! Runs a session in the foreground: shows its output, asks its questions, and handles signals.
+
+use std::{
+    io::{self, IsTerminal},
+    time::Duration,
+};
+
+use abide_runner::{
+    MessageBody, MessageQuery, Outcome, Receipt, Rejection, Request, Seq, Status, Subscription,
+    Update,
+};
+
+use super::{Report, SessionRuntime, Watch, session_runtime::TERMINATION_GRACE};
+use crate::{
+    error::{Error, Result},
+    signals::{Signals, Stop},
+    terminal::{self, Safe, keyboard, style},
+    view::{narrator::Piece, request},
+};
+
+/// What is shown while the session works.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Output {
+    /// Text on standard output, and progress on standard error.
+    Live,
+    /// Only progress, since standard output is kept for a result.
+    Progress,
+    Nothing,
+}
+
+#[derive(Debug)]
+pub(crate) struct Foreground<'a> {
+    local: &'a SessionRuntime,
+    signals: &'a mut Signals,
+    watch: Watch,
+    output: Output,
+    /// The text so far has not ended its line.
+    mid_line: bool,
+}
+
+impl<'a> Foreground<'a> {
+    pub(crate) async fn start(
+        local: &'a SessionRuntime,
+        signals: &'a mut Signals,
+        output: Output,
+    ) -> Result<Self> {
+        let watch = Watch::start(&local.session).await?;
+        Ok(Self { local, signals, watch, output, mid_line: false })
+    }
+
+    /// Until the prompt has its outcome, or a person is needed who is not here.
+    pub(crate) async fn prompt(mut self, receipt: &Receipt) -> Result<Report> {
+        self.watch.narrator.end_with(receipt.input());
+        loop {
+            let outcome = self.during(receipt.settled()).await?.transpose()?.flatten();
+            if outcome.is_some() || !self.ask().await? {
+                let outcome = receipt.try_outcome().await?;
+                return self.report(outcome, Some(receipt)).await;
+            }
+        }
+    }
+
+    /// Until all requested work is done, or a person is needed who is not here.
+    pub(crate) async fn all_work(mut self) -> Result<Report> {
+        loop {
+            self.during(self.local.session.settled()).await?.transpose()?;
+            if !self.ask().await? {
+                let verdict = self.watch.narrator.verdict.take();
+                let outcome = match verdict {
+                    Some(verdict) => {
+                        let text = self.text_of(verdict.message).await?;
+                        Some(Outcome::new(verdict, text, None))
+                    }
+                    None => None,
+                };
+                return self.report(outcome, None).await;
+            }
+        }
+    }
+
+    /// Shows the session until `work` ends. Gives `None` if a signal came first.
+    pub(crate) async fn during<T>(&mut self, work: impl Future<Output = T>) -> Result<Option<T>> {
+        let mut work = std::pin::pin!(work);
+        let result = loop {
+            tokio::select! {
+                biased;
+                stop = self.signals.next() => break self.handle_signal(stop).await.map(|()| None)?,
+                result = &mut work => break Some(result),
+                pieces = self.watch.next() => self.show(pieces?)?,
+            }
+        };
+        let head = self.local.session.info().await?.head;
+        while self.watch.head < head {
+            let pieces = self.watch.next().await?;
+            self.show(pieces)?;
+        }
+        Ok(result)
+    }
+
+    pub(crate) async fn report(
+        mut self,
+        outcome: Option<Outcome>,
+        receipt: Option<&Receipt>,
+    ) -> Result<Report> {
+        let unspoken = outcome.as_ref().filter(|it| it.message > self.watch.narrator.spoken);
+        if let Some(text) = unspoken.map(|it| it.text.trim_end()).filter(|text| !text.is_empty()) {
+            self.show(vec![Piece::Text(Safe::from(text).plain('\n'))])?;
+        }
+        if self.mid_line {
+            self.show(vec![Piece::Text("\n".into())])?;
+        }
+        Report::new(&self.local.session, outcome, receipt, self.signals.last()).await
+    }
+
+    async fn handle_signal(&mut self, stop: Stop) -> Result<()> {
+        let SessionRuntime { runtime, session, .. } = self.local;
+        let gently = async {
+            match stop {
+                Stop::Interrupt => session.interrupt().await?,
+                Stop::Terminate => runtime.shutdown(TERMINATION_GRACE).await,
+            }
+            Ok(())
+        };
+        tokio::select! {
+            biased;
+            result = gently => return result,
+            _ = self.signals.next() => {}
+        }
+        runtime.shutdown(Duration::ZERO).await;
+        Ok(())
+    }
+
+    /// Puts the oldest request to the person at the terminal. Says whether the work can go on.
+    async fn ask(&mut self) -> Result<bool> {
+        if self.signals.last().is_some() {
+            return Ok(false);
+        }
+        let info = self.local.session.info().await?;
+        let pending = self.local.session.requests().await?.into_iter().next();
+        let Some(request) = pending.filter(|_| info.status == Status::Waiting) else {
+            // Somebody else may have answered just now.
+            return Ok(info.status == Status::Running);
+        };
+        if !io::stdin().is_terminal() {
+            return Ok(false);
+        }
+        // What was typed ahead must not answer a request that had not yet been shown.
+        keyboard::discard_typed()?;
+        terminal::note(request::describe(&request));
+        let mut elsewhere = self.local.session.subscribe(info.head + 1);
+        loop {
+            terminal::ask(&Safe::styled(style::STRONG, request::prompt(&request)));
+            tokio::select! {
+                biased;
+                stop = self.signals.next() => {
+                    terminal::note("");
+                    return self.handle_signal(stop).await.map(|()| false);
+                }
+                () = next_event(&mut elsewhere) => {
+                    terminal::note("");
+                    return Ok(true);
+                }
+                line = keyboard::read_line() => match line? {
+                    Some(line) if self.answer(&request, &line).await? => return Ok(true),
+                    Some(_) => {}
+                    None => {
+                        terminal::note("");
+                        return Ok(false);
+                    }
+                },
+            }
+        }
+    }
+
+    /// Says whether the request is now closed.
+    async fn answer(&self, request: &Request, line: &str) -> Result<bool> {
+        use abide_runner::Error::Rejected;
+        let Some(answer) = request::parse_answer(request, line) else { return Ok(false) };
+        match self.local.runtime.answer(&request.id, answer, whoami()).await {
+            Err(Rejected(late @ Rejection::AnswerConflict(_))) => terminal::note(late.to_string()),
+            result => drop(result?),
+        }
+        Ok(true)
+    }
+
+    async fn text_of(&self, message: Option<Seq>) -> Result<String> {
+        let Some(seq) = message else { return Ok(String::new()) };
+        let query = MessageQuery::default().after(seq.checked_sub(1)).limit(1);
+        Ok(match self.local.session.messages(&query).await?.pop().map(|message| message.body) {
+            Some(MessageBody::Assistant(step)) => step.text(),
+            _ => String::new(),
+        })
+    }
+
+    fn show(&mut self, pieces: Vec<Piece>) -> Result<()> {
+        for piece in pieces {
+            match (piece, self.output) {
+                (Piece::Text(text), Output::Live) => {
+                    self.mid_line = !text.as_str().ends_with('\n');
+                    match terminal::write(&text) {
+                        // The work is still wanted when its reader has gone.
+                        Err(Error::ClosedPipe) => self.output = Output::Progress,
+                        result => result?,
+                    }
+                }
+                (Piece::Note(lines), Output::Live | Output::Progress) => {
+                    if self.mid_line && io::stdout().is_terminal() {
+                        terminal::note("");
+                    }
+                    terminal::note(lines);
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Who is recorded as having answered.
+pub(crate) fn whoami() -> String {
+    let name = std::env::var("USER").ok();
+    name.filter(|name| !name.trim().is_empty()).unwrap_or_else(|| "the user".into())
+}
+
+/// Ends once the log has grown, or can no longer be followed.
+async fn next_event(updates: &mut Subscription) {
+    while let Some(Ok(Update::CaughtUp | Update::Delta(_))) = updates.next().await {}
+}

@@ -1,0 +1,79 @@
+//! The runtime that a command starts for one session.
+
+use std::{sync::Arc, time::Duration};
+
+use abide_runner::{Error, Profile, Rejection, Runtime, Session};
+
+use crate::{error::Result, resolver::Resolver, signals::Signals};
+
+/// How long running calls get to finish once the process has been told to go.
+pub(crate) const TERMINATION_GRACE: Duration = Duration::from_secs(3);
+/// How long they get otherwise. They are another prompt's, and to cancel one would lose its result.
+const EXIT_GRACE: Duration = Duration::from_hours(1);
+
+/// A session, and a runtime that runs no other.
+#[derive(Debug)]
+pub(crate) struct SessionRuntime {
+    pub(crate) runtime: Runtime,
+    pub(crate) session: Session,
+    pub(crate) resolver: Resolver,
+    /// What the session ran with before the command's options.
+    before: Arc<Profile>,
+}
+
+impl SessionRuntime {
+    /// Makes the session run with `wanted`.
+    pub(super) async fn new(
+        runtime: Runtime,
+        session: Session,
+        resolver: Resolver,
+        wanted: &Profile,
+    ) -> Result<Self> {
+        let before = replace_profile(&session, wanted).await?;
+        Ok(Self { runtime, session, resolver, before })
+    }
+
+    /// Makes the session run with `wanted` from its next step on.
+    pub(crate) async fn reconfigure(&self, wanted: &Profile) -> Result<()> {
+        replace_profile(&self.session, wanted).await.map(drop)
+    }
+
+    /// Awaits the command's action. If the session refuses it, the command's options are undone.
+    pub(crate) async fn ask<T>(
+        &self,
+        action: impl IntoFuture<Output = std::result::Result<T, Error>>,
+    ) -> Result<T> {
+        let result = action.await;
+        if let Err(Error::Rejected(refusal)) = &result
+            && !matches!(refusal, Rejection::Unrunnable(_))
+        {
+            self.reconfigure(&self.before).await?;
+        }
+        Ok(result?)
+    }
+
+    /// Lets running calls finish, unless a signal comes, and leaves the rest recoverable.
+    pub(crate) async fn stop(self, signals: &mut Signals) {
+        tokio::select! {
+            () = self.runtime.shutdown(EXIT_GRACE) => {}
+            _ = signals.next() => self.runtime.shutdown(Duration::ZERO).await,
+        }
+        self.resolver.close().await;
+    }
+}
+
+/// Returns the profile that the session had.
+async fn replace_profile(session: &Session, wanted: &Profile) -> Result<Arc<Profile>> {
+    let stored = session.info().await?.profile;
+    if stored.agent != wanted.agent {
+        session.switch_agent(wanted.agent.as_deref()).await?;
+    }
+    if stored.model != wanted.model {
+        session.switch_model(wanted.model.as_deref()).await?;
+    }
+    // This comes last, because a raised budget sets the session going.
+    if stored.setup != wanted.setup {
+        session.configure(|setup| setup.clone_from(&wanted.setup)).await?;
+    }
+    Ok(stored)
+}

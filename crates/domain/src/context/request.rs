@@ -1,0 +1,286 @@
+//! The request that a provider gets. Whatever is in the log, it is valid.
+
+use std::{collections::HashSet, sync::Arc};
+
+use abide_schema::{
+    Assistant, Call, CallState, Image, Message, MessageBody, Part, Prompt, Seq, SessionId, ToolSpec,
+};
+use serde_json::{Map, Value};
+
+use crate::{
+    rules::structured,
+    text::{is_blank, parse_arguments},
+};
+
+/// Messages that are shared between the state and its requests: a clone copies none of them.
+pub(crate) type History = rpds::VectorSync<Message>;
+
+/// The longest call id that every protocol accepts.
+const MAX_CALL_ID_LENGTH: usize = 40;
+const NO_OUTPUT: &str = "(no output)";
+const NO_RESULT: &str = "The call has no recorded result.";
+
+/// What to send to a model. Making and cloning one costs the same however long the history is.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct ProviderRequest {
+    /// The session, as a key for the provider's cache.
+    pub session: SessionId,
+    /// The agent's text, then the baseline. None is blank.
+    pub system: Vec<Arc<str>>,
+    /// The tools, in a stable order.
+    pub tools: Arc<[ToolSpec]>,
+    /// Whether the model is told to call no tool.
+    pub forbid_tools: bool,
+    /// Whether the last item is a paused response that the provider is to go on with.
+    pub resumes_pause: bool,
+    origin: Arc<str>,
+    history: History,
+}
+
+/// One entry of a request's conversation.
+///
+/// A provider that meets an item or a [`Block`] that it does not know must fail with
+/// [`InvalidRequest`](abide_schema::FailureKind::InvalidRequest), and not leave it out.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum Item {
+    /// The user's turn.
+    #[non_exhaustive]
+    User {
+        /// Never blank.
+        text: String,
+        /// Images that go with it.
+        images: Vec<Image>,
+    },
+    /// A change of context, never blank. A protocol with no place for it sends it as user text.
+    System(String),
+    /// The model's turn, with its results. It is not empty, and it does not end in reasoning.
+    Assistant(Vec<Block>),
+}
+
+/// One part of the model's turn. Opaque data is there only if this same origin wrote it.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum Block {
+    /// Text.
+    #[non_exhaustive]
+    Text {
+        /// Never blank.
+        text: String,
+        /// What the provider needs back.
+        opaque: Option<Value>,
+    },
+    /// Reasoning of this same origin.
+    #[non_exhaustive]
+    Reasoning {
+        /// It may be empty.
+        text: String,
+        /// What the provider needs back. Absent if it gave none, or was cut off before it did.
+        opaque: Option<Value>,
+    },
+    /// A call of a local tool, with its result.
+    #[non_exhaustive]
+    Call {
+        /// Unique in the request, and 1 to 40 ASCII letters, digits, `_` or `-`.
+        id: String,
+        /// Valid for every provider.
+        name: String,
+        /// The arguments. Empty if the model's were not a JSON object.
+        input: Map<String, Value>,
+        /// What the provider needs back.
+        opaque: Option<Value>,
+        /// The result or the error, never blank.
+        output: String,
+        /// The result's images.
+        images: Vec<Image>,
+        /// Whether `output` is an error.
+        is_error: bool,
+    },
+    /// A call that this same origin executed.
+    #[non_exhaustive]
+    Hosted {
+        /// The provider's id.
+        id: String,
+        /// The tool.
+        name: String,
+        /// The arguments.
+        input: Map<String, Value>,
+        /// What the provider needs back with the call.
+        opaque: Option<Value>,
+        /// The provider's result. Absent only in a paused response.
+        result: Option<Value>,
+    },
+    /// A block that only this origin understands.
+    Opaque(Value),
+}
+
+impl ProviderRequest {
+    /// A request to `origin` with this conversation, and with no system text or tools.
+    pub fn new(
+        session: SessionId,
+        origin: &str,
+        messages: impl IntoIterator<Item = Message>,
+    ) -> Self {
+        Self::sharing(session, origin.into(), messages.into_iter().collect())
+    }
+
+    pub(crate) fn sharing(session: SessionId, origin: Arc<str>, history: History) -> Self {
+        Self {
+            session,
+            system: Vec::new(),
+            tools: Arc::default(),
+            forbid_tools: false,
+            resumes_pause: false,
+            origin,
+            history,
+        }
+    }
+
+    /// The conversation, built as it is read. A longer history never changes an earlier item.
+    pub fn items(&self) -> impl Iterator<Item = Item> {
+        let mut ids = CallIds::default();
+        let last = self.history.len().checked_sub(1);
+        self.history.iter().enumerate().filter_map(move |(index, message)| match &message.body {
+            MessageBody::Assistant(assistant) => {
+                let replay = Replay {
+                    seq: message.seq,
+                    native: assistant.origin == *self.origin,
+                    paused: self.resumes_pause && Some(index) == last,
+                };
+                replay.item(assistant, &mut ids)
+            }
+            other => spoken_item(other),
+        })
+    }
+
+    /// How many messages the active context has. Some may give no item.
+    pub fn message_count(&self) -> usize {
+        self.history.len()
+    }
+}
+
+/// The item for any message but the model's own.
+fn spoken_item(body: &MessageBody) -> Option<Item> {
+    let (text, images) = match body {
+        MessageBody::System { text } => {
+            return (!is_blank(text)).then(|| Item::System(text.clone()));
+        }
+        MessageBody::User { prompt, .. } => (prompt_text(prompt), prompt.images.clone()),
+        MessageBody::Synthetic { text } => (text.clone(), Vec::new()),
+        MessageBody::Shell { command, output, .. } => {
+            (format!("I ran this shell command:\n$ {command}\n{output}"), Vec::new())
+        }
+        MessageBody::Summary { text } => {
+            (format!("A summary of our conversation so far:\n\n{text}"), Vec::new())
+        }
+        _ => return None,
+    };
+    Some(Item::User { text: or_if_blank(&text, "(empty message)"), images })
+}
+
+fn prompt_text(prompt: &Prompt) -> String {
+    match &prompt.output_schema {
+        None => prompt.text.clone(),
+        Some(schema) => format!("{}\n\n{}", prompt.text, structured::demand(schema)),
+    }
+}
+
+/// How one assistant message goes back.
+struct Replay {
+    seq: Seq,
+    /// It goes back to the origin that wrote it.
+    native: bool,
+    paused: bool,
+}
+
+impl Replay {
+    fn item(&self, assistant: &Assistant, ids: &mut CallIds) -> Option<Item> {
+        let mut blocks = Vec::new();
+        for (index, part) in assistant.parts.iter().enumerate() {
+            match self.block(index, part, ids) {
+                Some(block) => blocks.push(block),
+                None if matches!(part, Part::Call(_)) => drop_dangling_reasoning(&mut blocks),
+                None => {}
+            }
+        }
+        drop_dangling_reasoning(&mut blocks);
+        (!blocks.is_empty()).then_some(Item::Assistant(blocks))
+    }
+
+    fn block(&self, index: usize, part: &Part, ids: &mut CallIds) -> Option<Block> {
+        match part {
+            Part::Text { text, opaque, .. } if !is_blank(text) => {
+                Some(Block::Text { text: text.clone(), opaque: self.own(opaque) })
+            }
+            Part::Reasoning { text, opaque, .. } if self.native => (opaque.is_some()
+                || !is_blank(text))
+            .then(|| Block::Reasoning { text: text.clone(), opaque: self.own(opaque) }),
+            Part::Call(call) if call.hosted => self.hosted(call, ids),
+            Part::Call(call) => Some(self.local(ids.assign(&call.id, self.seq, index), call)),
+            Part::Opaque { opaque } if self.native => Some(Block::Opaque((**opaque).clone())),
+            _ => None,
+        }
+    }
+
+    fn local(&self, id: String, call: &Call) -> Block {
+        let (output, images, is_error) = match &call.state {
+            CallState::Completed { output } => (&*output.text, output.images.clone(), false),
+            CallState::Failed { error } => (&*error.message, Vec::new(), true),
+            _ => (NO_RESULT, Vec::new(), true),
+        };
+        let name = if ToolSpec::is_valid_name(&call.name) { &call.name } else { "invalid_tool" };
+        Block::Call {
+            id,
+            name: name.to_owned(),
+            input: parse_arguments(&call.arguments).unwrap_or_default(),
+            opaque: self.own(&call.opaque),
+            output: or_if_blank(output, NO_OUTPUT),
+            images,
+            is_error,
+        }
+    }
+
+    /// A hosted call goes back only with the provider's own result, which names its id.
+    fn hosted(&self, call: &Call, ids: &mut CallIds) -> Option<Block> {
+        let whole = call.result_opaque.is_some() || (self.paused && !call.state.is_settled());
+        (self.native && whole && ids.0.insert(call.id.clone())).then(|| Block::Hosted {
+            id: call.id.clone(),
+            name: call.name.clone(),
+            input: parse_arguments(&call.arguments).unwrap_or_default(),
+            opaque: self.own(&call.opaque),
+            result: self.own(&call.result_opaque),
+        })
+    }
+
+    fn own(&self, opaque: &Option<Box<Value>>) -> Option<Value> {
+        opaque.as_deref().filter(|_| self.native).cloned()
+    }
+}
+
+/// Providers refuse reasoning without the item that followed it.
+fn drop_dangling_reasoning(blocks: &mut Vec<Block>) {
+    while blocks.pop_if(|block| matches!(block, Block::Reasoning { .. })).is_some() {}
+}
+
+/// The call ids that a request has used so far.
+#[derive(Default)]
+struct CallIds(HashSet<String>);
+
+impl CallIds {
+    /// The provider's id if it is valid and new, or else one made from the call's position.
+    fn assign(&mut self, given: &str, message: Seq, part: usize) -> String {
+        let valid = given.len() <= MAX_CALL_ID_LENGTH && ToolSpec::is_valid_name(given);
+        let mut id = if valid { given.to_owned() } else { format!("call_{message}_{part}") };
+        let mut clashes = 0;
+        while !self.0.insert(id.clone()) {
+            clashes += 1;
+            id = format!("call_{message}_{part}_{clashes}");
+        }
+        id
+    }
+}
+
+fn or_if_blank(text: &str, placeholder: &str) -> String {
+    if is_blank(text) { placeholder } else { text }.to_owned()
+}

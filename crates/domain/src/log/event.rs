@@ -1,0 +1,450 @@
+//! Everything that a log can hold.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use abide_schema::{
+    Answer, Delivery, Failure, Finish, PartIndex, Phase, Profile, Prompt, PromptId, Question,
+    Reason, RequestId, Seq, SessionId, Setup, Timestamp, Todo, ToolOutput, Usage, Verdict,
+    is_default,
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// One fact about a session.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Event {
+    /// Its position in the log.
+    pub seq: Seq,
+    /// When it was decided.
+    pub time: Timestamp,
+    /// What happened.
+    pub body: EventBody,
+}
+
+impl Event {
+    /// Whether a checkpoint is stored with it, because it begins a context epoch.
+    pub(crate) fn begins_epoch(&self) -> bool {
+        matches!(self.body, EventBody::CompactionEnded { .. } | EventBody::RevertCommitted { .. })
+    }
+}
+
+/// Declares the events, each with its stored type.
+macro_rules! events {
+    ($($(#[$doc:meta])* $kind:literal => $name:ident { $($fields:tt)* })*) => {
+        /// What an [`Event`] says. Only one step is open at a time, so a `part` is always of that
+        /// step. No event repeats content that an earlier one holds.
+        #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+        #[serde(rename_all_fields = "camelCase")]
+        #[non_exhaustive]
+        pub enum EventBody {
+            $($(#[$doc])* #[serde(rename = $kind)] #[non_exhaustive] $name { $($fields)* },)*
+        }
+
+        impl EventBody {
+            /// Every stored type that this version knows.
+            #[doc(hidden)]
+            pub const KINDS: &[&str] = &[$($kind),*];
+
+            /// The stored type: `session.next.<name>.<version>`.
+            pub fn kind(&self) -> &'static str {
+                match self {
+                    $(Self::$name { .. } => $kind,)*
+                }
+            }
+        }
+    };
+}
+
+events! {
+    /// The session exists. It is event 0, and no other.
+    "session.next.created.1" => Created {
+        /// Who it is.
+        profile: Arc<Profile>,
+    }
+    /// Another agent takes the next step.
+    "session.next.agent.switched.1" => AgentSwitched {
+        /// Absent for the default agent.
+        agent: Option<String>,
+    }
+    /// Another model takes the next step.
+    "session.next.model.switched.1" => ModelSwitched {
+        /// Absent for the agent's own model.
+        model: Option<String>,
+    }
+    /// The host has changed the session's set-up.
+    "session.next.configured.1" => Configured {
+        /// All of the new set-up.
+        setup: Setup,
+    }
+    /// Text in the user's place that no user wrote.
+    "session.next.synthetic.1" => Synthetic {
+        /// The text.
+        text: String,
+    }
+    /// The user has run a command, for the model to see.
+    "session.next.shell.ended.1" => ShellEnded {
+        /// The command line.
+        command: String,
+        /// What it printed.
+        output: String,
+    }
+    /// A tool has replaced the to-do list.
+    "session.next.todo.updated.1" => TodoUpdated {
+        /// The whole list.
+        todos: Vec<Todo>,
+    }
+    /// The session does nothing until it is resumed.
+    "session.next.parked.1" => Parked {
+        /// Why.
+        reason: Reason,
+    }
+    /// A parked session may go on.
+    "session.next.unparked.1" => Unparked {}
+    /// The events before this one were copied from elsewhere. Nothing that they asked for, set up
+    /// or permitted holds here.
+    "session.next.detached.1" => Detached {
+        /// The session's pool from here on.
+        pool: String,
+        /// Its attributes from here on.
+        #[serde(default, skip_serializing_if = "is_default")]
+        attributes: BTreeMap<String, String>,
+        /// Whether their source is not trusted. A new context epoch then begins, so that it has
+        /// no say in the system text.
+        #[serde(default, skip_serializing_if = "is_default")]
+        untrusted: bool,
+    }
+
+    /// A prompt is in the inbox.
+    "session.next.prompt.admitted.1" => PromptAdmitted {
+        /// Its idempotency key.
+        id: PromptId,
+        /// What was asked.
+        prompt: Arc<Prompt>,
+        /// When it enters the conversation.
+        delivery: Delivery,
+        /// Whether it is to run. If this is absent, it is not.
+        #[serde(default)]
+        request_execution: bool,
+    }
+    /// A prompt in the inbox is to run after all.
+    "session.next.prompt.execution.requested.1" => ExecutionRequested {
+        /// The prompt.
+        id: PromptId,
+    }
+    /// A prompt has moved to the transcript.
+    "session.next.prompted.1" => Prompted {
+        /// The prompt.
+        id: PromptId,
+        /// What was asked, only if no admission holds it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        prompt: Option<Arc<Prompt>>,
+        /// Its delivery, only if no admission holds it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        delivery: Option<Delivery>,
+    }
+    /// A prompt has left the inbox and will never run.
+    "session.next.prompt.cancelled.1" => PromptCancelled {
+        /// The prompt.
+        id: PromptId,
+    }
+    /// The work in hand is to stop, and the inbox loses its intent.
+    "session.next.interrupt.requested.1" => InterruptRequested {}
+    /// The answer does not match the prompt's schema, and the model is asked again.
+    "session.next.output.rejected.1" => OutputRejected {
+        /// What the model is told.
+        text: String,
+    }
+    /// Every promoted prompt that had no outcome now has this one.
+    "session.next.turn.ended.1" => TurnEnded {
+        /// The outcome.
+        verdict: Verdict,
+    }
+
+    /// A response has given its first output.
+    "session.next.step.started.1" => StepStarted {
+        /// The protocol and model.
+        origin: String,
+        /// Whether this is the last step that the agent is allowed.
+        #[serde(default, skip_serializing_if = "is_default")]
+        last: bool,
+    }
+    /// A response is whole but its step stays open: the provider paused, or a call must wait.
+    "session.next.step.paused.1" => StepPaused {
+        /// Why the response ended.
+        finish: Finish,
+        /// What it cost.
+        usage: Usage,
+    }
+    /// The step and all its tools are done.
+    "session.next.step.ended.1" => StepEnded {
+        /// Why its response ended.
+        finish: Finish,
+        /// What it cost, beyond any pause.
+        #[serde(default, skip_serializing_if = "is_default")]
+        usage: Usage,
+    }
+    /// The step has failed, and all its tools are done.
+    "session.next.step.failed.1" => StepFailed {
+        /// Why.
+        error: Failure,
+        /// What it cost, beyond any pause.
+        #[serde(default, skip_serializing_if = "is_default")]
+        usage: Usage,
+    }
+    /// A request failed and will be sent again.
+    "session.next.retried.1" => Retried {
+        /// Which retry this is, from 1.
+        attempt: u32,
+        /// What went wrong.
+        error: Failure,
+        /// When it is due.
+        at: Timestamp,
+    }
+    /// Text begins.
+    "session.next.text.started.1" => TextStarted {
+        /// Its place in the step.
+        part: PartIndex,
+    }
+    /// Text is whole, or was cut off.
+    "session.next.text.ended.1" => TextEnded {
+        /// Its place in the step.
+        part: PartIndex,
+        /// All of it.
+        text: String,
+        /// What the provider needs back.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        opaque: Option<Box<Value>>,
+    }
+    /// Reasoning begins.
+    "session.next.reasoning.started.1" => ReasoningStarted {
+        /// Its place in the step.
+        part: PartIndex,
+    }
+    /// Reasoning is whole, or was cut off.
+    "session.next.reasoning.ended.1" => ReasoningEnded {
+        /// Its place in the step.
+        part: PartIndex,
+        /// All of it.
+        text: String,
+        /// What the provider needs back.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        opaque: Option<Box<Value>>,
+    }
+    /// The provider refused earlier reasoning, so none of it is sent again.
+    "session.next.reasoning.dropped.1" => ReasoningDropped {
+        /// The refusal.
+        error: Failure,
+    }
+    /// The provider refused an image, so notes stand for all the images so far.
+    "session.next.images.dropped.1" => ImagesDropped {
+        /// The refusal.
+        error: Failure,
+    }
+    /// The response has a block that only its provider understands.
+    "session.next.block.added.1" => BlockAdded {
+        /// Its place in the step.
+        part: PartIndex,
+        /// The block, verbatim.
+        opaque: Box<Value>,
+    }
+
+    /// A tool call begins.
+    "session.next.tool.input.started.1" => ToolInputStarted {
+        /// Its place in the step.
+        part: PartIndex,
+        /// The provider's id for it.
+        id: String,
+        /// The tool.
+        name: String,
+        /// Whether the provider executes it.
+        #[serde(default, skip_serializing_if = "is_default")]
+        hosted: bool,
+    }
+    /// A call's arguments are whole, or were cut off.
+    "session.next.tool.input.ended.1" => ToolInputEnded {
+        /// Its place in the step.
+        part: PartIndex,
+        /// As the model wrote them.
+        arguments: String,
+        /// What the provider needs back.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        opaque: Option<Box<Value>>,
+    }
+    /// The call is accepted. It starts once this is on disk, unless it is deferred.
+    "session.next.tool.called.1" => ToolCalled {
+        /// Its place in the step.
+        part: PartIndex,
+        /// Its idempotency key. A hosted call has none.
+        #[serde(default, skip_serializing_if = "is_default")]
+        key: String,
+        /// Whether it starts only on a `tool.started`.
+        #[serde(default, skip_serializing_if = "is_default")]
+        deferred: bool,
+        /// Whether its tool declared that it may be run again.
+        #[serde(default, skip_serializing_if = "is_default")]
+        repeatable: bool,
+    }
+    /// A deferred call starts once this is on disk.
+    "session.next.tool.started.1" => ToolStarted {
+        /// Its place in the step.
+        part: PartIndex,
+    }
+    /// A running call says what it is doing.
+    "session.next.tool.progress.1" => ToolProgress {
+        /// Its place in the step.
+        part: PartIndex,
+        /// One line for people.
+        text: String,
+    }
+    /// A call has its result.
+    "session.next.tool.success.1" => ToolSuccess {
+        /// Its place in the step.
+        part: PartIndex,
+        /// The result.
+        output: ToolOutput,
+        /// The provider's own form of a hosted result.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        opaque: Option<Box<Value>>,
+    }
+    /// A call has failed, or will never run.
+    "session.next.tool.failed.1" => ToolFailed {
+        /// Its place in the step.
+        part: PartIndex,
+        /// What the model is told.
+        error: Failure,
+        /// The provider's own form of a hosted result.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        opaque: Option<Box<Value>>,
+    }
+
+    /// A call waits for approval.
+    "session.next.permission.requested.1" => PermissionRequested {
+        /// The request.
+        id: RequestId,
+        /// The call.
+        part: PartIndex,
+    }
+    /// A call, or the application, has a question for a person.
+    "session.next.question.asked.1" => QuestionAsked {
+        /// The request.
+        id: RequestId,
+        /// The call that waits for the answer, if any does.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        part: Option<PartIndex>,
+        /// The question.
+        question: Question,
+    }
+    /// A person has answered an approval or a question.
+    "session.next.request.answered.1" => RequestAnswered {
+        /// The request.
+        id: RequestId,
+        /// The answer.
+        answer: Answer,
+        /// Who gave it.
+        by: String,
+    }
+
+    /// The baseline of a context epoch, which every request of the epoch begins with.
+    "session.next.context.established.1" => ContextEstablished {
+        /// The sources that had something to say.
+        sources: Vec<SourceValue>,
+    }
+    /// Sources have changed since the model last heard of them.
+    "session.next.context.updated.1" => ContextUpdated {
+        /// Those that changed.
+        sources: Vec<SourceValue>,
+    }
+    /// The first baseline must wait for a source.
+    "session.next.context.unavailable.1" => ContextUnavailable {
+        /// The source, and what went wrong.
+        message: String,
+        /// When it is read again.
+        at: Timestamp,
+    }
+    /// A user has asked for a compaction.
+    "session.next.compaction.requested.1" => CompactionRequested {}
+    /// Older history is being summarized.
+    "session.next.compaction.started.1" => CompactionStarted {
+        /// The messages from here on are kept whole.
+        keep_from: Seq,
+        /// The provider's refusal that made it necessary, if one did.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        overflow: Option<Failure>,
+    }
+    /// The summary replaces the older history in requests, and a new context epoch begins.
+    "session.next.compaction.ended.1" => CompactionEnded {
+        /// The summary.
+        summary: String,
+        /// What it cost.
+        usage: Usage,
+    }
+    /// There is no summary, and the history stays as it was.
+    "session.next.compaction.failed.1" => CompactionFailed {
+        /// Why.
+        error: Failure,
+        /// What it cost.
+        usage: Usage,
+        /// Whether it will be tried again.
+        #[serde(default, skip_serializing_if = "is_default")]
+        again: bool,
+    }
+    /// A revert is proposed. No prompt is admitted until it is cleared or committed.
+    "session.next.revert.staged.1" => RevertStaged {
+        /// The last message to keep.
+        to: Seq,
+    }
+    /// The staged revert is dropped.
+    "session.next.revert.cleared.1" => RevertCleared {}
+    /// The later messages leave the transcript, and a new context epoch begins.
+    "session.next.revert.committed.1" => RevertCommitted {
+        /// The last message that is kept.
+        to: Seq,
+    }
+
+    /// The owner has left in good order, so the next recovery is not counted.
+    "session.next.run.suspended.1" => RunSuspended {}
+    /// A new owner has taken over work that another left.
+    "session.next.recovery.planned.1" => RecoveryPlanned {
+        /// How many counted recoveries have made no progress, this one included.
+        attempt: u32,
+        /// The phase in which it found the session.
+        phase: Phase,
+        /// The repeatable calls that were cut off and will run again.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        rerun: Vec<PartIndex>,
+        /// How the model is to be asked to go on.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        continuation: Option<Continuation>,
+    }
+    /// The planned continuation has moved to the transcript.
+    "session.next.recovery.continued.1" => RecoveryContinued {}
+    /// The planned continuation will never be promoted.
+    "session.next.recovery.quarantined.1" => RecoveryQuarantined {
+        /// Why.
+        error: String,
+    }
+}
+
+/// What one context source says.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct SourceValue {
+    /// The source.
+    pub key: String,
+    /// Absent if it no longer says anything.
+    pub text: Option<String>,
+}
+
+/// The input with which a recovery asks the model to go on.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Continuation {
+    /// The session that it is for.
+    pub session: SessionId,
+    /// The assistant message that it follows. A newer one supersedes it.
+    pub after: Option<Seq>,
+    /// The user text. Absent if the policy omits it.
+    pub text: Option<String>,
+}

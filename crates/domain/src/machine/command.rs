@@ -1,0 +1,172 @@
+//! What goes into a decision, and what comes out of one besides events.
+
+use std::sync::Arc;
+
+use abide_schema::{
+    Answer, Delivery, Input, PartIndex, Profile, Prompt, PromptId, Question, Request, RequestId,
+    Seq, Setup, Timestamp, ToolOutput,
+};
+use serde_json::Value;
+
+use crate::{Environment, Output, ProviderRequest, ports::ToolError};
+
+/// The time and the randomness that a decision may use.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Now {
+    /// The time of its events.
+    pub time: Timestamp,
+    /// Random bits, for keys, ids and jitter.
+    pub entropy: u128,
+}
+
+/// What a user asks of a session. It needs no claim, and can come from any process.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Action {
+    /// Create the session, unless it exists.
+    Create(Arc<Profile>),
+    /// Put a prompt in the inbox, unless it is a retry.
+    Admit(Admission),
+    /// Take a prompt out of the inbox, unless it has left.
+    Cancel(PromptId),
+    /// Give all pending input the intent to run, and unpark.
+    Resume,
+    /// Stop the current work.
+    Interrupt,
+    /// Answer an approval or a question.
+    Answer {
+        /// The request.
+        id: RequestId,
+        /// The answer.
+        answer: Answer,
+        /// Who gives it.
+        by: String,
+    },
+    /// Ask a person a question that no call waits for.
+    Ask(RequestId, Question),
+    /// Use this agent from the next step on.
+    SwitchAgent(Option<String>),
+    /// Use this model from the next step on.
+    SwitchModel(Option<String>),
+    /// Replace the set-up, unless it has changed.
+    Configure {
+        /// What it was read as.
+        from: Setup,
+        /// What it is to be.
+        to: Setup,
+    },
+    /// Add text in the user's place, without running.
+    Synthetic(String),
+    /// Record a command that the user ran.
+    Shell {
+        /// The command line.
+        command: String,
+        /// What it printed.
+        output: String,
+    },
+    /// Summarize older history.
+    Compact,
+    /// Propose going back to this message.
+    StageRevert(Seq),
+    /// Drop the staged revert.
+    ClearRevert,
+    /// Carry out the staged revert.
+    CommitRevert,
+}
+
+/// A prompt on its way to the inbox.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Admission {
+    /// Its idempotency key.
+    pub id: PromptId,
+    /// What is asked.
+    pub prompt: Arc<Prompt>,
+    /// When it enters the conversation.
+    pub delivery: Delivery,
+    /// Whether it is to run.
+    pub resume: bool,
+}
+
+/// The stored row that an [`Action`] names. The state forgets what is settled, so the caller looks
+/// it up, no earlier than it read the state.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Lookup {
+    /// For [`Action::Admit`] and [`Action::Cancel`].
+    pub input: Option<Input>,
+    /// For [`Action::Answer`].
+    pub request: Option<Request>,
+}
+
+/// What happens to the owner of a run.
+#[derive(Debug, Clone)]
+pub enum Signal {
+    /// The provider's stream has yielded something.
+    Output(Output),
+    /// A running call says what it is doing.
+    Progress(PartIndex, String),
+    /// A call has returned, and its clean-up is over.
+    ToolEnded(PartIndex, ToolEnd),
+    /// The environment that the run asked for.
+    Prepared(Environment),
+    /// Start nothing new, and hand over once what is running has ended.
+    Drain,
+    /// Cancel what is running, and hand over.
+    Abort,
+    /// Take the next step that the state allows. It follows every batch of the other signals,
+    /// every foreign event and every timer.
+    Advance,
+}
+
+impl Signal {
+    /// Whether this must be committed at once, because a call or a request may depend on it. Any
+    /// other signal can wait a moment, and share a flush with the next one.
+    pub fn is_barrier(&self) -> bool {
+        match self {
+            Self::Output(Output::Ended { callable, .. }) => *callable,
+            Self::Output(output) => matches!(output, Output::Closed(..)),
+            other => !matches!(other, Self::Progress(..)),
+        }
+    }
+}
+
+/// How a call came back.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum ToolEnd {
+    /// It returned.
+    Returned(Result<ToolOutput, ToolError>),
+    /// It was cancelled at its time limit, and gave no output. This is what it said, if anything.
+    TimedOut(Option<String>),
+    /// It panicked, with this message.
+    Panicked(String),
+    /// It ignored its cancellation, and was dropped.
+    Dropped,
+}
+
+/// What the runner is to do once a decision has committed.
+#[derive(Debug, Clone)]
+pub enum Effect {
+    /// There may be work: try to begin a run.
+    Wake,
+    /// Choose the agent, read its context sources, and answer with [`Signal::Prepared`].
+    Prepare,
+    /// Send a request, and feed its stream through the assembler.
+    Request(ProviderRequest, crate::Assembler),
+    /// Run a call.
+    StartTool(Invocation),
+    /// Close the stream, and cancel the running calls.
+    Cancel,
+}
+
+/// A call to run.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Invocation {
+    /// Its place in the open step.
+    pub part: PartIndex,
+    /// The tool.
+    pub name: String,
+    /// Its arguments, a JSON object.
+    pub input: Value,
+    /// Its idempotency key.
+    pub key: String,
+    /// What it has asked so far, with the answers.
+    pub answers: Vec<(Question, String)>,
+}

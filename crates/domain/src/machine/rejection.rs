@@ -1,0 +1,65 @@
+//! Why the domain refuses a command.
+
+use abide_schema::{PromptId, RequestId};
+
+use crate::CodecError;
+
+/// Why the domain refuses. A refused command changes nothing.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Rejection {
+    /// The log is empty.
+    #[error("there is no such session")]
+    #[doc(hidden)]
+    NoSession,
+    /// The session has no prompt with this id.
+    #[error("the session has no prompt with the id {0}")]
+    NoPrompt(PromptId),
+    /// There is no request with this id.
+    #[error("there is no approval or question with the id {0}")]
+    NoRequest(RequestId),
+    /// The id is taken by another prompt.
+    #[error("the id {0} was already used for a different prompt; use a new id")]
+    PromptConflict(PromptId),
+    /// The request is closed, and not with this answer.
+    #[error("the request {0} was already answered differently, or withdrawn")]
+    AnswerConflict(RequestId),
+    /// The session's state does not allow it now.
+    #[error("{0}")]
+    Conflict(String),
+    /// The input is not acceptable in any state.
+    #[error("{0}")]
+    Invalid(String),
+    /// The input is past a size limit.
+    #[error("the {what} is larger than the limit of {limit} bytes")]
+    TooLarge {
+        /// Which input.
+        what: &'static str,
+        /// The limit.
+        limit: usize,
+    },
+    /// The inbox is at its limit.
+    #[error("the inbox already holds {0} prompts; wait for some to run, or cancel some")]
+    InboxFull(usize),
+    /// This runtime lacks what the session needs.
+    #[error("{0}")]
+    Unrunnable(String),
+    /// The set-up is no longer the one that a change was made to.
+    #[error("the set-up has changed")]
+    #[doc(hidden)]
+    SetupChanged,
+    /// The log has an event that only a newer release can read.
+    #[error("{0}")]
+    #[doc(hidden)]
+    Unreadable(CodecError),
+    /// The row that was looked up is newer than the state. Read the new events and decide again.
+    #[error("the session has changed")]
+    #[doc(hidden)]
+    Stale,
+}
+
+impl Rejection {
+    pub(crate) fn check_size(what: &'static str, size: usize, limit: usize) -> Result<(), Self> {
+        if size <= limit { Ok(()) } else { Err(Self::TooLarge { what, limit }) }
+    }
+}

@@ -1,0 +1,109 @@
+//! The state of a session: the fold of its log.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use abide_schema::{Failure, Input, Profile, Reason, Request, Seq, SessionId, Timestamp, Usage};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    CodecError,
+    context::active::ActiveContext,
+    rules::{compaction::Compaction, recovery::Recovery, step::Step, turn::Turn},
+};
+
+/// The fold of a session's log.
+///
+/// It owns the active context and the unfinished work. Finished prompts and closed requests leave
+/// it, so its size does not depend on the length of the log. A clone shares the history.
+///
+/// Only `evolve` changes it, so the same log always gives the same state. At most one step or
+/// compaction is open at a time.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct State {
+    pub(crate) length: Seq,
+    pub(crate) profile: Arc<Profile>,
+    /// The event that last changed the profile.
+    pub(crate) revision: Seq,
+    pub(crate) title: Option<Arc<str>>,
+    pub(crate) time_created: Timestamp,
+    pub(crate) time_updated: Timestamp,
+    pub(crate) usage: Usage,
+    pub(crate) inbox: Vec<Input>,
+    pub(crate) turn: Turn,
+    pub(crate) step: Option<Step>,
+    pub(crate) context: ActiveContext,
+    pub(crate) compaction: Compaction,
+    pub(crate) recovery: Recovery,
+    /// Approvals and questions without an answer.
+    pub(crate) requests: Vec<Request>,
+    /// Tools that a person has allowed for the session.
+    pub(crate) grants: BTreeSet<String>,
+    /// The next request is not made before this time, for this reason.
+    pub(crate) timer: Option<(Timestamp, Reason)>,
+    /// An interrupt is in the log, and the work that it stops has not all ended.
+    pub(crate) stopping: bool,
+    pub(crate) parked: Option<Reason>,
+    /// The message that a staged revert goes back to.
+    pub(crate) revert: Option<Seq>,
+    /// Why the last turn failed.
+    pub(crate) failure: Option<Failure>,
+    /// The first event that only a newer release can read. If there is one, the rest of this state
+    /// may be wrong, so it is never checkpointed.
+    #[serde(skip)]
+    pub(crate) unknown_event: Option<CodecError>,
+}
+
+impl State {
+    /// The state of an empty log.
+    pub fn new(id: SessionId) -> Self {
+        Self {
+            length: 0,
+            profile: Arc::new(Profile::new(id, "")),
+            revision: 0,
+            title: None,
+            time_created: Timestamp::EPOCH,
+            time_updated: Timestamp::EPOCH,
+            usage: Usage::default(),
+            inbox: Vec::new(),
+            turn: Turn::default(),
+            step: None,
+            context: ActiveContext::default(),
+            compaction: Compaction::default(),
+            recovery: Recovery::default(),
+            requests: Vec::new(),
+            grants: BTreeSet::new(),
+            timer: None,
+            stopping: false,
+            parked: None,
+            revert: None,
+            failure: None,
+            unknown_event: None,
+        }
+    }
+
+    /// How many events the log has, which is also the sequence of the next one.
+    pub fn length(&self) -> Seq {
+        self.length
+    }
+
+    /// Who the session is.
+    pub fn profile(&self) -> &Arc<Profile> {
+        &self.profile
+    }
+
+    /// Changes whenever the profile does.
+    pub fn revision(&self) -> Seq {
+        self.revision
+    }
+
+    /// The event that began the open step or compaction.
+    pub fn open_message(&self) -> Option<Seq> {
+        let compaction = self.compaction.open.as_ref().map(|open| open.seq);
+        self.step.as_ref().map(|step| step.seq).or(compaction)
+    }
+
+    /// How many parts the open step has.
+    pub fn open_parts(&self) -> usize {
+        self.step.as_ref().map_or(0, |step| step.message.parts.len())
+    }
+}

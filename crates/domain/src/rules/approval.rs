@@ -1,0 +1,171 @@
+//! Approvals and questions. Each is bound to the call that asked it, and the first answer wins.
+
+use abide_schema::{Answer, PartIndex, Question, Request, RequestBody, RequestId, Resolution};
+use serde_json::Value;
+
+use crate::{
+    Decision, Effect, Event, EventBody as E, Lookup, Rejection, State,
+    machine::evolve::Rows,
+    projection::Change,
+    rules::call::Consent,
+    text::{is_shallow, parse_arguments},
+};
+
+/// How many questions the application can have open in one session.
+const MAX_OPEN_QUESTIONS: usize = 100;
+
+impl Decision {
+    pub(crate) fn ask(&mut self, id: &RequestId, question: &Question) -> Result<(), Rejection> {
+        let open = self.state.requests.iter().filter(|request| request.part.is_none()).count();
+        if open >= MAX_OPEN_QUESTIONS {
+            let message = format!("the session already has {open} open questions; answer some");
+            return Err(Rejection::Conflict(message));
+        }
+        self.emit(E::QuestionAsked { id: id.clone(), part: None, question: question.clone() });
+        Ok(())
+    }
+
+    pub(crate) fn answer(
+        &mut self,
+        id: &RequestId,
+        answer: &Answer,
+        by: &str,
+        lookup: &Lookup,
+    ) -> Result<(), Rejection> {
+        if let Some(request) = self.state.requests.iter().find(|request| request.id == *id) {
+            check_fit(request, answer)?;
+            self.emit(E::RequestAnswered { id: id.clone(), answer: answer.clone(), by: by.into() });
+        } else {
+            let row = lookup.request.as_ref().ok_or_else(|| Rejection::NoRequest(id.clone()))?;
+            match &row.resolution {
+                None => return Err(Rejection::Stale),
+                Some(Resolution::Answered { answer: first, .. }) if agree(first, answer) => {}
+                Some(_) => return Err(Rejection::AnswerConflict(id.clone())),
+            }
+        }
+        self.effects.push(Effect::Wake);
+        Ok(())
+    }
+}
+
+/// Whether the second answer asks for nothing that the first did not give.
+fn agree(first: &Answer, second: &Answer) -> bool {
+    first == second
+        || matches!(
+            (first, second),
+            (Answer::Deny { .. }, Answer::Deny { .. }) | (Answer::AllowSession, Answer::Allow)
+        )
+}
+
+fn check_fit(request: &Request, answer: &Answer) -> Result<(), Rejection> {
+    let advice = match (&request.body, answer) {
+        (RequestBody::Approval { .. }, Answer::Text { .. }) => "an approval: allow or deny it",
+        (RequestBody::Question(_), Answer::Allow | Answer::AllowSession) => {
+            "a question: answer it with text, or deny it"
+        }
+        _ => return Ok(()),
+    };
+    Err(Rejection::Invalid(format!("{} is {advice}", request.id)))
+}
+
+fn put(request: &Request, rows: &mut Rows) {
+    rows.put(|| Change::Request(Box::new(request.clone())));
+}
+
+impl State {
+    /// The request that this call waits for.
+    pub(crate) fn request_of(&self, part: PartIndex) -> Option<&Request> {
+        self.requests.iter().find(|request| request.part == Some(part))
+    }
+
+    pub(crate) fn on_approval_asked(
+        &mut self,
+        event: &Event,
+        id: &RequestId,
+        part: PartIndex,
+        rows: &mut Rows,
+    ) {
+        let Some(call) = self.open_call(part) else { return };
+        let input = parse_arguments(&call.arguments).map(Value::Object).ok().filter(is_shallow);
+        let body = RequestBody::approval(&call.name, input.unwrap_or_default());
+        self.open_request(event, id, Some(part), body, rows);
+    }
+
+    pub(crate) fn on_question_asked(
+        &mut self,
+        event: &Event,
+        id: &RequestId,
+        part: Option<PartIndex>,
+        question: &Question,
+        rows: &mut Rows,
+    ) {
+        let part = part.filter(|part| self.call_record(*part).is_some());
+        self.open_request(event, id, part, RequestBody::Question(question.clone()), rows);
+    }
+
+    fn open_request(
+        &mut self,
+        event: &Event,
+        id: &RequestId,
+        part: Option<PartIndex>,
+        body: RequestBody,
+        rows: &mut Rows,
+    ) {
+        let session = self.profile.id.clone();
+        let mut request = Request::new(id.clone(), session, event.seq, event.time, body);
+        request.message = part.and(self.open_message());
+        request.part = part;
+        put(&request, rows);
+        self.requests.push(request);
+    }
+
+    pub(crate) fn on_answered(
+        &mut self,
+        id: &RequestId,
+        answer: &Answer,
+        by: &str,
+        rows: &mut Rows,
+    ) {
+        let Some(index) = self.requests.iter().position(|request| request.id == *id) else {
+            return;
+        };
+        let mut request = self.requests.remove(index);
+        request.resolution = Some(Resolution::answered(answer.clone(), by));
+        put(&request, rows);
+        if let (RequestBody::Approval { tool, .. }, Answer::AllowSession) = (&request.body, answer)
+        {
+            self.grants.insert(tool.clone());
+        }
+        let Some(record) = request.part.and_then(|part| self.call_record_mut(part)) else { return };
+        match (request.body, answer) {
+            (RequestBody::Approval { .. }, Answer::Allow | Answer::AllowSession) => {
+                record.consent = Consent::Approved;
+            }
+            (RequestBody::Question(question), Answer::Text { text }) => {
+                record.answers.push((question, text.clone()));
+            }
+            (body, refusal) => record.consent = Consent::Refused(refusal_text(&body, refusal)),
+        }
+    }
+
+    pub(crate) fn withdraw_requests(&mut self, ended: impl Fn(&Request) -> bool, rows: &mut Rows) {
+        for mut request in self.requests.extract_if(.., |request| ended(request)) {
+            request.resolution = Some(Resolution::Withdrawn);
+            put(&request, rows);
+        }
+    }
+}
+
+fn refusal_text(asked: &RequestBody, answer: &Answer) -> String {
+    let refusal = match asked {
+        RequestBody::Question(_) => "The user declined to answer.",
+        _ => "The user denied this call, and it was not run.",
+    };
+    match answer {
+        Answer::Deny { reason: Some(reason) } => format!("{refusal} Their reason: {reason}"),
+        _ => refusal.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests;

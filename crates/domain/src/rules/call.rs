@@ -1,0 +1,305 @@
+//! A local tool call, from its acceptance to its result. It starts only after an event says so.
+
+use std::time::Duration;
+
+use abide_schema::{
+    Call, CallState, EffectClass, Failure, FailureKind, PartIndex, Permission, Question, RequestId,
+    Timestamp, ToolSpec,
+};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    Decision, Effect, EventBody as E, Invocation, State, ToolEnd,
+    machine::run::{Execution, Run},
+    ports::ToolError,
+    rules::{limits, permission},
+    text::{clip, headline, is_shallow, parse_arguments},
+};
+
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
+const MAX_PROGRESS_REPORTS: u32 = 1000;
+const PROGRESS_CHARACTERS: usize = 200;
+const MAX_QUESTIONS: usize = 32;
+const MAX_PANIC_BYTES: usize = 2000;
+const UNKNOWN_OUTCOME: &str = "The outcome of this call is unknown: it was cut off while running, \
+                               and may or may not have taken effect. Check before repeating it.";
+
+/// What the log knows of an accepted local call, beyond what the model sees.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct CallRecord {
+    /// The idempotency key, which is the same each time that the call runs.
+    key: String,
+    /// Whether its tool was repeatable when it was called.
+    pub(crate) repeatable: bool,
+    pub(crate) consent: Consent,
+    /// A crash cut off an earlier run of it, which may have taken effect.
+    cut_off: bool,
+    /// The questions that it has asked, with their answers.
+    pub(crate) answers: Vec<(Question, String)>,
+    reports: u32,
+    reported_at: Option<Timestamp>,
+}
+
+/// What a person has said about a call.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Consent {
+    #[default]
+    NotGiven,
+    Approved,
+    /// With the text that the model is to read.
+    Refused(String),
+}
+
+/// Whether a valid call can start.
+#[derive(PartialEq, Eq)]
+enum Readiness {
+    Ready,
+    NeedsApproval,
+    /// It must wait for other calls to end, or for the next run.
+    Queued,
+}
+
+/// A call that is valid, and that no rule or person forbids.
+struct CheckedCall {
+    readiness: Readiness,
+    name: String,
+    input: Value,
+    repeatable: bool,
+}
+
+impl Decision {
+    /// Accepts or refuses a call whose arguments are complete, and starts it if it can start.
+    pub(crate) fn accept_call(&mut self, run: &mut Run, part: PartIndex, call: &Call) {
+        if call.hosted {
+            let key = String::new();
+            return self.emit(E::ToolCalled { part, key, deferred: false, repeatable: false });
+        }
+        match self.check_call(run, call, &Consent::NotGiven) {
+            Err(error) => self.emit(E::ToolFailed { part, error, opaque: None }),
+            Ok(CheckedCall { readiness, name, input, repeatable }) => {
+                let key = format!("{:032x}", self.unique_bits());
+                let deferred = readiness != Readiness::Ready;
+                self.emit(E::ToolCalled { part, key: key.clone(), deferred, repeatable });
+                if !deferred {
+                    self.invoke(run, Invocation { part, name, input, key, answers: Vec::new() });
+                }
+            }
+        }
+    }
+
+    /// A deferred call is checked again, so it never starts on a rule that no longer holds.
+    pub(crate) fn start_deferred_calls(&mut self, run: &mut Run) {
+        for part in self.state.calls_where(|call| call.state == CallState::Deferred) {
+            if self.state.request_of(part).is_none()
+                && let Some(call) = self.state.open_call(part)
+                && let Some(record) = self.state.call_record(part)
+            {
+                match self.check_call(run, call, &record.consent) {
+                    Err(error) => self.fail_call(part, error),
+                    Ok(CheckedCall { readiness: Readiness::Queued, .. }) => {}
+                    Ok(CheckedCall { readiness: Readiness::NeedsApproval, .. }) => {
+                        let id = RequestId::from_bits(self.unique_bits());
+                        self.emit(E::PermissionRequested { id, part });
+                    }
+                    Ok(CheckedCall { readiness: Readiness::Ready, name, input, .. }) => {
+                        let CallRecord { key, answers, .. } = record.clone();
+                        self.emit(E::ToolStarted { part });
+                        self.invoke(run, Invocation { part, name, input, key, answers });
+                    }
+                }
+            }
+        }
+    }
+
+    fn check_call(
+        &self,
+        run: &Run,
+        call: &Call,
+        consent: &Consent,
+    ) -> Result<CheckedCall, Failure> {
+        if let Consent::Refused(text) = consent {
+            return Err(Failure::new(FailureKind::Denied, text));
+        }
+        if self.state.step.as_ref().is_some_and(|step| step.last) {
+            let message =
+                "The call was not run: this step was the last allowed, and may use no tool.";
+            return Err(Failure::new(FailureKind::StepLimit, message));
+        }
+        let (spec, input) = resolve(&run.agent.tools, call)?;
+        let directory = self.state.profile.setup.directory.as_deref();
+        let approved = *consent == Consent::Approved || self.state.grants.contains(&call.name);
+        let readiness = match permission::judge(&run.agent.rules, spec, &input, directory) {
+            Permission::Deny => {
+                let message =
+                    format!("The call was not run: a rule forbids this use of `{}`.", spec.name);
+                return Err(Failure::new(FailureKind::Denied, message));
+            }
+            Permission::Ask if !approved => Readiness::NeedsApproval,
+            _ if self.may_start(run, spec) => Readiness::Ready,
+            _ => Readiness::Queued,
+        };
+        let repeatable = spec.effect == EffectClass::Repeatable;
+        Ok(CheckedCall { readiness, name: spec.name.clone(), input, repeatable })
+    }
+
+    fn may_start(&self, run: &Run, spec: &ToolSpec) -> bool {
+        let running = run.calls.keys().filter_map(|part| self.state.open_call(*part));
+        let of_this_tool = running.filter(|call| call.name == spec.name).count();
+        run.is_working()
+            && !self.state.stopping
+            && run.calls.len() < self.policy.max_parallel_tools.max(1)
+            && spec.concurrency.is_none_or(|limit| of_this_tool < limit.max(1))
+    }
+
+    fn invoke(&mut self, run: &mut Run, invocation: Invocation) {
+        let earlier = run.calls.insert(invocation.part, Execution::Running);
+        debug_assert!(earlier.is_none(), "a call is started while it is running");
+        run.expire_readings();
+        self.effects.push(Effect::StartTool(invocation));
+    }
+
+    pub(crate) fn report_progress(&mut self, run: &Run, part: PartIndex, text: &str) {
+        let due = self.state.call_record(part).is_some_and(|record| {
+            record.reports < MAX_PROGRESS_REPORTS
+                && record.reported_at.is_none_or(|at| self.now.time.since(at) >= PROGRESS_INTERVAL)
+        });
+        if due && run.calls.contains_key(&part) {
+            self.emit(E::ToolProgress { part, text: headline(text, PROGRESS_CHARACTERS) });
+        }
+    }
+
+    pub(crate) fn end_call(&mut self, run: &mut Run, part: PartIndex, end: &ToolEnd) {
+        let Some(execution) = run.calls.remove(&part) else { return };
+        let cancelled = execution == Execution::Cancelled;
+        let (kind, message) = match end.clone() {
+            ToolEnd::Returned(Ok(mut output)) => {
+                if let Some(todos) = output.todos.take() {
+                    self.emit(E::TodoUpdated { todos });
+                }
+                return self.emit(E::ToolSuccess { part, output, opaque: None });
+            }
+            ToolEnd::Returned(Err(ToolError::Ask(question))) => {
+                let asked = self.state.call_record(part).map_or(0, |record| record.answers.len());
+                let fault = match limits::check_question(&question) {
+                    Err(cause) => format!("The tool's question cannot be asked: {cause}."),
+                    Ok(()) if asked >= MAX_QUESTIONS => {
+                        format!("The tool asked more than {MAX_QUESTIONS} questions.")
+                    }
+                    Ok(()) => {
+                        let id = RequestId::from_bits(self.unique_bits());
+                        return self.emit(E::QuestionAsked { id, part: Some(part), question });
+                    }
+                };
+                (FailureKind::Tool, fault)
+            }
+            // A shutdown cancelled it. Recovery will treat it as it does a call that a crash cut off.
+            _ if cancelled && !self.state.stopping => return,
+            ToolEnd::Returned(Err(ToolError::InvalidInput(cause))) => {
+                (FailureKind::InvalidCall, format!("The arguments are not valid: {cause}"))
+            }
+            ToolEnd::Returned(Err(ToolError::Failed(said))) if cancelled => {
+                (FailureKind::Interrupted, format!("The user interrupted the call.\n{said}"))
+            }
+            ToolEnd::Returned(Err(ToolError::Failed(said))) => (FailureKind::Tool, said),
+            ToolEnd::TimedOut(said) => {
+                let said = said.unwrap_or_else(|| UNKNOWN_OUTCOME.into());
+                (FailureKind::Timeout, format!("The call ran past its time limit.\n{said}"))
+            }
+            ToolEnd::Panicked(said) => {
+                (FailureKind::Tool, format!("The tool panicked: {}", clip(&said, MAX_PANIC_BYTES)))
+            }
+            ToolEnd::Dropped => (FailureKind::UnknownOutcome, UNKNOWN_OUTCOME.into()),
+        };
+        self.emit(E::ToolFailed { part, error: Failure::new(kind, message), opaque: None });
+    }
+
+    /// Fails the unsettled calls that `select` picks, and tells the model whether each had started.
+    pub(crate) fn fail_calls(&mut self, select: impl Fn(&Call) -> bool, cause: &Failure) {
+        for part in self.state.calls_where(select) {
+            let error = match self.state.open_call(part) {
+                Some(Call { hosted: true, .. }) | None => cause.clone(),
+                Some(Call { state: CallState::Running, .. }) => unknown_outcome(),
+                Some(_) => Failure::new(cause.kind, format!("The call was not run. {cause}")),
+            };
+            self.fail_call(part, error);
+        }
+    }
+
+    /// If a crash cut off an earlier run of the call, the model must not hear that it never ran.
+    fn fail_call(&mut self, part: PartIndex, error: Failure) {
+        let cut_off = self.state.call_record(part).is_some_and(|record| record.cut_off);
+        let error = if cut_off { unknown_outcome() } else { error };
+        self.emit(E::ToolFailed { part, error, opaque: None });
+    }
+}
+
+fn unknown_outcome() -> Failure {
+    Failure::new(FailureKind::UnknownOutcome, UNKNOWN_OUTCOME)
+}
+
+/// The tool and the arguments of a call, or what the model must correct.
+fn resolve<'a>(tools: &'a [ToolSpec], call: &Call) -> Result<(&'a ToolSpec, Value), Failure> {
+    let invalid = |message: String| Failure::new(FailureKind::InvalidCall, message);
+    let spec = tools.iter().find(|tool| tool.name == call.name).ok_or_else(|| {
+        let known: Vec<&str> = tools.iter().map(|tool| tool.name.as_str()).collect();
+        let name = headline(&call.name, 64);
+        invalid(format!("There is no tool `{name}`. The tools are: {}.", known.join(", ")))
+    })?;
+    match parse_arguments(&call.arguments).map(Value::Object) {
+        Ok(input) if is_shallow(&input) => Ok((spec, input)),
+        Ok(_) => Err(invalid("The arguments are nested too deeply.".into())),
+        Err(error) => {
+            let cause = clip(&error.to_string(), 400);
+            Err(invalid(format!("The arguments are not a JSON object: {cause}.")))
+        }
+    }
+}
+
+impl State {
+    /// The unsettled calls of the open step that are `wanted`.
+    pub(crate) fn calls_where(&self, wanted: impl Fn(&Call) -> bool) -> Vec<PartIndex> {
+        let calls = self.step.iter().flat_map(|step| step.unsettled());
+        calls.filter_map(|(part, call)| wanted(call).then_some(part)).collect()
+    }
+
+    /// The call at this position in the open step.
+    pub(crate) fn open_call(&self, part: PartIndex) -> Option<&Call> {
+        self.step.as_ref()?.call(part)
+    }
+
+    pub(crate) fn call_record(&self, part: PartIndex) -> Option<&CallRecord> {
+        self.step.as_ref()?.accepted.get(&part)
+    }
+
+    pub(crate) fn call_record_mut(&mut self, part: PartIndex) -> Option<&mut CallRecord> {
+        self.step.as_mut()?.accepted.get_mut(&part)
+    }
+
+    pub(crate) fn on_called(&mut self, part: PartIndex, key: &str, repeatable: bool) {
+        if let Some(step) = &mut self.step
+            && step.call(part).is_some_and(|call| !call.hosted)
+        {
+            step.accepted
+                .insert(part, CallRecord { key: key.into(), repeatable, ..CallRecord::default() });
+        }
+    }
+
+    pub(crate) fn on_rerun_planned(&mut self, parts: &[PartIndex]) {
+        for part in parts {
+            if let Some(record) = self.call_record_mut(*part) {
+                record.cut_off = true;
+            }
+        }
+    }
+
+    pub(crate) fn on_progress(&mut self, part: PartIndex, time: Timestamp) {
+        if let Some(record) = self.call_record_mut(part) {
+            record.reports = record.reports.saturating_add(1);
+            record.reported_at = Some(time);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,171 @@
+//! Admission, intent and promotion. A prompt is admitted once, and runs only if it has intent.
+
+use std::sync::Arc;
+
+use abide_schema::{
+    Delivery, Input, Message, MessageBody, OutcomeStatus, Prompt, PromptId, Verdict,
+};
+
+use crate::{
+    Admission, Decision, Effect, Event, EventBody as E, Lookup, Rejection, State,
+    machine::evolve::Rows, projection::Change, text::headline,
+};
+
+const TITLE_CHARACTERS: usize = 80;
+
+impl Decision {
+    pub(crate) fn admit(&mut self, new: &Admission, lookup: &Lookup) -> Result<Input, Rejection> {
+        let Admission { id, prompt, delivery, resume } = new.clone();
+        match self.state.input(&id, lookup)? {
+            Some(old) if (&old.prompt, old.delivery) != (&prompt, delivery) => {
+                return Err(Rejection::PromptConflict(id));
+            }
+            Some(old) if resume && old.is_pending() && !old.wake_pending => {
+                self.check_no_revert()?;
+                self.emit(E::ExecutionRequested { id });
+            }
+            Some(_) => {}
+            None if self.state.inbox.len() >= self.policy.max_pending => {
+                return Err(Rejection::InboxFull(self.policy.max_pending));
+            }
+            None => {
+                self.check_no_revert()?;
+                self.emit(E::PromptAdmitted { id, prompt, delivery, request_execution: resume });
+            }
+        }
+        let input = self.state.input(&new.id, lookup)?.ok_or(Rejection::Stale)?.clone();
+        if input.wake_pending {
+            self.effects.push(Effect::Wake);
+        }
+        Ok(input)
+    }
+
+    /// The returned input says whether the cancellation or the promotion came first.
+    pub(crate) fn cancel(&mut self, id: &PromptId, lookup: &Lookup) -> Result<Input, Rejection> {
+        let input = self.state.input(id, lookup)?.ok_or_else(|| Rejection::NoPrompt(id.clone()))?;
+        let mut input = input.clone();
+        if input.is_pending() {
+            mark_cancelled(&mut input, self.state.length);
+            self.emit(E::PromptCancelled { id: id.clone() });
+        }
+        Ok(input)
+    }
+
+    pub(crate) fn resume(&mut self) -> Result<(), Rejection> {
+        self.check_no_revert()?;
+        for id in self.state.pending_ids(|input| !input.wake_pending) {
+            self.emit(E::ExecutionRequested { id });
+        }
+        if self.state.parked.is_some() && !self.state.awaits_budget() {
+            self.emit(E::Unparked {});
+        }
+        self.effects.push(Effect::Wake);
+        Ok(())
+    }
+
+    /// Promotes every steer that has intent. With none, and no turn under way, it promotes the
+    /// oldest queued input that has.
+    pub(crate) fn promote(&mut self) {
+        let mut ids =
+            self.state.pending_ids(|input| input.wake_pending && input.delivery == Delivery::Steer);
+        if ids.is_empty() && !self.state.turn.needs_request {
+            let oldest = self.state.inbox.iter().find(|input| input.wake_pending);
+            ids.extend(oldest.map(|input| input.id.clone()));
+        }
+        for id in ids {
+            self.emit(E::Prompted { id, prompt: None, delivery: None });
+        }
+    }
+}
+
+fn mark_cancelled(input: &mut Input, seq: abide_schema::Seq) {
+    input.cancelled_seq = Some(seq);
+    input.wake_pending = false;
+    input.verdict = Some(Verdict::new(OutcomeStatus::Cancelled, None, None));
+}
+
+pub(crate) fn put(input: &Input, rows: &mut Rows) {
+    rows.put(|| Change::Input(Box::new(input.clone())));
+}
+
+impl State {
+    /// The input with this id: from the state while it has no outcome, and then from its row.
+    fn input<'a>(
+        &'a self,
+        id: &PromptId,
+        lookup: &'a Lookup,
+    ) -> Result<Option<&'a Input>, Rejection> {
+        match (self.open_input(id), &lookup.input) {
+            (Some(open), _) => Ok(Some(open)),
+            (None, Some(row)) if row.verdict.is_none() => Err(Rejection::Stale),
+            (None, row) => Ok(row.as_ref()),
+        }
+    }
+
+    fn open_input(&self, id: &PromptId) -> Option<&Input> {
+        self.inbox.iter().chain(&self.turn.inputs).find(|input| input.id == *id)
+    }
+
+    pub(crate) fn pending_ids(&self, wanted: impl Fn(&Input) -> bool) -> Vec<PromptId> {
+        self.inbox.iter().filter(|input| wanted(input)).map(|input| input.id.clone()).collect()
+    }
+
+    fn take_pending(&mut self, id: &PromptId) -> Option<Input> {
+        let index = self.inbox.iter().position(|input| input.id == *id)?;
+        Some(self.inbox.remove(index))
+    }
+
+    pub(crate) fn on_admitted(
+        &mut self,
+        event: &Event,
+        id: &PromptId,
+        prompt: &Arc<Prompt>,
+        delivery: Delivery,
+        wake_pending: bool,
+        rows: &mut Rows,
+    ) {
+        if self.open_input(id).is_some() {
+            return;
+        }
+        self.title.get_or_insert_with(|| headline(&prompt.text, TITLE_CHARACTERS).into());
+        let mut input = Input::new(id.clone(), prompt.clone(), delivery, event.seq, event.time);
+        input.wake_pending = wake_pending;
+        put(&input, rows);
+        self.inbox.push(input);
+    }
+
+    pub(crate) fn on_execution_requested(&mut self, id: &PromptId, rows: &mut Rows) {
+        if let Some(input) = self.inbox.iter_mut().find(|input| input.id == *id) {
+            input.wake_pending = true;
+            put(input, rows);
+        }
+    }
+
+    pub(crate) fn withdraw_intent(&mut self, rows: &mut Rows) {
+        for input in self.inbox.iter_mut().filter(|input| input.wake_pending) {
+            input.wake_pending = false;
+            put(input, rows);
+        }
+    }
+
+    pub(crate) fn on_prompted(&mut self, event: &Event, id: &PromptId, rows: &mut Rows) {
+        let Some(mut input) = self.take_pending(id) else { return };
+        input.promoted_seq = Some(event.seq);
+        input.wake_pending = false;
+        put(&input, rows);
+        let body = MessageBody::user(id.clone(), input.prompt.clone());
+        let source = Some(input.admitted_seq).filter(|seq| *seq != event.seq);
+        self.push_message(Message::new(event.seq, event.time, body), source, rows);
+        self.turn.join(input);
+    }
+
+    pub(crate) fn on_cancelled(&mut self, event: &Event, id: &PromptId, rows: &mut Rows) {
+        if let Some(mut input) = self.take_pending(id) {
+            mark_cancelled(&mut input, event.seq);
+            put(&input, rows);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

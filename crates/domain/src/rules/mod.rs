@@ -1,0 +1,22 @@
+//! The rules of a session, one to a file.
+//!
+//! A file's `impl Decision` chooses events, and may refuse. Its `impl State` applies those events.
+//! Applying never fails or panics, whatever the log holds, because a log can come from an import.
+
+pub(crate) mod agent;
+pub(crate) mod approval;
+pub(crate) mod call;
+pub(crate) mod compaction;
+pub(crate) mod inbox;
+pub(crate) mod interrupt;
+pub(crate) mod limits;
+pub(crate) mod newer_release;
+pub(crate) mod permission;
+pub(crate) mod profile;
+pub(crate) mod recovery;
+pub(crate) mod response;
+pub(crate) mod retry;
+pub(crate) mod revert;
+pub(crate) mod step;
+pub(crate) mod structured;
+pub(crate) mod turn;

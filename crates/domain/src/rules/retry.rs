@@ -1,0 +1,104 @@
+//! What follows a failed request: a retry, a smaller request, or a failed step. Each is bounded.
+
+use std::time::Duration;
+
+use abide_schema::{Failure, FailureKind, ProviderError, Reason, Timestamp, Usage};
+
+use crate::{Decision, EventBody as E, State, machine::run::Run};
+
+/// No retry comes sooner, whatever the provider or the policy says.
+const SHORTEST_WAIT: Duration = Duration::from_millis(100);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
+
+impl Decision {
+    /// A step's request has failed, and none of its tools is running.
+    pub(crate) fn handle_request_error(
+        &mut self,
+        run: &mut Run,
+        error: &ProviderError,
+        usage: Usage,
+    ) {
+        let mut failure = error.failure.clone();
+        if let Some(step) = &self.state.step {
+            // After a local call, a retry could lead the model to make the same call again.
+            let retry = step.accepted.is_empty() && self.may_retry(error);
+            self.fail_step(&failure, usage);
+            if retry {
+                self.retry(error);
+            }
+            return;
+        }
+        let attempts = &self.state.turn.attempts;
+        if self.may_retry(error) {
+            return self.retry(error);
+        }
+        if error.refused_reasoning && !attempts.dropped_reasoning {
+            return self.emit(E::ReasoningDropped { error: failure });
+        }
+        if error.refused_images && !attempts.dropped_images {
+            return self.emit(E::ImagesDropped { error: failure });
+        }
+        if failure.kind == FailureKind::ContextOverflow && !attempts.compacted_on_overflow {
+            if self.start_compaction(run, Some(failure.clone())) {
+                return;
+            }
+            failure.message += ". There is no earlier history to summarize: the system text, the \
+                                tools and the prompt alone do not fit. Shorten them, or use a \
+                                model with a larger context window";
+        }
+        self.fail_request(run, &failure, usage);
+    }
+
+    /// Records a request that gave no output as a failed step.
+    pub(crate) fn fail_request(&mut self, run: &Run, failure: &Failure, usage: Usage) {
+        self.open_step(run);
+        self.fail_step(failure, usage);
+    }
+
+    pub(crate) fn may_retry(&self, error: &ProviderError) -> bool {
+        error.failure.kind == FailureKind::Transient
+            && self.state.turn.attempts.retries < self.policy.max_retries
+    }
+
+    pub(crate) fn retry(&mut self, error: &ProviderError) {
+        let attempt = self.state.turn.attempts.retries + 1;
+        let wait = match error.retry_after {
+            Some(asked) => asked.min(LONGEST_RETRY_AFTER),
+            None => self.jitter(doubling(self.policy.retry_base, attempt, self.policy.retry_cap)),
+        };
+        let at = self.now.time + wait.max(SHORTEST_WAIT);
+        self.emit(E::Retried { attempt, error: error.failure.clone(), at });
+    }
+
+    /// Between half of `wait` and all of it.
+    fn jitter(&self, wait: Duration) -> Duration {
+        wait / 2 + wait / 2 / 255 * u32::from(self.now.entropy as u8)
+    }
+}
+
+/// `base` for attempt 1, and twice as long for each later one, up to `cap`.
+pub(crate) fn doubling(base: Duration, attempt: u32, cap: Duration) -> Duration {
+    base.saturating_mul(2_u32.saturating_pow(attempt.saturating_sub(1))).min(cap)
+}
+
+impl State {
+    pub(crate) fn on_retried(&mut self, attempt: u32, error: &Failure, at: Timestamp) {
+        self.timer = Some((at, Reason::Retry { at, error: error.clone() }));
+        self.turn.attempts.retries = attempt;
+        // The failed step cleared this flag. A compaction outside a turn must not set it.
+        self.turn.needs_request |= self.turn.last.is_some();
+    }
+
+    pub(crate) fn on_reasoning_dropped(&mut self) {
+        self.turn.attempts.dropped_reasoning = true;
+        self.context.drop_reasoning();
+    }
+
+    pub(crate) fn on_images_dropped(&mut self) {
+        self.turn.attempts.dropped_images = true;
+        self.context.drop_images();
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,6 @@
+//! Logs that move: forks, imports, exports, and conversations from other programs.
+
+pub(crate) mod builder;
+pub(crate) mod export;
+pub(crate) mod fork;
+pub(crate) mod import;

@@ -1,0 +1,180 @@
+//! Agents, and how a session comes by one.
+
+use std::{collections::BTreeMap, fmt, sync::Arc};
+
+use abide_domain::{
+    AgentSpec,
+    ports::{BoxError, ContextSource, Provider, Tool},
+};
+use abide_schema::{Profile, Rule};
+use async_trait::async_trait;
+
+/// What takes a session's steps: a model, its instructions and its tools.
+///
+/// Whatever an agent leaves unset comes from the runtime's default agent. Its rules are added
+/// after the default agent's.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Agent {
+    system: Option<Arc<str>>,
+    provider: Option<Arc<dyn Provider>>,
+    tools: Option<Vec<Arc<dyn Tool>>>,
+    sources: Option<Vec<Arc<dyn ContextSource>>>,
+    rules: Vec<Rule>,
+    max_steps: Option<u32>,
+    context_window: Option<u64>,
+}
+
+impl Agent {
+    /// An agent with nothing set.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The system text. It comes before the context sources' baseline.
+    pub fn system(mut self, text: impl Into<Arc<str>>) -> Self {
+        self.system = Some(text.into());
+        self
+    }
+
+    /// The model.
+    pub fn provider(mut self, provider: impl Provider) -> Self {
+        self.provider = Some(Arc::new(provider));
+        self
+    }
+
+    /// Adds a tool. The model sees tools in the order in which they were added.
+    pub fn tool(self, tool: impl Tool) -> Self {
+        self.tools([Arc::new(tool) as Arc<dyn Tool>])
+    }
+
+    /// Adds tools. Even with none, the agent no longer has the default agent's.
+    pub fn tools(mut self, tools: impl IntoIterator<Item = Arc<dyn Tool>>) -> Self {
+        self.tools.get_or_insert_default().extend(tools);
+        self
+    }
+
+    /// Adds a context source.
+    pub fn context(mut self, source: impl ContextSource) -> Self {
+        self.sources.get_or_insert_default().push(Arc::new(source));
+        self
+    }
+
+    /// Adds a rule on who may run what.
+    pub fn rule(mut self, rule: Rule) -> Self {
+        self.rules.push(rule);
+        self
+    }
+
+    /// How many steps it may take after a prompt. In the last it may call no tool.
+    pub fn max_steps(mut self, steps: u32) -> Self {
+        self.max_steps = Some(steps);
+        self
+    }
+
+    /// The model's window in tokens, in place of what its provider says. With no window known,
+    /// history is compacted only once the provider reports an overflow.
+    pub fn context_window(mut self, tokens: u64) -> Self {
+        self.context_window = Some(tokens);
+        self
+    }
+
+    /// Replaces each of its own tools with what `wrap` makes of it, such as one that logs its calls.
+    pub fn map_tools(mut self, wrap: impl FnMut(Arc<dyn Tool>) -> Arc<dyn Tool>) -> Self {
+        self.tools = self.tools.map(|tools| tools.into_iter().map(wrap).collect());
+        self
+    }
+
+    pub(crate) fn has_provider(&self) -> bool {
+        self.provider.is_some()
+    }
+
+    /// Checks it as it will be once `defaults` has filled its gaps.
+    pub(crate) fn check(&self, defaults: &Self) -> Result<(), String> {
+        let tools = self.tools.as_ref().or(defaults.tools.as_ref()).into_iter().flatten();
+        let tools = Vec::from_iter(tools.map(|tool| tool.spec()));
+        let sources = self.sources.iter().flatten().map(|source| source.key());
+        abide_domain::check_agent(&tools, defaults.rules.iter().chain(&self.rules), sources)
+    }
+
+    /// Fills the gaps from `defaults`.
+    pub(crate) fn bind(self, defaults: &Self) -> Result<BoundAgent, String> {
+        self.check(defaults)?;
+        let provider = self.provider.or_else(|| defaults.provider.clone());
+        let provider = provider.ok_or("the session's agent has no model; give it a provider")?;
+        let tools = self.tools.or_else(|| defaults.tools.clone()).unwrap_or_default();
+        let window = self.context_window.or(defaults.context_window);
+        let spec = AgentSpec {
+            system: self.system.or_else(|| defaults.system.clone()),
+            origin: provider.origin().into(),
+            context_window: window.or_else(|| provider.context_window()),
+            tools: tools.iter().map(|tool| tool.spec().clone()).collect(),
+            rules: defaults.rules.iter().cloned().chain(self.rules).collect(),
+            max_steps: self.max_steps.or(defaults.max_steps),
+        };
+        let sources = self.sources.or_else(|| defaults.sources.clone()).unwrap_or_default();
+        Ok(BoundAgent { spec: Arc::new(spec), provider, tools, sources })
+    }
+}
+
+impl fmt::Debug for Agent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let tools: Vec<_> = self.tools.iter().flatten().map(|tool| &tool.spec().name).collect();
+        f.debug_struct("Agent")
+            .field("provider", &self.provider.as_ref().map(|provider| provider.origin()))
+            .field("tools", &tools)
+            .finish_non_exhaustive()
+    }
+}
+
+/// An agent with nothing left open: what the domain knows of it, and the adapters behind that.
+pub(crate) struct BoundAgent {
+    pub(crate) spec: Arc<AgentSpec>,
+    pub(crate) provider: Arc<dyn Provider>,
+    pub(crate) tools: Vec<Arc<dyn Tool>>,
+    pub(crate) sources: Vec<Arc<dyn ContextSource>>,
+}
+
+/// Chooses a session's agent: its tools, provider and credentials.
+///
+/// It is asked at each run, and again when the session's profile changes. An async closure that
+/// takes an `Arc<Profile>` is one.
+#[async_trait]
+pub trait Resolver: Send + Sync + 'static {
+    /// On an error the session is left as it is, with that error as its reason.
+    async fn resolve(&self, session: Arc<Profile>) -> Result<Agent, BoxError>;
+}
+
+#[async_trait]
+impl<F, Fut> Resolver for F
+where
+    F: Fn(Arc<Profile>) -> Fut + Send + Sync + 'static,
+    Fut: Future<Output = Result<Agent, BoxError>> + Send,
+{
+    async fn resolve(&self, session: Arc<Profile>) -> Result<Agent, BoxError> {
+        self(session).await
+    }
+}
+
+/// The resolver of a runtime that was given none: it looks names up.
+#[derive(Default)]
+pub(crate) struct Registry {
+    pub(crate) agents: BTreeMap<String, Agent>,
+    pub(crate) models: BTreeMap<String, Arc<dyn Provider>>,
+}
+
+#[async_trait]
+impl Resolver for Registry {
+    async fn resolve(&self, session: Arc<Profile>) -> Result<Agent, BoxError> {
+        let lacks = |what, name| format!("this runtime has no {what} named `{name}`");
+        let mut agent = match &session.agent {
+            Some(name) => self.agents.get(name).ok_or_else(|| lacks("agent", name))?.clone(),
+            None => Agent::new(),
+        };
+        if let Some(name) = &session.model {
+            agent.provider =
+                Some(self.models.get(name).ok_or_else(|| lacks("model", name))?.clone());
+        }
+        Ok(agent)
+    }
+}

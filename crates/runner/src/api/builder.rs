@@ -1,0 +1,252 @@
+//! Setting a runtime up.
+
+use std::{
+    fmt,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use abide_domain::{
+    Policy,
+    ports::{Clock, ContextSource, EventStore, OwnerId, Presence, Provider, Tool},
+};
+use abide_schema::Rule;
+use tokio::sync::Semaphore;
+
+use crate::{
+    Agent, Error, Resolver, Runtime, SystemClock,
+    api::agent::Registry,
+    dispatch::scanner,
+    shared::{Options, Shared},
+    storage::retrying::RetryingStore,
+};
+
+const SHORTEST_LEASE: Duration = Duration::from_millis(300);
+
+/// Which sessions of its pool a runtime runs.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Scope {
+    /// Every one that is due: what a crash left, and what other processes admit.
+    #[default]
+    All,
+    /// Only those that it is asked to prompt, resume, await or follow.
+    Requested,
+    /// None. It reads, admits and answers, and other runtimes do the work.
+    Nothing,
+}
+
+/// Sets up a [`Runtime`]. The methods that [`Agent`] also has set up the default agent.
+#[must_use]
+pub struct RuntimeBuilder {
+    store: Arc<dyn EventStore>,
+    clock: Arc<dyn Clock>,
+    entropy: Box<dyn Fn() -> u128 + Send + Sync>,
+    policy: Policy,
+    options: Options,
+    defaults: Agent,
+    registry: Registry,
+    resolver: Option<Box<dyn Resolver>>,
+}
+
+impl RuntimeBuilder {
+    /// As [`Runtime::builder`], for a store that is chosen at run time.
+    pub fn new(store: Arc<dyn EventStore>) -> Self {
+        Self {
+            store,
+            clock: Arc::new(SystemClock),
+            entropy: Box::new(|| uuid::Uuid::new_v4().as_u128()),
+            policy: Policy::default(),
+            options: Options {
+                scope: Scope::All,
+                lease: Duration::from_secs(30),
+                poll_interval: Duration::from_millis(250),
+                commit_delay: Duration::from_millis(20),
+                cancel_grace: Duration::from_secs(5),
+                max_runs: 10_000,
+            },
+            defaults: Agent::new(),
+            registry: Registry::default(),
+            resolver: None,
+        }
+    }
+
+    /// The default model.
+    pub fn provider(self, provider: impl Provider) -> Self {
+        Self { defaults: self.defaults.provider(provider), ..self }
+    }
+
+    /// The default system text.
+    pub fn system(self, text: impl Into<Arc<str>>) -> Self {
+        Self { defaults: self.defaults.system(text), ..self }
+    }
+
+    /// Adds a tool.
+    pub fn tool(self, tool: impl Tool) -> Self {
+        Self { defaults: self.defaults.tool(tool), ..self }
+    }
+
+    /// Adds tools.
+    pub fn tools(self, tools: impl IntoIterator<Item = Arc<dyn Tool>>) -> Self {
+        Self { defaults: self.defaults.tools(tools), ..self }
+    }
+
+    /// Adds a context source.
+    pub fn context(self, source: impl ContextSource) -> Self {
+        Self { defaults: self.defaults.context(source), ..self }
+    }
+
+    /// Adds a rule on who may run what, for every agent.
+    pub fn rule(self, rule: Rule) -> Self {
+        Self { defaults: self.defaults.rule(rule), ..self }
+    }
+
+    /// How many steps may follow a prompt. Default: any number.
+    pub fn max_steps(self, steps: u32) -> Self {
+        Self { defaults: self.defaults.max_steps(steps), ..self }
+    }
+
+    /// The model's window in tokens, in place of what its provider says.
+    pub fn context_window(self, tokens: u64) -> Self {
+        Self { defaults: self.defaults.context_window(tokens), ..self }
+    }
+
+    /// Adds an agent that sessions can name.
+    pub fn agent(mut self, name: impl Into<String>, agent: Agent) -> Self {
+        self.registry.agents.insert(name.into(), agent);
+        self
+    }
+
+    /// Adds a model that sessions can name.
+    pub fn model(mut self, name: impl Into<String>, provider: impl Provider) -> Self {
+        self.registry.models.insert(name.into(), Arc::new(provider));
+        self
+    }
+
+    /// Chooses each session's agent by code, in place of the named agents and models.
+    pub fn resolver(mut self, resolver: impl Resolver) -> Self {
+        self.resolver = Some(Box::new(resolver));
+        self
+    }
+
+    /// The pool of the sessions that this runtime creates and runs. Default: `default`.
+    pub fn pool(mut self, pool: impl Into<String>) -> Self {
+        self.policy.pool = pool.into();
+        self
+    }
+
+    /// Changes how it retries, recovers and limits.
+    pub fn policy(mut self, change: impl FnOnce(&mut Policy)) -> Self {
+        change(&mut self.policy);
+        self
+    }
+
+    /// Which sessions it runs. Default: [`Scope::All`].
+    pub fn scope(mut self, scope: Scope) -> Self {
+        self.options.scope = scope;
+        self
+    }
+
+    /// A claim's lifetime. It is renewed every third of that. Default: 30 s.
+    pub fn lease(mut self, lease: Duration) -> Self {
+        self.options.lease = lease;
+        self
+    }
+
+    /// How often it looks for due work and for other processes' events. Default: 250 ms.
+    pub fn poll_interval(mut self, interval: Duration) -> Self {
+        self.options.poll_interval = interval;
+        self
+    }
+
+    /// How long an event that nothing waits for may wait to share a flush. Default: 20 ms.
+    pub fn commit_delay(mut self, delay: Duration) -> Self {
+        self.options.commit_delay = delay;
+        self
+    }
+
+    /// How long a cancelled call has to clean up before it is dropped. Default: 5 s.
+    pub fn cancel_grace(mut self, grace: Duration) -> Self {
+        self.options.cancel_grace = grace;
+        self
+    }
+
+    /// How many sessions it runs at once. Others wait their turn. Default: 10,000.
+    pub fn max_runs(mut self, runs: usize) -> Self {
+        self.options.max_runs = runs;
+        self
+    }
+
+    /// Replaces the system's clock, as a test does.
+    pub fn clock(mut self, clock: impl Clock) -> Self {
+        self.clock = Arc::new(clock);
+        self
+    }
+
+    /// Replaces the source of the random bits behind ids, keys and jitter, as a simulation does.
+    /// No two runtimes may get the same bits.
+    pub fn entropy(mut self, source: impl Fn() -> u128 + Send + Sync + 'static) -> Self {
+        self.entropy = Box::new(source);
+        self
+    }
+
+    /// Starts the runtime, which at once begins to recover unfinished work. It needs Tokio.
+    pub async fn start(self) -> Result<Runtime, Error> {
+        self.check().map_err(Error::Config)?;
+        let owner = OwnerId((self.entropy)());
+        let presence = match self.options.scope {
+            Scope::Nothing => Presence::default(),
+            _ => self.store.enlist(&owner).await?,
+        };
+        let shared = Arc::new(Shared {
+            store: RetryingStore::new(self.store, self.clock.clone()),
+            clock: self.clock,
+            entropy: self.entropy,
+            policy: Arc::new(self.policy),
+            defaults: self.defaults,
+            resolver: self.resolver.unwrap_or_else(|| Box::new(self.registry)),
+            owner,
+            presence: Mutex::new(presence),
+            hub: Arc::default(),
+            backoff: Default::default(),
+            runs: Arc::new(Semaphore::new(self.options.max_runs.min(Semaphore::MAX_PERMITS))),
+            last_served: Mutex::default(),
+            probation: Arc::default(),
+            options: self.options,
+            tasks: Default::default(),
+            draining: Default::default(),
+            aborting: Default::default(),
+            stopped: Default::default(),
+        });
+        shared.spawn(scanner::run(shared.clone()));
+        Ok(Runtime::new(shared))
+    }
+
+    fn check(&self) -> Result<(), String> {
+        let Self { options, registry, defaults, resolver, .. } = self;
+        let agents = || registry.agents.values().chain([defaults]);
+        let named = !registry.agents.is_empty() || !registry.models.is_empty();
+        let has_model = agents().any(Agent::has_provider) || !registry.models.is_empty();
+        if resolver.is_some() && named {
+            Err("a resolver replaces named agents and models; give one or the other".into())
+        } else if resolver.is_none() && !has_model && options.scope != Scope::Nothing {
+            Err("the runtime has no model: give it a provider, or the scope `Nothing`".into())
+        } else if options.lease < SHORTEST_LEASE {
+            Err(format!("the lease must be at least {SHORTEST_LEASE:?}"))
+        } else if options.poll_interval.as_millis() == 0 || options.max_runs == 0 {
+            Err("the poll interval and the number of runs must be more than zero".into())
+        } else {
+            agents().try_for_each(|agent| agent.check(defaults))
+        }
+    }
+}
+
+impl fmt::Debug for RuntimeBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RuntimeBuilder")
+            .field("policy", &self.policy)
+            .field("options", &self.options)
+            .field("defaults", &self.defaults)
+            .finish_non_exhaustive()
+    }
+}

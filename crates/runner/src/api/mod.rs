@@ -1,0 +1,18 @@
+//! The public API. Reads go straight to the store, and changes go to the session's driver.
+
+pub(crate) mod agent;
+pub(crate) mod builder;
+pub(crate) mod clock;
+pub(crate) mod compact;
+pub(crate) mod copy;
+pub(crate) mod delete;
+pub(crate) mod export;
+pub(crate) mod fork;
+pub(crate) mod open;
+pub(crate) mod prompt;
+pub(crate) mod requests;
+pub(crate) mod runtime;
+pub(crate) mod session;
+pub(crate) mod subscription;
+pub(crate) mod tool_fn;
+pub(crate) mod verify;

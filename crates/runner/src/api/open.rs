@@ -1,0 +1,92 @@
+//! Creating or adopting a session.
+
+use std::{path::PathBuf, sync::Arc};
+
+use abide_domain::{Action, check_profile};
+use abide_schema::{InvalidId, Profile, SessionId, Setup};
+use futures_util::future::BoxFuture;
+use tokio::io::AsyncRead;
+
+use crate::{Copied, Error, Runtime, Session, api::copy::CopyMode};
+
+/// A session about to be created or adopted. Await it.
+///
+/// What is set here applies only if the session is created. An existing one stays as it is.
+#[derive(Debug)]
+#[must_use = "the session is opened only when this is awaited"]
+pub struct OpenSession {
+    runtime: Runtime,
+    profile: Result<Profile, InvalidId>,
+}
+
+impl OpenSession {
+    pub(crate) fn new(runtime: Runtime, id: Result<SessionId, InvalidId>) -> Self {
+        Self { profile: id.map(|id| Profile::new(id, runtime.pool())), runtime }
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Profile)) -> Self {
+        if let Ok(profile) = &mut self.profile {
+            change(profile);
+        }
+        self
+    }
+
+    /// Adds a label of your own, such as a tenant. It is stored, so it must not be a secret.
+    pub fn attribute(self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.with(|profile| drop(profile.attributes.insert(key.into(), value.into())))
+    }
+
+    /// Names its agent.
+    pub fn agent(self, name: impl Into<String>) -> Self {
+        self.with(|profile| profile.agent = Some(name.into()))
+    }
+
+    /// Names its model.
+    pub fn model(self, name: impl Into<String>) -> Self {
+        self.with(|profile| profile.model = Some(name.into()))
+    }
+
+    /// Where its tools work. A relative path is taken from this process's current directory.
+    pub fn directory(self, directory: impl Into<PathBuf>) -> Self {
+        let directory = directory.into();
+        // One that stays relative is refused when this is awaited.
+        let directory = std::path::absolute(&directory).unwrap_or(directory);
+        self.setup(|setup| setup.directory = Some(directory))
+    }
+
+    /// Parks it once it has spent this many tokens.
+    pub fn token_budget(self, tokens: u64) -> Self {
+        self.setup(|setup| setup.token_budget = Some(tokens))
+    }
+
+    /// Changes any of its set-up.
+    pub fn setup(self, change: impl FnOnce(&mut Setup)) -> Self {
+        self.with(|profile| change(&mut profile.setup))
+    }
+
+    /// Creates or extends the session from an export of it, which must have this id. It is as
+    /// [`Runtime::import_file`] with [`Trust::Data`](crate::Trust::Data), but a new session has
+    /// what was set here from the same transaction on.
+    pub async fn import_file(self, file: impl AsyncRead + Unpin) -> Result<Copied, Error> {
+        let profile = self.profile?;
+        check_profile(&profile)?;
+        self.runtime.copy_file(file, CopyMode::ImportAs(Box::new(profile))).await
+    }
+}
+
+impl IntoFuture for OpenSession {
+    type Output = Result<Session, Error>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move {
+            let profile = self.profile?;
+            let session = Session::new(self.runtime, profile.id.clone());
+            match session.row().await {
+                Err(Error::NoSession(_)) => session.act(Action::Create(Arc::new(profile))).await?,
+                found => drop(found?),
+            }
+            Ok(session)
+        })
+    }
+}

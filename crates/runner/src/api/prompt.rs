@@ -1,0 +1,189 @@
+//! Sending a prompt, and awaiting its outcome.
+
+use std::{fmt, sync::Arc};
+
+use abide_domain::{Action, Admission, Rejection, ports::CommitHook};
+use abide_schema::{Blob, Delivery, Image, Input, Outcome, Prompt, PromptId};
+use futures_util::future::BoxFuture;
+use schemars::JsonSchema;
+use serde_json::Value;
+
+use crate::{
+    Error, Session,
+    dispatch::{mailbox::Command, waiter::Waiter},
+};
+
+/// A prompt about to be sent. Await it for its [`Receipt`], which means that it is on disk.
+#[derive(Debug)]
+#[must_use = "the prompt is sent only when this is awaited"]
+pub struct PromptBuilder {
+    session: Session,
+    id: Option<String>,
+    prompt: Prompt,
+    delivery: Delivery,
+    resume: bool,
+    blobs: Vec<Blob>,
+    hook: Option<CommitHook>,
+}
+
+impl PromptBuilder {
+    pub(crate) fn new(session: Session, text: String) -> Self {
+        Self {
+            session,
+            id: Default::default(),
+            prompt: Prompt::new(text),
+            delivery: Default::default(),
+            resume: true,
+            blobs: Default::default(),
+            hook: Default::default(),
+        }
+    }
+
+    /// Its idempotency key. The same prompt under the same id is admitted once, however often it
+    /// is sent. A different one is [`Rejection::PromptConflict`].
+    pub fn id(mut self, id: impl AsRef<str>) -> Self {
+        self.id = Some(id.as_ref().to_owned());
+        self
+    }
+
+    /// When it enters the conversation. Default: [`Delivery::Steer`].
+    pub fn delivery(mut self, delivery: Delivery) -> Self {
+        self.delivery = delivery;
+        self
+    }
+
+    /// Has it wait until the current work has its answer.
+    pub fn queue(self) -> Self {
+        self.delivery(Delivery::Queue)
+    }
+
+    /// With `false` it is only recorded, and runs once the session is resumed.
+    pub fn resume(mut self, resume: bool) -> Self {
+        self.resume = resume;
+        self
+    }
+
+    /// Attaches an image, of a type such as `image/png`.
+    pub fn image(mut self, media_type: impl Into<String>, bytes: impl Into<Arc<[u8]>>) -> Self {
+        let blob = Blob::new(bytes);
+        self.prompt.images.push(Image::new(&blob, media_type));
+        self.blobs.push(blob);
+        self
+    }
+
+    /// Demands an answer that matches this JSON Schema. It is then the outcome's `value`.
+    pub fn output_schema(mut self, schema: Value) -> Self {
+        self.prompt.output_schema = Some(schema);
+        self
+    }
+
+    /// Demands an answer that is a `T`, to be read with [`Outcome::parse`].
+    pub fn output<T: JsonSchema>(self) -> Self {
+        self.output_schema(schemars::schema_for!(T).to_value())
+    }
+
+    /// Runs your own SQL in the transaction that admits the prompt. It does not run on a retry.
+    pub fn hook(mut self, hook: CommitHook) -> Self {
+        self.hook = Some(hook);
+        self
+    }
+
+    async fn send(self) -> Result<Receipt, Error> {
+        let Self { session, id, prompt, delivery, resume, blobs, hook } = self;
+        let shared = &session.runtime.shared;
+        let id =
+            id.map_or_else(|| Ok(PromptId::from_bits((shared.entropy)())), TryInto::try_into)?;
+        blobs.iter().try_for_each(|blob| abide_domain::check_blob("image", blob))?;
+        let admission = Admission { id: id.clone(), prompt: Arc::new(prompt), delivery, resume };
+        let waiter = session.waiter();
+        let reply = waiter.send(Command { action: Action::Admit(admission), blobs, hook }).await?;
+        let new = reply.admitted();
+        Ok(Receipt { new, input: reply.input.ok_or(Rejection::NoPrompt(id))?, session, waiter })
+    }
+}
+
+impl IntoFuture for PromptBuilder {
+    type Output = Result<Receipt, Error>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(self.send())
+    }
+}
+
+/// Proof that a prompt is on disk, and the way to its outcome.
+#[derive(Clone)]
+pub struct Receipt {
+    session: Session,
+    waiter: Waiter,
+    input: Input,
+    new: bool,
+}
+
+impl Receipt {
+    pub(crate) async fn find(session: &Session, id: PromptId) -> Result<Self, Error> {
+        let waiter = session.waiter();
+        let input = read_input(session, &id).await?;
+        if input.verdict.is_none() && (input.wake_pending || !input.is_pending()) {
+            waiter.wake();
+        }
+        Ok(Self { session: session.clone(), waiter, input, new: false })
+    }
+
+    /// The prompt's id.
+    pub fn id(&self) -> &PromptId {
+        &self.input.id
+    }
+
+    /// The prompt as it stood when this receipt was made.
+    pub fn input(&self) -> &Input {
+        &self.input
+    }
+
+    /// Whether this call admitted it, and not an earlier one with the same id.
+    pub fn is_new(&self) -> bool {
+        self.new
+    }
+
+    /// Waits for the prompt's outcome, whichever process runs it, and for as long as it takes:
+    /// through retries, approvals and parking.
+    ///
+    /// A prompt that fails has an outcome. An error means that this runtime could not run or read
+    /// the session; the prompt is still there, and can be awaited again by its id.
+    pub async fn outcome(&self) -> Result<Outcome, Error> {
+        self.waiter.until(|| self.try_outcome()).await
+    }
+
+    /// As [`outcome`](Self::outcome), but returns `None` once nothing more will happen without a
+    /// person: the session waits for an answer or is parked, or the prompt has no intent to run.
+    pub async fn settled(&self) -> Result<Option<Outcome>, Error> {
+        let look = || async {
+            let at_rest = self.session.row().await?.due_at.is_none();
+            let outcome = self.try_outcome().await?;
+            Ok((at_rest || outcome.is_some()).then_some(outcome))
+        };
+        self.waiter.until(look).await
+    }
+
+    /// The outcome, if there is one yet.
+    pub async fn try_outcome(&self) -> Result<Option<Outcome>, Error> {
+        let input = read_input(&self.session, self.id()).await?;
+        let Some(verdict) = &input.verdict else { return Ok(None) };
+        let answer = match verdict.message {
+            Some(seq) => Some(self.session.log().assistant(seq).await?),
+            None => None,
+        };
+        Ok(Some(abide_domain::outcome(&input.prompt, verdict, answer.as_ref())))
+    }
+}
+
+async fn read_input(session: &Session, id: &PromptId) -> Result<Input, Error> {
+    let input = session.store().input(session.id(), id).await?;
+    Ok(input.ok_or_else(|| Rejection::NoPrompt(id.clone()))?)
+}
+
+impl fmt::Debug for Receipt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Receipt").field("input", &self.input).finish_non_exhaustive()
+    }
+}

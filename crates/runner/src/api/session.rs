@@ -1,0 +1,266 @@
+//! The handle on one session.
+
+use abide_domain::{
+    Action, Event, EventBody, Record, Rejection, TODO_UPDATED,
+    ports::{MessageQuery, StoreError},
+    projection::SessionRow,
+};
+use abide_schema::{
+    Blob, BlobId, Input, Message, Outcome, Phase, PromptId, Question, Request, RequestId, Seq,
+    SessionId, SessionInfo, Setup, Todo,
+};
+
+use crate::{
+    Error, PromptBuilder, Receipt, Runtime, Subscription,
+    dispatch::waiter::Waiter,
+    storage::{
+        log::Log,
+        retrying::{ALL, RetryingStore},
+    },
+};
+
+/// How often a change of the set-up starts again because another came first.
+const MAX_RACES: usize = 64;
+
+/// One session. The handle holds nothing but its id, and works whichever process runs the session.
+#[derive(Debug, Clone)]
+pub struct Session {
+    pub(crate) runtime: Runtime,
+    id: SessionId,
+}
+
+/// Asking for work, and stopping it.
+impl Session {
+    /// Begins a prompt. Await it to send it.
+    pub fn prompt(&self, text: impl Into<String>) -> PromptBuilder {
+        PromptBuilder::new(self.clone(), text.into())
+    }
+
+    /// The receipt of an earlier prompt, from any process and after any restart.
+    pub async fn receipt(&self, id: impl AsRef<str>) -> Result<Receipt, Error> {
+        Receipt::find(self, id.as_ref().parse()?).await
+    }
+
+    /// Waits for the outcome of an earlier prompt: see [`Receipt::outcome`].
+    pub async fn outcome(&self, id: impl AsRef<str>) -> Result<Outcome, Error> {
+        self.receipt(id).await?.outcome().await
+    }
+
+    /// Takes a prompt out of the inbox. The returned input has a `cancelled_seq`, unless its
+    /// promotion came first.
+    pub async fn cancel(&self, id: impl AsRef<str>) -> Result<Input, Error> {
+        let id: PromptId = id.as_ref().parse()?;
+        let reply = self.waiter().send(Action::Cancel(id.clone())).await?;
+        Ok(reply.input.ok_or(Rejection::NoPrompt(id))?)
+    }
+
+    /// Gives all pending input the intent to run, durably, and unparks the session, unless its
+    /// token budget is still spent.
+    pub async fn wake(&self) -> Result<(), Error> {
+        self.act(Action::Resume).await
+    }
+
+    /// As [`wake`](Self::wake), and then as [`settled`](Self::settled).
+    pub async fn resume(&self) -> Result<SessionInfo, Error> {
+        let waiter = self.waiter();
+        waiter.send(Action::Resume).await?;
+        self.until_not_due(&waiter).await
+    }
+
+    /// Waits until the work that is already requested is done, or needs a person. It asks for none,
+    /// and waits for as long as no runtime of the session's pool is up.
+    pub async fn settled(&self) -> Result<SessionInfo, Error> {
+        let waiter = self.waiter();
+        if self.row().await?.due_at.is_some() {
+            waiter.wake();
+        }
+        self.until_not_due(&waiter).await
+    }
+
+    pub(crate) async fn until_not_due(&self, waiter: &Waiter) -> Result<SessionInfo, Error> {
+        let look = || async { Ok(Some(self.row().await?).filter(|row| row.due_at.is_none())) };
+        Ok(self.runtime.describe(waiter.until(look).await?))
+    }
+
+    /// Stops the current work, whichever process runs it. Pending input stays, without its intent.
+    ///
+    /// Once the request is on disk nothing undoes it, and this succeeds. It then waits for running
+    /// calls to clean up, but for no longer than a lease.
+    pub async fn interrupt(&self) -> Result<(), Error> {
+        let shared = &self.runtime.shared;
+        let waiter = self.waiter();
+        waiter.send(Action::Interrupt).await?;
+        let look = || async {
+            let row = self.row().await?;
+            let ours = shared.serves(&row.details.profile.pool);
+            let claim = shared.store.claim(&self.id).await?;
+            let has_runner = ours || claim.is_some_and(|claim| claim.live);
+            Ok((row.progress.phase != Phase::Stopping || !has_runner).then_some(()))
+        };
+        tokio::select! {
+            biased;
+            settled = waiter.until(look) => {
+                if let Err(error) = settled {
+                    tracing::warn!(session = %self.id, %error, "the next run will settle the interrupt");
+                }
+            }
+            () = shared.sleep(shared.options.lease) => {}
+        }
+        Ok(())
+    }
+}
+
+/// Changing its set-up and its conversation.
+impl Session {
+    /// Uses this named agent, or the default one, from the next step on.
+    pub async fn switch_agent(&self, agent: Option<&str>) -> Result<(), Error> {
+        self.act(Action::SwitchAgent(agent.map(Into::into))).await
+    }
+
+    /// Uses this named model, or the agent's own, from the next step on.
+    pub async fn switch_model(&self, model: Option<&str>) -> Result<(), Error> {
+        self.act(Action::SwitchModel(model.map(Into::into))).await
+    }
+
+    /// Changes the set-up. A session that was parked for its token budget goes on once that is
+    /// raised. If another change comes first, `change` is called again, on that one's result.
+    pub async fn configure(&self, mut change: impl FnMut(&mut Setup)) -> Result<(), Error> {
+        for _ in 0..MAX_RACES {
+            let from = self.row().await?.details.profile.setup.clone();
+            let mut to = from.clone();
+            change(&mut to);
+            match self.act(Action::Configure { from, to }).await {
+                Err(Error::Rejected(Rejection::SetupChanged)) => {}
+                result => return result,
+            }
+        }
+        Err(StoreError::Conflict.into())
+    }
+
+    /// Adds text in the user's place, and runs nothing. The session must not be working.
+    pub async fn synthetic(&self, text: impl Into<String>) -> Result<(), Error> {
+        self.act(Action::Synthetic(text.into())).await
+    }
+
+    /// Records a command that the user ran, and runs nothing. The session must not be working.
+    pub async fn record_shell(
+        &self,
+        command: impl Into<String>,
+        output: impl Into<String>,
+    ) -> Result<(), Error> {
+        self.act(Action::Shell { command: command.into(), output: output.into() }).await
+    }
+
+    /// Asks a person a question that belongs to no call. The session does not wait for it; read
+    /// the answer with [`Runtime::request`].
+    pub async fn ask(&self, question: Question) -> Result<RequestId, Error> {
+        let id = RequestId::from_bits((self.runtime.shared.entropy)());
+        self.act(Action::Ask(id.clone(), question)).await?;
+        Ok(id)
+    }
+
+    /// Proposes going back to the message `to`, which is kept, or with 0 to before the first. The
+    /// session must be idle, and admits no prompt until the revert is cleared or committed.
+    pub async fn stage_revert(&self, to: Seq) -> Result<(), Error> {
+        self.act(Action::StageRevert(to)).await
+    }
+
+    /// Drops the staged revert.
+    pub async fn clear_revert(&self) -> Result<(), Error> {
+        self.act(Action::ClearRevert).await
+    }
+
+    /// Takes the messages after the staged one out of the conversation. The log keeps them, and no
+    /// file or other effect of a tool is restored.
+    pub async fn commit_revert(&self) -> Result<(), Error> {
+        self.act(Action::CommitRevert).await
+    }
+}
+
+/// Reading it.
+impl Session {
+    /// Its id.
+    pub fn id(&self) -> &SessionId {
+        &self.id
+    }
+
+    /// Its status, usage and profile now.
+    pub async fn info(&self) -> Result<SessionInfo, Error> {
+        Ok(self.runtime.describe(self.row().await?))
+    }
+
+    /// A page of its transcript.
+    pub async fn messages(&self, query: &MessageQuery) -> Result<Vec<Message>, Error> {
+        self.log().messages(query).await
+    }
+
+    /// Its whole transcript, oldest first.
+    pub async fn transcript(&self) -> Result<Vec<Message>, Error> {
+        self.messages(&MessageQuery::default().limit(ALL)).await
+    }
+
+    /// Up to `limit` of its events, from the sequence `from` on.
+    pub async fn events(&self, from: Seq, limit: usize) -> Result<Vec<Record>, Error> {
+        self.log().records(from, limit).await
+    }
+
+    /// Its events from the sequence `from` on, and then live.
+    pub fn subscribe(&self, from: Seq) -> Subscription {
+        Subscription::new(&self.runtime.shared, &self.id, from)
+    }
+
+    /// The prompts that are admitted and not yet promoted, oldest first.
+    pub async fn inbox(&self) -> Result<Vec<Input>, Error> {
+        Ok(self.store().pending_inputs(&self.id).await?)
+    }
+
+    /// Its pending approvals and questions, oldest first.
+    pub async fn requests(&self) -> Result<Vec<Request>, Error> {
+        Ok(self.store().pending_requests(Some(&self.id), None, ALL).await?)
+    }
+
+    /// Its to-do list.
+    pub async fn todos(&self) -> Result<Vec<Todo>, Error> {
+        Ok(match self.latest(TODO_UPDATED).await?.map(|event| event.body) {
+            Some(EventBody::TodoUpdated { todos, .. }) => todos,
+            _ => Vec::new(),
+        })
+    }
+
+    /// One of its images or long outputs.
+    pub async fn blob(&self, id: &BlobId) -> Result<Option<Blob>, Error> {
+        Ok(self.store().blob(&self.id, id).await?)
+    }
+
+    pub(crate) async fn latest(&self, kind: &str) -> Result<Option<Event>, Error> {
+        let record = self.store().latest(&self.id, kind).await?;
+        record.map(|record| self.log().decode(&record)).transpose()
+    }
+}
+
+impl Session {
+    pub(crate) fn new(runtime: Runtime, id: SessionId) -> Self {
+        Self { runtime, id }
+    }
+
+    pub(crate) async fn row(&self) -> Result<SessionRow, Error> {
+        let row = self.store().session(&self.id).await?;
+        row.ok_or_else(|| Error::NoSession(self.id.clone()))
+    }
+
+    pub(crate) async fn act(&self, action: Action) -> Result<(), Error> {
+        self.waiter().send(action).await.map(drop)
+    }
+
+    pub(crate) fn waiter(&self) -> Waiter {
+        Waiter::new(&self.runtime.shared, &self.id)
+    }
+
+    pub(crate) fn store(&self) -> &RetryingStore {
+        &self.runtime.shared.store
+    }
+
+    pub(crate) fn log(&self) -> Log<'_> {
+        Log { shared: &self.runtime.shared, session: &self.id }
+    }
+}

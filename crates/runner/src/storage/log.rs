@@ -1,0 +1,171 @@
+//! Reading a log: in pages, into a state, or as the messages that its rows point at.
+
+use abide_domain::{
+    CodecError, Event, Loader, MessageReader, Record, State,
+    ports::{Extent, MessageQuery, StoreError},
+    projection::{Checkpoint, MessageRow},
+};
+use abide_schema::{Message, MessageBody, Seq, SessionId};
+
+use crate::{Error, shared::Shared};
+
+const PAGE: usize = 1024;
+/// Enough for a few steps, since a message seldom spans more than a dozen events.
+const WINDOW: usize = 64;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Log<'a> {
+    pub(crate) shared: &'a Shared,
+    pub(crate) session: &'a SessionId,
+}
+
+impl Log<'_> {
+    pub(crate) async fn records(self, from: Seq, limit: usize) -> Result<Vec<Record>, Error> {
+        let Self { shared, session } = self;
+        let records = shared.store.events(session, from, limit).await?;
+        match records.iter().zip(from..=Seq::MAX).find(|(record, seq)| record.seq != *seq) {
+            None => Ok(records),
+            Some((_, seq)) => Err(self.damaged(format_args!("lacks its event {seq}"))),
+        }
+    }
+
+    pub(crate) fn decode(self, record: &Record) -> Result<Event, Error> {
+        record.decode().map_err(|cause| Error::unreadable(self.session, cause))
+    }
+
+    /// Hands `visit` each stored event from `from` to the end.
+    pub(crate) async fn read_records(
+        self,
+        mut from: Seq,
+        mut visit: impl FnMut(&Record) -> Result<(), CodecError>,
+    ) -> Result<(), Error> {
+        loop {
+            let page = self.records(from, PAGE).await?;
+            let visited = page.iter().try_for_each(&mut visit);
+            visited.map_err(|cause| Error::unreadable(self.session, cause))?;
+            if page.len() < PAGE {
+                return Ok(());
+            }
+            from += PAGE as Seq;
+        }
+    }
+
+    /// Hands `visit` each event from `from` to the end. An event of a newer release is an error.
+    pub(crate) async fn read(self, from: Seq, mut visit: impl FnMut(Event)) -> Result<(), Error> {
+        self.read_records(from, |record| record.decode().map(&mut visit)).await
+    }
+
+    /// Which log it is, and how long. It must exist.
+    pub(crate) async fn extent(self) -> Result<Extent, Error> {
+        let extent = self.shared.store.extent(self.session).await?;
+        extent.incarnation.map(|_| extent).ok_or_else(|| Error::NoSession(self.session.clone()))
+    }
+
+    /// Fails if the log of `extent` has been deleted, so that later reads may not have been of it.
+    pub(crate) async fn confirm(self, extent: Extent) -> Result<(), Error> {
+        let same = self.extent().await?.incarnation == extent.incarnation;
+        same.then_some(()).ok_or_else(|| Error::NoSession(self.session.clone()))
+    }
+
+    pub(crate) async fn all(self) -> Result<Vec<Event>, Error> {
+        let mut events = Vec::new();
+        self.read(0, |event| events.push(event)).await?;
+        Ok(events)
+    }
+
+    /// The state, and the checkpoint to store in place of an outdated one. The state may lack
+    /// events of a newer release.
+    pub(crate) async fn load(self) -> Result<(State, Option<Checkpoint>), Error> {
+        let checkpoint = self.shared.store.checkpoint(self.session).await?;
+        let mut loader = Loader::new(self.session.clone(), checkpoint.as_ref());
+        self.read_records(loader.next(), |record| loader.feed(record)).await?;
+        Ok(loader.finish())
+    }
+
+    /// The state. An event of a newer release is an error.
+    pub(crate) async fn state(self) -> Result<State, Error> {
+        let (state, _) = self.load().await?;
+        state.check_complete().map_err(|cause| Error::rejected(self.session, cause))?;
+        Ok(state)
+    }
+
+    pub(crate) async fn messages(self, query: &MessageQuery) -> Result<Vec<Message>, Error> {
+        let Self { shared, session } = self;
+        let mut rows = shared.store.messages(session, query).await?;
+        rows.sort_by_key(|row| row.seq);
+        let mut window = Window { log: self, records: Vec::new() };
+        let mut messages = Vec::with_capacity(rows.len());
+        for row in &rows {
+            match window.message(row).await {
+                Ok(message) => messages.push(message),
+                Err(Error::Unreadable {
+                    cause: cause @ CodecError::UnknownType { .. }, ..
+                }) => {
+                    let text = format!("[This message cannot be shown: {cause}.]");
+                    let time = window.record(row.seq).await?.map(|record| record.time);
+                    let body = MessageBody::System { text };
+                    messages.push(Message::new(row.seq, time.unwrap_or_default(), body));
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        if query.newest_first {
+            messages.reverse();
+        }
+        Ok(messages)
+    }
+
+    /// The assistant message that begins at `seq`, even if it has been reverted since.
+    pub(crate) async fn assistant(self, seq: Seq) -> Result<Message, Error> {
+        let row = MessageRow { seq, kind: abide_schema::MessageKind::Assistant, source_seq: None };
+        Window { log: self, records: Vec::new() }.message(&row).await
+    }
+
+    fn damaged(self, fault: std::fmt::Arguments) -> Error {
+        StoreError::Damaged(format!("the session {} {fault}", self.session)).into()
+    }
+}
+
+/// The stretch of the log that was read last.
+struct Window<'a> {
+    log: Log<'a>,
+    records: Vec<Record>,
+}
+
+impl Window<'_> {
+    async fn record(&mut self, seq: Seq) -> Result<Option<&Record>, Error> {
+        if !self.records.iter().any(|record| record.seq == seq) {
+            self.records = self.log.records(seq, WINDOW).await?;
+        }
+        Ok(self.records.iter().find(|record| record.seq == seq))
+    }
+
+    async fn event(&mut self, seq: Seq) -> Result<Option<Event>, Error> {
+        let log = self.log;
+        self.record(seq).await?.map(|record| log.decode(record)).transpose()
+    }
+
+    async fn message(&mut self, row: &MessageRow) -> Result<Message, Error> {
+        let source = self.event(MessageReader::source(row)).await?;
+        let first = self.event(row.seq).await?;
+        let reader =
+            first.zip(source).and_then(|(first, source)| MessageReader::begin(&first, &source));
+        let Some(mut reader) = reader else {
+            // That is no damage if the session has just been deleted.
+            self.log.extent().await?;
+            return Err(self.log.damaged(format_args!("has no message {}", row.seq)));
+        };
+        let mut next = row.seq + 1;
+        while reader.is_open() {
+            match self.event(next).await {
+                Ok(Some(event)) => reader.feed(&event),
+                Ok(None) => break,
+                // The message is shown without what a newer release added to it.
+                Err(Error::Unreadable { cause: CodecError::UnknownType { .. }, .. }) => {}
+                Err(error) => return Err(error),
+            }
+            next += 1;
+        }
+        Ok(reader.finish())
+    }
+}

@@ -1,0 +1,141 @@
+//! The agents and models that requests can choose, and which of the store's sessions they may use.
+//!
+//! The store is shared with people and programs that may have more rights than the token gives.
+//! Whoever can put text into a session can use all of that session's rights.
+
+use std::{collections::BTreeSet, path::Component, sync::Arc};
+
+use abide_runner::{Error, OpenSession, Profile, Runtime, SessionId, Setup};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::problem::{Code, Problem};
+
+const MAX_STREAMS: usize = 10_000;
+
+type Covers = Box<dyn Fn(&Profile) -> bool + Send + Sync>;
+
+pub(crate) struct ServerState {
+    pub(crate) runtime: Runtime,
+    pub(crate) setup: Setup,
+    pub(crate) agents: BTreeSet<String>,
+    pub(crate) models: BTreeSet<String>,
+    pub(crate) default_agent: Option<String>,
+    pub(crate) default_model: Option<String>,
+    pub(crate) covers: Option<Covers>,
+    pub(crate) streams: Arc<Semaphore>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Access {
+    /// It belongs to another directory, whose files its transcript may hold.
+    None,
+    /// It can be read and interrupted.
+    Read,
+    Write,
+}
+
+impl ServerState {
+    pub(crate) fn new(runtime: Runtime) -> Self {
+        Self {
+            runtime,
+            setup: Setup::default(),
+            agents: BTreeSet::new(),
+            models: BTreeSet::new(),
+            default_agent: None,
+            default_model: None,
+            covers: None,
+            streams: Arc::new(Semaphore::new(MAX_STREAMS)),
+        }
+    }
+
+    /// What the session runs with, if it exists.
+    pub(crate) async fn profile(&self, id: &SessionId) -> Result<Option<Arc<Profile>>, Error> {
+        match async { self.runtime.find(id).await?.info().await }.await {
+            Err(Error::NoSession(_)) => Ok(None),
+            info => Ok(Some(info?.profile)),
+        }
+    }
+
+    pub(crate) fn access(&self, session: &Profile) -> Access {
+        match (&self.setup.directory, &session.setup.directory) {
+            (Some(ours), Some(its)) => {
+                if !its.starts_with(ours) || its.components().any(|c| c == Component::ParentDir) {
+                    return Access::None;
+                }
+            }
+            (None, None) => {}
+            _ => return Access::Read,
+        }
+        let covered = match &self.covers {
+            Some(covers) => covers(session),
+            None => session.setup.settings == self.setup.settings,
+        };
+        let agent_is_listed = match &session.agent {
+            Some(agent) => self.agents.contains(agent),
+            None => self.default_agent.is_none(),
+        };
+        if covered && agent_is_listed && session.pool == self.runtime.pool() {
+            Access::Write
+        } else {
+            Access::Read
+        }
+    }
+
+    pub(crate) fn require(&self, needed: Access, session: &Profile) -> Result<(), Problem> {
+        let id = &session.id;
+        match self.access(session) {
+            access if access >= needed => Ok(()),
+            Access::None => Err(Problem::new(
+                Code::OtherDirectory,
+                format!("the session {id} is outside this server's directory; use another id"),
+            )),
+            _ => Err(Problem::new(
+                Code::ReadOnly,
+                format!(
+                    "the session {id} was set up with rights that this server does not give; \
+                     continue it where it was started, or create a new one"
+                ),
+            )),
+        }
+    }
+
+    pub(crate) fn agent(&self, name: Option<String>) -> Result<Option<String>, Problem> {
+        Ok(choose("agent", name, &self.agents)?.or_else(|| self.default_agent.clone()))
+    }
+
+    pub(crate) fn model(&self, name: Option<String>) -> Result<Option<String>, Problem> {
+        Ok(choose("model", name, &self.models)?.or_else(|| self.default_model.clone()))
+    }
+
+    /// Gives a session that is about to be opened the host's set-up, and these choices.
+    pub(crate) fn with_setup(
+        &self,
+        open: OpenSession,
+        agent: Option<String>,
+        model: Option<String>,
+    ) -> Result<OpenSession, Problem> {
+        let open = self.agent(agent)?.into_iter().fold(open, OpenSession::agent);
+        let open = self.model(model)?.into_iter().fold(open, OpenSession::model);
+        Ok(open.setup(|setup| setup.clone_from(&self.setup)))
+    }
+
+    /// The right to keep a response open.
+    pub(crate) fn stream_permit(&self) -> Result<OwnedSemaphorePermit, Problem> {
+        self.streams.clone().try_acquire_owned().map_err(|_| {
+            Problem::new(Code::TooManyStreams, "too many streams are open; close some")
+        })
+    }
+}
+
+fn choose(
+    what: &str,
+    name: Option<String>,
+    listed: &BTreeSet<String>,
+) -> Result<Option<String>, Problem> {
+    if name.as_ref().is_none_or(|name| listed.contains(name)) {
+        return Ok(name);
+    }
+    let detail =
+        format!("this server offers no such {what}; leave it out or choose from {listed:?}");
+    Err(Problem::new(Code::NotOffered, detail))
+}
