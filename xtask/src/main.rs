@@ -3,6 +3,7 @@
 mod bench;
 mod cargo;
 mod cluster;
+mod compat;
 mod crash;
 mod event_schemas;
 mod guarantees;
@@ -12,7 +13,9 @@ mod load;
 mod migrations;
 mod postgres;
 mod recordings;
+mod release;
 mod samples;
+mod schema_surface;
 mod simulate;
 mod snapshot;
 
@@ -28,6 +31,8 @@ enum Task {
     Check,
     /// Kill and pause three real nodes, restart their PostgreSQL, and check every promise.
     Cluster(cluster::Options),
+    /// Check that programs written against the last release still work.
+    Compat(compat::Options),
     /// Kill the real binary at random moments, and check that every promise holds.
     Crash(crash::Options),
     /// Record the checksums of new migrations, and the schemas that they lead to.
@@ -36,7 +41,7 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
-    /// Add a database and its exports, as this code writes them, to those that are checked.
+    /// Write the sample database and exports of the current format.
     Sample,
     /// Run the seeded simulation of the runner, and print what it has covered.
     Simulate {
@@ -71,6 +76,7 @@ fn main() -> anyhow::Result<()> {
         Task::Bench(options) => bench::run(&options),
         Task::Check => layering::check().and_then(|()| guarantees::check()),
         Task::Cluster(options) => cluster::run(options),
+        Task::Compat(options) => compat::run(&options),
         Task::Crash(options) => crash::run(options),
         Task::Migrations { check } => {
             event_schemas::run(check)?;

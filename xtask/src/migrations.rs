@@ -4,7 +4,7 @@ use abide_store_postgres::PostgresStore;
 use abide_store_sqlite::{Migration, SqliteStore, rusqlite::Connection};
 use anyhow::{Context, Result, bail};
 
-use crate::{block_on, postgres::Cluster, snapshot};
+use crate::{block_on, postgres::Cluster, release, snapshot};
 
 const SQLITE_SCHEMA: &str =
     "SELECT group_concat(sql || ';', char(10) ORDER BY tbl_name, type DESC, name)
@@ -65,9 +65,12 @@ fn checksums(migrations: &[Migration]) -> String {
     migrations.iter().map(line).collect()
 }
 
+/// A migration that has not been released can still change.
 fn only_added(recorded: &str, current: &str) -> Result<()> {
     let mut current = current.lines();
-    if let Some(line) = recorded.lines().find(|line| current.next() != Some(line)) {
+    if let Some(line) =
+        recorded.lines().take(release::FORMAT).find(|line| current.next() != Some(line))
+    {
         let name = line.split(' ').next().unwrap_or(line);
         bail!("the migration {name} was edited, moved or removed: restore it, and add a new one");
     }

@@ -4,11 +4,17 @@ use std::{fs, io, path::Path};
 
 use anyhow::{Context, Result, ensure};
 
-/// Brings the file up to date or, with `check`, fails with `stale` if it is not.
+/// Brings the file up to date or, with `check`, fails with `stale` if it is not. No content means
+/// no file.
 pub(crate) fn hold(path: &Path, content: &str, check: bool, stale: &str) -> Result<()> {
     if read(path)?.lines().ne(content.lines()) {
         ensure!(!check, "{stale}");
-        fs::write(path, content).with_context(|| format!("cannot write {}", path.display()))?;
+        let written = if content.is_empty() {
+            fs::remove_file(path)
+        } else {
+            path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, content))
+        };
+        written.with_context(|| format!("cannot write {}", path.display()))?;
     }
     Ok(())
 }

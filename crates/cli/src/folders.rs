@@ -36,7 +36,7 @@ pub(crate) fn create_private(folder: &Path) -> Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(|error| {
         let folder = folder.display();
         Error::usage(format!(
-            "cannot create the folder {folder} ({error}): mend that, or set XDG_DATA_HOME"
+            "cannot create the folder {folder} ({error}): fix that, or set XDG_DATA_HOME"
         ))
     })
 }

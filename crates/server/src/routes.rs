@@ -89,7 +89,7 @@ pub(crate) fn guarded() -> Vec<Route> {
         /// Create or extend the session from its export; it starts no work
         POST "/v1/sessions/{id}/import" importSession => transfer::import;
 
-        /// Stop the work in hand
+        /// Stop the current work
         POST "/v1/sessions/{id}/interrupt" interruptSession => control::interrupt;
         /// Run all pending input, and unpark the session
         POST "/v1/sessions/{id}/resume" resumeSession => control::resume;

@@ -27,7 +27,7 @@ pub enum ConnectError {
     Format(#[from] FormatError),
     /// A migration failed, and none of it was applied.
     #[error(
-        "the migration `{name}` failed and changed nothing ({cause}): mend that, or choose \
+        "the migration `{name}` failed and changed nothing ({cause}): fix that, or choose \
          another schema"
     )]
     #[non_exhaustive]

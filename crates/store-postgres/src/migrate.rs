@@ -6,11 +6,20 @@ use tokio_postgres::{Client, Error, IsolationLevel, Transaction};
 use crate::{ConnectError, error::cause};
 
 /// This build's migrations, oldest first.
-pub const MIGRATIONS: &[Migration] = &[Migration {
-    name: "0001_initial",
-    oldest_format: 1,
-    sql: include_str!("../migrations/0001_initial.sql"),
-}];
+pub const MIGRATIONS: &[Migration] = &[
+    Migration {
+        name: "0001_initial",
+        oldest_format: 1,
+        sql: include_str!("../migrations/0001_initial.sql"),
+    },
+    Migration {
+        name: "0002_second_release",
+        oldest_format: 2,
+        sql: include_str!("../migrations/0002_second_release.sql"),
+    },
+];
+
+const _: () = assert!(MIGRATIONS.len() as i64 == journal::FORMAT);
 
 const CREATE_JOURNAL: &str = "CREATE TABLE IF NOT EXISTS abide_migration (
     format bigint PRIMARY KEY,

@@ -54,6 +54,7 @@ macro_rules! impl_event_store {
             claim(session: &SessionId, now: Timestamp) -> Option<Claim>;
             extent(session: &SessionId) -> Extent;
             events(session: &SessionId, from: Seq, limit: usize) -> Vec<Record>;
+            event_sizes(session: &SessionId, from: Seq, limit: usize) -> Vec<usize>;
             latest(session: &SessionId, kind: &str) -> Option<Record>;
             heads(sessions: &[SessionId]) -> Vec<(SessionId, Seq)>;
             logs(after: Option<&SessionId>, limit: usize) -> Vec<SessionId>;
@@ -82,6 +83,11 @@ macro_rules! impl_event_store {
                 $(async fn $read(&self, $($arg: $type),*) -> Result<$result> {
                     Reader(&*self.backend).$read($($arg),*).await
                 })*
+
+                // The crates' versions are pinned to each other, so there is no unknown one.
+                fn supports(&self, _: Capability) -> bool {
+                    true
+                }
 
                 async fn enlist(&self, owner: &OwnerId) -> Result<Presence> {
                     Backend::enlist(&*self.backend, owner).await

@@ -97,10 +97,14 @@ pub(crate) fn session(row: &mut Row) -> Result<SessionRow> {
             details: row.json()?,
         })
     };
-    decode().map_err(|error| match error {
-        StoreError::Damaged(cause) => damaged(format!("the row of session {id}: {cause}")),
+    decode().map_err(|error| in_row_of("session", &id, error))
+}
+
+fn in_row_of(what: &str, id: &str, error: StoreError) -> StoreError {
+    match error {
+        StoreError::Damaged(cause) => damaged(format!("the row of {what} {id}: {cause}")),
         other => other,
-    })
+    }
 }
 
 pub(crate) fn due(row: &mut Row) -> Result<Due> {
@@ -130,9 +134,9 @@ pub(crate) fn message(row: &mut Row) -> Result<MessageRow> {
 
 pub(crate) fn request(row: &mut Row) -> Result<Request> {
     let _seq = row.int::<i64>()?;
-    let _id = row.text()?;
+    let id = row.text()?;
     let _pending = row.truth()?;
-    row.json()
+    row.json().map_err(|error| in_row_of("request", &id, error))
 }
 
 pub(crate) fn recovery(row: &mut Row) -> Result<RecoveryRow> {

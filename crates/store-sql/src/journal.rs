@@ -5,6 +5,9 @@
 
 use sha2::{Digest, Sha256};
 
+/// The format of this build's statements.
+pub const FORMAT: i64 = 2;
+
 /// One step of a schema's history. A released one never changes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Migration {

@@ -38,6 +38,15 @@ impl<B: Backend> Reader<'_, B> {
         self.all(call!(Sql::Events, session.to_string(), from, limit), codec::record).await
     }
 
+    pub async fn event_sizes(
+        self,
+        session: &SessionId,
+        from: Seq,
+        limit: usize,
+    ) -> Result<Vec<usize>> {
+        self.all(call!(Sql::EventSizes, session.to_string(), from, limit), Row::int).await
+    }
+
     pub async fn latest(self, session: &SessionId, kind: &str) -> Result<Option<Record>> {
         self.one(call!(Sql::Latest, session.to_string(), kind.to_owned()), codec::record).await
     }
@@ -59,7 +68,7 @@ impl<B: Backend> Reader<'_, B> {
 
     pub async fn logs(self, after: Option<&SessionId>, limit: usize) -> Result<Vec<SessionId>> {
         let after = after.map(ToString::to_string).unwrap_or_default();
-        self.all(call!(Sql::Logs, after, limit), Row::parse).await
+        self.list(limit, |limit| call!(Sql::Logs, after.clone(), limit), Row::parse).await
     }
 
     pub async fn session(self, session: &SessionId) -> Result<Option<SessionRow>> {
@@ -69,23 +78,12 @@ impl<B: Backend> Reader<'_, B> {
     pub async fn sessions(self, query: &SessionQuery) -> Result<Vec<SessionRow>> {
         let status = query.status.as_ref().map(codec::name).transpose()?;
         let sql = Sql::Sessions { after: query.after.is_some() };
-        // Rows that are left out must not shorten the page, or it would look like the last one.
-        let mut limit = query.limit;
-        loop {
+        let call = |limit: usize| {
             let mut call = call!(sql, status.clone(), query.updated_before, limit);
             call.params.extend(query.after.as_ref().map(|id| id.to_string().into()));
-            let rows = self.rows(call).await?;
-            let exhausted = rows.len() < limit;
-            let decoded = rows.into_iter().map(|mut row| codec::session(&mut row));
-            let (good, bad): (Vec<_>, Vec<_>) = decoded.partition(Result::is_ok);
-            if exhausted || good.len() >= query.limit {
-                for error in bad.into_iter().filter_map(Result::err) {
-                    tracing::warn!(%error, "a session is left out of the list");
-                }
-                return good.into_iter().take(query.limit).collect();
-            }
-            limit = limit.saturating_mul(2);
-        }
+            call
+        };
+        self.list(query.limit, call, codec::session).await
     }
 
     pub async fn due(self, query: &DueQuery) -> Result<Vec<Due>> {
@@ -94,8 +92,10 @@ impl<B: Backend> Reader<'_, B> {
             Some(due) => (due.at, due.session.to_string()),
             None => (Timestamp(i64::MIN), String::new()),
         };
-        let call = call!(Sql::Due, query.pool.clone(), query.now, at, id, dead, query.limit);
-        self.all(call, codec::due).await
+        let call = |limit: usize| {
+            call!(Sql::Due, query.pool.clone(), query.now, at, id.clone(), dead.clone(), limit)
+        };
+        self.list(query.limit, call, codec::due).await
     }
 
     pub async fn checkpoint(self, session: &SessionId) -> Result<Option<Checkpoint>> {
@@ -107,8 +107,8 @@ impl<B: Backend> Reader<'_, B> {
     }
 
     pub async fn pending_inputs(self, session: &SessionId) -> Result<Vec<Input>> {
-        let call = call!(Sql::PendingInputs, session.to_string());
-        let mut inputs = self.all(call, codec::input).await?;
+        let call = |_| call!(Sql::PendingInputs, session.to_string());
+        let mut inputs = self.list(usize::MAX, call, codec::input).await?;
         inputs.sort_by_key(|input| input.admitted_seq);
         Ok(inputs)
     }
@@ -127,9 +127,13 @@ impl<B: Backend> Reader<'_, B> {
         let start = if newest_first { i64::MAX } else { -1 };
         let after = after.map_or(start.into(), crate::Param::from);
         let sql = Sql::Messages { newest_first, kinds };
-        let mut call = call!(sql, session.to_string(), after, limit);
-        call.params.extend(kind.as_ref().map(codec::name).transpose()?.map(Into::into));
-        self.all(call, codec::message).await
+        let kind = kind.as_ref().map(codec::name).transpose()?;
+        let call = |limit: usize| {
+            let mut call = call!(sql, session.to_string(), after.clone(), limit);
+            call.params.extend(kind.clone().map(Into::into));
+            call
+        };
+        self.list(limit, call, codec::message).await
     }
 
     pub async fn request(self, id: &RequestId) -> Result<Option<Request>> {
@@ -143,10 +147,13 @@ impl<B: Backend> Reader<'_, B> {
         limit: usize,
     ) -> Result<Vec<Request>> {
         let sql = Sql::PendingRequests { of_session: session.is_some(), after: after.is_some() };
-        let mut call = call!(sql, limit);
-        call.params.extend(session.map(|id| id.to_string().into()));
-        call.params.extend(after.map(|id| id.to_string().into()));
-        self.all(call, codec::request).await
+        let call = |limit: usize| {
+            let mut call = call!(sql, limit);
+            call.params.extend(session.map(|id| id.to_string().into()));
+            call.params.extend(after.map(|id| id.to_string().into()));
+            call
+        };
+        self.list(limit, call, codec::request).await
     }
 
     pub async fn blob(self, session: &SessionId, id: &BlobId) -> Result<Option<Blob>> {
@@ -184,6 +191,31 @@ impl<B: Backend> Reader<'_, B> {
 
     async fn rows(&self, call: Call<'static>) -> Result<Vec<Row>> {
         Ok(self.0.read(vec![call]).await?.pop().unwrap_or_default())
+    }
+
+    /// Up to `wanted` rows of the statement that `call` makes for a limit. A row that is damaged, or
+    /// that only a newer release can read, is logged and left out. That must not shorten the page,
+    /// or it would look like the last one, so the limit grows until the page is full.
+    async fn list<T>(
+        &self,
+        wanted: usize,
+        call: impl Fn(usize) -> Call<'static>,
+        decode: Decode<T>,
+    ) -> Result<Vec<T>> {
+        let mut limit = wanted;
+        loop {
+            let rows = self.rows(call(limit)).await?;
+            let exhausted = rows.len() < limit;
+            let decoded = rows.into_iter().map(|mut row| decode(&mut row));
+            let (good, bad): (Vec<_>, Vec<_>) = decoded.partition(Result::is_ok);
+            if exhausted || good.len() >= wanted {
+                for error in bad.into_iter().filter_map(Result::err) {
+                    tracing::warn!(%error, "a row that cannot be read is left out of a list");
+                }
+                return good.into_iter().take(wanted).collect();
+            }
+            limit = limit.saturating_mul(2);
+        }
     }
 
     async fn all<T>(&self, call: Call<'static>, decode: Decode<T>) -> Result<Vec<T>> {

@@ -55,7 +55,7 @@ pub enum OpenErrorKind {
     #[error(transparent)]
     Format(#[from] FormatError),
     /// A migration failed, and none of it was applied.
-    #[error("the migration `{name}` failed and changed nothing ({cause}): mend that and try again")]
+    #[error("the migration `{name}` failed and changed nothing ({cause}): fix that and try again")]
     Migration {
         /// The migration.
         name: String,

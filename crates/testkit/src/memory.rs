@@ -10,8 +10,9 @@ use std::{
 use abide_domain::{
     Record,
     ports::{
-        Afterwards, Append, Claim, Due, DueQuery, EventStore, Extent, Fence, Grip, Incarnation,
-        Lease, MessageQuery, OwnerId, Presence, Renewal, SessionQuery, StoreError, Token,
+        Afterwards, Append, Capability, Claim, Due, DueQuery, EventStore, Extent, Fence, Grip,
+        Incarnation, Lease, MessageQuery, OwnerId, Presence, Renewal, SessionQuery, StoreError,
+        Token,
     },
     projection::{Change, Checkpoint, MessageRow, Projections, SessionRow},
 };
@@ -148,6 +149,14 @@ impl Session {
 
 #[async_trait]
 impl EventStore for MemoryStore {
+    fn supports(&self, capability: Capability) -> bool {
+        matches!(capability, Capability::EventSizes)
+    }
+
+    async fn event_sizes(&self, id: &SessionId, from: Seq, limit: usize) -> Result<Vec<usize>> {
+        Ok(self.events(id, from, limit).await?.iter().map(|record| record.data.len()).collect())
+    }
+
     async fn enlist(&self, owner: &OwnerId) -> Result<Presence> {
         let life = Arc::new(());
         self.data().owners.insert(owner.clone(), Arc::downgrade(&life));

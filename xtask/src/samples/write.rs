@@ -1,4 +1,4 @@
-//! Makes a sample: simulated sessions that hold every event type, and two with work in hand.
+//! Makes a sample: simulated sessions that hold every event type, and two with unfinished work.
 
 use std::{collections::BTreeSet, fs, path::Path};
 
@@ -10,15 +10,19 @@ use futures_util::TryStreamExt;
 use serde_json::json;
 
 use super::{APPROVAL, CRASHED, DATABASE, folder, prefix, tools};
-use crate::block_on;
+use crate::{block_on, release};
 
 const SEEDS: u64 = 200;
 
-/// Adds a sample beside the others, which never change.
+/// Writes the sample of the current format. Those of released formats never change.
 pub(crate) fn write() -> Result<()> {
+    let format = abide_store_sqlite::MIGRATIONS.len();
+    ensure!(format > release::FORMAT, "format {format} is released, and its sample is frozen");
     let logs = logs_with_every_type()?;
-    let mut names = (1..).map(|number| folder().join(format!("{}{number}", prefix())));
-    let sample = names.find(|path| !path.exists()).context("no name is free")?;
+    let sample = folder().join(format!("{}1", prefix()));
+    if sample.exists() {
+        fs::remove_dir_all(&sample)?;
+    }
     fs::create_dir_all(&sample)?;
     block_on(fill(&sample, &logs))?;
     println!("wrote {}", sample.canonicalize()?.display());

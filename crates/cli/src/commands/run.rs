@@ -29,7 +29,7 @@ pub(crate) struct Args {
     /// The prompt's idempotency key: sent again to its session, it is not run again
     #[arg(long, value_name = "ID")]
     id: Option<PromptId>,
-    /// Wait for the work in hand to finish, instead of steering it
+    /// Wait for the current work to finish, instead of steering it
     #[arg(long)]
     queue: bool,
     /// Only admit the prompt; `abide resume SESSION` runs it

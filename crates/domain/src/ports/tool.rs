@@ -35,7 +35,7 @@ impl<T: Tool + ?Sized> Tool for Arc<T> {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ToolError {
-    /// It failed. The model reads the text, so say how to mend the call.
+    /// It failed. The model reads the text, so say how to fix the call.
     Failed(String),
     /// The arguments do not fit the tool, and nothing was done.
     InvalidInput(String),

@@ -40,7 +40,7 @@ pub(crate) fn judge(
 /// A call's subject, as patterns see it.
 #[derive(Default)]
 struct Readings {
-    /// Absent if no pattern can vouch for it.
+    /// Absent if no pattern is enough to allow it.
     whole: Option<String>,
     pieces: Vec<String>,
 }

@@ -20,7 +20,7 @@ use crate::{
     Error,
     dispatch::channel::{Broadcast, SessionChannel},
     shared::Shared,
-    storage::log::Log,
+    storage::log::{Log, READ_AHEAD_BYTES},
 };
 
 const PAGE: usize = 128;
@@ -139,11 +139,11 @@ impl Follower {
             Some(extent) => extent,
             None => *self.extent.insert(log.extent().await?),
         };
-        let page = log.records(self.next, PAGE).await?;
+        let page = log.page(self.next, PAGE, READ_AHEAD_BYTES).await?;
         log.confirm(extent).await?;
-        self.behind = page.len() == PAGE;
-        self.next += page.len() as Seq;
-        self.ready.extend(page.into_iter().map(|record| Update::Event(Arc::new(record))));
+        self.behind = !page.is_last;
+        self.next += page.records.len() as Seq;
+        self.ready.extend(page.records.into_iter().map(|record| Update::Event(Arc::new(record))));
         if !self.behind && !std::mem::replace(&mut self.caught_up, true) {
             self.ready.push_back(Update::CaughtUp);
         }

@@ -2,7 +2,7 @@
 
 use abide_domain::{
     CodecError, Event, Loader, MessageReader, Record, State,
-    ports::{Extent, MessageQuery, StoreError},
+    ports::{Capability, Extent, MessageQuery, StoreError},
     projection::{Checkpoint, MessageRow},
 };
 use abide_schema::{Message, MessageBody, Seq, SessionId};
@@ -12,6 +12,16 @@ use crate::{Error, shared::Shared};
 const PAGE: usize = 1024;
 /// Enough for a few steps, since a message seldom spans more than a dozen events.
 const WINDOW: usize = 64;
+/// How many bytes of events are read ahead of a reader that may be slow.
+pub(crate) const READ_AHEAD_BYTES: usize = 256 << 10;
+/// How many events are read at a time from a store that cannot tell their sizes.
+const UNSIZED_PAGE: usize = 4;
+
+pub(crate) struct Page {
+    pub(crate) records: Vec<Record>,
+    /// Whether the log is known to have had no more events.
+    pub(crate) is_last: bool,
+}
 
 #[derive(Clone, Copy)]
 pub(crate) struct Log<'a> {
@@ -27,6 +37,47 @@ impl Log<'_> {
             None => Ok(records),
             Some((_, seq)) => Err(self.damaged(format_args!("lacks its event {seq}"))),
         }
+    }
+
+    /// As [`records`](Self::records), but it stops after the event that reaches `max_bytes`. So it
+    /// gives at least one, if there is one.
+    pub(crate) async fn page(
+        self,
+        from: Seq,
+        limit: usize,
+        max_bytes: usize,
+    ) -> Result<Page, Error> {
+        let store = &self.shared.store;
+        let mut records = Vec::new();
+        let mut bytes = 0;
+        let mut fits = |size: usize| {
+            let has_room = bytes < max_bytes.max(1);
+            bytes = bytes.saturating_add(size);
+            has_room
+        };
+        if store.inner.supports(Capability::EventSizes) {
+            let sizes = store.event_sizes(self.session, from, limit).await?;
+            let count = sizes.iter().take_while(|size| fits(**size)).count();
+            if count > 0 {
+                records = self.records(from, count).await?;
+            }
+            return Ok(Page { records, is_last: count == sizes.len() && count < limit });
+        }
+        while records.len() < limit {
+            let wanted = UNSIZED_PAGE.min(limit - records.len());
+            let read = self.records(from + records.len() as Seq, wanted).await?;
+            let is_last = read.len() < wanted;
+            for record in read {
+                if !fits(record.data.len()) {
+                    return Ok(Page { records, is_last: false });
+                }
+                records.push(record);
+            }
+            if is_last {
+                return Ok(Page { records, is_last });
+            }
+        }
+        Ok(Page { records, is_last: false })
     }
 
     pub(crate) fn decode(self, record: &Record) -> Result<Event, Error> {
@@ -135,7 +186,7 @@ struct Window<'a> {
 impl Window<'_> {
     async fn record(&mut self, seq: Seq) -> Result<Option<&Record>, Error> {
         if !self.records.iter().any(|record| record.seq == seq) {
-            self.records = self.log.records(seq, WINDOW).await?;
+            self.records = self.log.page(seq, WINDOW, READ_AHEAD_BYTES).await?.records;
         }
         Ok(self.records.iter().find(|record| record.seq == seq))
     }

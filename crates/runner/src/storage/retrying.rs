@@ -46,6 +46,7 @@ impl RetryingStore {
 
     repeated! {
         events(session: &SessionId, from: Seq, limit: usize) -> Vec<Record>;
+        event_sizes(session: &SessionId, from: Seq, limit: usize) -> Vec<usize>;
         extent(session: &SessionId) -> Extent;
         latest(session: &SessionId, kind: &str) -> Option<Record>;
         logs(after: Option<&SessionId>, limit: usize) -> Vec<SessionId>;
@@ -93,7 +94,7 @@ impl RetryingStore {
 
     pub(crate) async fn delete(&self, session: &SessionId, expected: Extent) -> Result<()> {
         match self.retry(|| self.inner.delete(session, expected, self.clock.now())).await {
-            // An attempt whose answer was lost, or a rival, has done it.
+            // An attempt whose answer was lost, or another process, has done it.
             Err(StoreError::Conflict) if self.extent(session).await?.length == 0 => Ok(()),
             result => result,
         }

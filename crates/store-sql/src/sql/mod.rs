@@ -13,7 +13,7 @@ pub(crate) use self::tables::Table;
 /// Names a statement. The parameters are in brackets: a session is given by its `id` or its `key`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Sql {
-    /// A session's key, last event and claim, and the database's clock. (id)
+    /// A session's key, last event and claim, and the database's clock and format. (id)
     Head,
     /// All of a session's rows in a table. (id)
     Rows(Table),
@@ -21,6 +21,8 @@ pub enum Sql {
     Heads(usize),
     /// (id, from, limit)
     Events,
+    /// The sizes of the events' data. (id, from, limit)
+    EventSizes,
     /// The last event of a type. (id, type)
     Latest,
     /// Sessions with a log. (after id, limit)
@@ -101,6 +103,7 @@ impl Sql {
         let mut all = vec![
             Self::Head,
             Self::Events,
+            Self::EventSizes,
             Self::Latest,
             Self::Logs,
             Self::Due,
@@ -152,7 +155,8 @@ impl<B: QueryBuilder> Dialect<B> {
             Sql::Head => self.head(),
             Sql::Rows(table) => self.text(&self.rows(table)),
             Sql::Heads(count) => self.heads(count),
-            Sql::Events => self.events(),
+            Sql::Events => self.events(self.whole(Table::Event)),
+            Sql::EventSizes => self.event_sizes(),
             Sql::Latest => self.latest(),
             Sql::Logs => self.logs(),
             Sql::Sessions { after } => self.sessions(after),

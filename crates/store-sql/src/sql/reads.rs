@@ -8,11 +8,14 @@ use super::{Dialect, Kinds, Table, tables::KEY};
 impl<B: QueryBuilder> Dialect<B> {
     pub(super) fn head(&self) -> String {
         // The row of constants makes a result, with the clock, for a session that does not exist.
-        let now = Query::select().expr_as(Expr::cust(self.clock), "clock").take();
+        let now = Query::select().expr_as(Expr::cust(self.clock), "now").take();
+        let mut oldest_format = self.select("abide_migration", &[]);
+        oldest_format.expr(Func::max(Expr::col("oldest_format")));
         let claim = Table::Execution;
         self.text(
             Query::select()
-                .columns(["clock", "id"])
+                .expr(oldest_format)
+                .columns(["now", "id"])
                 .expr(self.last_seq())
                 .columns(claim.columns().iter().copied())
                 .from_subquery(now, "now")
@@ -30,9 +33,17 @@ impl<B: QueryBuilder> Dialect<B> {
         self.whole(table).and_where(Expr::col(KEY).eq(self.key(1))).take()
     }
 
-    pub(super) fn events(&self) -> String {
-        let from = Expr::col("seq").gte(self.param(2));
-        self.limited(self.rows(Table::Event).and_where(from).order_by("seq", Order::Asc), 3)
+    /// A page of a session's events, with the columns of `select`.
+    pub(super) fn events(&self, mut select: SelectStatement) -> String {
+        select.and_where(Expr::col(KEY).eq(self.key(1)));
+        select.and_where(Expr::col("seq").gte(self.param(2)));
+        self.limited(select.order_by("seq", Order::Asc), 3)
+    }
+
+    /// Neither database reads a value to tell its length in bytes.
+    pub(super) fn event_sizes(&self) -> String {
+        let size = Expr::cust("CAST(octet_length(data) AS bigint)");
+        self.events(self.select(Table::Event.name(), &[]).expr(size).take())
     }
 
     pub(super) fn latest(&self) -> String {
@@ -141,7 +152,7 @@ impl<B: QueryBuilder> Dialect<B> {
         self.text(select.and_where(self.is("id", 2)).and_where(Expr::exists(link)))
     }
 
-    fn whole(&self, table: Table) -> SelectStatement {
+    pub(super) fn whole(&self, table: Table) -> SelectStatement {
         self.select(table.name(), table.columns())
     }
 

@@ -75,6 +75,16 @@ async fn a_newer_format_that_is_marked_compatible_opens() {
 }
 
 #[tokio::test]
+async fn an_open_store_stops_writing_once_a_newer_release_shuts_it_out() {
+    let file = File::new();
+    let store = file.open().await;
+    commit(&store, events("a", 0, 1)).await;
+    file.execute(&newer_entry(MIGRATIONS.len() + 1));
+    let refusal = attempt(&store, events("a", 1, 1)).await.unwrap_err();
+    assert!(refusal.to_string().ends_with("upgrade Abide"), "{refusal}");
+}
+
+#[tokio::test]
 async fn migration_can_be_turned_off_or_stopped_by_name() {
     let (file, first) = (File::new(), MIGRATIONS[0].name);
     let open = |migrate| SqliteStore::options().migrate(migrate).open(&file.path);

@@ -170,3 +170,15 @@ pub async fn a_write_for_a_deleted_log_is_a_conflict_in_its_namesake(store: &dyn
     commit(store, third(new)).await;
     assert_eq!(store.extent(a).await, Ok(Extent { length: 3, ..new }));
 }
+
+pub async fn event_sizes_are_in_bytes_if_they_are_supported(store: &dyn EventStore) {
+    if !store.supports(abide_domain::ports::Capability::EventSizes) {
+        return;
+    }
+    let mut append = events("a", 0, 4);
+    append.events[1].data = format!(r#"{{"text":"{}"}}"#, "é".repeat(100_000));
+    append.events[2].data = "{}".into();
+    commit(store, append).await;
+    assert_eq!(store.event_sizes(&id("a"), 1, 2).await, Ok(vec![200_011, 2]));
+    assert_eq!(store.event_sizes(&id("b"), 0, 2).await, Ok(vec![]));
+}

@@ -1,6 +1,7 @@
 //! The behaviour that every [`EventStore`] must have, as tests: see [`store_conformance!`].
 //!
-//! Each case gets an empty store, which must judge leases by the time that the caller gives. What
+//! A case for a [`Capability`](abide_domain::ports::Capability) passes on a store that does not
+//! declare it. Each case gets an empty store, which must judge leases by the time that the caller gives. What
 //! only some stores do, such as hooks and hints, is theirs to test; [`proves_death`] helps.
 //!
 //! [`store_conformance!`]: crate::store_conformance
@@ -50,6 +51,7 @@ macro_rules! store_conformance {
         $crate::store_conformance!(@cases $attributes $open;
             events_come_back_as_they_were_written
             events_are_paged_by_sequence
+            event_sizes_are_in_bytes_if_they_are_supported
             an_unknown_session_reads_as_nothing
             a_wrong_length_is_a_conflict
             a_write_for_a_deleted_log_is_a_conflict_in_its_namesake

@@ -31,7 +31,7 @@ impl Action {
 
 /// An agent, and a script of what its users do. A [`CrashExplorer`](crate::CrashExplorer) plays it.
 ///
-/// After a crash the work in hand must finish unaided. The script then goes on, with the action
+/// After a crash the current work must finish unaided. The script then goes on, with the action
 /// that the crash cut off, as a client that retries would.
 #[must_use]
 pub struct Scenario {
@@ -98,7 +98,7 @@ impl Scenario {
     }
 }
 
-/// The script. An action waits until no session has work in hand, unless it says otherwise.
+/// The script. An action waits until no session has unfinished work, unless it says otherwise.
 impl Scenario {
     /// Sends a prompt. Its id is `action-N`, where N is its place in the script, counted from 1.
     pub fn prompt(self, text: impl Into<String>) -> Self {

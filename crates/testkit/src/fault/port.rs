@@ -5,8 +5,8 @@ use std::{future::ready, sync::Arc};
 use abide_domain::{
     Record,
     ports::{
-        Append, Claim, Due, DueQuery, EventStore, Extent, Hint, Lease, MessageQuery, OwnerId,
-        Presence, Renewal, SessionQuery, StoreError, Token,
+        Append, Capability, Claim, Due, DueQuery, EventStore, Extent, Hint, Lease, MessageQuery,
+        OwnerId, Presence, Renewal, SessionQuery, StoreError, Token,
     },
     projection::{Change, Checkpoint, MessageRow, Projections, SessionRow},
 };
@@ -18,6 +18,19 @@ use super::FaultStore;
 
 #[async_trait]
 impl EventStore for FaultStore {
+    fn supports(&self, capability: Capability) -> bool {
+        self.inner.supports(capability)
+    }
+
+    async fn event_sizes(
+        &self,
+        session: &SessionId,
+        from: Seq,
+        limit: usize,
+    ) -> Result<Vec<usize>, StoreError> {
+        self.relay(self.inner.event_sizes(session, from, limit)).await
+    }
+
     async fn enlist(&self, owner: &OwnerId) -> Result<Presence, StoreError> {
         self.relay(self.inner.enlist(owner)).await
     }

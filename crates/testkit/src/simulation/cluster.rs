@@ -84,7 +84,7 @@ impl Cluster {
         }
     }
 
-    /// Ends every fault. Half the time no process is left that knows of the work in hand.
+    /// Ends every fault. Half the time no process is left that knows of the current work.
     pub(super) fn heal(self: &Arc<Self>) {
         self.world.heal();
         let restart = self.world.one_in(2);

@@ -26,7 +26,7 @@ impl Filter {
             None => format!("**/{pattern}"),
         };
         let glob = GlobBuilder::new(&anchored).literal_separator(true).build();
-        let glob = glob.map_err(|error| invalid(format!("{error}. Mend the glob.")))?;
+        let glob = glob.map_err(|error| invalid(format!("{error}. Fix the glob.")))?;
         Ok(Self(glob.compile_matcher()))
     }
 

@@ -22,7 +22,7 @@ use crate::{
     process::{Daemon, Launch},
 };
 
-/// How long a courtesy may take: a ping's answer, or saying goodbye.
+/// How long to wait for a ping's answer, or for a server to close.
 const COURTESY: Duration = Duration::from_secs(1);
 const PROGRESS_QUEUE: usize = 64;
 
@@ -130,7 +130,7 @@ pub(super) fn too_slow(limit: Duration) -> String {
     format!("no answer within {limit:?}. If it is only slow, raise `startup_timeout`")
 }
 
-/// The root cause, which is the one that says what to mend.
+/// The root cause, which is the one that says what to fix.
 pub(super) fn describe(error: &(dyn Error + 'static)) -> String {
     match (error.downcast_ref::<StreamableHttpError<reqwest::Error>>(), error.source()) {
         (Some(StreamableHttpError::Client(cause)), _) => describe(cause),

@@ -23,7 +23,7 @@ pub(super) fn specs(
 ) -> Result<Vec<(String, ToolSpec)>, String> {
     let mut named = config.tools.iter().flatten().chain(&config.repeatable);
     if let Some(unknown) = named.find(|name| listing.iter().all(|tool| tool.name != **name)) {
-        return Err(format!("it has no tool `{unknown}`. Mend `tools` or `repeatable`"));
+        return Err(format!("it has no tool `{unknown}`. Fix `tools` or `repeatable`"));
     }
     let offered = |name: &String| config.tools.as_ref().is_none_or(|tools| tools.contains(name));
     let by_name: BTreeMap<_, _> = listing

@@ -44,7 +44,7 @@ impl ContextSource for AgentsMd {
             let text = match instructions(root, &path) {
                 Ok(text) => text,
                 Err(error) if error.kind() == ErrorKind::NotFound => continue,
-                // Trying again will not mend these, and they must not hold up the session.
+                // Trying again will not fix these, and they must not hold up the session.
                 Err(error)
                     if matches!(error.kind(), ErrorKind::Other | ErrorKind::PermissionDenied) =>
                 {

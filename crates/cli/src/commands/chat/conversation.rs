@@ -197,7 +197,7 @@ impl<'a> Conversation<'a> {
             (Status::Idle | Status::Failed, _) => Ok(()),
             (Status::Parked, _) => self.tell("Kept until the session goes on."),
             (_, Delivery::Steer) => self.tell("The agent gets this at its next step."),
-            _ => self.tell("Queued until the work in hand is done."),
+            _ => self.tell("Queued until the current work is done."),
         }
     }
 

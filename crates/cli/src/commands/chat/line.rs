@@ -2,7 +2,7 @@
 
 pub(super) const HELP: &str = "\
 Type to prompt the agent, or to steer it while it works.
-  /queue TEXT    prompt it once the work in hand is done
+  /queue TEXT    prompt it once the current work is done
   !COMMAND       run a shell command, and let the agent see it
   /model [NAME]  show or switch the model
   /agent [NAME]  show or switch the agent

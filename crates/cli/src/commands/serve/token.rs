@@ -37,7 +37,7 @@ fn from_file() -> Result<(String, String)> {
     let path = folder.join("token");
     let name = path.display().to_string();
     let unusable =
-        |error| Error::usage(format!("cannot use {name} ({error}): mend that, or set {VARIABLE}"));
+        |error| Error::usage(format!("cannot use {name} ({error}): fix that, or set {VARIABLE}"));
     if !path.exists() {
         generate(&folder, &path).map_err(unusable)?;
     }

@@ -1,5 +1,7 @@
 use abide_schema::SessionId;
 
+use super::Capability;
+
 /// Why a store did not do what it was asked. No message holds a password.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -28,6 +30,11 @@ pub enum StoreError {
 }
 
 impl StoreError {
+    /// The refusal of a store that is asked for a capability which it lacks.
+    pub fn unsupported(capability: Capability) -> Self {
+        Self::Refused(format!("it lacks the capability `{capability:?}`"))
+    }
+
     /// The refusal of a write that would give rows, a claim or a blob to a session without events.
     pub fn no_log(session: &SessionId) -> Self {
         Self::Refused(format!("session {session} does not exist"))

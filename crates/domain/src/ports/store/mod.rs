@@ -1,6 +1,7 @@
 //! The store port. A store keeps the rows that it is handed and holds no rule about sessions.
 
 mod append;
+mod capability;
 mod claim;
 mod error;
 mod extent;
@@ -14,6 +15,7 @@ use futures_util::stream::{self, BoxStream};
 
 pub use self::{
     append::{Append, CommitHook},
+    capability::Capability,
     claim::{Afterwards, Claim, Fence, Grip, Lease, OwnerId, Presence, Renewal, Token},
     error::StoreError,
     extent::{Extent, Incarnation},
@@ -28,9 +30,15 @@ use crate::{
 ///
 /// A write is durable when it returns, and every later read, from any handle, sees it. A read of
 /// an unknown session finds nothing and is no error. `abide_testkit` has the conformance suite.
-/// Methods that are added later have defaults.
+/// Methods that are added later have defaults: see [`Capability`].
 #[async_trait]
 pub trait EventStore: Send + Sync + 'static {
+    /// Whether it has this optional part of the port. By default it has none. Answer `false` for a
+    /// capability that you do not know, and pass the question on if you wrap another store.
+    fn supports(&self, _capability: Capability) -> bool {
+        false
+    }
+
     /// Announces an owner before its first claim. A store that can prove death treats the claims
     /// of an enlisted owner as dead once its presence is gone.
     async fn enlist(&self, owner: &OwnerId) -> Result<Presence, StoreError>;
@@ -60,6 +68,17 @@ pub trait EventStore: Send + Sync + 'static {
         from: Seq,
         limit: usize,
     ) -> Result<Vec<Record>, StoreError>;
+
+    /// The size in bytes of the `data` of each event that [`events`](Self::events) would give. It is
+    /// [`Capability::EventSizes`].
+    async fn event_sizes(
+        &self,
+        _session: &SessionId,
+        _from: Seq,
+        _limit: usize,
+    ) -> Result<Vec<usize>, StoreError> {
+        Err(StoreError::unsupported(Capability::EventSizes))
+    }
 
     /// The last event of this type, which is one of [`LOOKUP_TYPES`](crate::LOOKUP_TYPES).
     async fn latest(&self, session: &SessionId, kind: &str) -> Result<Option<Record>, StoreError>;

@@ -15,7 +15,7 @@ use futures_util::{
 use serde::Serialize;
 
 use super::{BlobLine, Counts, EndLine, FORMAT, Header, VERSION};
-use crate::{Error, Session};
+use crate::{Error, Session, storage::log::READ_AHEAD_BYTES};
 
 const PAGE: Seq = 256;
 
@@ -64,9 +64,11 @@ impl Export {
     async fn next_line(&mut self) -> Result<Option<String>, Error> {
         let wanted = PAGE.min(self.counts.events - self.next);
         if self.page.len() == 0 && wanted > 0 {
-            self.page = self.session.events(self.next, wanted as usize).await?.into_iter();
-            self.next += wanted;
-            if self.page.len() as Seq != wanted {
+            let page =
+                self.session.log().page(self.next, wanted as usize, READ_AHEAD_BYTES).await?;
+            self.page = page.records.into_iter();
+            self.next += self.page.len() as Seq;
+            if self.page.len() == 0 {
                 return Err(self.deleted());
             }
         }

@@ -1,0 +1,11 @@
+/// A part of [`EventStore`](super::EventStore) that a store need not have.
+///
+/// A store declares each with [`supports`](super::EventStore::supports). The runner uses a
+/// capability's methods only if it is declared, so their defaults just refuse.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Capability {
+    /// [`event_sizes`](super::EventStore::event_sizes). Without it, a read that is bounded in bytes
+    /// takes a few events at a time.
+    EventSizes,
+}

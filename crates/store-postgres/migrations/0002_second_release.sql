@@ -1,0 +1,5 @@
+-- Format 1 code checks the format only when it opens the database. Before each write it runs one
+-- statement, which names a column `clock` without its table. This column makes that name
+-- ambiguous, so a format 1 process that is still running can no longer write anything.
+-- The column stays null. Later code checks the format in every write, and needs no such step.
+ALTER TABLE aggregate ADD COLUMN clock bigint;
