@@ -48,7 +48,13 @@ pub use self::{
         rebuild::Rebuild,
         state::State,
     },
-    rules::{agent::check_agent, limits::check_blob, permission::pattern_matches, turn::outcome},
-    text::spill,
+    rules::{
+        agent::{check_agent, ineffective_rules},
+        limits::check_blob,
+        permission::{CallRules, pattern_matches},
+        recovery::Isolation,
+        turn::outcome,
+    },
+    text::{count_json_values, spill},
     transfer::{builder::LogBuilder, fork::blobs_named_in, import::LogCheck},
 };

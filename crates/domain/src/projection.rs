@@ -11,6 +11,8 @@ use abide_schema::{
 };
 use serde::{Deserialize, Serialize};
 
+use crate::rules::timer;
+
 /// One write to a session's projections. A row replaces the one with the same key, if any.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Change {
@@ -37,7 +39,8 @@ pub enum Change {
 pub struct SessionRow {
     /// What it is doing.
     pub status: Status,
-    /// When a runtime should take it. Absent if it is idle, parked or waiting for a person.
+    /// When a runtime should take it, as [`Due::at`](crate::ports::Due::at). Absent if it is idle,
+    /// parked or waiting for a person.
     pub due_at: Option<Timestamp>,
     /// What changes seldom, and is never searched but for the pool.
     pub details: Details,
@@ -88,6 +91,13 @@ impl SessionRow {
     /// Whether a runtime should be driving the session at `now`.
     pub fn is_due(&self, now: Timestamp) -> bool {
         self.due_at.is_some_and(|at| at <= now)
+    }
+
+    /// Whether its timer was set at a time that is still to come, so that a run must set it again.
+    #[doc(hidden)]
+    pub fn has_timer_from_the_future(&self, now: Timestamp) -> bool {
+        self.due_at.is_some_and(|at| at > now)
+            && timer::is_in_future(self.progress.time_updated, now)
     }
 
     /// The session as users see it at `now`: one whose timer has run out is running again.
@@ -189,8 +199,15 @@ impl Projections {
             (Some(ours), Some(theirs)) if ours.version != theirs.version => ours.seq != theirs.seq,
             (ours, theirs) => ours != theirs,
         };
+        // Format 1 stored the epoch for all work that was due at once.
+        let mut session = self.session.clone();
+        if let Some(row) = session.as_mut().filter(|row| row.is_due(Timestamp::EPOCH))
+            && stored.session.as_ref().is_some_and(|it| it.due_at == Some(Timestamp::EPOCH))
+        {
+            row.due_at = Some(Timestamp::EPOCH);
+        }
         let tables = [
-            ("session", self.session != stored.session),
+            ("session", session != stored.session),
             ("session_input", self.inputs != stored.inputs),
             ("session_message", self.messages != stored.messages),
             ("session_request", self.requests != stored.requests),

@@ -19,6 +19,23 @@ pub(crate) fn is_shallow(value: &Value) -> bool {
     fits(value, MAX_JSON_DEPTH)
 }
 
+/// How many values a JSON text holds, at most. It allocates nothing, so a caller can refuse a text
+/// that would take thirty times its size to parse.
+pub fn count_json_values(json: &[u8]) -> usize {
+    let mut count = 1;
+    let mut in_string = false;
+    let mut bytes = json.iter();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => in_string = !in_string,
+            b'\\' => drop(bytes.next()),
+            b',' | b'[' | b'{' if !in_string => count += 1,
+            _ => {}
+        }
+    }
+    count
+}
+
 /// A call without arguments streams nothing, which means `{}`.
 pub(crate) fn parse_arguments(text: &str) -> Result<Map<String, Value>, serde_json::Error> {
     if is_blank(text) { Ok(Map::new()) } else { serde_json::from_str(text) }
@@ -64,6 +81,11 @@ pub fn spill(text: &mut String) -> Option<Blob> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn values_are_counted_outside_strings_only() {
+        assert_eq!(count_json_values(br#"{"a": [1, 2], "b": "\\\",[{"}"#), 5);
+    }
 
     #[test]
     fn a_limit_never_splits_a_character() {

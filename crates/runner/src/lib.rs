@@ -37,6 +37,8 @@ mod error;
 mod shared;
 mod storage;
 
+#[doc(hidden)]
+pub use abide_domain::count_json_values;
 pub use abide_domain::{
     Block, CodecError, Continuation, Event, EventBody, Item, Policy, ProviderRequest, Record,
     Rejection, SourceValue, Trust, check_profile, check_prompt,
@@ -61,6 +63,7 @@ pub use self::{
         open::OpenSession,
         prompt::{PromptBuilder, Receipt},
         requests::RequestQuery,
+        retry::Retry,
         runtime::Runtime,
         session::Session,
         subscription::{Subscription, Update},

@@ -7,15 +7,17 @@ use std::{
 
 use abide_domain::{
     Now, Policy,
-    ports::{Clock, Due, Lease, OwnerId, Presence},
+    ports::{Clock, Lease, OwnerId, Presence},
 };
 use futures_util::future::BoxFuture;
-use tokio::sync::Semaphore;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
     Agent, Resolver, Scope,
-    dispatch::{backoff::Backoff, hub::Hub},
+    api::agent::RuleWarnings,
+    dispatch::{
+        backoff::Backoff, breaker::Breakers, hub::Hub, isolation::IsolationQueue, slots::Slots,
+    },
     storage::retrying::RetryingStore,
 };
 
@@ -43,12 +45,10 @@ pub(crate) struct Shared {
     pub(crate) presence: Mutex<Presence>,
     pub(crate) hub: Arc<Hub>,
     pub(crate) backoff: Backoff,
-    /// One permit for each session that it may run at once.
-    pub(crate) runs: Arc<Semaphore>,
-    /// The session with which the scanner last ran out of room.
-    pub(crate) last_served: Mutex<Option<Due>>,
-    /// Held for the first step of a session that may be what killed the last process.
-    pub(crate) probation: Arc<tokio::sync::Mutex<()>>,
+    pub(crate) slots: Arc<Slots>,
+    pub(crate) isolation: IsolationQueue,
+    pub(crate) breakers: Breakers,
+    pub(crate) rule_warnings: RuleWarnings,
     pub(crate) tasks: TaskTracker,
     /// The stages of a shutdown, in order: start nothing, cancel what runs, drop every task.
     pub(crate) draining: CancellationToken,
@@ -66,7 +66,7 @@ impl Shared {
     }
 
     pub(crate) fn sleep(&self, duration: Duration) -> BoxFuture<'static, ()> {
-        self.clock.sleep_until(self.clock.now() + duration)
+        self.clock.sleep(duration)
     }
 
     /// Whether this runtime runs the sessions of `pool`.

@@ -92,6 +92,11 @@ impl Input {
         }
     }
 
+    /// Whether it only runs a failed turn again. Its prompt then has no text, and adds no message.
+    pub fn is_retry(&self) -> bool {
+        self.prompt.text.is_empty()
+    }
+
     /// Whether it is still in the inbox.
     pub fn is_pending(&self) -> bool {
         self.promoted_seq.is_none() && self.cancelled_seq.is_none()

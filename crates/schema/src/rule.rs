@@ -37,7 +37,8 @@ impl Rule {
     }
 
     /// Narrows the rule to the calls whose [`Subject`](crate::Subject) matches. If the tool names
-    /// none, the rule then matches no call.
+    /// none, the rule then matches no call. If a rule that denies or asks cannot tell whether a
+    /// call matches, a person is asked.
     #[must_use]
     pub fn matching(mut self, pattern: impl Into<String>) -> Self {
         self.pattern = Some(pattern.into());

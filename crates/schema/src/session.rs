@@ -174,6 +174,10 @@ pub enum Reason {
         /// What that runtime lacks.
         message: String,
     },
+    /// No runtime has taken it yet: all run slots are in use, or no runtime of its pool is up.
+    Queued,
+    /// It was running at several crashes in a row, and waits for its turn to take a step alone.
+    Isolated,
     /// A reason that this version does not know.
     #[serde(other)]
     Other,
@@ -192,6 +196,10 @@ impl fmt::Display for Reason {
                 write!(f, "its process died, and {attempts} recoveries made no progress")
             }
             Self::TokenBudget { budget } => write!(f, "its budget of {budget} tokens is spent"),
+            Self::Queued => f.write_str("it waits for a runtime to have a free run slot"),
+            Self::Isolated => f.write_str(
+                "it was running at several crashes, and waits for its turn to take a step alone",
+            ),
             Self::Other => f.write_str("only a newer version of Abide can say why"),
         }
     }
@@ -209,7 +217,7 @@ pub struct SessionInfo {
     pub title: Option<String>,
     /// What it is doing.
     pub status: Status,
-    /// Why it is waiting or parked, or why this runtime does not run it.
+    /// Why it is waiting or parked, or why its work is held back.
     pub reason: Option<Reason>,
     /// Why it failed.
     pub error: Option<Failure>,

@@ -75,7 +75,8 @@ pub enum EffectClass {
     Repeatable,
 }
 
-/// The string argument, by its name, that a [`Rule`](crate::Rule)'s pattern is matched against.
+/// The argument, by its name, that a [`Rule`](crate::Rule)'s pattern is matched against. A rule that
+/// allows matches only a string. One that denies or asks also matches a number or a truth value.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Subject {

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use abide_domain::ports::StoreError;
-use abide_store_sql::{Call, Head, Plan, Sql, Statements, Write, Written};
+use abide_store_sql::{Call, Head, Plan, Sql, Statements, Write, Written, check_format};
 use deadpool_postgres::ClientWrapper;
 use tokio_postgres::types::Type;
 
@@ -78,6 +78,7 @@ pub(crate) async fn commit(
     let mut attempts = vec![None; writes.len()];
     let mut pipeline = Pipeline::default();
     pipeline.script(BEGIN);
+    pipeline.query(database.statements.text(Sql::OldestFormat), []);
     pipeline.query(&database.batch.lock, [argument(ids(writes), Type::TEXT_ARRAY)]);
     let mut locked: Option<HashSet<String>> = None;
     for round in rounds(writes) {
@@ -90,7 +91,12 @@ pub(crate) async fn commit(
         let heads = results.pop().unwrap_or_default();
         let locked = match &locked {
             Some(locked) => locked,
-            None => locked.insert(names(results.pop().unwrap_or_default())?),
+            None => {
+                let names = names(results.pop().unwrap_or_default())?;
+                let format = results.pop().unwrap_or_default();
+                check_format(format.iter().map(decode).collect::<Result<_>>()?)?;
+                locked.insert(names)
+            }
         };
         let mut plans = Vec::new();
         for (index, head) in round.into_iter().zip(heads) {

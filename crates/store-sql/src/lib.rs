@@ -16,7 +16,7 @@ mod write;
 pub use backend::Backend;
 pub use sql::{Dialect, Sql, Statements};
 pub use value::{Call, Param, Row, Value};
-pub use write::{Head, Plan, Write, Written};
+pub use write::{Head, Plan, Write, Written, check_format};
 
 /// The names that [`impl_event_store!`] expands to.
 #[doc(hidden)]

@@ -45,11 +45,22 @@ pub struct Plan<'a> {
     pub written: Written,
 }
 
+/// Checks the result of [`Sql::OldestFormat`], which a store runs once in each transaction. Another
+/// process may have migrated the database since this one opened it.
+pub fn check_format(rows: Vec<Row>) -> Result<()> {
+    let needs: i64 = rows.into_iter().next().unwrap_or_else(|| Row::from_iter([])).int()?;
+    if needs <= FORMAT {
+        return Ok(());
+    }
+    Err(StoreError::Refused(format!(
+        "a newer Abide has migrated the database (it needs format {needs}, and this build has \
+         {FORMAT}): upgrade Abide"
+    )))
+}
+
 /// What a write is checked against.
 #[derive(Debug)]
 pub struct Head {
-    /// The oldest format whose code can use the database.
-    oldest_format: i64,
     clock: Option<Timestamp>,
     key: Option<i64>,
     length: Seq,
@@ -66,7 +77,6 @@ impl Head {
     pub fn decode(rows: Vec<Row>) -> Result<Self> {
         let mut row = rows.into_iter().next().unwrap_or_else(|| Row::from_iter([]));
         Ok(Self {
-            oldest_format: row.int()?,
             clock: row.nullable(Row::time)?,
             key: row.nullable(Row::int)?,
             length: row.nullable(Row::int::<Seq>)?.map_or(0, |last| last + 1),
@@ -145,13 +155,6 @@ impl Write {
     /// any that the database gave out before the session was locked; it serves as a new session's
     /// key and as a new claim's token.
     pub fn plan(&self, head: &Head, number: i64) -> Result<Plan<'_>> {
-        if head.oldest_format > FORMAT {
-            return Err(StoreError::Refused(format!(
-                "a newer Abide has migrated the database (it needs format {}, and this build has \
-                 {FORMAT}): upgrade Abide",
-                head.oldest_format
-            )));
-        }
         let mut plan =
             Plan { calls: Vec::new(), written: Written { token: None, renewal: Renewal::Lost } };
         let key = || head.key.ok_or_else(|| StoreError::no_log(self.session()));

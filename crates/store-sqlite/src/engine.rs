@@ -22,6 +22,7 @@ use rusqlite::Connection;
 use crate::{
     OpenErrorKind, SqliteOptions, connection,
     error::{closed, store_error},
+    files::Files,
     open,
     owners::Owners,
     writer::Writer,
@@ -74,6 +75,8 @@ pub(crate) struct Engine {
     pub(crate) writer: Queue,
     pub(crate) readers: Queue,
     owners: Arc<Owners>,
+    /// Absent for a database in memory.
+    files: Option<Arc<Files>>,
     /// The writing connection's `data_version` when it opened.
     first_version: i64,
     /// The writer, which ends last.
@@ -89,10 +92,13 @@ impl Engine {
     ) -> std::result::Result<Self, OpenErrorKind> {
         let (writer, writes) = async_channel::bounded(QUEUE);
         let mut reader_threads = Vec::new();
+        let mut files = None;
         let (connection, owners, readers) = match path {
             None => (open::in_memory(options)?, Owners::Local(<_>::default()), writer.clone()),
             Some(path) => {
                 let (connection, path) = open::writer(&path, options)?;
+                data_version(&connection)?;
+                files = Some(Arc::new(Files::at(&path)?));
                 let (readers, reads) = async_channel::bounded(QUEUE);
                 for _ in 0..READERS {
                     let connection = open::reader(&path, options)?;
@@ -107,11 +113,13 @@ impl Engine {
         let (end, ended) = oneshot::channel();
         let thread = spawn("writer", {
             let owners = Arc::clone(&owners);
+            let files = files.clone();
             move || {
-                write(Writer::new(&connection, &owners), &writes);
+                write(Writer::new(&connection, &owners, files.as_deref()), &writes);
                 // Only the last connection to close removes the write-ahead log.
                 reader_threads.into_iter().for_each(join);
-                let result = finish(connection, &owners);
+                let in_place = files.map_or(Ok(()), |files| files.check(&connection));
+                let result = in_place.and_then(|()| finish(connection, &owners));
                 if let Err(error) = &result {
                     tracing::warn!(%error, "the database did not close cleanly");
                 }
@@ -121,7 +129,7 @@ impl Engine {
         let writer = Queue(writer);
         let readers = Queue(readers);
         let thread = Some(thread);
-        Ok(Self { writer, readers, owners, first_version, thread, ended: ended.shared() })
+        Ok(Self { writer, readers, owners, files, first_version, thread, ended: ended.shared() })
     }
 
     pub(crate) async fn close(&self) -> Result<()> {
@@ -146,6 +154,7 @@ impl Drop for Engine {
 
 impl Backend for Engine {
     async fn read(&self, calls: Vec<Call<'static>>) -> Result<Vec<Vec<Row>>> {
+        self.files.as_deref().map_or(Ok(()), Files::check_not_lost)?;
         self.readers.run(move |connection| connection::snapshot(connection, &calls)).await
     }
 
@@ -168,8 +177,8 @@ impl Backend for Engine {
         let (hints, listener) = async_channel::bounded(1);
         let writer = self.writer.clone();
         let version = self.first_version;
-        if matches!(*self.owners, Owners::Files(_))
-            && let Err(error) = spawn("hints", move || watch(&writer, version, &hints))
+        if let Some(files) = self.files.clone()
+            && let Err(error) = spawn("hints", move || watch(&writer, &files, version, &hints))
         {
             tracing::warn!(%error, "other processes' commits will be noticed only by polling");
         }
@@ -205,11 +214,16 @@ fn write(mut writer: Writer, operations: &Receiver<Operation>) {
     }
 }
 
-/// Asks the writing connection, whose `data_version` moves only with the commits of others.
-fn watch(writer: &Queue, mut seen: i64, hints: &Sender<Hint>) {
-    while !hints.is_closed() && !writer.0.is_closed() {
+/// Asks the writing connection, whose `data_version` moves only with the commits of others. It checks
+/// the files too, so that an idle store lets go of them before anyone opens their replacement.
+fn watch(writer: &Queue, files: &Arc<Files>, mut seen: i64, hints: &Sender<Hint>) {
+    while !hints.is_closed() && !writer.0.is_closed() && files.check_not_lost().is_ok() {
         thread::sleep(HINT_INTERVAL);
-        match futures_executor::block_on(writer.run(|it| data_version(it).map_err(store_error))) {
+        let files = Arc::clone(files);
+        let look = move |it: &Connection| {
+            files.check(it).and_then(|()| data_version(it).map_err(store_error))
+        };
+        match futures_executor::block_on(writer.run(look)) {
             Ok(version) if version != seen => {
                 seen = version;
                 // A hint that is still waiting says the same.

@@ -18,6 +18,7 @@
 mod connection;
 mod engine;
 mod error;
+mod files;
 mod hook;
 mod migrate;
 mod open;

@@ -10,7 +10,7 @@ use std::{
 use abide_store_sql::journal;
 use rusqlite::{Connection, ErrorCode, MAIN_DB, OpenFlags, config::DbConfig};
 
-use crate::{MIGRATIONS, OpenErrorKind, SqliteOptions, Synchronous, migrate};
+use crate::{MIGRATIONS, OpenErrorKind, SqliteOptions, Synchronous, files, migrate};
 
 type Result<T> = std::result::Result<T, OpenErrorKind>;
 
@@ -27,7 +27,11 @@ pub(crate) fn writer(path: &Path, options: &SqliteOptions) -> Result<(Connection
     check_path(&path, options.create)?;
     let mut flags = OpenFlags::SQLITE_OPEN_READ_WRITE;
     flags.set(OpenFlags::SQLITE_OPEN_CREATE, options.create);
+    let is_new = !path.exists();
     let mut connection = connect(&path, flags, options)?;
+    if is_new {
+        files::make_private(&path)?;
+    }
     // Before the first read, which would leave files that the database's owner cannot write.
     if connection.is_readonly(MAIN_DB)? {
         return Err(OpenErrorKind::Unwritable);

@@ -14,6 +14,7 @@ use crate::{
     OpenError, OpenErrorKind, SqliteOptions,
     engine::{self, Engine},
     error::{file_error, store_error},
+    files::make_private,
     open::beside,
 };
 
@@ -105,7 +106,7 @@ fn backup(connection: &Connection, path: &Path) -> Result<(), StoreError> {
     let Some(name) = partial.to_str() else {
         return refuse(path, "is not valid UTF-8: choose another path");
     };
-    if let Err(error) = fs::File::create_new(&partial) {
+    if let Err(error) = fs::File::create_new(&partial).and_then(|_| make_private(&partial)) {
         return refuse(path, &format!("cannot be created ({error}): choose another path"));
     }
     let copied = connection.execute("VACUUM INTO ?1", [name]).map_err(store_error);

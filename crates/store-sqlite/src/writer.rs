@@ -1,10 +1,12 @@
 //! Group commit: all waiting writes share one transaction, and so one flush.
 
 use abide_domain::ports::StoreError;
-use abide_store_sql::{Head, Write, Written};
+use abide_store_sql::{Call, Head, Sql, Write, Written, check_format};
 use rusqlite::Connection;
 
-use crate::{connection::command, error::store_error, hook, owners::Owners, prepared::Prepared};
+use crate::{
+    connection::command, error::store_error, files::Files, hook, owners::Owners, prepared::Prepared,
+};
 
 type Result<T> = std::result::Result<T, StoreError>;
 /// The inner error is the write's own, and the outer one has cost the transaction.
@@ -13,16 +15,33 @@ type Attempt = Result<Result<Written>>;
 pub(crate) struct Writer<'a> {
     pub(crate) connection: &'a Connection,
     owners: &'a Owners,
+    /// Absent for a database in memory.
+    files: Option<&'a Files>,
     prepared: Prepared<'a>,
 }
 
 impl<'a> Writer<'a> {
-    pub(crate) fn new(connection: &'a Connection, owners: &'a Owners) -> Self {
-        Self { connection, owners, prepared: Prepared::new(connection) }
+    pub(crate) fn new(
+        connection: &'a Connection,
+        owners: &'a Owners,
+        files: Option<&'a Files>,
+    ) -> Self {
+        Self { connection, owners, files, prepared: Prepared::new(connection) }
     }
 
     /// Returns the result of each write, once all of them are durable.
     pub(crate) fn commit(&mut self, writes: &[Write]) -> Vec<Result<Written>> {
+        let results = self.check_files().map(|()| self.commit_together(writes));
+        // A commit to a file that had gone by then must not be reported as durable.
+        let results = results.and_then(|results| self.check_files().map(|()| results));
+        results.unwrap_or_else(|error| vec![Err(error); writes.len()])
+    }
+
+    fn check_files(&self) -> Result<()> {
+        self.files.map_or(Ok(()), |files| files.check(self.connection))
+    }
+
+    fn commit_together(&mut self, writes: &[Write]) -> Vec<Result<Written>> {
         // A savepoint copies each page that its write touches, and a write that has passed its
         // checks seldom fails. So savepoints are for hooks, and for a second try.
         let shared = writes.len() > 1;
@@ -55,7 +74,11 @@ impl<'a> Writer<'a> {
         each: fn(&mut Self, &Write) -> Attempt,
     ) -> Result<Vec<Result<Written>>> {
         command(self.connection, "BEGIN IMMEDIATE")?;
-        let results = writes.iter().map(|write| each(self, write)).collect::<Result<_>>();
+        let format = self.prepared.query(&Call { sql: Sql::OldestFormat, params: Vec::new() });
+        let results = format.and_then(|rows| match check_format(rows) {
+            Ok(()) => writes.iter().map(|write| each(self, write)).collect(),
+            Err(refusal) => Ok(vec![Err(refusal); writes.len()]),
+        });
         let results = results.and_then(|it| command(self.connection, "COMMIT").map(|()| it));
         if !self.connection.is_autocommit()
             && let Err(error) = command(self.connection, "ROLLBACK")

@@ -33,8 +33,16 @@ pub struct ManualClock(Arc<Mutex<Dial>>);
 #[derive(Debug, Default)]
 struct Dial {
     now: Timestamp,
-    /// By deadline, and then in the order in which they fell asleep.
-    sleepers: Vec<(Timestamp, oneshot::Sender<()>)>,
+    /// In the order in which they fell asleep.
+    sleepers: Vec<Sleeper>,
+}
+
+#[derive(Debug)]
+struct Sleeper {
+    deadline: Timestamp,
+    /// It waits for a duration, so its deadline moves with a clock that is set back.
+    is_relative: bool,
+    wake: oneshot::Sender<()>,
 }
 
 impl ManualClock {
@@ -48,21 +56,30 @@ impl ManualClock {
         self.set(self.now() + duration);
     }
 
-    /// Jumps to `now`, which may be in the past.
+    /// Jumps to `now`, which may be in the past. As with a real clock, going back does not stretch a
+    /// [`sleep`](Clock::sleep).
     pub fn set(&self, now: Timestamp) {
         let mut dial = lock(&self.0);
+        let set_back_by = dial.now.since(now).as_millis() as i64;
         dial.now = now;
-        for (_, sleeper) in dial.sleepers.extract_if(.., |(deadline, _)| *deadline <= now) {
+        for sleeper in dial.sleepers.iter_mut().filter(|sleeper| sleeper.is_relative) {
+            sleeper.deadline.0 -= set_back_by;
+        }
+        let mut due = Vec::from_iter(dial.sleepers.extract_if(.., |it| it.deadline <= now));
+        due.sort_by_key(|sleeper| sleeper.deadline);
+        for sleeper in due {
             // A sleeper that has gone needs no waking.
-            sleeper.send(()).ok();
+            sleeper.wake.send(()).ok();
         }
     }
 
     /// The times that something is waiting for, earliest first.
     pub fn deadlines(&self) -> Vec<Timestamp> {
         let dial = lock(&self.0);
-        let waiting = dial.sleepers.iter().filter(|(_, sleeper)| !sleeper.is_closed());
-        waiting.map(|(deadline, _)| *deadline).collect()
+        let waiting = dial.sleepers.iter().filter(|sleeper| !sleeper.wake.is_closed());
+        let mut deadlines = Vec::from_iter(waiting.map(|sleeper| sleeper.deadline));
+        deadlines.sort_unstable();
+        deadlines
     }
 }
 
@@ -72,14 +89,24 @@ impl Clock for ManualClock {
     }
 
     fn sleep_until(&self, deadline: Timestamp) -> BoxFuture<'static, ()> {
+        lock(&self.0).add_sleeper(deadline, false)
+    }
+
+    fn sleep(&self, duration: Duration) -> BoxFuture<'static, ()> {
         let mut dial = lock(&self.0);
-        if deadline <= dial.now {
+        let deadline = dial.now + duration;
+        dial.add_sleeper(deadline, true)
+    }
+}
+
+impl Dial {
+    fn add_sleeper(&mut self, deadline: Timestamp, is_relative: bool) -> BoxFuture<'static, ()> {
+        if deadline <= self.now {
             return Box::pin(async {});
         }
-        let (sleeper, woken) = oneshot::channel();
-        dial.sleepers.retain(|(_, sleeper)| !sleeper.is_closed());
-        let place = dial.sleepers.partition_point(|(other, _)| *other <= deadline);
-        dial.sleepers.insert(place, (deadline, sleeper));
+        let (wake, woken) = oneshot::channel();
+        self.sleepers.retain(|sleeper| !sleeper.wake.is_closed());
+        self.sleepers.push(Sleeper { deadline, is_relative, wake });
         Box::pin(async {
             if woken.await.is_err() {
                 // The clock is gone, so the time never comes.

@@ -140,7 +140,12 @@ impl Decision {
     /// Models refuse a conversation that ends in their own words, as one does after a failed step.
     pub(crate) fn end_on_users_turn(&mut self) {
         let history = self.state.context.history.iter().rev();
-        let mut spoken = history.filter(|message| message.body.kind() != MessageKind::System);
+        let mut spoken = history.filter(|message| match &message.body {
+            MessageBody::System { .. } => false,
+            // A request that failed before any output leaves nothing in the next one.
+            MessageBody::Assistant(step) => !step.parts.is_empty(),
+            _ => true,
+        });
         let users_turn = spoken.next().is_some_and(|last| match &last.body {
             MessageBody::Assistant(step) => step.calls().any(|call| !call.hosted),
             _ => true,

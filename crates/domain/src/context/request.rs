@@ -3,7 +3,8 @@
 use std::{collections::HashSet, sync::Arc};
 
 use abide_schema::{
-    Assistant, Call, CallState, Image, Message, MessageBody, Part, Prompt, Seq, SessionId, ToolSpec,
+    Assistant, Call, CallState, Failure, Image, Message, MessageBody, Part, Prompt, Seq, SessionId,
+    ToolSpec,
 };
 use serde_json::{Map, Value};
 
@@ -34,6 +35,9 @@ pub struct ProviderRequest {
     pub forbid_tools: bool,
     /// Whether the last item is a paused response that the provider is to go on with.
     pub resumes_pause: bool,
+    /// The error of the last attempt, if the runner may answer with it and not send this one.
+    #[doc(hidden)]
+    pub skippable_after: Option<Failure>,
     origin: Arc<str>,
     history: History,
 }
@@ -132,6 +136,7 @@ impl ProviderRequest {
             tools: Arc::default(),
             forbid_tools: false,
             resumes_pause: false,
+            skippable_after: None,
             origin,
             history,
         }

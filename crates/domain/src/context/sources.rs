@@ -5,9 +5,9 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use abide_schema::{Reason, Timestamp};
 
 use crate::{
-    Decision, EventBody as E, Reading, SourceValue, State,
+    Decision, Event, EventBody as E, Reading, SourceValue, State,
     context::active::ActiveContext,
-    rules::retry::doubling,
+    rules::{retry::doubling, timer::Timer},
     text::{clip, is_blank},
 };
 
@@ -86,8 +86,9 @@ impl State {
         self.timer = None;
     }
 
-    pub(crate) fn on_context_unavailable(&mut self, message: &str, at: Timestamp) {
+    pub(crate) fn on_context_unavailable(&mut self, event: &Event, message: &str, at: Timestamp) {
         self.context.delays = self.context.delays.saturating_add(1);
-        self.timer = Some((at, Reason::ContextUnavailable { at, message: message.into() }));
+        let reason = Reason::ContextUnavailable { at, message: message.into() };
+        self.timer = Some(Timer::new(event, at, reason));
     }
 }

@@ -65,7 +65,9 @@ pub(crate) fn amend(message: &mut Assistant, event: &E) {
         E::ToolCalled { part, deferred: false, .. } | E::ToolStarted { part } => {
             update(message, *part, |call| call.state = CallState::Running);
         }
-        E::ToolCalled { part, deferred: true, .. } | E::QuestionAsked { part: Some(part), .. } => {
+        E::ToolCalled { part, deferred: true, .. }
+        | E::ToolRetried { part, .. }
+        | E::QuestionAsked { part: Some(part), .. } => {
             update(message, *part, |call| call.state = CallState::Deferred);
         }
         E::RecoveryPlanned { rerun, .. } => {

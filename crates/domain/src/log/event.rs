@@ -128,6 +128,14 @@ events! {
         #[serde(default)]
         request_execution: bool,
     }
+    /// A request to run the failed turn again is in the inbox, as a prompt without text.
+    "session.next.retry.admitted.1" => RetryAdmitted {
+        /// Its idempotency key.
+        id: PromptId,
+        /// The schema that the failed turn's answer had to match.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        output_schema: Option<Value>,
+    }
     /// A prompt in the inbox is to run after all.
     "session.next.prompt.execution.requested.1" => ExecutionRequested {
         /// The prompt.
@@ -201,6 +209,17 @@ events! {
         error: Failure,
         /// When it is due.
         at: Timestamp,
+    }
+    /// The wait before the next request ends at another time.
+    "session.next.wait.changed.1" => WaitChanged {
+        /// When.
+        at: Timestamp,
+    }
+    /// What the open step or compaction has cost so far, in case its owner dies. Do not add it to a
+    /// total: the event that pauses or closes the step or compaction includes it.
+    "session.next.usage.reported.1" => UsageReported {
+        /// The cost that no earlier pause has recorded.
+        usage: Usage,
     }
     /// Text begins.
     "session.next.text.started.1" => TextStarted {
@@ -290,6 +309,13 @@ events! {
     "session.next.tool.started.1" => ToolStarted {
         /// Its place in the step.
         part: PartIndex,
+    }
+    /// A repeatable call was cut off while its owner lived on. It is deferred, to run again.
+    "session.next.tool.retried.1" => ToolRetried {
+        /// Its place in the step.
+        part: PartIndex,
+        /// What cut it off.
+        cause: String,
     }
     /// A running call says what it is doing.
     "session.next.tool.progress.1" => ToolProgress {

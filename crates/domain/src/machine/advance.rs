@@ -1,7 +1,5 @@
 //! The course of a run: how it begins, what it does next, and how it ends.
 
-use std::time::Duration;
-
 use abide_schema::{Phase, Reason};
 
 use super::run::{Mode, Preparation, Run};
@@ -9,10 +7,6 @@ use crate::{
     AgentSpec, Decision, Effect, Environment, EventBody as E, Now, Rejection, State,
     ports::Afterwards,
 };
-
-/// A run keeps its claim through a wait up to this long. For a longer one it ends, and the store's
-/// due time brings the session back.
-const LONGEST_HELD_WAIT: Duration = Duration::from_secs(5);
 
 impl Decision {
     /// Begins a run if the session is due, with a recovery if the last run was cut off.
@@ -53,6 +47,11 @@ impl Decision {
     /// after any signal, after another writer's events, and on a log that was cut anywhere.
     pub(crate) fn advance(&mut self, run: &mut Run) {
         run.wake_at = None;
+        self.take_next_steps(run);
+        self.report_open_usage(run);
+    }
+
+    fn take_next_steps(&mut self, run: &mut Run) {
         if self.state.parked.is_some() && !run.has_work_in_flight() {
             return self.release();
         }
@@ -87,8 +86,13 @@ impl Decision {
     /// Ends the turn if it is over, and sends the next request if one is wanted and allowed.
     fn advance_between_steps(&mut self, run: &mut Run) {
         self.promote_continuation();
+        let had_turn = self.state.turn.is_open();
         self.conclude_turn();
-        if !run.is_working() || !self.state.wants_request() {
+        // A session with a queue of prompts must not keep its slot from older work.
+        let yields = had_turn
+            && !self.state.turn.is_open()
+            && run.backlog_since.is_some_and(|since| since < self.state.accepted_at());
+        if yields || !run.is_working() || !self.state.wants_request() {
             return self.end_run();
         }
         if let Some(budget) = self.state.spent_budget() {
@@ -123,20 +127,6 @@ impl Decision {
         }
     }
 
-    /// Returns whether a timer holds the next request back.
-    fn await_timer(&mut self, run: &mut Run) -> bool {
-        let Some((at, _)) = self.state.timer else { return false };
-        match at.since(self.now.time) {
-            Duration::ZERO => return false,
-            wait if wait > LONGEST_HELD_WAIT => self.release(),
-            _ => {
-                run.wake_at = Some(at);
-                run.expire_readings();
-            }
-        }
-        true
-    }
-
     fn end_run(&mut self) {
         match self.state.phase() {
             Phase::Safe | Phase::Waiting => self.release(),
@@ -150,7 +140,7 @@ impl Decision {
         self.afterwards = Afterwards::Abandon;
     }
 
-    fn release(&mut self) {
+    pub(crate) fn release(&mut self) {
         self.afterwards = Afterwards::Release;
     }
 }

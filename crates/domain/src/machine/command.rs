@@ -26,9 +26,11 @@ pub enum Action {
     Create(Arc<Profile>),
     /// Put a prompt in the inbox, unless it is a retry.
     Admit(Admission),
+    /// Run the failed last turn again, under this id, unless that was asked already.
+    Retry(PromptId),
     /// Take a prompt out of the inbox, unless it has left.
     Cancel(PromptId),
-    /// Give all pending input the intent to run, and unpark.
+    /// Give all pending input the intent to run, unpark, and end a wait before a request.
     Resume,
     /// Stop the current work.
     Interrupt,
@@ -90,7 +92,7 @@ pub struct Admission {
 /// it up, no earlier than it read the state.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Lookup {
-    /// For [`Action::Admit`] and [`Action::Cancel`].
+    /// For [`Action::Admit`], [`Action::Retry`] and [`Action::Cancel`].
     pub input: Option<Input>,
     /// For [`Action::Answer`].
     pub request: Option<Request>,
@@ -107,6 +109,10 @@ pub enum Signal {
     ToolEnded(PartIndex, ToolEnd),
     /// The environment that the run asked for.
     Prepared(Environment),
+    /// The wait that was to end at this time has lasted its full length.
+    WaitOver(Timestamp),
+    /// Since when the oldest work that lacks a run slot has waited, if there is any.
+    Backlog(Option<Timestamp>),
     /// Start nothing new, and hand over once what is running has ended.
     Drain,
     /// Cancel what is running, and hand over.

@@ -61,7 +61,7 @@ impl Machine {
         self.run = None;
     }
 
-    /// When the run needs its next [`Signal::Advance`], if a timer holds it up.
+    /// When the run needs a [`Signal::WaitOver`], if a timer holds it up.
     pub fn wake_at(&self) -> Option<Timestamp> {
         self.run.as_ref()?.wake_at
     }
@@ -115,6 +115,7 @@ impl Decision {
             Action::Create(profile) => self.create(profile),
             _ if self.state.length == 0 => return Err(Rejection::NoSession),
             Action::Admit(admission) => return self.admit(admission, lookup).map(Some),
+            Action::Retry(id) => return self.retry_turn(id, lookup).map(Some),
             Action::Cancel(id) => return self.cancel(id, lookup).map(Some),
             Action::Resume => self.resume()?,
             Action::Interrupt => self.interrupt(),
@@ -145,6 +146,8 @@ impl Decision {
             Signal::Progress(part, text) => self.report_progress(&run, *part, text),
             Signal::ToolEnded(part, end) => self.end_call(&mut run, *part, end),
             Signal::Prepared(environment) => run.prepare(environment),
+            Signal::WaitOver(at) => run.waited_until = Some(*at),
+            Signal::Backlog(since) => run.backlog_since = *since,
             Signal::Drain => run.wind_down(Mode::Draining),
             Signal::Abort => run.wind_down(Mode::Aborting),
             Signal::Advance => self.advance(&mut run),

@@ -22,6 +22,9 @@ pub struct Policy {
     pub max_parallel_tools: usize,
     /// How often a request is sent again after transient errors in a row. Default: 5.
     pub max_retries: u32,
+    /// Transient errors are retried past `max_retries` until they have lasted this long, so that a
+    /// provider's outage fails no prompt. Default: not at all.
+    pub retry_for: Option<Duration>,
     /// The first wait before a retry. It doubles each time, and jitter takes off up to half.
     /// Default: 500 ms.
     pub retry_base: Duration,
@@ -38,6 +41,7 @@ impl Default for Policy {
             max_pending: 1000,
             max_parallel_tools: 16,
             max_retries: 5,
+            retry_for: None,
             retry_base: Duration::from_millis(500),
             retry_cap: Duration::from_secs(30),
         }

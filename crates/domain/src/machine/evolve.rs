@@ -48,6 +48,9 @@ pub(crate) fn project(state: &mut State, event: &Event, rows: &mut Rows) {
         E::PromptAdmitted { id, prompt, delivery, request_execution } => {
             state.on_admitted(event, id, prompt, *delivery, *request_execution, rows);
         }
+        E::RetryAdmitted { id, output_schema } => {
+            state.on_retry_admitted(event, id, output_schema.as_ref(), rows);
+        }
         E::ExecutionRequested { id } => state.on_execution_requested(id, rows),
         E::Prompted { id, prompt, delivery } => {
             if let Some(prompt) = prompt {
@@ -73,7 +76,9 @@ pub(crate) fn project(state: &mut State, event: &Event, rows: &mut Rows) {
             state.amend_step(event);
             state.on_step_closed(Finish::Error, *usage, rows);
         }
-        E::Retried { attempt, error, at } => state.on_retried(*attempt, error, *at),
+        E::Retried { attempt, error, at } => state.on_retried(event, *attempt, error, *at),
+        E::WaitChanged { at } => state.on_wait_changed(event, *at),
+        E::UsageReported { usage } => state.on_usage_reported(*usage),
         E::ReasoningDropped { .. } => state.on_reasoning_dropped(),
         E::ImagesDropped { .. } => state.on_images_dropped(),
         E::TextStarted { .. }
@@ -87,6 +92,10 @@ pub(crate) fn project(state: &mut State, event: &Event, rows: &mut Rows) {
         E::ToolCalled { part, key, repeatable, .. } => {
             state.amend_step(event);
             state.on_called(*part, key, *repeatable);
+        }
+        E::ToolRetried { part, .. } => {
+            state.amend_step(event);
+            state.on_rerun_planned(&[*part]);
         }
         E::ToolProgress { part, .. } => state.on_progress(*part, event.time),
         E::ToolSuccess { part, .. } | E::ToolFailed { part, .. } => {
@@ -106,7 +115,7 @@ pub(crate) fn project(state: &mut State, event: &Event, rows: &mut Rows) {
             state.context.remember(sources);
             state.add_message(event, rows);
         }
-        E::ContextUnavailable { message, at } => state.on_context_unavailable(message, *at),
+        E::ContextUnavailable { message, at } => state.on_context_unavailable(event, message, *at),
         E::CompactionRequested {} => state.compaction.requested = true,
         E::CompactionStarted { keep_from, overflow } => {
             state.on_compaction_started(event, *keep_from, overflow.as_ref());

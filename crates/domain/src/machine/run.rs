@@ -25,6 +25,10 @@ pub(crate) struct Run {
     pub(crate) calls: BTreeMap<PartIndex, Execution>,
     /// The end of a short wait, for which the run keeps its claim.
     pub(crate) wake_at: Option<Timestamp>,
+    /// The end of a wait that has lasted its full length, whatever the clock now says.
+    pub(crate) waited_until: Option<Timestamp>,
+    /// Since when the oldest work that lacks a run slot has waited, if there is any.
+    pub(crate) backlog_since: Option<Timestamp>,
 }
 
 /// How close a run is to handing over. It only moves down this list.

@@ -2,13 +2,16 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use abide_schema::{Failure, Input, Profile, Reason, Request, Seq, SessionId, Timestamp, Usage};
+use abide_schema::{Input, Profile, Reason, Request, Seq, SessionId, Timestamp, Usage};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     CodecError,
     context::active::ActiveContext,
-    rules::{compaction::Compaction, recovery::Recovery, step::Step, turn::Turn},
+    rules::{
+        compaction::Compaction, failed_turn::FailedTurn, recovery::Recovery, step::Step,
+        timer::Timer, turn::Turn,
+    },
 };
 
 /// The fold of a session's log.
@@ -28,6 +31,8 @@ pub struct State {
     pub(crate) time_created: Timestamp,
     pub(crate) time_updated: Timestamp,
     pub(crate) usage: Usage,
+    /// What the open step or compaction has cost, beyond `usage`.
+    pub(crate) open_usage: Usage,
     pub(crate) inbox: Vec<Input>,
     pub(crate) turn: Turn,
     pub(crate) step: Option<Step>,
@@ -38,15 +43,14 @@ pub struct State {
     pub(crate) requests: Vec<Request>,
     /// Tools that a person has allowed for the session.
     pub(crate) grants: BTreeSet<String>,
-    /// The next request is not made before this time, for this reason.
-    pub(crate) timer: Option<(Timestamp, Reason)>,
+    pub(crate) timer: Option<Timer>,
     /// An interrupt is in the log, and the work that it stops has not all ended.
     pub(crate) stopping: bool,
     pub(crate) parked: Option<Reason>,
     /// The message that a staged revert goes back to.
     pub(crate) revert: Option<Seq>,
-    /// Why the last turn failed.
-    pub(crate) failure: Option<Failure>,
+    /// Present if the last turn failed.
+    pub(crate) failure: Option<FailedTurn>,
     /// The first event that only a newer release can read. If there is one, the rest of this state
     /// may be wrong, so it is never checkpointed.
     #[serde(skip)]
@@ -64,6 +68,7 @@ impl State {
             time_created: Timestamp::EPOCH,
             time_updated: Timestamp::EPOCH,
             usage: Usage::default(),
+            open_usage: Usage::default(),
             inbox: Vec::new(),
             turn: Turn::default(),
             step: None,

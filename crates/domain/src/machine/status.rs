@@ -4,11 +4,17 @@ use abide_schema::{Phase, Reason, RequestBody, Status, Timestamp};
 
 use crate::{
     State,
+    ports::Due,
     projection::{Details, Progress, SessionRow},
+    rules::timer::Timer,
 };
 
-/// The due time of work that must run now, whatever a node's clock says.
-const AT_ONCE: Timestamp = Timestamp::EPOCH;
+/// When a session can go on without a person.
+enum Readiness<'a> {
+    Now,
+    After(&'a Timer),
+    Never,
+}
 
 impl State {
     /// What is in flight.
@@ -24,20 +30,43 @@ impl State {
         }
     }
 
-    /// When a runtime should drive the session, if ever.
+    /// When a runtime should drive the session, if ever. See [`Due::at`] for work that is due at
+    /// once.
     pub fn due_at(&self) -> Option<Timestamp> {
-        match (self.phase(), &self.timer) {
-            _ if self.parked.is_some() => None,
-            (Phase::Safe, _) => (self.wants_request() || self.is_active()).then_some(AT_ONCE),
-            (Phase::Waiting, Some((at, _))) if self.step.is_none() => Some(*at),
-            (Phase::Waiting, _) if self.waits_for_person() => None,
-            _ => Some(AT_ONCE),
+        match self.readiness() {
+            Readiness::Now => Some(Due::at_once(self.accepted_at())),
+            Readiness::After(timer) => Some(timer.at),
+            Readiness::Never => None,
         }
     }
 
     /// Whether a runtime should be driving the session at `now`.
     pub fn is_due(&self, now: Timestamp) -> bool {
-        self.due_at().is_some_and(|at| at <= now)
+        match self.readiness() {
+            Readiness::Now => true,
+            Readiness::After(timer) => {
+                timer.at <= now || timer.cut_short || timer.clock_was_set_back(now)
+            }
+            Readiness::Never => false,
+        }
+    }
+
+    fn readiness(&self) -> Readiness<'_> {
+        match (self.phase(), &self.timer) {
+            _ if self.parked.is_some() => Readiness::Never,
+            (Phase::Safe, _) if self.is_idle() => Readiness::Never,
+            (Phase::Waiting, Some(timer)) if self.step.is_none() => Readiness::After(timer),
+            (Phase::Waiting, _) if self.waits_for_person() => Readiness::Never,
+            _ => Readiness::Now,
+        }
+    }
+
+    /// When its oldest unfinished prompt was admitted. Work without a prompt is short, and counts as
+    /// older than any.
+    pub(crate) fn accepted_at(&self) -> Timestamp {
+        let waiting = self.inbox.iter().find(|input| input.wake_pending);
+        let oldest = self.turn.inputs.first().into_iter().chain(waiting);
+        oldest.map(|input| input.time_created).min().unwrap_or(Timestamp::EPOCH)
     }
 
     /// Whether there is something to ask a model for.
@@ -81,16 +110,16 @@ impl State {
         if self.parked.is_some() {
             return (Status::Parked, self.parked.clone());
         }
-        match (self.due_at(), &self.timer) {
-            (Some(AT_ONCE), _) | (Some(_), None) => (Status::Running, None),
-            (Some(_), Some((_, reason))) => (Status::Waiting, Some(reason.clone())),
-            (None, _) if self.step.is_some() => {
+        match self.readiness() {
+            Readiness::Now => (Status::Running, None),
+            Readiness::After(timer) => (Status::Waiting, Some(timer.reason.clone())),
+            Readiness::Never if self.step.is_some() => {
                 let mut bodies = self.requests.iter().map(|request| &request.body);
                 let approval = bodies.any(|body| matches!(body, RequestBody::Approval { .. }));
                 (Status::Waiting, Some(if approval { Reason::Approval } else { Reason::Question }))
             }
-            (None, _) if self.failure.is_some() => (Status::Failed, None),
-            (None, _) => (Status::Idle, None),
+            Readiness::Never if self.failure.is_some() => (Status::Failed, None),
+            Readiness::Never => (Status::Idle, None),
         }
     }
 
@@ -110,7 +139,11 @@ impl State {
                 profile: self.profile.clone(),
                 title: self.title.clone(),
                 reason,
-                error: self.failure.clone().filter(|_| status == Status::Failed),
+                error: self
+                    .failure
+                    .as_ref()
+                    .filter(|_| status == Status::Failed)
+                    .map(|it| it.error.clone()),
                 revert: self.revert,
                 time_created: self.time_created,
             },

@@ -14,7 +14,8 @@ use serde_json::{Value, json};
 
 use crate::{
     Action, Admission, AgentSpec, Assembled, Assembler, Decision, Effect, Environment, Event,
-    Invocation, Lookup, Machine, Now, Policy, Record, Rejection, Signal, State, ToolEnd,
+    Invocation, Lookup, Machine, Now, Policy, ProviderRequest, Record, Rejection, Signal, State,
+    ToolEnd,
     ports::{Afterwards, ToolError},
     projection::Projections,
 };
@@ -58,8 +59,15 @@ impl Decided {
         self.started().iter().map(|call| call.part).collect()
     }
 
+    pub(crate) fn request(&self) -> Option<&ProviderRequest> {
+        self.effects.iter().find_map(|effect| match effect {
+            Effect::Request(request, _) => Some(request),
+            _ => None,
+        })
+    }
+
     pub(crate) fn sends_request(&self) -> bool {
-        self.effects.iter().any(|effect| matches!(effect, Effect::Request(..)))
+        self.request().is_some()
     }
 
     pub(crate) fn wakes(&self) -> bool {
@@ -101,7 +109,7 @@ impl Session {
             log: Vec::new(),
             rows: Projections::default(),
             machine: Machine::new(State::new(profile.id.clone()), Arc::new(policy)),
-            now: Now { time: Timestamp(1_000_000), entropy: 0 },
+            now: Now { time: Timestamp(1_000_000_000), entropy: 0 },
             has_claim: false,
             stream: None,
         };
@@ -136,7 +144,7 @@ impl Session {
     pub(crate) fn act(&mut self, action: Action) -> Result<Decided, Rejection> {
         let mut lookup = Lookup::default();
         match &action {
-            Action::Admit(Admission { id, .. }) | Action::Cancel(id) => {
+            Action::Admit(Admission { id, .. }) | Action::Retry(id) | Action::Cancel(id) => {
                 lookup.input = self.rows.inputs.values().find(|it| it.id == *id).cloned();
             }
             Action::Answer { id, .. } => {
@@ -252,6 +260,17 @@ impl Session {
 
     pub(crate) fn wait(&mut self, duration: Duration) {
         self.now.time = self.now.time + duration;
+    }
+
+    pub(crate) fn set_clock_back(&mut self, duration: Duration) {
+        self.now.time.0 -= duration.as_millis() as i64;
+    }
+
+    /// Moves the clock to the session's due time, and returns how far that was.
+    pub(crate) fn wait_until_due(&mut self) -> Duration {
+        let wait = self.state().due_at().unwrap().since(self.now());
+        self.wait(wait);
+        wait
     }
 
     /// Another writer appends an event with this name and version, such as `synthetic.1`.

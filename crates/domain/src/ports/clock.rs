@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use abide_schema::Timestamp;
 use futures_util::future::BoxFuture;
 
@@ -8,4 +10,10 @@ pub trait Clock: Send + Sync + 'static {
 
     /// Completes once [`now`](Self::now) has reached `deadline`.
     fn sleep_until(&self, deadline: Timestamp) -> BoxFuture<'static, ()>;
+
+    /// Completes once `duration` has passed. A clock that can be set back should override this, so
+    /// that doing so does not stretch the wait.
+    fn sleep(&self, duration: Duration) -> BoxFuture<'static, ()> {
+        self.sleep_until(self.now() + duration)
+    }
 }

@@ -39,6 +39,9 @@ pub enum ToolError {
     Failed(String),
     /// The arguments do not fit the tool, and nothing was done.
     InvalidInput(String),
+    /// It lost touch with what it had started, which may or may not have taken effect. A repeatable
+    /// call is run again with the same key, a few times. Otherwise the model is told just that.
+    UnknownOutcome(String),
     /// It needs a person's answer: see [`Context::ask`].
     Ask(Question),
 }
@@ -82,6 +85,12 @@ pub trait CallHost: Send + Sync + 'static {
 
     /// The session's blobs.
     fn blobs(&self) -> &dyn Blobs;
+
+    /// Whether the rules that let this call run would let it run with `subject` in place of its own.
+    /// By default there are no rules.
+    fn allows(&self, _subject: &str) -> bool {
+        true
+    }
 
     /// The proof that the runtime is alive. By default it proves nothing.
     fn presence(&self) -> &Presence {
@@ -150,6 +159,13 @@ impl Context {
     /// have ended, so that recovery does not overlap with them.
     pub fn presence(&self) -> &Presence {
         self.host.presence()
+    }
+
+    /// Whether the call may go on with `subject` in place of its [`Subject`](abide_schema::Subject)
+    /// argument. Rules see only the arguments, so ask this if one turns out to stand for something
+    /// else, as a path does for the target of its link.
+    pub fn allows(&self, subject: &str) -> bool {
+        self.host.allows(subject)
     }
 
     /// A person's answer to `question`.

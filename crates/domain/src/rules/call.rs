@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use abide_schema::{
-    Call, CallState, EffectClass, Failure, FailureKind, PartIndex, Permission, Question, RequestId,
-    Timestamp, ToolSpec,
+    Call, CallState, EffectClass, Failure, FailureKind, PartIndex, Question, RequestId, Timestamp,
+    ToolSpec,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -13,7 +13,10 @@ use crate::{
     Decision, Effect, EventBody as E, Invocation, State, ToolEnd,
     machine::run::{Execution, Run},
     ports::ToolError,
-    rules::{limits, permission},
+    rules::{
+        limits,
+        permission::{self, Judgement},
+    },
     text::{clip, headline, is_shallow, parse_arguments},
 };
 
@@ -21,6 +24,8 @@ const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_PROGRESS_REPORTS: u32 = 1000;
 const PROGRESS_CHARACTERS: usize = 200;
 const MAX_QUESTIONS: usize = 32;
+/// How often a call is cut off before it is no longer run again without a crash in between.
+const MAX_CUT_OFFS: u32 = 2;
 const MAX_PANIC_BYTES: usize = 2000;
 const UNKNOWN_OUTCOME: &str = "The outcome of this call is unknown: it was cut off while running, \
                                and may or may not have taken effect. Check before repeating it.";
@@ -33,8 +38,8 @@ pub(crate) struct CallRecord {
     /// Whether its tool was repeatable when it was called.
     pub(crate) repeatable: bool,
     pub(crate) consent: Consent,
-    /// A crash cut off an earlier run of it, which may have taken effect.
-    cut_off: bool,
+    /// How many earlier runs of it were cut off, and may have taken effect.
+    cut_offs: u32,
     /// The questions that it has asked, with their answers.
     pub(crate) answers: Vec<(Question, String)>,
     reports: u32,
@@ -128,14 +133,17 @@ impl Decision {
         }
         let (spec, input) = resolve(&run.agent.tools, call)?;
         let directory = self.state.profile.setup.directory.as_deref();
-        let approved = *consent == Consent::Approved || self.state.grants.contains(&call.name);
+        let approved = *consent == Consent::Approved;
+        let granted = self.state.grants.contains(&call.name);
         let readiness = match permission::judge(&run.agent.rules, spec, &input, directory) {
-            Permission::Deny => {
+            Judgement::Deny => {
                 let message =
                     format!("The call was not run: a rule forbids this use of `{}`.", spec.name);
                 return Err(Failure::new(FailureKind::Denied, message));
             }
-            Permission::Ask if !approved => Readiness::NeedsApproval,
+            Judgement::Ask if !approved && !granted => Readiness::NeedsApproval,
+            // A grant for the session never covers what a rule denies, and this may be that.
+            Judgement::MayBeDenied if !approved => Readiness::NeedsApproval,
             _ if self.may_start(run, spec) => Readiness::Ready,
             _ => Readiness::Queued,
         };
@@ -195,6 +203,14 @@ impl Decision {
             }
             // A shutdown cancelled it. Recovery will treat it as it does a call that a crash cut off.
             _ if cancelled && !self.state.stopping => return,
+            ToolEnd::Returned(Err(ToolError::UnknownOutcome(cause))) => {
+                let has_tries =
+                    self.state.call_record(part).is_some_and(|it| it.cut_offs < MAX_CUT_OFFS);
+                if has_tries && !cancelled && self.is_repeatable(run, part) {
+                    return self.emit(E::ToolRetried { part, cause });
+                }
+                (FailureKind::UnknownOutcome, format!("{UNKNOWN_OUTCOME}\n{cause}"))
+            }
             ToolEnd::Returned(Err(ToolError::InvalidInput(cause))) => {
                 (FailureKind::InvalidCall, format!("The arguments are not valid: {cause}"))
             }
@@ -226,9 +242,9 @@ impl Decision {
         }
     }
 
-    /// If a crash cut off an earlier run of the call, the model must not hear that it never ran.
+    /// If an earlier run of the call was cut off, the model must not hear that it never ran.
     fn fail_call(&mut self, part: PartIndex, error: Failure) {
-        let cut_off = self.state.call_record(part).is_some_and(|record| record.cut_off);
+        let cut_off = self.state.call_record(part).is_some_and(|record| record.cut_offs > 0);
         let error = if cut_off { unknown_outcome() } else { error };
         self.emit(E::ToolFailed { part, error, opaque: None });
     }
@@ -288,7 +304,7 @@ impl State {
     pub(crate) fn on_rerun_planned(&mut self, parts: &[PartIndex]) {
         for part in parts {
             if let Some(record) = self.call_record_mut(*part) {
-                record.cut_off = true;
+                record.cut_offs = record.cut_offs.saturating_add(1);
             }
         }
     }

@@ -177,7 +177,7 @@ impl State {
 
     pub(crate) fn on_compaction_failed(&mut self, usage: Usage, again: bool) {
         if again {
-            self.usage += usage;
+            self.add_usage(usage);
             self.compaction.open = None;
         } else {
             self.close_compaction(usage);
@@ -185,7 +185,7 @@ impl State {
     }
 
     fn close_compaction(&mut self, usage: Usage) {
-        self.usage += usage;
+        self.add_usage(usage);
         self.compaction = Compaction::default();
         if self.turn.is_open() {
             self.turn.attempts.tried_compaction = true;

@@ -12,6 +12,8 @@ use crate::{
 };
 
 const TITLE_CHARACTERS: usize = 80;
+/// The most text in one inbox, all of which a driver holds in memory.
+const MAX_INBOX_BYTES: usize = 64 << 20;
 
 impl Decision {
     pub(crate) fn admit(&mut self, new: &Admission, lookup: &Lookup) -> Result<Input, Rejection> {
@@ -25,10 +27,8 @@ impl Decision {
                 self.emit(E::ExecutionRequested { id });
             }
             Some(_) => {}
-            None if self.state.inbox.len() >= self.policy.max_pending => {
-                return Err(Rejection::InboxFull(self.policy.max_pending));
-            }
             None => {
+                self.check_room(&prompt)?;
                 self.check_no_revert()?;
                 self.emit(E::PromptAdmitted { id, prompt, delivery, request_execution: resume });
             }
@@ -38,6 +38,15 @@ impl Decision {
             self.effects.push(Effect::Wake);
         }
         Ok(input)
+    }
+
+    fn check_room(&self, prompt: &Prompt) -> Result<(), Rejection> {
+        let inbox = &self.state.inbox;
+        let bytes: usize = inbox.iter().map(|input| input.prompt.text.len()).sum();
+        if inbox.len() >= self.policy.max_pending || bytes + prompt.text.len() > MAX_INBOX_BYTES {
+            return Err(Rejection::InboxFull(inbox.len()));
+        }
+        Ok(())
     }
 
     /// The returned input says whether the cancellation or the promotion came first.
@@ -59,6 +68,7 @@ impl Decision {
         if self.state.parked.is_some() && !self.state.awaits_budget() {
             self.emit(E::Unparked {});
         }
+        self.end_wait();
         self.effects.push(Effect::Wake);
         Ok(())
     }
@@ -90,7 +100,7 @@ pub(crate) fn put(input: &Input, rows: &mut Rows) {
 
 impl State {
     /// The input with this id: from the state while it has no outcome, and then from its row.
-    fn input<'a>(
+    pub(crate) fn input<'a>(
         &'a self,
         id: &PromptId,
         lookup: &'a Lookup,
@@ -153,9 +163,11 @@ impl State {
         input.promoted_seq = Some(event.seq);
         input.wake_pending = false;
         put(&input, rows);
-        let body = MessageBody::user(id.clone(), input.prompt.clone());
-        let source = Some(input.admitted_seq).filter(|seq| *seq != event.seq);
-        self.push_message(Message::new(event.seq, event.time, body), source, rows);
+        if !input.is_retry() {
+            let body = MessageBody::user(id.clone(), input.prompt.clone());
+            let source = Some(input.admitted_seq).filter(|seq| *seq != event.seq);
+            self.push_message(Message::new(event.seq, event.time, body), source, rows);
+        }
         self.turn.join(input);
     }
 

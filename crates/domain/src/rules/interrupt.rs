@@ -21,10 +21,10 @@ impl Decision {
 
     /// Completes an interrupt, once the cancelled work has returned.
     pub(crate) fn settle_interrupt(&mut self, run: &mut Run) {
-        let step = run.take_response_end().map(|end| end.usage);
-        let summary = run.summarizer.take().map(|summarizer| summarizer.usage);
+        let mut usage = run.take_response_end().map(|end| end.usage).unwrap_or_default();
+        usage += run.summarizer.take().map(|summarizer| summarizer.usage).unwrap_or_default();
         let cause = Failure::new(FailureKind::Interrupted, "Interrupted by the user");
-        self.stop_everything(&cause, step.or(summary).unwrap_or_default());
+        self.stop_everything(&cause, usage);
     }
 
     /// Closes all that is open, and gives the turn the outcome `interrupted`.
@@ -33,6 +33,7 @@ impl Decision {
             self.fail_step(cause, usage);
         }
         if self.state.compaction.open.is_some() {
+            let usage = self.state.closing_usage(usage);
             self.emit(E::CompactionFailed { error: cause.clone(), usage, again: false });
         }
         if self.state.recovery.pending.is_some() {

@@ -87,6 +87,7 @@ pub(crate) fn check_event(event: &E) -> Result<(), Rejection> {
         E::PromptAdmitted { prompt, .. } | E::Prompted { prompt: Some(prompt), .. } => {
             check_prompt(prompt)
         }
+        E::RetryAdmitted { output_schema: Some(schema), .. } => structured::check_schema(schema),
         _ => Ok(()),
     }
 }

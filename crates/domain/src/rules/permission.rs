@@ -1,81 +1,180 @@
 //! Whether a call runs, waits for a person, or is refused.
 //!
 //! A pattern that allows must cover all that the call will do. One that asks or denies needs only
-//! to match some of it.
+//! to match some of it, and if it cannot be evaluated, a person is asked.
 
-use std::path::{Component, Path, PathBuf};
+use std::{
+    cell::LazyCell,
+    path::{Component, Path, PathBuf},
+    sync::Arc,
+};
 
-use abide_schema::{Permission, Rule, Subject, ToolSpec};
-use serde_json::Value;
+use abide_schema::{Permission, Profile, Rule, Subject, ToolSpec};
+use serde_json::{Value, json};
 
-/// With any of these, a shell may run a second command, expand one, or write to a file.
-const SHELL_OPERATORS: &[char] =
-    &[';', '&', '|', '\n', '\r', '`', '$', '(', ')', '<', '>', '{', '}'];
+use super::shell::{self, Script};
+use crate::{AgentSpec, Invocation};
 
+/// What the rules say about a call, from the most permissive to the least.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Judgement {
+    /// It runs.
+    Allow,
+    /// A person must approve it, or its tool for the session.
+    Ask,
+    /// A rule that denies cannot tell whether it matches. A person must approve this very call.
+    MayBeDenied,
+    /// It is refused.
+    Deny,
+}
+
+/// Whether a pattern matches.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Match {
+    No,
+    Unknown,
+    Yes,
+}
+
+impl From<bool> for Match {
+    fn from(matches: bool) -> Self {
+        if matches { Self::Yes } else { Self::No }
+    }
+}
+
+/// A denial, certain or not, wins. Otherwise the last matching rule decides.
 pub(crate) fn judge(
     rules: &[Rule],
     tool: &ToolSpec,
     input: &Value,
     directory: Option<&Path>,
-) -> Permission {
-    let applies = |rule: &&Rule| {
-        pattern_matches(&rule.tool, &tool.name)
-            && rule.pattern.as_deref().is_none_or(|pattern| {
-                let readings = Readings::of(tool, input, directory);
-                match rule.action {
-                    Permission::Allow => {
-                        readings.whole.is_some_and(|all| pattern_matches(pattern, &all))
-                    }
-                    _ => readings.pieces.iter().any(|piece| pattern_matches(pattern, piece)),
-                }
-            })
-    };
-    let default = if tool.needs_approval { Permission::Ask } else { Permission::Allow };
-    rules.iter().filter(applies).fold(default, |so_far, rule| match so_far {
-        Permission::Deny => Permission::Deny,
-        _ => rule.action,
-    })
+) -> Judgement {
+    let subject = LazyCell::new(|| CallSubject::of(tool, input, directory));
+    let mut last = if tool.needs_approval { Judgement::Ask } else { Judgement::Allow };
+    let mut denied = Match::No;
+    for rule in rules.iter().filter(|rule| pattern_matches(&rule.tool, &tool.name)) {
+        let matches = match &rule.pattern {
+            None => Match::Yes,
+            Some(pattern) if rule.action == Permission::Allow => {
+                subject.is_covered_by(pattern).into()
+            }
+            Some(pattern) => subject.touches(pattern),
+        };
+        match rule.action {
+            _ if matches == Match::No => {}
+            Permission::Allow => last = Judgement::Allow,
+            Permission::Ask => last = Judgement::Ask,
+            _ => denied = denied.max(matches),
+        }
+    }
+    match denied {
+        Match::No => last,
+        Match::Unknown => Judgement::MayBeDenied,
+        Match::Yes => Judgement::Deny,
+    }
+}
+
+/// The rules that let a running call start, for a subject that only its tool can discover.
+#[derive(Debug, Clone)]
+pub struct CallRules {
+    agent: Arc<AgentSpec>,
+    profile: Arc<Profile>,
+    tool: String,
+    subject: Value,
+}
+
+impl CallRules {
+    /// Those of `call`, which the session with this agent and profile has started.
+    pub fn new(agent: Arc<AgentSpec>, profile: Arc<Profile>, call: &Invocation) -> Self {
+        let name = agent.tool(&call.name).and_then(subject_name);
+        let subject = name.map(|name| call.input[name].clone()).unwrap_or_default();
+        Self { agent, profile, tool: call.name.clone(), subject }
+    }
+
+    /// Whether the rules are no stricter with `subject` than with the call's own.
+    pub fn allow(&self, subject: &str) -> bool {
+        let Some(tool) = self.agent.tool(&self.tool) else { return false };
+        let Some(name) = subject_name(tool) else { return true };
+        let directory = self.profile.setup.directory.as_deref();
+        let judge =
+            |subject: Value| judge(&self.agent.rules, tool, &json!({ name: subject }), directory);
+        judge(subject.into()) <= judge(self.subject.clone())
+    }
+}
+
+/// The name of the argument that is the tool's subject.
+pub(crate) fn subject_name(tool: &ToolSpec) -> Option<&str> {
+    match tool.subject.as_ref()? {
+        Subject::Text(name) | Subject::Path(name) | Subject::Shell(name) => Some(name),
+        _ => None,
+    }
 }
 
 /// A call's subject, as patterns see it.
-#[derive(Default)]
-struct Readings {
-    /// Absent if no pattern is enough to allow it.
-    whole: Option<String>,
-    pieces: Vec<String>,
+enum CallSubject {
+    /// The tool has no subject, or the call leaves out an optional one.
+    Absent,
+    /// It is a list or an object, or it should be there and is not.
+    Unreadable,
+    /// A string that means just what it says.
+    Exact(String),
+    /// Ways to spell a value that no pattern is enough to allow.
+    Loose(Vec<String>),
+    Shell(Script),
 }
 
-impl Readings {
+impl CallSubject {
     fn of(tool: &ToolSpec, input: &Value, directory: Option<&Path>) -> Self {
-        let argument = |name: &String| input.get(name).and_then(Value::as_str);
-        let readings = match &tool.subject {
-            Some(Subject::Text(name)) => argument(name).map(Self::text),
-            Some(Subject::Path(name)) => argument(name).map(|path| Self::path(path, directory)),
-            Some(Subject::Shell(name)) => argument(name).map(Self::shell),
-            _ => None,
-        };
-        readings.unwrap_or_default()
-    }
-
-    fn text(text: &str) -> Self {
-        Self { whole: Some(text.to_owned()), pieces: vec![text.to_owned()] }
+        let Some(name) = subject_name(tool) else { return Self::Absent };
+        match (&input[name], &tool.subject) {
+            (Value::String(path), Some(Subject::Path(_))) => Self::path(path, directory),
+            (Value::String(command), Some(Subject::Shell(_))) => Self::Shell(shell::parse(command)),
+            (Value::String(text), _) => Self::Exact(text.clone()),
+            // To a tool, 666.0 can be 666.
+            (Value::Number(number), _) => {
+                let as_float = number.as_f64().map(|float| float.to_string());
+                Self::Loose([number.to_string()].into_iter().chain(as_float).collect())
+            }
+            (Value::Bool(truth), _) => Self::Loose(vec![truth.to_string()]),
+            (Value::Null, _) if is_optional(&tool.input_schema, name) => Self::Absent,
+            _ => Self::Unreadable,
+        }
     }
 
     fn path(path: &str, directory: Option<&Path>) -> Self {
         let normal = normalize(&directory.unwrap_or(Path::new("")).join(path));
         let relative = directory.and_then(|it| normal.strip_prefix(normalize(it)).ok());
-        let mut readings = Self::text(&relative.unwrap_or(&normal).to_string_lossy());
+        let text = relative.unwrap_or(&normal).to_string_lossy().into_owned();
         // Behind a symbolic link, `..` leads somewhere else than it seems to.
-        readings.whole.take_if(|_| Path::new(path).components().any(|c| c == Component::ParentDir));
-        readings
+        let goes_up = Path::new(path).components().any(|part| part == Component::ParentDir);
+        if goes_up { Self::Loose(vec![text]) } else { Self::Exact(text) }
     }
 
-    fn shell(command: &str) -> Self {
-        let tidy = |text: &str| text.split_ascii_whitespace().collect::<Vec<_>>().join(" ");
-        let simple = !command.trim().contains(SHELL_OPERATORS);
-        let pieces = command.split(SHELL_OPERATORS).chain([command]).map(tidy).collect();
-        Self { whole: simple.then(|| tidy(command)), pieces }
+    /// Whether `pattern` matches all that the call will do.
+    fn is_covered_by(&self, pattern: &str) -> bool {
+        match self {
+            Self::Exact(text) => pattern_matches(pattern, text),
+            Self::Shell(script) => script.is_covered_by(pattern),
+            Self::Absent | Self::Unreadable | Self::Loose(_) => false,
+        }
     }
+
+    /// Whether `pattern` matches any of what the call will do.
+    fn touches(&self, pattern: &str) -> Match {
+        match self {
+            Self::Absent => Match::No,
+            Self::Unreadable => Match::Unknown,
+            Self::Exact(text) => pattern_matches(pattern, text).into(),
+            Self::Loose(texts) => texts.iter().any(|text| pattern_matches(pattern, text)).into(),
+            Self::Shell(script) => script.touches(pattern),
+        }
+    }
+}
+
+/// Whether the schema has this argument, and does not require it.
+fn is_optional(schema: &Value, name: &str) -> bool {
+    let mut required = schema["required"].as_array().into_iter().flatten();
+    schema["properties"].get(name).is_some() && required.all(|other| other != name)
 }
 
 fn normalize(path: &Path) -> PathBuf {
@@ -105,19 +204,18 @@ pub fn pattern_matches(pattern: &str, text: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use Permission::{Allow, Ask, Deny};
-    use serde_json::json;
+    use Judgement::{Allow, Ask, Deny, MayBeDenied};
 
     use super::*;
 
-    fn judged(subject: Subject, rules: &[Rule], argument: &str) -> Permission {
+    fn judged(subject: Subject, rules: &[Rule], argument: &str) -> Judgement {
         let mut tool = ToolSpec::new("tool", "", json!({}));
         tool.needs_approval = true;
         tool.subject = Some(subject);
         judge(rules, &tool, &json!({ "it": argument }), Some(Path::new("/home/../repo/.")))
     }
 
-    fn shell(rules: &[Rule], command: &str) -> Permission {
+    fn shell(rules: &[Rule], command: &str) -> Judgement {
         judged(Subject::Shell("it".into()), rules, command)
     }
 
@@ -157,6 +255,52 @@ mod tests {
         assert_eq!([path("src/a.rs"), path("./src/a.rs"), path("/repo/src/a.rs")], [Allow; 3]);
         assert_eq!([path("src/../a.rs"), path("src/link/../a.rs"), path("/src/a.rs")], [Ask; 3]);
         assert_eq!([path("src/../.env"), path("/repo/.env"), path("../repo/.env")], [Deny; 3]);
+    }
+
+    fn refund(subject: &str) -> ToolSpec {
+        let properties = json!({ "order": {}, "note": {} });
+        let mut tool =
+            ToolSpec::new("refund", "", json!({ "properties": properties, "required": ["order"] }));
+        tool.subject = Some(Subject::Text(subject.into()));
+        tool
+    }
+
+    #[test]
+    fn a_denial_matches_any_scalar_and_asks_when_it_cannot_tell() {
+        let rules = [
+            Rule::deny("refund").matching("666"),
+            Rule::deny("refund").matching("true"),
+            Rule::allow("*"),
+        ];
+        for (subject, input, expected) in [
+            ("order", json!({ "order": 666 }), Deny),
+            ("order", json!({ "order": 666.0 }), Deny),
+            ("order", json!({ "order": "666" }), Deny),
+            ("order", json!({ "order": true }), Deny),
+            ("order", json!({ "order": 667 }), Allow),
+            ("order", json!({ "order": [666] }), MayBeDenied),
+            ("order", json!({}), MayBeDenied),
+            ("ordre", json!({ "order": 666 }), MayBeDenied),
+            ("note", json!({ "order": 666 }), Allow),
+        ] {
+            assert_eq!(
+                judge(&rules, &refund(subject), &input, None),
+                expected,
+                "{subject} {input}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_rule_that_asks_fails_closed_and_one_that_allows_matches_only_strings() {
+        let mut tool = refund("order");
+        let asking = [Rule::ask("refund").matching("6*")];
+        for order in [json!(666), json!({ "id": 7 })] {
+            assert_eq!(judge(&asking, &tool, &json!({ "order": order }), None), Ask);
+        }
+        tool.needs_approval = true;
+        let allowing = [Rule::allow("refund").matching("*")];
+        assert_eq!(judge(&allowing, &tool, &json!({ "order": 7 }), None), Ask);
     }
 
     #[test]

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use abide_schema::{Profile, Reason, Setup};
 
-use crate::{Decision, Effect, Event, EventBody as E, Rejection, State};
+use crate::{
+    Decision, Effect, Event, EventBody as E, Rejection, State,
+    rules::{retry::Retries, timer::Timer},
+};
 
 impl Decision {
     pub(crate) fn create(&mut self, profile: &Arc<Profile>) {
@@ -22,6 +25,10 @@ impl Decision {
     pub(crate) fn switch_model(&mut self, model: Option<&str>) {
         if self.state.profile.model.as_deref() != model {
             self.emit(E::ModelSwitched { model: model.map(Into::into) });
+            // The old model's errors say nothing about the new one.
+            if matches!(self.state.timer, Some(Timer { reason: Reason::Retry { .. }, .. })) {
+                self.end_wait();
+            }
         }
     }
 
@@ -69,7 +76,10 @@ impl State {
                 *profile = Profile::clone(created);
             }
             E::AgentSwitched { agent } => profile.agent.clone_from(agent),
-            E::ModelSwitched { model } => profile.model.clone_from(model),
+            E::ModelSwitched { model } => {
+                profile.model.clone_from(model);
+                self.turn.attempts.retries = Retries::default();
+            }
             E::Configured { setup } => profile.setup.clone_from(setup),
             _ => {}
         }

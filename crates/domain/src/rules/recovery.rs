@@ -1,12 +1,14 @@
 //! Taking over work that another owner left. An unsafe call that had started never runs again.
 
+use std::time::Duration;
+
 use abide_schema::{
     CallState, EffectClass, Failure, FailureKind, Message, MessageBody, PartIndex, Phase, Reason,
 };
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Continuation, Decision, Event, EventBody as E, State,
+    Continuation, Decision, Event, EventBody as E, Policy, State,
     machine::{evolve::Rows, run::Run},
     projection::{Change, RecoveryRow},
     rules::step::Response,
@@ -17,6 +19,20 @@ pub(crate) const CONTINUE: &str = "continue";
 const RESTART_NOTICE: &str = "Session execution interrupted by server restart";
 const INVALID: &str = "Invalid recovery continuation input";
 const SUPERSEDED: &str = "Recovery continuation was superseded by a newer assistant message";
+
+/// How many recoveries without progress run beside any other.
+const SHARED_RECOVERIES: u32 = 2;
+const ISOLATION: Duration = Duration::from_mins(1);
+/// Long, because a slow step that is still running when another session kills the process would be
+/// parked with it.
+const LAST_ISOLATION: Duration = Duration::from_hours(1);
+
+/// A run must take its first step with no other isolated run beside it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Isolation {
+    /// After this long the next one may begin, even if this one's step has not ended.
+    pub limit: Duration,
+}
 
 /// What the log knows of recoveries. It bounds them, so that a session which kills its process is
 /// parked and does not do so for ever.
@@ -79,14 +95,14 @@ impl Decision {
         if phase != Phase::Stopping {
             self.fail_calls(|call| call.state != CallState::Deferred, &restart());
             if self.state.compaction.open.is_some() {
-                let usage = Default::default();
+                let usage = self.state.open_usage;
                 self.emit(E::CompactionFailed { error: restart(), usage, again: true });
             }
         }
     }
 
     /// The tool must have been repeatable when it was called, and must still be.
-    fn is_repeatable(&self, run: &Run, part: PartIndex) -> bool {
+    pub(crate) fn is_repeatable(&self, run: &Run, part: PartIndex) -> bool {
         let call = self.state.open_call(part);
         let spec = call.and_then(|call| run.agent.tool(&call.name));
         self.state.call_record(part).is_some_and(|record| record.repeatable)
@@ -123,10 +139,24 @@ impl State {
         self.recovery.next != NextRecovery::Uncounted && !self.stopping
     }
 
-    /// Whether the session has been recovered without progress since. Such sessions take their
-    /// next step one at a time, so that one that kills its process does not park the others.
-    pub fn is_suspect(&self) -> bool {
-        self.recovery.attempts > 0 && !self.stopping
+    /// Whether the run that is about to begin must take its first step with no other such run beside
+    /// it, so that a session which kills its process is parked without its neighbours.
+    ///
+    /// One or two crashes are an ordinary event, after which all sessions go on together. Nor is a
+    /// run isolated that follows a wait or a hand-over, since no crash came before it.
+    pub fn isolation(&self, policy: &Policy, old_claim: bool) -> Option<Isolation> {
+        let attempts = self.recovery.attempts;
+        let follows_crash = (old_claim || self.was_cut_off()) && self.counts_next_recovery();
+        // However few recoveries the policy allows, the last one is isolated unless it is the first.
+        let shared = SHARED_RECOVERIES.min(policy.max_recoveries.saturating_sub(1)).max(1);
+        let is_suspect = follows_crash && (shared..policy.max_recoveries).contains(&attempts);
+        let is_last = attempts.saturating_add(1) == policy.max_recoveries;
+        is_suspect.then_some(Isolation { limit: if is_last { LAST_ISOLATION } else { ISOLATION } })
+    }
+
+    /// Whether no recovery is still waiting to be followed by progress.
+    pub fn has_progressed(&self) -> bool {
+        self.recovery.attempts == 0
     }
 
     pub(crate) fn on_unparked(&mut self) {

@@ -39,6 +39,7 @@ impl Decision {
         request.tools = agent.tools.clone();
         request.forbid_tools = self.is_last_step(run);
         request.resumes_pause = state.step.is_some();
+        request.skippable_after = self.skippable_retry();
         self.open_stream(run, request, assembler);
     }
 

@@ -3,12 +3,23 @@
 use std::time::Duration;
 
 use abide_schema::{Failure, FailureKind, ProviderError, Reason, Timestamp, Usage};
+use serde::{Deserialize, Serialize};
 
-use crate::{Decision, EventBody as E, State, machine::run::Run};
+use crate::{Decision, Event, EventBody as E, State, machine::run::Run, rules::timer::Timer};
 
 /// No retry comes sooner, whatever the provider or the policy says.
 const SHORTEST_WAIT: Duration = Duration::from_millis(100);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// The retries since the last successful step.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Retries {
+    count: u32,
+    /// The time of the first.
+    since: Option<Timestamp>,
+    /// The steps that failed after they had given output.
+    pub(crate) failed_steps: u32,
+}
 
 impl Decision {
     /// A step's request has failed, and none of its tools is running.
@@ -20,8 +31,13 @@ impl Decision {
     ) {
         let mut failure = error.failure.clone();
         if let Some(step) = &self.state.step {
-            // After a local call, a retry could lead the model to make the same call again.
-            let retry = step.accepted.is_empty() && self.may_retry(error);
+            // After a local call, the model could make the same call again. A policy that outlasts
+            // outages goes on as recovery does, since the model sees the call's result.
+            let may_go_on = step.accepted.is_empty() || self.policy.retry_for.is_some();
+            // Each of these is paid for and stays in the context, so no policy repeats them for long.
+            let failed_steps = self.state.turn.attempts.retries.failed_steps;
+            let retry =
+                may_go_on && failed_steps < self.policy.max_retries && self.may_retry(error);
             self.fail_step(&failure, usage);
             if retry {
                 self.retry(error);
@@ -56,12 +72,32 @@ impl Decision {
     }
 
     pub(crate) fn may_retry(&self, error: &ProviderError) -> bool {
+        let Retries { count, since, .. } = self.state.turn.attempts.retries;
+        let lasted = since.map_or(Duration::ZERO, |since| self.now.time.since(since));
         error.failure.kind == FailureKind::Transient
-            && self.state.turn.attempts.retries < self.policy.max_retries
+            && (count < self.policy.max_retries
+                || self.policy.retry_for.is_some_and(|limit| lasted < limit))
+    }
+
+    /// The error that the next request follows, if the runner may skip that request because the
+    /// provider is failing for others too. It may not if a skip could fail the prompt, or if a user
+    /// has asked for the request.
+    pub(crate) fn skippable_retry(&self) -> Option<Failure> {
+        let since = self.state.turn.attempts.retries.since?;
+        let margin = self.policy.retry_cap;
+        let has_time = self.now.time.since(since).saturating_add(margin) < self.policy.retry_for?;
+        match &self.state.timer {
+            Some(Timer { reason: Reason::Retry { error, .. }, cut_short: false, .. })
+                if has_time =>
+            {
+                Some(error.clone())
+            }
+            _ => None,
+        }
     }
 
     pub(crate) fn retry(&mut self, error: &ProviderError) {
-        let attempt = self.state.turn.attempts.retries + 1;
+        let attempt = self.state.turn.attempts.retries.count.saturating_add(1);
         let wait = match error.retry_after {
             Some(asked) => asked.min(LONGEST_RETRY_AFTER),
             None => self.jitter(doubling(self.policy.retry_base, attempt, self.policy.retry_cap)),
@@ -82,9 +118,16 @@ pub(crate) fn doubling(base: Duration, attempt: u32, cap: Duration) -> Duration 
 }
 
 impl State {
-    pub(crate) fn on_retried(&mut self, attempt: u32, error: &Failure, at: Timestamp) {
-        self.timer = Some((at, Reason::Retry { at, error: error.clone() }));
-        self.turn.attempts.retries = attempt;
+    pub(crate) fn on_retried(
+        &mut self,
+        event: &Event,
+        attempt: u32,
+        error: &Failure,
+        at: Timestamp,
+    ) {
+        self.timer = Some(Timer::new(event, at, Reason::Retry { at, error: error.clone() }));
+        self.turn.attempts.retries.count = attempt;
+        self.turn.attempts.retries.since.get_or_insert(event.time);
         // The failed step cleared this flag. A compaction outside a turn must not set it.
         self.turn.needs_request |= self.turn.last.is_some();
     }

@@ -138,6 +138,7 @@ impl Decision {
 
     pub(crate) fn fail_step(&mut self, error: &Failure, usage: Usage) {
         self.fail_calls(|_| true, error);
+        let usage = self.state.closing_usage(usage);
         self.emit(E::StepFailed { error: error.clone(), usage });
     }
 
@@ -180,16 +181,16 @@ impl State {
 
     pub(crate) fn on_step_paused(&mut self, finish: Finish, usage: Usage) {
         let Some(step) = &mut self.step else { return };
-        self.usage += usage;
         match finish {
             Finish::Pause => step.pauses = step.pauses.saturating_add(1),
             _ => step.response = Response::Whole(finish),
         }
+        self.add_usage(usage);
     }
 
     pub(crate) fn on_step_closed(&mut self, finish: Finish, usage: Usage, rows: &mut Rows) {
         let Some(step) = self.step.take() else { return };
-        self.usage += usage;
+        self.add_usage(usage);
         self.withdraw_requests(|request| request.part.is_some(), rows);
         self.turn.count(&step, finish);
         if !step.recovered {

@@ -9,7 +9,10 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Decision, Event, EventBody as E, State,
     machine::evolve::Rows,
-    rules::{inbox, recovery::NextRecovery, step::Step, structured},
+    rules::{
+        failed_turn::FailedTurn, inbox, recovery::NextRecovery, retry::Retries, step::Step,
+        structured,
+    },
 };
 
 /// How often in a row the model may be cut off in the middle of its calls and still go on.
@@ -36,7 +39,7 @@ pub(crate) struct Turn {
 /// What has been tried since the last successful step. Each remedy is bounded by its field.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Attempts {
-    pub(crate) retries: u32,
+    pub(crate) retries: Retries,
     pub(crate) dropped_reasoning: bool,
     pub(crate) dropped_images: bool,
     pub(crate) compacted_on_overflow: bool,
@@ -64,7 +67,11 @@ impl Turn {
 
     pub(crate) fn count(&mut self, step: &Step, finish: Finish) {
         let called = step.has_local_calls();
-        if finish != Finish::Error {
+        if finish == Finish::Error {
+            // One that a crash cut off is counted by recovery.
+            let failed_steps = &mut self.attempts.retries.failed_steps;
+            *failed_steps = failed_steps.saturating_add((!step.recovered).into());
+        } else {
             self.steps = self.steps.saturating_add(1);
             self.attempts = Attempts::default();
             self.truncations = if finish == Finish::Length { self.truncations + 1 } else { 0 };
@@ -157,6 +164,8 @@ impl State {
     }
 
     pub(crate) fn on_turn_ended(&mut self, verdict: &Verdict, rows: &mut Rows) {
+        self.failure =
+            verdict.error.as_ref().map(|error| FailedTurn::new(error, &self.turn.inputs));
         for mut input in std::mem::take(&mut self.turn).inputs {
             input.verdict = Some(verdict.clone());
             inbox::put(&input, rows);
@@ -164,7 +173,6 @@ impl State {
         if verdict.status == OutcomeStatus::Interrupted {
             self.compaction.requested = false;
         }
-        self.failure.clone_from(&verdict.error);
         self.recovery.attempts = 0;
         self.recovery.next = NextRecovery::Counted;
         self.stopping = false;

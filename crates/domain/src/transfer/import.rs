@@ -53,9 +53,9 @@ impl LogCheck {
         let is_new = match &event.body {
             E::Created { .. } => seq == 0,
             _ if seq == 0 => return invalid(NO_BEGINNING.into()),
-            E::PromptAdmitted { id, .. } | E::Prompted { id, prompt: Some(_), .. } => {
-                self.prompts.insert(id.clone())
-            }
+            E::PromptAdmitted { id, .. }
+            | E::RetryAdmitted { id, .. }
+            | E::Prompted { id, prompt: Some(_), .. } => self.prompts.insert(id.clone()),
             E::PermissionRequested { id, .. } | E::QuestionAsked { id, .. } => {
                 self.requests.insert(id.clone())
             }

@@ -100,6 +100,7 @@ fn action() -> impl Strategy<Value = Action> {
     let name = || option::of(Just("other".to_owned()));
     prop_oneof![
         2 => (0..32).prop_map(|n| Action::Cancel(format!("p{n}").parse().unwrap())),
+        3 => (0..32).prop_map(|n| Action::Retry(format!("r{n}").parse().unwrap())),
         3 => Just(Action::Resume),
         3 => Just(Action::Interrupt),
         3 => Just(Action::Compact),
@@ -214,6 +215,7 @@ fn tool_end() -> impl Strategy<Value = ToolEnd> {
     prop_oneof![
         4 => text().prop_map(|text| ToolEnd::Returned(Ok(text.into()))),
         2 => Just(failure(ToolError::Ask(Question::new("Which?")))),
+        1 => Just(failure(ToolError::UnknownOutcome("the server died".into()))),
         3 => select(vec![
             ToolEnd::Returned(Ok(ToolOutput::default().with_todos(Vec::new()))),
             failure(ToolError::new("")),

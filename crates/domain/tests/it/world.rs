@@ -200,7 +200,9 @@ impl World {
         let (mut action, mut lookup) = (action.clone(), Lookup::default());
         match &mut action {
             Action::Configure { from, .. } => from.clone_from(&self.state().profile().setup),
-            Action::Admit(abide_domain::Admission { id, .. }) | Action::Cancel(id) => {
+            Action::Admit(abide_domain::Admission { id, .. })
+            | Action::Cancel(id)
+            | Action::Retry(id) => {
                 lookup.input = self.rows.inputs.values().find(|it| it.id == *id).cloned();
             }
             Action::Answer { id, .. } => {

@@ -1,13 +1,19 @@
 //! Agents, and how a session comes by one.
 
-use std::{collections::BTreeMap, fmt, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    sync::{Arc, Mutex},
+};
 
 use abide_domain::{
     AgentSpec,
     ports::{BoxError, ContextSource, Provider, Tool},
 };
-use abide_schema::{Profile, Rule};
+use abide_schema::{Profile, Rule, ToolSpec};
 use async_trait::async_trait;
+
+use crate::shared::lock;
 
 /// What takes a session's steps: a model, its instructions and its tools.
 ///
@@ -133,6 +139,49 @@ pub(crate) struct BoundAgent {
     pub(crate) provider: Arc<dyn Provider>,
     pub(crate) tools: Vec<Arc<dyn Tool>>,
     pub(crate) sources: Vec<Arc<dyn ContextSource>>,
+}
+
+/// Warns once of each rule that can never match.
+#[derive(Default)]
+pub(crate) struct RuleWarnings(Mutex<BTreeSet<String>>);
+
+impl RuleWarnings {
+    const MAX: usize = 256;
+
+    /// The default agent's rules bind every agent, so they may name any agent's tool.
+    pub(crate) fn check_static<'a>(
+        &self,
+        defaults: &'a Agent,
+        named: impl Iterator<Item = &'a Agent>,
+    ) {
+        let specs = |agent: &'a Agent| {
+            let tools = agent.tools.as_ref().or(defaults.tools.as_ref());
+            Vec::from_iter(tools.into_iter().flatten().map(|tool| tool.spec()))
+        };
+        let mut all_tools = specs(defaults);
+        for agent in named {
+            self.warn(&specs(agent), &agent.rules);
+            all_tools.extend(specs(agent));
+        }
+        self.warn(&all_tools, &defaults.rules);
+    }
+
+    /// A resolver may give the same rules to agents with other tools, so a rule that names none of
+    /// this agent's is no mistake.
+    pub(crate) fn check_resolved(&self, agent: &AgentSpec) {
+        let names_a_tool = |rule: &&Rule| agent.tools.iter().any(|tool| tool.name == rule.tool);
+        let rules = Vec::from_iter(agent.rules.iter().filter(names_a_tool).cloned());
+        self.warn(&Vec::from_iter(agent.tools.iter()), &rules);
+    }
+
+    fn warn(&self, tools: &[&ToolSpec], rules: &[Rule]) {
+        for warning in abide_domain::ineffective_rules(tools, rules) {
+            let mut given = lock(&self.0);
+            if given.len() < Self::MAX && given.insert(warning.clone()) {
+                tracing::warn!("{warning}");
+            }
+        }
+    }
 }
 
 /// Chooses a session's agent: its tools, provider and credentials.

@@ -11,12 +11,11 @@ use abide_domain::{
     ports::{Clock, ContextSource, EventStore, OwnerId, Presence, Provider, Tool},
 };
 use abide_schema::Rule;
-use tokio::sync::Semaphore;
 
 use crate::{
     Agent, Error, Resolver, Runtime, SystemClock,
-    api::agent::Registry,
-    dispatch::scanner,
+    api::agent::{Registry, RuleWarnings},
+    dispatch::{scanner, slots::Slots},
     shared::{Options, Shared},
     storage::retrying::RetryingStore,
 };
@@ -141,6 +140,12 @@ impl RuntimeBuilder {
         self
     }
 
+    /// Has sessions wait out a provider's outage for up to this long, and not fail after a few
+    /// retries. They wait durably, and when many wait for one model, only a few keep trying it.
+    pub fn retry_for(self, outage: Duration) -> Self {
+        self.policy(|policy| policy.retry_for = Some(outage))
+    }
+
     /// Which sessions it runs. Default: [`Scope::All`].
     pub fn scope(mut self, scope: Scope) -> Self {
         self.options.scope = scope;
@@ -171,7 +176,7 @@ impl RuntimeBuilder {
         self
     }
 
-    /// How many sessions it runs at once. Others wait their turn. Default: 10,000.
+    /// How many sessions it runs at once. Others wait, and the oldest goes first. Default: 10,000.
     pub fn max_runs(mut self, runs: usize) -> Self {
         self.options.max_runs = runs;
         self
@@ -193,6 +198,11 @@ impl RuntimeBuilder {
     /// Starts the runtime, which at once begins to recover unfinished work. It needs Tokio.
     pub async fn start(self) -> Result<Runtime, Error> {
         self.check().map_err(Error::Config)?;
+        let rule_warnings = RuleWarnings::default();
+        // A resolver's agents are checked when it first gives them.
+        if self.resolver.is_none() && self.options.scope != Scope::Nothing {
+            rule_warnings.check_static(&self.defaults, self.registry.agents.values());
+        }
         let owner = OwnerId((self.entropy)());
         let presence = match self.options.scope {
             Scope::Nothing => Presence::default(),
@@ -209,9 +219,10 @@ impl RuntimeBuilder {
             presence: Mutex::new(presence),
             hub: Arc::default(),
             backoff: Default::default(),
-            runs: Arc::new(Semaphore::new(self.options.max_runs.min(Semaphore::MAX_PERMITS))),
-            last_served: Mutex::default(),
-            probation: Arc::default(),
+            slots: Slots::new(self.options.max_runs),
+            isolation: Default::default(),
+            breakers: Default::default(),
+            rule_warnings,
             options: self.options,
             tasks: Default::default(),
             draining: Default::default(),
@@ -219,6 +230,7 @@ impl RuntimeBuilder {
             stopped: Default::default(),
         });
         shared.spawn(scanner::run(shared.clone()));
+        shared.spawn(scanner::watch_clock(shared.clone()));
         Ok(Runtime::new(shared))
     }
 

@@ -1,6 +1,6 @@
 //! Real time.
 
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use abide_domain::ports::Clock;
 use abide_schema::Timestamp;
@@ -22,5 +22,9 @@ impl Clock for SystemClock {
                 tokio::time::sleep(deadline.since(Self.now())).await;
             }
         })
+    }
+
+    fn sleep(&self, duration: Duration) -> BoxFuture<'static, ()> {
+        Box::pin(tokio::time::sleep(duration))
     }
 }

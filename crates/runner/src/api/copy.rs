@@ -131,7 +131,7 @@ impl Session {
             return Err(Error::ShutDown);
         }
         let length = append.length();
-        append::append_once(shared, Arc::new(append)).await?;
+        append::append_once(shared, Arc::new(append), |_| false).await?;
         self.announce(length);
         Ok(())
     }

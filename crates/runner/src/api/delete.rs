@@ -26,8 +26,8 @@ pub enum Prune {
 pub struct Pruned {
     /// Those that were deleted, or in a dry run would be.
     pub deleted: Vec<SessionId>,
-    /// Those that stay, because they are working or wait for a person, or because only a
-    /// newer version of Abide could tell.
+    /// Those that stay, because they are working or wait for a person, or because they
+    /// are damaged or need a newer version of Abide.
     pub kept: Vec<SessionId>,
 }
 
@@ -43,7 +43,11 @@ impl Runtime {
         for id in self.updated_before(before).await? {
             match Session::new(self.clone(), id.clone()).prune(before, mode).await {
                 Ok(true) => pruned.deleted.push(id),
-                Ok(false) | Err(Error::Unreadable { .. }) => pruned.kept.push(id),
+                Ok(false) => pruned.kept.push(id),
+                Err(error @ (Error::Unreadable { .. } | Error::Store(StoreError::Damaged(_)))) => {
+                    tracing::warn!(session = %id, %error, "a session that cannot be read is kept");
+                    pruned.kept.push(id);
+                }
                 Err(error) => return Err(error),
             }
         }
@@ -55,10 +59,10 @@ impl Runtime {
         let mut query = SessionQuery::default().updated_before(time);
         let mut old = Vec::new();
         loop {
-            let page = self.sessions(&query).await?;
+            let page = self.shared.store.sessions(&query).await?;
             let Some(last) = page.last() else { return Ok(old) };
-            query.after = Some(last.profile.id.clone());
-            old.extend(page.iter().map(|info| info.profile.id.clone()));
+            query.after = Some(last.details.profile.id.clone());
+            old.extend(page.iter().map(|row| row.details.profile.id.clone()));
         }
     }
 }

@@ -11,6 +11,7 @@ pub(crate) mod fork;
 pub(crate) mod open;
 pub(crate) mod prompt;
 pub(crate) mod requests;
+pub(crate) mod retry;
 pub(crate) mod runtime;
 pub(crate) mod session;
 pub(crate) mod subscription;

@@ -95,10 +95,7 @@ impl PromptBuilder {
             id.map_or_else(|| Ok(PromptId::from_bits((shared.entropy)())), TryInto::try_into)?;
         blobs.iter().try_for_each(|blob| abide_domain::check_blob("image", blob))?;
         let admission = Admission { id: id.clone(), prompt: Arc::new(prompt), delivery, resume };
-        let waiter = session.waiter();
-        let reply = waiter.send(Command { action: Action::Admit(admission), blobs, hook }).await?;
-        let new = reply.admitted();
-        Ok(Receipt { new, input: reply.input.ok_or(Rejection::NoPrompt(id))?, session, waiter })
+        Receipt::admit(session, id, Command { action: Action::Admit(admission), blobs, hook }).await
     }
 }
 
@@ -121,6 +118,18 @@ pub struct Receipt {
 }
 
 impl Receipt {
+    /// Sends a command that admits the input `id`.
+    pub(super) async fn admit(
+        session: Session,
+        id: PromptId,
+        command: Command,
+    ) -> Result<Self, Error> {
+        let waiter = session.waiter();
+        let reply = waiter.send(command).await?;
+        let new = reply.admitted();
+        Ok(Self { new, input: reply.input.ok_or(Rejection::NoPrompt(id))?, session, waiter })
+    }
+
     pub(crate) async fn find(session: &Session, id: PromptId) -> Result<Self, Error> {
         let waiter = session.waiter();
         let input = read_input(session, &id).await?;

@@ -3,10 +3,11 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use abide_domain::{
-    ports::{EventStore, SessionQuery},
+    ports::{Append, EventStore, SessionQuery, StoreError},
     projection::SessionRow,
 };
-use abide_schema::{SessionId, SessionInfo, Status};
+use abide_schema::{Reason, SessionId, SessionInfo, Status};
+use futures_util::{StreamExt, TryStreamExt, stream};
 
 use crate::{
     Error, OpenSession, RuntimeBuilder, Session,
@@ -16,6 +17,10 @@ use crate::{
 
 /// How long a shutdown waits for the store, once all calls have been cancelled or dropped.
 const HAND_OVER_TIME: Duration = Duration::from_secs(5);
+
+/// How long the store has to show that it can be written.
+const READY_TIMEOUT: Duration = Duration::from_secs(2);
+const CONCURRENT_READS: usize = 8;
 
 /// Runs sessions.
 ///
@@ -66,15 +71,56 @@ impl Runtime {
     /// A page of the sessions of every pool, newest first.
     pub async fn sessions(&self, query: &SessionQuery) -> Result<Vec<SessionInfo>, Error> {
         let rows = self.shared.store.sessions(query).await?;
-        Ok(rows.into_iter().map(|row| self.describe(row)).collect())
+        stream::iter(rows)
+            .map(|row| self.describe(row))
+            .buffered(CONCURRENT_READS)
+            .try_collect()
+            .await
     }
 
-    pub(crate) fn describe(&self, row: SessionRow) -> SessionInfo {
+    pub(crate) async fn describe(&self, row: SessionRow) -> Result<SessionInfo, Error> {
         let mut info = row.info(self.shared.clock.now());
         if info.status == Status::Running {
-            info.reason = self.shared.backoff.reason(&info.profile.id, info.head);
+            info.reason = self.why_held_back(&info).await?;
         }
-        info
+        Ok(info)
+    }
+
+    /// Why a session that is due is not being run, if it is not.
+    async fn why_held_back(&self, info: &SessionInfo) -> Result<Option<Reason>, Error> {
+        let shared = &self.shared;
+        let id = &info.profile.id;
+        if let Some(reason) = shared.backoff.reason(id, info.head) {
+            return Ok(Some(reason));
+        }
+        let is_here = match shared.hub.find(id).map(|channel| channel.driver_status()) {
+            _ if shared.isolation.holds_back(id) => return Ok(Some(Reason::Isolated)),
+            Some(DriverStatus::Running) => true,
+            Some(DriverStatus::Starting) => shared.slots.free() > 0,
+            _ => false,
+        };
+        let is_taken = is_here || shared.store.claim(id).await?.is_some_and(|claim| claim.live);
+        Ok((!is_taken).then_some(Reason::Queued))
+    }
+
+    /// Checks that it can accept work: it is not shutting down, and its store can be written.
+    pub async fn check_ready(&self) -> Result<(), Error> {
+        let shared = &self.shared;
+        if shared.draining.is_cancelled() {
+            return Err(Error::ShutDown);
+        }
+        // A full disk shows only in a write that has something to store.
+        if shared.store.health.has_failing_writes() {
+            return Err(StoreError::Unavailable("writes are failing".into()).into());
+        }
+        let nothing = Arc::new(Append::new(SessionId::from_bits((shared.entropy)()), 0));
+        tokio::select! {
+            biased;
+            written = shared.store.inner.append(nothing) => Ok(written.map(drop)?),
+            () = shared.sleep(READY_TIMEOUT) => {
+                Err(StoreError::Unavailable(format!("no answer in {READY_TIMEOUT:?}")).into())
+            }
+        }
     }
 
     /// The sessions that this runtime is running now.
@@ -89,7 +135,7 @@ impl Runtime {
     /// How many more sessions it could run now, before any has to wait its turn.
     #[doc(hidden)]
     pub fn spare_runs(&self) -> usize {
-        self.shared.runs.available_permits()
+        self.shared.slots.spare()
     }
 
     /// The pool of the sessions that it creates and runs.

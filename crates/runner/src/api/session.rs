@@ -11,7 +11,7 @@ use abide_schema::{
 };
 
 use crate::{
-    Error, PromptBuilder, Receipt, Runtime, Subscription,
+    Error, PromptBuilder, Receipt, Retry, Runtime, Subscription,
     dispatch::waiter::Waiter,
     storage::{
         log::Log,
@@ -36,6 +36,12 @@ impl Session {
         PromptBuilder::new(self.clone(), text.into())
     }
 
+    /// Runs the last turn again, which must have failed, without repeating the user's text. Await
+    /// it for a receipt of its own.
+    pub fn retry(&self) -> Retry {
+        Retry::new(self.clone())
+    }
+
     /// The receipt of an earlier prompt, from any process and after any restart.
     pub async fn receipt(&self, id: impl AsRef<str>) -> Result<Receipt, Error> {
         Receipt::find(self, id.as_ref().parse()?).await
@@ -55,7 +61,7 @@ impl Session {
     }
 
     /// Gives all pending input the intent to run, durably, and unparks the session, unless its
-    /// token budget is still spent.
+    /// token budget is still spent. A request that waits to be retried is sent at once.
     pub async fn wake(&self) -> Result<(), Error> {
         self.act(Action::Resume).await
     }
@@ -79,7 +85,7 @@ impl Session {
 
     pub(crate) async fn until_not_due(&self, waiter: &Waiter) -> Result<SessionInfo, Error> {
         let look = || async { Ok(Some(self.row().await?).filter(|row| row.due_at.is_none())) };
-        Ok(self.runtime.describe(waiter.until(look).await?))
+        self.runtime.describe(waiter.until(look).await?).await
     }
 
     /// Stops the current work, whichever process runs it. Pending input stays, without its intent.
@@ -117,7 +123,8 @@ impl Session {
         self.act(Action::SwitchAgent(agent.map(Into::into))).await
     }
 
-    /// Uses this named model, or the agent's own, from the next step on.
+    /// Uses this named model, or the agent's own, from the next step on. A request that waits to be
+    /// retried goes to it at once.
     pub async fn switch_model(&self, model: Option<&str>) -> Result<(), Error> {
         self.act(Action::SwitchModel(model.map(Into::into))).await
     }
@@ -186,12 +193,22 @@ impl Session {
 
     /// Its status, usage and profile now.
     pub async fn info(&self) -> Result<SessionInfo, Error> {
-        Ok(self.runtime.describe(self.row().await?))
+        self.runtime.describe(self.row().await?).await
     }
 
     /// A page of its transcript.
     pub async fn messages(&self, query: &MessageQuery) -> Result<Vec<Message>, Error> {
-        self.log().messages(query).await
+        Ok(self.messages_within(query, usize::MAX).await?.0)
+    }
+
+    /// As [`messages`](Self::messages), but it stops after the message that brings the page to about
+    /// `max_bytes`. Also returns whether it has stopped early.
+    pub async fn messages_within(
+        &self,
+        query: &MessageQuery,
+        max_bytes: usize,
+    ) -> Result<(Vec<Message>, bool), Error> {
+        self.log().messages(query, max_bytes).await
     }
 
     /// Its whole transcript, oldest first.
@@ -202,6 +219,16 @@ impl Session {
     /// Up to `limit` of its events, from the sequence `from` on.
     pub async fn events(&self, from: Seq, limit: usize) -> Result<Vec<Record>, Error> {
         self.log().records(from, limit).await
+    }
+
+    /// As [`events`](Self::events), but it stops after the event that brings the page to `max_bytes`.
+    pub async fn events_within(
+        &self,
+        from: Seq,
+        limit: usize,
+        max_bytes: usize,
+    ) -> Result<Vec<Record>, Error> {
+        Ok(self.log().page(from, limit, max_bytes).await?.records)
     }
 
     /// Its events from the sequence `from` on, and then live.

@@ -42,7 +42,10 @@ impl Backoff {
     }
 
     pub(crate) fn holds_back(&self, session: &SessionId, now: Timestamp) -> bool {
-        lock(&self.0).get(session).is_some_and(|failed| now < failed.until)
+        lock(&self.0).get(session).is_some_and(|failed| {
+            // A longer wait than the pause means that the clock has been set back.
+            now < failed.until && failed.until.since(now) <= failed.pause
+        })
     }
 
     /// What this runtime lacks, unless the session has moved on since.

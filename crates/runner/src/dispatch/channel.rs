@@ -11,7 +11,8 @@ use tokio::sync::{broadcast, oneshot, watch};
 
 use super::{
     hub::Hub,
-    mailbox::{Command, DriverStatus, Mailbox, Message, Reply},
+    mailbox::{Command, DriverStatus, Mailbox, Message, Reply, Wake},
+    slots::Slot,
 };
 use crate::{
     Error, driver,
@@ -90,6 +91,11 @@ impl SessionChannel {
         self.post(shared, Mailbox::request_wake);
     }
 
+    /// As [`wake`](Self::wake), for the scanner. Returns false if the driver was awake already.
+    pub(crate) fn wake_with_slot(self: &Arc<Self>, shared: &Arc<Shared>, slot: Slot) -> bool {
+        self.post(shared, |mailbox| mailbox.request_wake_with(slot))
+    }
+
     /// Changes the mailbox, and starts a driver if there is none.
     fn post<T>(self: &Arc<Self>, shared: &Arc<Shared>, put: impl FnOnce(&mut Mailbox) -> T) -> T {
         let mut mailbox = lock(&self.mailbox);
@@ -155,6 +161,18 @@ impl SessionChannel {
             Some(message) => WhenIdle::Serve(message),
             None if mailbox.wake_or_leave() => WhenIdle::LookForWork,
             None => WhenIdle::Leave,
+        }
+    }
+
+    /// Takes the wake that the driver is about to answer, if one was sent.
+    pub(crate) fn take_wake(&self) -> Option<Wake> {
+        lock(&self.mailbox).take_wake()
+    }
+
+    /// Answers the queued commands with `error`, for a driver that cannot serve them in time.
+    pub(crate) fn refuse_commands(&self, error: &Error) {
+        for reply_to in lock(&self.mailbox).drain_commands() {
+            reply_to.send(Err(error.clone())).ok();
         }
     }
 

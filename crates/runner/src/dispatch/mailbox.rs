@@ -1,11 +1,12 @@
 //! What waits for a session's driver.
 
-use std::{collections::VecDeque, mem, task::Waker};
+use std::{collections::VecDeque, task::Waker};
 
 use abide_domain::{Action, ports::CommitHook};
 use abide_schema::{Blob, Input, Seq};
 use tokio::sync::oneshot;
 
+use super::slots::Slot;
 use crate::Error;
 
 const MAX_COMMANDS: usize = 1024;
@@ -62,6 +63,13 @@ pub(crate) enum DriverStatus {
     Running,
 }
 
+/// A request that the driver look for work.
+#[derive(Default)]
+pub(crate) struct Wake {
+    /// The slot that the scanner has asked for on the session's behalf.
+    pub(crate) slot: Option<Slot>,
+}
+
 /// The queue of one session's driver.
 ///
 /// Whenever it holds a command or a wake, there is a driver. That holds because one lock covers
@@ -70,8 +78,8 @@ pub(crate) enum DriverStatus {
 #[derive(Default)]
 pub(super) struct Mailbox {
     commands: VecDeque<(Box<Command>, ReplyTo)>,
-    /// Someone has asked the driver to look for work. Any number of wakes count as one.
-    wake_requested: bool,
+    /// Any number of wakes count as one.
+    wake: Option<Wake>,
     /// The log's length as the store last reported it, until the driver has looked.
     pub(super) observed: Option<Seq>,
     /// The length that subscribers were last told. Until they have been told one, even 0 is news.
@@ -90,14 +98,14 @@ impl Mailbox {
         debug_assert!(status != DriverStatus::Absent, "a driver leaves through `wake_or_leave`");
         // A run answers the wakes before it, and the check that follows it answers those during it.
         if (self.status == DriverStatus::Running) != (status == DriverStatus::Running) {
-            self.wake_requested = false;
+            self.wake = None;
         }
         self.status = status;
     }
 
     /// Whether the driver is running the session, or is sure to look for work.
     pub(super) fn is_awake(&self) -> bool {
-        self.wake_requested || matches!(self.status, DriverStatus::Starting | DriverStatus::Running)
+        self.wake.is_some() || matches!(self.status, DriverStatus::Starting | DriverStatus::Running)
     }
 
     pub(super) fn push(&mut self, command: Command, reply_to: ReplyTo) -> Result<(), Error> {
@@ -109,7 +117,24 @@ impl Mailbox {
     }
 
     pub(super) fn request_wake(&mut self) {
-        self.wake_requested = true;
+        self.wake.get_or_insert_default();
+    }
+
+    /// Returns false, and drops the slot, if the driver is awake: it may be waiting for that slot.
+    pub(super) fn request_wake_with(&mut self, slot: Slot) -> bool {
+        let is_asleep = !self.is_awake();
+        if is_asleep {
+            self.wake = Some(Wake { slot: Some(slot) });
+        }
+        is_asleep
+    }
+
+    pub(super) fn take_wake(&mut self) -> Option<Wake> {
+        self.wake.take()
+    }
+
+    pub(super) fn drain_commands(&mut self) -> impl Iterator<Item = ReplyTo> {
+        self.commands.drain(..).map(|(_, reply_to)| reply_to)
     }
 
     pub(super) fn next_message(&mut self) -> Option<Message> {
@@ -128,7 +153,7 @@ impl Mailbox {
     /// must end, because the next sender starts another.
     pub(super) fn wake_or_leave(&mut self) -> bool {
         debug_assert!(self.status == DriverStatus::Idle && self.commands.is_empty());
-        let woken = mem::take(&mut self.wake_requested);
+        let woken = self.wake.is_some();
         self.status = if woken { DriverStatus::Starting } else { DriverStatus::Absent };
         woken
     }

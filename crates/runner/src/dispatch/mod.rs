@@ -1,8 +1,11 @@
 //! Gets work to a session's driver, and news of its commits to those who wait for them.
 
 pub(crate) mod backoff;
+pub(crate) mod breaker;
 pub(crate) mod channel;
 pub(crate) mod hub;
+pub(crate) mod isolation;
 pub(crate) mod mailbox;
 pub(crate) mod scanner;
+pub(crate) mod slots;
 pub(crate) mod waiter;

@@ -3,16 +3,16 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use abide_domain::ports::{Due, DueQuery, Hint, Lease, StoreError};
-use abide_schema::SessionId;
+use abide_domain::ports::{Due, DueQuery, Hint, Lease, SessionQuery, StoreError};
+use abide_schema::{SessionId, Status, Timestamp};
 use futures_util::{StreamExt, stream};
 
-use crate::{
-    Scope,
-    shared::{Shared, lock},
-};
+use super::slots::Queued;
+use crate::{Scope, shared::Shared};
 
 const PAGE: usize = 512;
+/// How many due sessions a scan remembers, beyond those that it has slots for.
+const BACKLOG: usize = 256;
 /// Time to take a session's claim. It is short, because the others wait that long if this fails.
 const RESERVATION: Duration = Duration::from_secs(1);
 
@@ -20,20 +20,58 @@ const RESERVATION: Duration = Duration::from_secs(1);
 pub(crate) async fn run(shared: Arc<Shared>) {
     let mut hints = shared.store.inner.hints().chain(stream::pending()).ready_chunks(PAGE);
     let mut tick = shared.sleep(shared.options.poll_interval);
-    let mut received = vec![Hint::Anything];
+    let mut result = scan(&shared).await.map(drop);
     loop {
-        if let Err(error) = handle_hints(&shared, received).await {
+        if let Err(error) = result {
             tracing::warn!(%error, "cannot look for work");
         }
-        received = tokio::select! {
+        result = tokio::select! {
             biased;
             () = shared.draining.cancelled() => return,
             () = &mut tick => {
                 tick = shared.sleep(shared.options.poll_interval);
-                vec![Hint::Anything]
+                scan(&shared).await.map(drop)
             }
-            hints = hints.next() => hints.unwrap_or_default(),
+            () = shared.slots.wanted_by_backlog.notified() => continue_backlog(&shared).await,
+            hints = hints.next() => handle_hints(&shared, hints.unwrap_or_default()).await,
         };
+    }
+}
+
+/// Wakes the sessions whose retry waits a clock that was set back has stretched. It looks when the
+/// runtime starts, and whenever it sees the clock go back.
+pub(crate) async fn watch_clock(shared: Arc<Shared>) {
+    /// A clock that is set back by less than this can go unnoticed.
+    const INTERVAL: Duration = Duration::from_secs(5);
+    let mut checked_at = None;
+    while shared.options.scope != Scope::Nothing && !shared.draining.is_cancelled() {
+        let now = shared.clock.now();
+        if checked_at.map_or(shared.options.scope == Scope::All, |last| now < last) {
+            match wake_stretched_waits(&shared, now).await {
+                Ok(()) => checked_at = Some(now),
+                Err(error) => tracing::debug!(%error, "cannot check the sessions' timers yet"),
+            }
+        } else {
+            checked_at = Some(now);
+        }
+        shared.draining.run_until_cancelled(shared.sleep(INTERVAL)).await;
+    }
+}
+
+async fn wake_stretched_waits(shared: &Arc<Shared>, now: Timestamp) -> Result<(), StoreError> {
+    let mut query = SessionQuery::default().status(Status::Waiting).limit(PAGE);
+    loop {
+        let page = shared.store.inner.sessions(&query).await?;
+        for row in page.iter().filter(|row| row.has_timer_from_the_future(now)) {
+            let profile = &row.details.profile;
+            if shared.serves(&profile.pool) && is_wanted(shared, &profile.id, now) {
+                shared.hub.channel(&profile.id).wake(shared);
+            }
+        }
+        match page.last().filter(|_| page.len() == PAGE) {
+            Some(last) => query.after = Some(last.details.profile.id.clone()),
+            None => return Ok(()),
+        }
     }
 }
 
@@ -68,62 +106,88 @@ pub(crate) async fn scan(shared: &Arc<Shared>) -> Result<usize, StoreError> {
     woken
 }
 
-/// Wakes no more sessions than can run, which leaves the rest to other runtimes. It goes on from
-/// where it last ran out of room, so that under a backlog every session gets its turn.
+/// Wakes no more sessions than can run, oldest first, which leaves the rest to other runtimes.
 async fn wake_due(shared: &Arc<Shared>) -> Result<usize, StoreError> {
-    let room = shared.runs.available_permits();
-    if shared.options.scope == Scope::Nothing || room == 0 {
+    if shared.options.scope == Scope::Nothing {
         return Ok(0);
     }
-    let last_served = lock(&shared.last_served).take();
-    let wraps = last_served.is_some();
-    let mut woken = wake_after(shared, last_served, room).await?;
-    if wraps && woken < room {
-        woken += wake_after(shared, None, room - woken).await?;
-    }
-    Ok(woken)
+    let backlog = read_backlog(shared).await;
+    shared.store.health.record_scan(backlog.is_ok(), shared.clock.now());
+    // After an error too, or the drivers would wait for a backlog that nobody can read.
+    shared.slots.set_backlog(backlog.clone().unwrap_or_default());
+    backlog?;
+    wake_backlog(shared).await
 }
 
-async fn wake_after(
-    shared: &Arc<Shared>,
+/// A slot has become free for the backlog.
+async fn continue_backlog(shared: &Arc<Shared>) -> Result<(), StoreError> {
+    let before = shared.slots.backlog_length();
+    wake_backlog(shared).await?;
+    // A long backlog may go on in the store, and is read again well before new prompts could
+    // overtake its rest. A short one waits for the next poll, so that this cannot spin.
+    if before > BACKLOG / 2 && shared.slots.backlog_length() <= BACKLOG / 2 {
+        wake_due(shared).await?;
+    }
+    Ok(())
+}
+
+/// The oldest due sessions that this runtime could run.
+async fn read_backlog(shared: &Shared) -> Result<Vec<Queued>, StoreError> {
+    let wanted = shared.slots.free().saturating_add(BACKLOG);
+    let (mut backlog, stopped_at) = read_due(shared, None, wanted).await?;
+    // The store lists all work that is due at once before any timer, however old that is.
+    if stopped_at.is_some_and(|last| last.at < Timestamp::EPOCH) {
+        let before_timers = Due { at: Timestamp(-1), session: SessionId::from_bits(0) };
+        backlog.extend(read_due(shared, Some(before_timers), wanted).await?.0);
+    }
+    backlog.sort_unstable();
+    backlog.dedup();
+    backlog.truncate(wanted);
+    Ok(backlog)
+}
+
+/// At least `wanted` sessions, if there are as many. Also returns the last row read, unless it has
+/// read all.
+async fn read_due(
+    shared: &Shared,
     after: Option<Due>,
-    room: usize,
-) -> Result<usize, StoreError> {
-    let pool = shared.policy.pool.clone();
+    wanted: usize,
+) -> Result<(Vec<Queued>, Option<Due>), StoreError> {
     let now = shared.clock.now();
-    let mut query = DueQuery { pool, now, after, limit: PAGE };
-    let mut woken = 0;
+    let mut query = DueQuery { pool: shared.policy.pool.clone(), now, after, limit: PAGE };
+    let mut found = Vec::new();
     loop {
-        let mut page = shared.store.inner.due(&query).await?;
-        let chosen = choose(shared, &page, room - woken).await?;
-        chosen.iter().for_each(|session| shared.hub.channel(session).wake(shared));
-        woken += chosen.len();
-        if woken == room {
-            *lock(&shared.last_served) =
-                page.into_iter().rfind(|due| chosen.contains(&due.session));
-            return Ok(woken);
+        let page = shared.store.inner.due(&query).await?;
+        query.after = page.last().filter(|_| page.len() == PAGE).cloned();
+        let ours = page.into_iter().filter(|due| is_wanted(shared, &due.session, now));
+        found.extend(
+            ours.map(|Due { at, session }| Queued { since: Due::waiting_since(at), session }),
+        );
+        if query.after.is_none() || found.len() >= wanted {
+            return Ok((found, query.after));
         }
-        if page.len() < PAGE {
-            return Ok(woken);
-        }
-        query.after = page.pop();
     }
 }
 
-/// Up to `room` sessions of `page` that this runtime is to run.
-async fn choose(shared: &Shared, page: &[Due], room: usize) -> Result<Vec<SessionId>, StoreError> {
-    let scope = shared.options.scope;
-    let now = shared.clock.now();
-    let wanted = page.iter().map(|due| due.session.clone()).filter(|session| {
-        let free = shared.hub.find(session).map_or(scope == Scope::All, |it| !it.is_awake());
-        free && !shared.backoff.holds_back(session, now)
-    });
+fn is_wanted(shared: &Shared, session: &SessionId, now: Timestamp) -> bool {
+    let runs_all = shared.options.scope == Scope::All;
+    shared.hub.find(session).map_or(runs_all, |channel| !channel.is_awake())
+        && !shared.backoff.holds_back(session, now)
+}
+
+/// Gives the free slots to the backlog. Returns how many sessions it woke.
+async fn wake_backlog(shared: &Arc<Shared>) -> Result<usize, StoreError> {
+    let taken = shared.slots.take_backlog();
     // A runtime that has failed to run a session does not keep it from those that can.
     let (retries, mut chosen): (Vec<_>, Vec<_>) =
-        wanted.partition(|session| shared.backoff.has_failed(session));
+        taken.into_iter().partition(|(session, _)| shared.backoff.has_failed(session));
     if !chosen.is_empty() {
-        let lease = Lease { now, duration: RESERVATION };
-        chosen = shared.store.inner.reserve(chosen, room, lease).await?;
+        let sessions = Vec::from_iter(chosen.iter().map(|(session, _)| session.clone()));
+        let lease = Lease { now: shared.clock.now(), duration: RESERVATION };
+        let mut reserved = shared.store.inner.reserve(sessions, chosen.len(), lease).await?;
+        reserved.sort_unstable();
+        chosen.retain(|(session, _)| reserved.binary_search(session).is_ok());
     }
-    Ok(chosen.into_iter().chain(retries).take(room).collect())
+    let wake = |(session, slot)| shared.hub.channel(&session).wake_with_slot(shared, slot);
+    Ok(chosen.into_iter().chain(retries).map(wake).filter(|woken| *woken).count())
 }

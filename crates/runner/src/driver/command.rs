@@ -46,7 +46,7 @@ impl Proposal for CommandProposal<'_> {
 
         let runs_here = decision.wakes()
             && shared.serves(&decision.state().profile().pool)
-            && shared.runs.available_permits() > 0;
+            && shared.slots.spare() > 0;
         let mut draft = Draft { runs_here, ..decision.into() };
         if self.reply.admitted() {
             draft.blobs.clone_from(blobs);
@@ -61,7 +61,7 @@ async fn look_up(writer: &SessionWriter, action: &Action) -> Result<Lookup, Stor
     let store = &writer.shared.store;
     let mut lookup = Lookup::default();
     match action {
-        Action::Admit(Admission { id, .. }) | Action::Cancel(id) => {
+        Action::Admit(Admission { id, .. }) | Action::Retry(id) | Action::Cancel(id) => {
             lookup.input = store.input(writer.session(), id).await?;
         }
         Action::Answer { id, .. } => lookup.request = store.request(id).await?,

@@ -18,13 +18,13 @@ pub(super) fn start(
     reports: mpsc::Sender<TaskReport>,
 ) -> AbortOnDropHandle<()> {
     let period = shared.options.lease / 3;
-    let mut next = shared.clock.now() + period;
+    let mut next = shared.sleep(period);
     let tasks = &shared.tasks;
     let shared = shared.clone();
     AbortOnDropHandle::new(tasks.spawn(async move {
         loop {
-            shared.clock.sleep_until(next).await;
-            next = shared.clock.now() + period;
+            next.await;
+            next = shared.sleep(period);
             let report = match shared.store.renew(&session, token, shared.options.lease).await {
                 Ok(Renewal::Renewed) => continue,
                 Ok(Renewal::Expired) => TaskReport::LeaseExpired,

@@ -214,6 +214,7 @@ impl Driver {
 
     async fn look_for_work(&mut self) -> Result<Stage, Error> {
         if self.writer.shared.options.scope == Scope::Nothing {
+            self.writer.channel.take_wake();
             return Ok(Stage::Idle);
         }
         let startup = Startup::new(&mut self.writer).await?;

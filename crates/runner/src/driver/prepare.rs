@@ -47,7 +47,9 @@ pub(super) fn prepare(shared: &Arc<Shared>, state: &State, last: Option<&Prepare
 
 async fn resolve(shared: &Shared, profile: &Arc<Profile>) -> Result<BoundAgent, String> {
     let agent = guarded(shared, RESOLVER_TIMEOUT, shared.resolver.resolve(profile.clone())).await?;
-    agent.bind(&shared.defaults)
+    let agent = agent.bind(&shared.defaults)?;
+    shared.rule_warnings.check_resolved(&agent.spec);
+    Ok(agent)
 }
 
 /// Runs the application's code, which may fail, panic or hang.

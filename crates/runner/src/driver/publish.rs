@@ -8,6 +8,9 @@ use abide_schema::{Delta, DeltaKind};
 use super::writer::SessionWriter;
 use crate::dispatch::channel::Broadcast;
 
+/// Subscribers read a larger event from the log, so that one that has stalled keeps little alive.
+const MAX_BROADCAST_BYTES: usize = 64 << 10;
+
 impl SessionWriter {
     /// Publishes a delta at once, or right after the start of its part has committed.
     pub(super) fn publish_delta(&mut self, mut delta: Delta) {
@@ -45,7 +48,13 @@ impl SessionWriter {
     fn publish_events(&mut self, records: &[Record], events: &[Event]) {
         let mut message = self.state().open_message().unwrap_or_default();
         for (record, event) in records.iter().zip(events) {
-            self.channel.publish(|| Broadcast::Event(Arc::new(record.clone())));
+            self.channel.publish(|| {
+                if record.data.len() <= MAX_BROADCAST_BYTES {
+                    Broadcast::Event(Arc::new(record.clone()))
+                } else {
+                    Broadcast::Grown((record.seq + 1).into())
+                }
+            });
             match &event.body {
                 EventBody::StepStarted { .. } => message = event.seq,
                 EventBody::TextStarted { part, .. }

@@ -10,11 +10,12 @@ use abide_domain::{
     Assembled, Assembler, Output, ProviderRequest,
     ports::{Blobs, Provider, ResponseStream},
 };
-use abide_schema::{FailureKind, ProviderError};
+use abide_schema::{Failure, FailureKind, ProviderError, StreamItem};
 use futures_util::{StreamExt, stream};
 use tracing::{Span, field::Empty};
 
 use super::panic::panic_message;
+use crate::shared::Shared;
 
 pub(super) struct Response {
     stream: ResponseStream,
@@ -31,12 +32,19 @@ pub(super) enum StreamStep {
 
 impl Response {
     pub(super) fn open(
+        shared: &Arc<Shared>,
         provider: Arc<dyn Provider>,
         request: ProviderRequest,
         assembler: Assembler,
         blobs: Arc<dyn Blobs>,
     ) -> Self {
         let origin = provider.origin();
+        if let Some(Failure { kind, message, .. }) = &request.skippable_after
+            && !shared.breakers.admits_retry(origin, shared.clock.now())
+        {
+            let skipped = stream::iter([Err(ProviderError::new(*kind, message))]);
+            return Self { stream: skipped.boxed(), assembler, span: Span::none() };
+        }
         let (protocol, model) = origin.split_once('/').unwrap_or((origin, origin));
         let span = tracing::info_span!(
             "chat",
@@ -49,7 +57,9 @@ impl Response {
             gen_ai.usage.output_tokens = Empty,
             "error.type" = Empty,
         );
+        let report = report_to_breaker(shared.clone(), provider.clone());
         let lazy = stream::once(async move { provider.stream(request, blobs) }).flatten();
+        let lazy = lazy.inspect(report);
         let stream = AssertUnwindSafe(lazy).catch_unwind().map(|item| {
             item.unwrap_or_else(|panic| {
                 let message = format!("The provider panicked: {}", panic_message(&*panic));
@@ -82,5 +92,19 @@ impl Response {
                 }
             }
         })
+    }
+}
+
+/// Tells the model's circuit breaker of a response that finishes, or that fails for now.
+fn report_to_breaker(
+    shared: Arc<Shared>,
+    provider: Arc<dyn Provider>,
+) -> impl Fn(&Result<StreamItem, ProviderError>) {
+    move |item| match item {
+        Ok(StreamItem::Finish { .. }) => shared.breakers.record_success(provider.origin()),
+        Err(error) if error.failure.kind == FailureKind::Transient => {
+            shared.breakers.record_transient_error(provider.origin());
+        }
+        _ => {}
     }
 }

@@ -7,17 +7,19 @@ use abide_domain::{
     ports::{Afterwards, Fence, Grip, StoreError, Token},
 };
 use abide_schema::Phase;
-use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{Instrument, Span};
 
 use super::{
     heartbeat,
-    startup::{Probation, Resources},
+    startup::Resources,
     work::Work,
     writer::{Draft, Proposal, SessionWriter},
 };
-use crate::Error;
+use crate::{
+    Error,
+    dispatch::{isolation::TimedTurn, slots::Slot},
+};
 
 enum ClaimState {
     /// The first append will take the claim, in place of this old one.
@@ -46,18 +48,19 @@ pub(super) enum ClaimCheck {
 pub(super) struct ActiveRun {
     claim: ClaimState,
     work: Work,
-    probation: Option<Probation>,
+    /// Held by an isolated run until it has made progress.
+    turn: Option<TimedTurn>,
     span: Span,
-    _slot: Option<OwnedSemaphorePermit>,
+    _slot: Option<Slot>,
 }
 
 impl ActiveRun {
     pub(super) fn new(writer: &SessionWriter, resources: Resources) -> Self {
-        let Resources { slot, old_claim, probation, prepared } = resources;
+        let Resources { slot, old_claim, turn, prepared } = resources;
         Self {
             claim: ClaimState::Taking { replacing: old_claim },
             work: Work::new(writer, prepared),
-            probation,
+            turn: turn.map(|turn| turn.begin(&writer.shared)),
             span: span(writer.state()),
             _slot: slot,
         }
@@ -80,12 +83,12 @@ impl ActiveRun {
         check: ClaimCheck,
     ) -> Result<(), Error> {
         let mut signals = self.work.take_pending();
-        signals.push(Signal::Advance);
+        signals.extend([Signal::Backlog(writer.shared.slots.contended_since()), Signal::Advance]);
         let span = self.span.clone();
         match self.commit(writer, &signals, check).instrument(span.clone()).await {
             // One by one, so that the signal that the store refuses takes no earlier one with it.
             Err(Error::Store(StoreError::Refused(_)))
-                if matches!(self.claim, ClaimState::Held { .. }) && signals.len() > 1 =>
+                if matches!(self.claim, ClaimState::Held { .. }) && signals.len() > 2 =>
             {
                 for signal in signals.chunks(1) {
                     self.commit(writer, signal, ClaimCheck::IfNeeded)
@@ -96,8 +99,8 @@ impl ActiveRun {
             result => result?,
         }
         writer.drop_held_deltas();
-        if !writer.state().is_suspect() {
-            self.probation = None;
+        if writer.state().has_progressed() {
+            self.turn = None;
         }
         Ok(())
     }
@@ -131,7 +134,14 @@ impl ActiveRun {
             let heartbeat = heartbeat::start(&writer.shared, session, token, self.work.reports());
             self.claim = ClaimState::Held { token, _heartbeat: heartbeat };
         }
-        committed.effects.into_iter().try_for_each(|effect| self.work.perform(writer, effect))
+        match self.claim {
+            ClaimState::Held { token, .. } => committed
+                .effects
+                .into_iter()
+                .try_for_each(|it| self.work.perform(writer, token, it)),
+            // A run that has ended starts nothing.
+            ClaimState::Taking { .. } | ClaimState::GivenUp => Ok(()),
+        }
     }
 
     /// Whether the run goes on after a flush.
@@ -182,6 +192,11 @@ struct SignalProposal<'a> {
 }
 
 impl Proposal for SignalProposal<'_> {
+    /// The signals may hold results that nothing else has.
+    fn outlasts_outages(&self) -> bool {
+        matches!(self.grip, Grip::Hold(_))
+    }
+
     async fn draft(&mut self, writer: &SessionWriter) -> Result<Draft, Error> {
         let now = writer.shared.now();
         let mut decision = writer.machine.decide();

@@ -1,38 +1,33 @@
-//! Gathers what a run needs before it takes the claim: a slot, its turn if it is suspect, and its
+//! Gathers what a run needs before it takes the claim: a slot, its turn if it is isolated, and its
 //! agent.
 
 use std::{
-    sync::Arc,
+    future::poll_fn,
     task::{Context, Poll, ready},
-    time::Duration,
 };
 
-use abide_domain::ports::{Incarnation, Token};
+use abide_domain::ports::{Claim, Due, Incarnation, Token};
 use abide_schema::{Phase, Seq};
 use futures_util::{FutureExt, future::BoxFuture};
-use tokio::sync::OwnedSemaphorePermit;
-use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     prepare::{Prepared, prepare},
     writer::SessionWriter,
 };
-use crate::{Error, shared::Shared};
-
-/// A suspect step that has run this long no longer keeps the other suspects waiting.
-const LONGEST_PROBATION: Duration = Duration::from_secs(60);
-
-/// Keeps other suspect sessions from beginning, until it is dropped or has lasted too long.
-pub(super) type Probation = AbortOnDropHandle<()>;
+use crate::{
+    Error,
+    dispatch::{isolation::Turn, slots::Slot},
+    shared::Shared,
+};
 
 /// What a run begins with. Settling an interrupt runs none of the application's code, and so needs
-/// no slot, probation or agent.
+/// no slot, turn or agent.
 #[derive(Default)]
 pub(super) struct Resources {
-    pub(super) slot: Option<OwnedSemaphorePermit>,
+    pub(super) slot: Option<Slot>,
     /// The claim of an earlier owner, which the run's first append replaces.
     pub(super) old_claim: Option<Token>,
-    pub(super) probation: Option<Probation>,
+    pub(super) turn: Option<Turn>,
     pub(super) prepared: Option<Prepared>,
 }
 
@@ -41,14 +36,15 @@ pub(super) struct Resources {
 enum Need {
     Slot,
     FreeClaim,
-    Probation,
+    /// An isolated run gives up its slot while it waits for this, and then starts again.
+    Turn,
     Agent,
     Nothing,
 }
 
 enum Acquired {
-    Slot(OwnedSemaphorePermit),
-    Probation(Probation),
+    Slot(Slot),
+    Turn(Turn),
     Agent(Prepared),
 }
 
@@ -74,8 +70,7 @@ pub(super) enum Started {
 
 impl Startup {
     pub(super) async fn new(writer: &mut SessionWriter) -> Result<Box<Self>, Error> {
-        // Before any wait, so that the scanner sees at once that the slot is taken.
-        let slot = writer.shared.runs.clone().try_acquire_owned().ok();
+        let slot = writer.channel.take_wake().and_then(|wake| wake.slot);
         // Work that the writer knows of may be done by now, but then the first append is refused.
         if !writer.has_work() {
             writer.refresh().await?;
@@ -107,26 +102,42 @@ impl Startup {
             let need = self.next;
             self.next = need.following();
             let wait = match need {
-                Need::Slot if self.resources.slot.is_none() && !only_settles => {
-                    let slot = shared.runs.clone().acquire_owned();
-                    slot.map(|slot| slot.map(Acquired::Slot).map_err(|_| Error::ShutDown)).boxed()
+                Need::Slot if !only_settles => {
+                    let since = Due::waiting_since(state.due_at().unwrap_or_default());
+                    let slot =
+                        self.resources.slot.take().unwrap_or_else(|| shared.slots.request(since));
+                    Box::pin(async move {
+                        poll_fn(|cx| slot.poll_granted(cx)).await;
+                        Ok(Acquired::Slot(slot))
+                    })
                 }
                 Need::FreeClaim => {
                     let claim = shared.store.claim(writer.session()).await?;
-                    if claim.as_ref().is_some_and(|it| it.live && it.owner != shared.owner) {
+                    if claim.as_ref().is_some_and(|claim| belongs_to_another(shared, claim)) {
                         tracing::debug!(session = %writer.session(), "the session is claimed already");
                         return Ok(Started::NothingToDo);
                     }
                     self.resources.old_claim = claim.map(|claim| claim.token);
                     continue;
                 }
-                Need::Probation if state.is_suspect() => await_probation(shared.clone())
-                    .map(|turn| Ok(Acquired::Probation(turn)))
-                    .boxed(),
+                Need::Turn if self.resources.turn.is_none() => {
+                    let has_old_claim = self.resources.old_claim.is_some();
+                    let Some(isolation) = state.isolation(&shared.policy, has_old_claim) else {
+                        continue;
+                    };
+                    self.resources.slot = None;
+                    self.next = Need::Slot;
+                    let shared = shared.clone();
+                    let session = writer.session().clone();
+                    async move {
+                        Ok(Acquired::Turn(shared.isolation.wait(session, isolation.limit).await))
+                    }
+                    .boxed()
+                }
                 Need::Agent if !only_settles => {
                     prepare(shared, state, None).map(|result| result.map(Acquired::Agent)).boxed()
                 }
-                Need::Slot | Need::Probation | Need::Agent => continue,
+                Need::Slot | Need::Turn | Need::Agent => continue,
                 Need::Nothing => return Ok(Started::Ready(self.resources)),
             };
             let mut wait = shared.draining.clone().run_until_cancelled_owned(wait).boxed();
@@ -166,7 +177,7 @@ impl Startup {
     fn add(&mut self, acquired: Acquired) {
         match acquired {
             Acquired::Slot(slot) => self.resources.slot = Some(slot),
-            Acquired::Probation(turn) => self.resources.probation = Some(turn),
+            Acquired::Turn(turn) => self.resources.turn = Some(turn),
             Acquired::Agent(prepared) => self.resources.prepared = Some(prepared),
         }
     }
@@ -176,18 +187,17 @@ impl Need {
     fn following(self) -> Self {
         match self {
             Self::Slot => Self::FreeClaim,
-            Self::FreeClaim => Self::Probation,
-            Self::Probation => Self::Agent,
+            Self::FreeClaim => Self::Turn,
+            Self::Turn => Self::Agent,
             Self::Agent | Self::Nothing => Self::Nothing,
         }
     }
 }
 
-async fn await_probation(shared: Arc<Shared>) -> Probation {
-    let turn = shared.probation.clone().lock_owned().await;
-    let limit = shared.sleep(LONGEST_PROBATION);
-    AbortOnDropHandle::new(shared.tasks.spawn(async move {
-        limit.await;
-        drop(turn);
-    }))
+/// An outage of the store lets every lease run out. The owners then get a lease's time to commit the
+/// results that they hold.
+fn belongs_to_another(shared: &Shared, claim: &Claim) -> bool {
+    let Shared { store, clock, options, .. } = shared;
+    claim.owner != shared.owner
+        && (claim.live || store.health.excuses(claim.expires_at, clock.now(), options.lease))
 }

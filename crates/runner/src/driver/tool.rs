@@ -3,8 +3,8 @@
 use std::{future::pending, panic::AssertUnwindSafe, pin::pin, sync::Arc};
 
 use abide_domain::{
-    Invocation, ToolEnd,
-    ports::{Blobs, CallHost, Context, Presence, Tool, ToolError},
+    CallRules, Invocation, ToolEnd,
+    ports::{Blobs, CallHost, Context, Presence, StoreError, Tool, ToolError},
 };
 use abide_schema::{PartIndex, Profile};
 use async_trait::async_trait;
@@ -19,6 +19,7 @@ use crate::shared::lock;
 /// The runner's side of one call.
 pub(super) struct RunningCall {
     part: PartIndex,
+    rules: CallRules,
     blobs: Arc<SessionBlobs>,
     presence: Presence,
     cancel: CancellationToken,
@@ -40,6 +41,10 @@ impl CallHost for RunningCall {
         &*self.blobs
     }
 
+    fn allows(&self, subject: &str) -> bool {
+        self.rules.allow(subject)
+    }
+
     fn presence(&self) -> &Presence {
         &self.presence
     }
@@ -48,12 +53,13 @@ impl CallHost for RunningCall {
 impl RunningCall {
     pub(super) fn new(
         part: PartIndex,
+        rules: CallRules,
         blobs: Arc<SessionBlobs>,
         cancel: CancellationToken,
         reports: mpsc::Sender<TaskReport>,
     ) -> Arc<Self> {
         let presence = lock(&blobs.shared.presence).clone();
-        Arc::new(Self { part, blobs, presence, cancel, reports })
+        Arc::new(Self { part, rules, blobs, presence, cancel, reports })
     }
 
     pub(super) fn run(
@@ -111,7 +117,9 @@ impl RunningCall {
             () = shared.sleep(shared.options.cancel_grace) => ToolEnd::Dropped,
         };
         match end {
-            ToolEnd::Returned(Err(ToolError::Failed(said))) if timed_out => {
+            ToolEnd::Returned(Err(ToolError::Failed(said) | ToolError::UnknownOutcome(said)))
+                if timed_out =>
+            {
                 ToolEnd::TimedOut(Some(said))
             }
             ToolEnd::Dropped if timed_out => ToolEnd::TimedOut(None),
@@ -122,14 +130,24 @@ impl RunningCall {
     async fn spill_long_text(&self, end: &mut ToolEnd) {
         let text = match end {
             ToolEnd::Returned(Ok(output)) => &mut output.text,
-            ToolEnd::Returned(Err(ToolError::Failed(text) | ToolError::InvalidInput(text)))
+            ToolEnd::Returned(Err(
+                ToolError::Failed(text)
+                | ToolError::InvalidInput(text)
+                | ToolError::UnknownOutcome(text),
+            ))
             | ToolEnd::TimedOut(Some(text)) => text,
             _ => return,
         };
-        if let Some(blob) = abide_domain::spill(text)
-            && let Err(error) = self.blobs.put(blob).await
-        {
-            text.push_str(&format!("\n[The blob could not be stored: {error}]"));
+        let Some(blob) = abide_domain::spill(text) else { return };
+        loop {
+            match self.blobs.put(blob.clone()).await {
+                Ok(()) => return,
+                // Like the rest of the result, it is kept for as long as the run lasts.
+                Err(StoreError::Unavailable(_)) if !self.cancel.is_cancelled() => {}
+                Err(error) => {
+                    return text.push_str(&format!("\n[The blob could not be stored: {error}]"));
+                }
+            }
         }
     }
 }
@@ -139,6 +157,7 @@ fn error_type(end: &ToolEnd) -> Option<&'static str> {
     match end {
         ToolEnd::Returned(Err(ToolError::Failed(_))) => Some("Tool"),
         ToolEnd::Returned(Err(ToolError::InvalidInput(_))) => Some("InvalidCall"),
+        ToolEnd::Returned(Err(ToolError::UnknownOutcome(_))) => Some("UnknownOutcome"),
         ToolEnd::Returned(_) => None,
         ToolEnd::TimedOut(_) => Some("Timeout"),
         ToolEnd::Panicked(_) => Some("Panic"),

@@ -6,7 +6,8 @@ use std::{
 };
 
 use abide_domain::{
-    Assembled, Effect, Environment, Invocation, Signal, ToolEnd, ports::StoreError,
+    Assembled, CallRules, Effect, Environment, Invocation, Signal, ToolEnd,
+    ports::{StoreError, Token},
 };
 use abide_schema::{FailureKind, PartIndex, ProviderError, Timestamp};
 use futures_util::{
@@ -24,7 +25,7 @@ use super::{
     tool::RunningCall,
     writer::SessionWriter,
 };
-use crate::{Error, api::agent::BoundAgent, shared::Shared};
+use crate::{Error, api::agent::BoundAgent};
 
 const MAX_REPORTS: usize = 16;
 /// How much of a stream is taken before anything else gets a turn.
@@ -45,22 +46,22 @@ pub(super) struct Work {
     failure: Option<Error>,
     prepared: Option<Prepared>,
     preparing: Option<Preparing>,
-    /// Fires when `pending` has waited long enough, or the domain's timer is due.
-    timer: Option<(Timestamp, BoxFuture<'static, ()>)>,
+    /// Fires when `pending` has waited long enough for a flush to share.
+    commit_delay: Option<BoxFuture<'static, ()>>,
+    /// Fires at the end of the domain's wait until this time.
+    wait: Option<(Timestamp, BoxFuture<'static, ()>)>,
     /// Yields a signal at each stage of a shutdown.
     shutdown: BoxStream<'static, Signal>,
     response: Option<Response>,
     tools: JoinSet<(PartIndex, ToolEnd)>,
     cancel: CancellationToken,
-    blobs: Arc<SessionBlobs>,
     reports: mpsc::Sender<TaskReport>,
     received: mpsc::Receiver<TaskReport>,
 }
 
 impl Work {
     pub(super) fn new(writer: &SessionWriter, prepared: Option<Prepared>) -> Self {
-        let shared = writer.shared.clone();
-        let session = writer.channel.session.clone();
+        let shared = &writer.shared;
         let (reports, received) = mpsc::channel(MAX_REPORTS);
         let draining = shared.draining.clone().cancelled_owned().map(|()| Signal::Drain);
         let aborting = shared.aborting.clone().cancelled_owned().map(|()| Signal::Abort);
@@ -71,11 +72,11 @@ impl Work {
             failure: None,
             prepared,
             preparing: None,
-            timer: None,
+            commit_delay: None,
+            wait: None,
             response: None,
             tools: JoinSet::new(),
             cancel: CancellationToken::new(),
-            blobs: Arc::new(SessionBlobs { shared, session }),
             reports,
             received,
         }
@@ -94,7 +95,7 @@ impl Work {
     }
 
     pub(super) fn take_pending(&mut self) -> Vec<Signal> {
-        self.timer = None;
+        self.commit_delay = None;
         std::mem::take(&mut self.pending)
     }
 
@@ -124,8 +125,9 @@ impl Work {
             let signal = self.finish_preparing(result);
             self.pending.push(signal);
         }
+        self.gather_wait(writer, cx);
         let barrier = self.pending.iter().any(Signal::is_barrier) || !writer.held_deltas.is_empty();
-        if barrier || self.pending.len() >= MAX_BURST || self.poll_timer(writer, cx) {
+        if barrier || self.pending.len() >= MAX_BURST || self.poll_commit_delay(writer, cx) {
             return Poll::Ready(Ok(()));
         }
         Poll::Pending
@@ -154,15 +156,23 @@ impl Work {
         }
     }
 
-    fn poll_timer(&mut self, writer: &SessionWriter, cx: &mut Context<'_>) -> bool {
-        let Shared { clock, options, .. } = &*writer.shared;
-        let overdue = (!self.pending.is_empty()).then(|| clock.now() + options.commit_delay);
-        if let Some(at) = overdue.into_iter().chain(writer.machine.wake_at()).min()
-            && self.timer.as_ref().is_none_or(|(set, _)| at < *set)
-        {
-            self.timer = Some((at, clock.sleep_until(at)));
+    /// The wait is measured from when it begins, so a clock that is set back does not stretch it.
+    fn gather_wait(&mut self, writer: &SessionWriter, cx: &mut Context<'_>) {
+        let wake_at = writer.machine.wake_at();
+        if self.wait.as_ref().map(|(at, _)| *at) != wake_at {
+            let shared = &writer.shared;
+            self.wait = wake_at.map(|at| (at, shared.sleep(at.since(shared.clock.now()))));
         }
-        self.timer.take_if(|(_, sleep)| sleep.poll_unpin(cx).is_ready()).is_some()
+        if let Some((at, _)) = self.wait.take_if(|(_, sleep)| sleep.poll_unpin(cx).is_ready()) {
+            self.pending.push(Signal::WaitOver(at));
+        }
+    }
+
+    fn poll_commit_delay(&mut self, writer: &SessionWriter, cx: &mut Context<'_>) -> bool {
+        if !self.pending.is_empty() && self.commit_delay.is_none() {
+            self.commit_delay = Some(writer.shared.sleep(writer.shared.options.commit_delay));
+        }
+        self.commit_delay.take_if(|sleep| sleep.poll_unpin(cx).is_ready()).is_some()
     }
 
     fn finish_preparing(&mut self, result: Result<Prepared, Error>) -> Signal {
@@ -177,18 +187,30 @@ impl Work {
     }
 
     /// Only for an effect whose decision has committed.
-    pub(super) fn perform(&mut self, writer: &SessionWriter, effect: Effect) -> Result<(), Error> {
+    pub(super) fn perform(
+        &mut self,
+        writer: &SessionWriter,
+        token: Token,
+        effect: Effect,
+    ) -> Result<(), Error> {
+        let blobs = || {
+            Arc::new(SessionBlobs {
+                shared: writer.shared.clone(),
+                session: writer.session().clone(),
+                token,
+            })
+        };
         match effect {
             Effect::Request(request, assembler) => {
                 let provider = self.agent()?.provider.clone();
-                let blobs = self.blobs.clone();
-                self.response = Some(Response::open(provider, request, assembler, blobs));
+                self.response =
+                    Some(Response::open(&writer.shared, provider, request, assembler, blobs()));
             }
             Effect::Prepare => {
                 let last = self.prepared.as_ref();
                 self.preparing = Some(prepare(&writer.shared, writer.state(), last));
             }
-            Effect::StartTool(call) => self.start_tool(writer, call)?,
+            Effect::StartTool(call) => self.start_tool(writer, call, blobs())?,
             Effect::Cancel => {
                 std::mem::take(&mut self.cancel).cancel();
                 self.close_response(Some(ProviderError::new(
@@ -206,16 +228,19 @@ impl Work {
         Ok(&prepared.ok_or_else(|| Error::unrunnable("the run has no agent"))?.agent)
     }
 
-    fn start_tool(&mut self, writer: &SessionWriter, call: Invocation) -> Result<(), Error> {
+    fn start_tool(
+        &mut self,
+        writer: &SessionWriter,
+        call: Invocation,
+        blobs: Arc<SessionBlobs>,
+    ) -> Result<(), Error> {
         let tool = self.agent()?.tools.iter().find(|tool| tool.spec().name == call.name);
         let tool = tool.cloned().ok_or_else(|| Error::unrunnable("a tool has changed its name"))?;
-        let host = RunningCall::new(
-            call.part,
-            self.blobs.clone(),
-            self.cancel.child_token(),
-            self.reports(),
-        );
-        let run = host.run(tool, writer.state().profile().clone(), call);
+        let profile = writer.state().profile().clone();
+        let rules = CallRules::new(self.agent()?.spec.clone(), profile.clone(), &call);
+        let running =
+            RunningCall::new(call.part, rules, blobs, self.cancel.child_token(), self.reports());
+        let run = running.run(tool, profile, call);
         self.tools.spawn(writer.shared.tasks.track_future(run));
         Ok(())
     }

@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// How often a decision is made again because another writer was faster.
-const MAX_CONFLICTS: usize = 256;
+pub(super) const MAX_CONFLICTS: usize = 256;
 
 /// The driver's view of the session, and its only way to write to it.
 ///
@@ -37,6 +37,11 @@ pub(super) struct SessionWriter {
 pub(super) trait Proposal {
     /// Decides on the writer's present state. It must change nothing outside itself.
     async fn draft(&mut self, writer: &SessionWriter) -> Result<Draft, Error>;
+
+    /// Whether it waits for an unavailable store for as long as the runtime lives.
+    fn outlasts_outages(&self) -> bool {
+        false
+    }
 }
 
 /// A decision, and what goes into its append besides.
@@ -133,9 +138,18 @@ impl SessionWriter {
         &mut self,
         proposal: &mut impl Proposal,
     ) -> Result<Committed, Error> {
+        let outlasts_outages = proposal.outlasts_outages();
+        let channel = self.channel.clone();
+        // Commands are not served meanwhile, and their senders must not wait for ever.
+        let keep_trying = move |error: &StoreError| {
+            if outlasts_outages {
+                channel.refuse_commands(&error.clone().into());
+            }
+            outlasts_outages
+        };
         for _ in 0..MAX_CONFLICTS {
             let result = match proposal.draft(self).await {
-                Ok(draft) => self.write(draft).await,
+                Ok(draft) => self.write(draft, &keep_trying).await,
                 Err(error) => Err(error),
             };
             let is_conflict = matches!(
@@ -146,7 +160,12 @@ impl SessionWriter {
                 return result;
             }
             let decided_on = self.incarnation;
-            self.refresh().await?;
+            while let Err(error) = self.refresh().await {
+                if !matches!(&error, Error::Store(it @ StoreError::Unavailable(_)) if keep_trying(it))
+                {
+                    return Err(error);
+                }
+            }
             // A write for a deleted session must not go to a new session with the same id.
             if decided_on.is_some() && decided_on != self.incarnation {
                 return Err(Error::NoSession(self.session().clone()));
@@ -155,7 +174,11 @@ impl SessionWriter {
         Err(StoreError::Conflict.into())
     }
 
-    async fn write(&mut self, draft: Draft) -> Result<Committed, Error> {
+    async fn write(
+        &mut self,
+        draft: Draft,
+        keep_trying: impl Fn(&StoreError) -> bool,
+    ) -> Result<Committed, Error> {
         let sealed = draft.decision.seal();
         let (mut append, Transition { machine, events, effects }) =
             sealed.map_err(|cause| Error::unreadable(self.session(), cause))?;
@@ -167,7 +190,7 @@ impl SessionWriter {
             append.hook = draft.hook;
             append.attended = draft.runs_here;
             let append = Arc::new(append);
-            token = append_once(&self.shared, append.clone()).await?;
+            token = append_once(&self.shared, append.clone(), keep_trying).await?;
             self.publish_commit(&append, &events);
         }
         self.machine = machine;

@@ -7,14 +7,20 @@ use abide_domain::ports::{Afterwards, Append, Fence, Grip, StoreError, Token};
 
 use crate::shared::Shared;
 
-/// Returns the token of a claim that the append took and kept.
+/// Returns the token of a claim that the append took and kept. Each time that the store has been
+/// unavailable for as long as a call waits, `keep_trying` says whether to go on.
 pub(crate) async fn append_once(
     shared: &Shared,
     append: Arc<Append>,
+    keep_trying: impl Fn(&StoreError) -> bool,
 ) -> Result<Option<Token>, StoreError> {
     let mut attempts = 0;
-    let attempt = || {
+    let mut failing = None;
+    let mut attempt = || {
         attempts += 1;
+        if attempts == 2 {
+            failing = Some(shared.store.health.write_is_failing());
+        }
         let append = &append;
         let uncertain = attempts > 1;
         async move {
@@ -32,7 +38,14 @@ pub(crate) async fn append_once(
             }
         }
     };
-    match shared.store.retry(attempt).await {
+    let result = loop {
+        match shared.store.retry(&mut attempt).await {
+            Err(error @ StoreError::Unavailable(_)) if keep_trying(&error) => {}
+            result => break result,
+        }
+    };
+    drop(failing);
+    match result {
         // Such a refusal says nothing of an earlier attempt, which may yet land. To decide again on
         // the same signals could then record them twice.
         Err(error @ (StoreError::Refused(_) | StoreError::Hook(_))) if attempts > 1 => Err(

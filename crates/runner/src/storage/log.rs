@@ -140,36 +140,37 @@ impl Log<'_> {
         Ok(state)
     }
 
-    pub(crate) async fn messages(self, query: &MessageQuery) -> Result<Vec<Message>, Error> {
-        let Self { shared, session } = self;
-        let mut rows = shared.store.messages(session, query).await?;
-        rows.sort_by_key(|row| row.seq);
-        let mut window = Window { log: self, records: Vec::new() };
-        let mut messages = Vec::with_capacity(rows.len());
+    /// Also returns whether it has stopped early, because the messages' events reached `max_bytes`.
+    pub(crate) async fn messages(
+        self,
+        query: &MessageQuery,
+        max_bytes: usize,
+    ) -> Result<(Vec<Message>, bool), Error> {
+        let rows = self.shared.store.messages(self.session, query).await?;
+        let mut window = Window::new(self);
+        let mut messages = Vec::new();
         for row in &rows {
-            match window.message(row).await {
-                Ok(message) => messages.push(message),
+            if window.bytes_used >= max_bytes.max(1) {
+                return Ok((messages, true));
+            }
+            messages.push(match window.message(row).await {
                 Err(Error::Unreadable {
                     cause: cause @ CodecError::UnknownType { .. }, ..
                 }) => {
                     let text = format!("[This message cannot be shown: {cause}.]");
                     let time = window.record(row.seq).await?.map(|record| record.time);
-                    let body = MessageBody::System { text };
-                    messages.push(Message::new(row.seq, time.unwrap_or_default(), body));
+                    Message::new(row.seq, time.unwrap_or_default(), MessageBody::System { text })
                 }
-                Err(error) => return Err(error),
-            }
+                result => result?,
+            });
         }
-        if query.newest_first {
-            messages.reverse();
-        }
-        Ok(messages)
+        Ok((messages, false))
     }
 
     /// The assistant message that begins at `seq`, even if it has been reverted since.
     pub(crate) async fn assistant(self, seq: Seq) -> Result<Message, Error> {
         let row = MessageRow { seq, kind: abide_schema::MessageKind::Assistant, source_seq: None };
-        Window { log: self, records: Vec::new() }.message(&row).await
+        Window::new(self).message(&row).await
     }
 
     fn damaged(self, fault: std::fmt::Arguments) -> Error {
@@ -181,11 +182,23 @@ impl Log<'_> {
 struct Window<'a> {
     log: Log<'a>,
     records: Vec<Record>,
+    /// The size of the events that have been decoded.
+    bytes_used: usize,
 }
 
-impl Window<'_> {
+impl<'a> Window<'a> {
+    fn new(log: Log<'a>) -> Self {
+        Self { log, records: Vec::new(), bytes_used: 0 }
+    }
+
     async fn record(&mut self, seq: Seq) -> Result<Option<&Record>, Error> {
-        if !self.records.iter().any(|record| record.seq == seq) {
+        let has = |records: &[Record]| records.iter().any(|record| record.seq == seq);
+        // A reader that goes backwards will next want what lies before this.
+        if self.records.first().is_some_and(|first| seq < first.seq) {
+            let from = seq.saturating_sub(WINDOW as Seq / 2);
+            self.records = self.log.page(from, WINDOW, READ_AHEAD_BYTES).await?.records;
+        }
+        if !has(&self.records) {
             self.records = self.log.page(seq, WINDOW, READ_AHEAD_BYTES).await?.records;
         }
         Ok(self.records.iter().find(|record| record.seq == seq))
@@ -193,7 +206,11 @@ impl Window<'_> {
 
     async fn event(&mut self, seq: Seq) -> Result<Option<Event>, Error> {
         let log = self.log;
-        self.record(seq).await?.map(|record| log.decode(record)).transpose()
+        let Some(record) = self.record(seq).await? else { return Ok(None) };
+        let size = record.data.len();
+        let event = log.decode(record)?;
+        self.bytes_used = self.bytes_used.saturating_add(size);
+        Ok(Some(event))
     }
 
     async fn message(&mut self, row: &MessageRow) -> Result<Message, Error> {

@@ -12,6 +12,8 @@ use abide_domain::{
 };
 use abide_schema::{Blob, BlobId, Input, PromptId, Request, RequestId, Seq, SessionId};
 
+use super::health::Health;
+
 type Result<T> = std::result::Result<T, StoreError>;
 
 /// How long an unavailable store is waited for, in one call.
@@ -27,6 +29,7 @@ pub(crate) struct RetryingStore {
     /// The store without retries. An append must be looked up before it is repeated, and the
     /// scanner polls again anyway.
     pub(crate) inner: Arc<dyn EventStore>,
+    pub(crate) health: Health,
     clock: Arc<dyn Clock>,
 }
 
@@ -41,7 +44,7 @@ macro_rules! repeated {
 
 impl RetryingStore {
     pub(crate) fn new(store: Arc<dyn EventStore>, clock: Arc<dyn Clock>) -> Self {
-        Self { inner: store, clock }
+        Self { inner: store, health: Health::default(), clock }
     }
 
     repeated! {
@@ -77,10 +80,6 @@ impl RetryingStore {
     ) -> Result<Renewal> {
         let lease = || Lease { now: self.clock.now(), duration };
         self.retry(|| self.inner.renew(session, token, lease())).await
-    }
-
-    pub(crate) async fn put_blob(&self, session: &SessionId, blob: &Blob) -> Result<()> {
-        self.retry(|| self.inner.put_blob(session, blob.clone())).await
     }
 
     pub(crate) async fn rebuild(
@@ -119,7 +118,7 @@ impl RetryingStore {
                 return Err(StoreError::Unavailable(cause));
             }
             tracing::warn!(attempts, %cause, "the store is unavailable; trying again");
-            self.clock.sleep_until(now + pause).await;
+            self.clock.sleep(pause).await;
             pause = (pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
         }
     }

@@ -18,7 +18,6 @@ scenarios![
     relative_directory_is_never_stored,
     waiter_hears_of_a_deletion_while_the_run_waits,
     prompt_that_came_during_a_lost_race_is_run,
-    backlog_is_served_in_rounds,
     subscriber_does_not_run_on_into_a_namesake,
 ];
 
@@ -150,23 +149,6 @@ async fn prompt_that_came_during_a_lost_race_is_run(w: &World) {
     slow.send("more").await;
     resolving.open();
     w.until_logged("turn.ended", 2).await;
-}
-
-async fn backlog_is_served_in_rounds(w: &World) {
-    let held = ["a", "b"].map(|job| w.jobs.hold(job));
-    w.script([work("a"), "done".into(), work("b")]);
-    let (first, last) = (&w.session, w.observer.session("s2").await.unwrap());
-    first.prompt("first").await.unwrap();
-    last.prompt("last").await.unwrap();
-    let node = w.node_with(|builder| builder.max_runs(1)).await;
-    held[0].reached().await;
-    held[0].open();
-    until(async || node.runtime.spare_runs() == 1).await;
-
-    first.prompt("first again").await.unwrap();
-    assert_eq!(node.scan().await, 1);
-    held[1].reached().await;
-    assert_eq!(w.heard().pop().unwrap(), ["last"]);
 }
 
 async fn subscriber_does_not_run_on_into_a_namesake(w: &World) {

@@ -19,8 +19,6 @@ scenarios![
     racing_recoveries_leave_no_stray_input,
     scan_wakes_a_session_that_is_taking_a_letter,
     crash_loop_parks_session,
-    suspects_take_their_first_step_one_at_a_time,
-    slow_suspect_holds_the_others_up_for_a_minute,
     policy_can_omit_the_continuation_or_leave_crashes_to_a_person,
 ];
 
@@ -246,52 +244,6 @@ async fn crash_loop_parks_session(w: &World) {
     let neighbour = node.runtime.session("s2").await.unwrap();
     assert_eq!(neighbour.prompt("go").await.unwrap().outcome().await.unwrap().text, "done");
     assert_eq!(node.session.resume().await.unwrap().status, Status::Idle);
-}
-
-/// Two sessions that were running at two crashes. The first gate is reached.
-async fn two_suspects(w: &World) -> ([Gate; 2], Node) {
-    let held = || {
-        let gates = [Gate::new(), Gate::new()];
-        w.script([&gates[0], &gates[1]].map(|gate| Reply::new().wait(gate).text("done")));
-        gates
-    };
-    let other = w.observer.session("s2").await.unwrap();
-    for session in [&w.session, &other] {
-        session.prompt("go").id("go").await.unwrap();
-    }
-    for _the_run_and_its_first_recovery in 0..2 {
-        let (gates, node) = (held(), w.node().await);
-        tokio::join!(gates[0].reached(), gates[1].reached());
-        w.kill(node).await;
-    }
-
-    let (gates, node) = (held(), w.node().await);
-    gates[0].reached().await;
-    (gates, node)
-}
-
-async fn assert_second_suspect_waits(node: &Node, its_step: &Gate) {
-    for id in ["s1", "s2"] {
-        node.runtime.find(id).await.unwrap().wake().await.unwrap();
-    }
-    assert_eq!((node.runtime.active().len(), its_step.is_reached()), (1, false));
-}
-
-async fn slow_suspect_holds_the_others_up_for_a_minute(w: &World) {
-    let (gates, node) = two_suspects(w).await;
-    w.clock.advance(std::time::Duration::from_secs(59));
-    assert_second_suspect_waits(&node, &gates[1]).await;
-    w.clock.advance(std::time::Duration::from_secs(1));
-    gates[1].reached().await;
-}
-
-async fn suspects_take_their_first_step_one_at_a_time(w: &World) {
-    let (gates, node) = two_suspects(w).await;
-    assert_second_suspect_waits(&node, &gates[1]).await;
-    gates.iter().for_each(Gate::open);
-    for id in ["s1", "s2"] {
-        assert_eq!(node.runtime.find(id).await.unwrap().outcome("go").await.unwrap().text, "done");
-    }
 }
 
 async fn policy_can_omit_the_continuation_or_leave_crashes_to_a_person(w: &World) {

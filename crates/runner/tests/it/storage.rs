@@ -2,14 +2,17 @@
 
 use std::time::Duration;
 
-use abide_domain::ports::Append;
+use abide_domain::ports::{Append, StoreError};
 use abide_store_sqlite::{SqliteStore, rusqlite::Connection};
 
 use crate::harness::*;
 
 scenarios![
     outage_mid_step_loses_nothing,
-    outage_past_all_patience_ends_the_run,
+    outage_of_an_hour_keeps_a_finished_result,
+    runtime_is_not_ready_while_its_writes_fail,
+    stale_owner_adds_no_blob_to_a_new_session_of_the_same_id,
+    damaged_session_hides_no_request_and_stops_no_prune,
     small_chunks_are_stored_once,
     nul_round_trips,
     undecodable_session_does_not_stop_the_others,
@@ -38,18 +41,89 @@ async fn outage_mid_step_loses_nothing(w: &World) {
     assert_eq!((w.calls().await, w.heard().len()), (vec!["did a".into()], 2));
 }
 
-async fn outage_past_all_patience_ends_the_run(w: &World) {
+async fn outage_of_an_hour_keeps_a_finished_result(w: &World) {
     w.script([work("a")]);
     let node = w.node().await;
     node.store.always(Trigger::Event("tool.success"), Fault::Unavailable);
     let receipt = node.send("go").await;
-    let error = tokio::select! {
-        outcome = receipt.outcome() => outcome.unwrap_err(),
-        () = until(async || { w.clock.advance(Duration::from_secs(1)); false }) => unreachable!(),
+    until(async || {
+        w.clock.advance(Duration::from_secs(5));
+        w.jobs.runs().len() == 1 && w.clock.now() > Timestamp::EPOCH + Duration::from_hours(1)
+    })
+    .await;
+    node.store.heal();
+    sit_through(w, &node.store, 1).await;
+
+    assert_eq!(receipt.outcome().await.unwrap().text, "done");
+    assert_eq!((w.calls().await, w.jobs.runs().len()), (vec!["did a".into()], 1));
+}
+
+async fn runtime_is_not_ready_while_its_writes_fail(w: &World) {
+    w.script([work("a")]);
+    let node = w.node().await;
+    node.runtime.check_ready().await.unwrap();
+    node.store.always(Trigger::Event("tool.success"), Fault::Unavailable);
+    let receipt = node.send("go").await;
+    sit_through(w, &node.store, 8).await;
+    assert!(node.runtime.check_ready().await.unwrap_err().is_retryable());
+
+    node.store.heal();
+    sit_through(w, &node.store, 1).await;
+    receipt.outcome().await.unwrap();
+    node.runtime.check_ready().await.unwrap();
+    assert_eq!(w.observer.sessions(&SessionQuery::default()).await.unwrap().len(), 1);
+    node.runtime.shutdown(Duration::ZERO).await;
+    assert_eq!(node.runtime.check_ready().await, Err(Error::ShutDown));
+}
+
+async fn stale_owner_adds_no_blob_to_a_new_session_of_the_same_id(w: &World) {
+    let (writing, (report, mut reported)) = (Gate::new(), tokio::sync::mpsc::channel(1));
+    let gate = writing.clone();
+    let save = tool_fn("save", "", move |call: Context, _: Value| {
+        let (gate, report) = (gate.clone(), report.clone());
+        async move {
+            gate.pass().await;
+            report.send(call.blobs().put(Blob::new(b"old".to_vec())).await).await?;
+            Ok("saved")
+        }
+    });
+    w.script([Reply::new().call("save", json!({}))]);
+    let stale = w.node_with(|builder| builder.tool(save)).await;
+    stale.send("go").await;
+    writing.reached().await;
+
+    // Its renewals stand still with its clock, while others see the lease end.
+    let later = ManualClock::new();
+    later.advance(LEASE * 2);
+    let other = RuntimeBuilder::new(w.store.clone()).clock(later).scope(Scope::Nothing);
+    let other = other.start().await.unwrap();
+    other.find("s1").await.unwrap().delete().await.unwrap();
+    other.session("s1").await.unwrap();
+    writing.open();
+
+    assert_eq!(reported.recv().await.unwrap(), Err(StoreError::Fenced));
+    assert_eq!(w.store.blob_ids(w.session.id()).await.unwrap(), []);
+}
+
+async fn damaged_session_hides_no_request_and_stops_no_prune(w: &World) {
+    let [healthy, old] = ["s2", "s3"].map(async |id| w.observer.session(id).await.unwrap());
+    let (healthy, old) = (healthy.await, old.await);
+    w.session.ask(Question::new("damaged")).await.unwrap();
+    let asked = healthy.ask(Question::new("healthy")).await.unwrap();
+    let spoil = async |from, to| {
+        for table in ["event", "session_request"] {
+            let sql = format!("UPDATE {table} SET data = replace(data, '{from}', '{to}')");
+            w.database.execute(&sql).await;
+        }
     };
-    assert!(error.is_retryable());
-    node.session.resume().await.unwrap();
-    assert_eq!((w.jobs.runs().len(), w.calls().await), (1, vec!["UnknownOutcome".into()]));
+    spoil("\"damaged\"", "1234567").await;
+    w.clock.advance(Duration::from_hours(2));
+
+    let requests = w.observer.requests(&RequestQuery::default().limit(1)).await.unwrap();
+    assert_eq!(Vec::from_iter(requests.into_iter().map(|request| request.id)), [asked]);
+    let pruned = w.observer.prune(Duration::from_hours(1), Prune::Delete).await.unwrap();
+    assert_eq!((pruned.deleted, pruned.kept.len()), (vec![old.id().clone()], 2));
+    spoil("1234567", "\"damaged\"").await;
 }
 
 fn chunked(chunks: usize) -> Reply {

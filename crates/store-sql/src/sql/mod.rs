@@ -13,8 +13,10 @@ pub(crate) use self::tables::Table;
 /// Names a statement. The parameters are in brackets: a session is given by its `id` or its `key`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Sql {
-    /// A session's key, last event and claim, and the database's clock and format. (id)
+    /// A session's key, last event and claim, and the database's clock. (id)
     Head,
+    /// The oldest format whose code can use the database. ()
+    OldestFormat,
     /// All of a session's rows in a table. (id)
     Rows(Table),
     /// The last event of so many sessions. (id...)
@@ -102,6 +104,7 @@ impl Sql {
     fn all() -> Vec<Self> {
         let mut all = vec![
             Self::Head,
+            Self::OldestFormat,
             Self::Events,
             Self::EventSizes,
             Self::Latest,
@@ -153,6 +156,7 @@ impl<B: QueryBuilder> Dialect<B> {
     fn render(&self, sql: Sql) -> String {
         match sql {
             Sql::Head => self.head(),
+            Sql::OldestFormat => self.oldest_format(),
             Sql::Rows(table) => self.text(&self.rows(table)),
             Sql::Heads(count) => self.heads(count),
             Sql::Events => self.events(self.whole(Table::Event)),

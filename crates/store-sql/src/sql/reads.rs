@@ -9,12 +9,9 @@ impl<B: QueryBuilder> Dialect<B> {
     pub(super) fn head(&self) -> String {
         // The row of constants makes a result, with the clock, for a session that does not exist.
         let now = Query::select().expr_as(Expr::cust(self.clock), "now").take();
-        let mut oldest_format = self.select("abide_migration", &[]);
-        oldest_format.expr(Func::max(Expr::col("oldest_format")));
         let claim = Table::Execution;
         self.text(
             Query::select()
-                .expr(oldest_format)
                 .columns(["now", "id"])
                 .expr(self.last_seq())
                 .columns(claim.columns().iter().copied())
@@ -22,6 +19,10 @@ impl<B: QueryBuilder> Dialect<B> {
                 .left_join(self.table("aggregate"), self.is("name", 1))
                 .left_join(self.table(claim.name()), Expr::col(KEY).equals("id")),
         )
+    }
+
+    pub(super) fn oldest_format(&self) -> String {
+        self.text(self.select("abide_migration", &[]).expr(Func::max(Expr::col("oldest_format"))))
     }
 
     pub(super) fn heads(&self, count: usize) -> String {

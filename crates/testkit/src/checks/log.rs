@@ -127,6 +127,7 @@ impl LogChecker {
             E::PromptAdmitted { id, request_execution, .. } => {
                 self.admit(id, if *request_execution { Requested } else { Recorded })
             }
+            E::RetryAdmitted { id, .. } => self.admit(id, Requested),
             E::Prompted { id, prompt: Some(_), .. } => self.admit(id, Promoted),
             E::Prompted { id, .. } => {
                 Settlement.demand(!self.is_open(), "promotes in the middle of a step")?;

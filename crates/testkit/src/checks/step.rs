@@ -72,6 +72,10 @@ impl StepChecker {
                     Effects.demand(call.repeatable, "plans to run an unsafe call again")?;
                 }
             }
+            E::ToolRetried { part, .. } => {
+                let call = self.shift(*part, &[Running], Deferred)?;
+                Effects.demand(call.repeatable, "runs an unsafe call again")?;
+            }
             E::ToolSuccess { part, .. } => drop(self.shift(*part, &[Running], Settled)?),
             E::ToolFailed { part, .. } => {
                 self.shift(*part, &[Arriving, Deferred, Running], Settled)?;

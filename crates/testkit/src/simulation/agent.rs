@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use abide_runner::{
-    Blobs, BoxError, Context, ContextSource, FailureKind, Finish, FnTool, Profile, Provider,
+    Blobs, BoxError, Clock, Context, ContextSource, FailureKind, Finish, FnTool, Profile, Provider,
     ProviderError, ProviderRequest, Question, ResponseStream, StreamItem, ToolError, ToolOutput,
     tool_fn,
 };
@@ -125,6 +125,7 @@ async fn work(clock: LocalClock, call: Context, asks: bool) -> Result<ToolOutput
     }
     match world.number(0..12) {
         0 => Err(ToolError::new("It did not work")),
+        2 => Err(ToolError::UnknownOutcome("The connection broke".into())),
         1 => Ok(ToolOutput::from("Noted").with_todos(Vec::new())),
         _ => Ok("Done".into()),
     }

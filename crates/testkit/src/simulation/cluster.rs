@@ -138,7 +138,11 @@ impl Process {
             .agent("brief", Agent::new().max_steps(2))
             .context(Weather(clock.clone()))
             .context_window(if world.seed.is_multiple_of(2) { 230 } else { 1000 })
-            .policy(|policy| (policy.max_recoveries, policy.max_retries) = (3, 2))
+            .policy(|policy| {
+                policy.max_recoveries = 3;
+                policy.max_retries = 2;
+                policy.retry_for = world.seed.is_multiple_of(3).then_some(Duration::from_secs(90));
+            })
             .lease(Duration::from_secs(3))
             .poll_interval(Duration::from_millis(900))
             .cancel_grace(Duration::from_millis(500))

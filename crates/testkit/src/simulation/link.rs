@@ -105,21 +105,18 @@ pub(super) struct LocalClock {
     pub(super) skew: Duration,
 }
 
-impl LocalClock {
-    pub(super) fn sleep(&self, duration: Duration) -> BoxFuture<'static, ()> {
-        self.sleep_until(self.now() + duration)
-    }
-}
-
 impl Clock for LocalClock {
     fn now(&self) -> Timestamp {
         self.world.clock.now() + self.skew
     }
 
     fn sleep_until(&self, deadline: Timestamp) -> BoxFuture<'static, ()> {
-        let clock = &self.world.clock;
+        self.sleep(deadline.since(self.now()))
+    }
+
+    fn sleep(&self, duration: Duration) -> BoxFuture<'static, ()> {
         let store = self.store.clone();
-        let sleep = clock.sleep_until(clock.now() + deadline.since(self.now()));
+        let sleep = self.world.clock.sleep(duration);
         sleep.then(|()| async move { store.alive().await }).boxed()
     }
 }

@@ -28,6 +28,9 @@ const USER_MOVES: &[(u64, &str, UserMove)] = &[
     (5, "user: interrupt", |cluster, id| client::interrupt(cluster, id)),
     (2, "user: follow", |cluster, id| client::follow(cluster, id)),
     (3, "user: resume", |cluster, id| call(cluster, id, |_, it| async move { it.wake().await })),
+    (3, "user: retry a failed turn", |cluster, id| {
+        call(cluster, id, |_, session| async move { session.retry().await.map(drop) });
+    }),
     (2, "user: cancel", |cluster, id| call(cluster, id, |_, session| cancel(session))),
     (2, "user: compact", |cluster, id| {
         call(cluster, id, |_, session| async move { session.request_compaction().await });

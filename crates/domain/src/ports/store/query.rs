@@ -108,10 +108,27 @@ pub struct DueQuery {
 /// A session with work to do.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Due {
-    /// The time of its timer, or the epoch for work that is due at once.
+    /// The time of its timer. Work that is due at once has a time before 1970 instead, so that no
+    /// clock can hold it back, and such times are in the order in which the work was accepted.
     pub at: Timestamp,
     /// Which.
     pub session: SessionId,
+}
+
+/// How far before its acceptance the due time of work that is due at once lies.
+const AT_ONCE_OFFSET: i64 = 1 << 52;
+
+#[doc(hidden)]
+impl Due {
+    /// The due time of work that was accepted at `accepted` and is due at once.
+    pub fn at_once(accepted: Timestamp) -> Timestamp {
+        Timestamp(accepted.0.clamp(0, AT_ONCE_OFFSET - 1) - AT_ONCE_OFFSET)
+    }
+
+    /// Since when work with this due time has waited. A backlog is served in this order.
+    pub fn waiting_since(due_at: Timestamp) -> Timestamp {
+        if due_at < Timestamp::EPOCH { Timestamp(due_at.0 + AT_ONCE_OFFSET) } else { due_at }
+    }
 }
 
 /// A reason to look at the store before the next poll.

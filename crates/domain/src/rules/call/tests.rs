@@ -251,3 +251,45 @@ fn a_call_whose_arguments_were_cut_off_never_starts() {
     assert!(session.model_ends(items, Ok(Finish::Length)).started().is_empty());
     assert_eq!(session.failure_of_call(0).kind, FailureKind::InvalidCall);
 }
+
+#[test]
+fn an_unknown_outcome_is_final_for_an_unsafe_call() {
+    let mut session = Session::new().calling(&["charge"]);
+
+    session.tool_fails(0, ToolError::UnknownOutcome("the server died".into()));
+
+    let told = format!("{UNKNOWN_OUTCOME}\nthe server died");
+    assert_eq!(session.failure_of_call(0), Failure::new(FailureKind::UnknownOutcome, told));
+}
+
+#[test]
+fn a_repeatable_call_with_an_unknown_outcome_runs_again_with_its_key_a_few_times() {
+    let mut session = Session::new().asking();
+    let first = session.model_calls(&["lookup"]);
+    let lost = || ToolError::UnknownOutcome("the server died".into());
+    for _ in 0..2 {
+        let decided = session.tool_fails(0, lost());
+        assert_eq!(decided.names(), ["tool.retried", "tool.started"]);
+        assert_eq!(decided.started(), first.started());
+    }
+
+    session.tool_fails(0, lost());
+
+    assert_eq!(session.failure_of_call(0).kind, FailureKind::UnknownOutcome);
+}
+
+#[test]
+fn a_grant_for_the_session_does_not_cover_a_call_that_may_be_denied() {
+    let mut session = Session::new();
+    session.change_tool("charge", |tool| {
+        tool.subject = Some(abide_schema::Subject::Text("order".into()))
+    });
+    session.agent.rules = vec![Rule::deny("charge").matching("666"), Rule::allow("charge")];
+    let mut session = session.calling(&["charge"]);
+    session.answer(Answer::AllowSession);
+    assert_eq!(session.run().started_parts(), [0]);
+    session.tool_succeeds(0);
+
+    assert!(session.model_calls(&["charge"]).started().is_empty());
+    assert_eq!(session.pending_requests().len(), 1);
+}

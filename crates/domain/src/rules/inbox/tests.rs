@@ -176,3 +176,48 @@ fn a_promoted_prompts_message_points_at_its_admission() {
     let MessageRow { source_seq, .. } = session.rows.messages[&input.promoted_seq.unwrap()];
     assert_eq!(source_seq, Some(input.admitted_seq));
 }
+
+#[test]
+fn an_inbox_is_bounded_in_bytes_too() {
+    let mut session = Session::new();
+    let prompt = Arc::new(Prompt::new("x".repeat(Prompt::MAX_BYTES)));
+    let mut admit = |number: usize| {
+        let large = Admission { prompt: prompt.clone(), ..admission(&number.to_string()) };
+        session.act(Action::Admit(large)).map(drop)
+    };
+
+    assert_eq!((0..17).try_for_each(&mut admit), Err(Rejection::InboxFull(16)));
+}
+
+#[test]
+fn a_session_is_due_in_the_order_of_its_oldest_unfinished_prompt() {
+    let mut session = Session::new().asking();
+    let first = session.now();
+    session.wait(std::time::Duration::from_secs(9));
+    session.act(queued("p2")).unwrap();
+    let waiting_since =
+        |session: &Session| crate::ports::Due::waiting_since(session.state().due_at().unwrap());
+    assert_eq!(waiting_since(&session), first);
+
+    session.model_says("Done");
+
+    assert_eq!(waiting_since(&session), session.now());
+    assert!(session.rows.session.as_ref().unwrap().is_due(abide_schema::Timestamp::EPOCH));
+}
+
+#[test]
+fn between_turns_a_run_gives_its_slot_to_older_work_only() {
+    for (other_is_older, goes_on) in [(true, false), (false, true)] {
+        let mut session = Session::new().asking();
+        let earlier = session.now();
+        session.wait(std::time::Duration::from_secs(9));
+        session.act(queued("p2")).unwrap();
+        let since = if other_is_older { earlier } else { session.now() };
+        session.signal([crate::Signal::Backlog(Some(since))]);
+        session.model_calls(&["charge"]);
+        assert!(session.tool_succeeds(0).sends_request());
+
+        assert_eq!(session.model_says("Done").sends_request(), goes_on);
+        assert_eq!((session.has_claim(), session.status().0), (goes_on, Status::Running));
+    }
+}

@@ -269,3 +269,54 @@ fn a_compaction_that_was_cut_off_starts_again_and_adds_no_continuation() {
 
     assert_eq!(recovered.names(), ["recovery.planned", "compaction.failed", "compaction.started"]);
 }
+
+/// For how many minutes each of the recoveries after these many crashes in a row is isolated.
+fn isolations(max_recoveries: u32, crashes: usize) -> Vec<Option<u64>> {
+    let policy = crate::Policy { max_recoveries, ..Default::default() };
+    let mut session = Session::with_policy(|it| *it = policy.clone()).asking();
+    let crash = |_| {
+        session.crash();
+        let isolation = session.state().isolation(&policy, true);
+        session.run();
+        isolation.map(|it| it.limit.as_secs() / 60)
+    };
+    (0..crashes).map(crash).collect()
+}
+
+#[test]
+fn only_the_recoveries_after_a_third_crash_are_isolated_and_the_last_for_longest() {
+    assert_eq!(isolations(5, 6), [None, None, Some(1), Some(1), Some(60), None]);
+}
+
+#[test]
+fn a_policy_with_few_recoveries_still_isolates_its_last_unless_that_is_the_first() {
+    assert_eq!(isolations(2, 2), [None, Some(60)]);
+    assert_eq!(isolations(1, 1), [None]);
+}
+
+#[test]
+fn a_run_after_a_wait_or_a_hand_over_is_never_isolated() {
+    let policy = crate::Policy::default();
+    let twice_crashed = || {
+        let mut session = Session::new().asking();
+        for _ in 0..2 {
+            session.crash();
+            session.run();
+        }
+        assert!(!session.state().has_progressed());
+        session
+    };
+    let mut approved = twice_crashed();
+    approved.model_calls(&["deploy"]);
+    approved.answer(abide_schema::Answer::Allow);
+    assert_eq!(approved.state().isolation(&policy, false), None);
+
+    let mut deployed = twice_crashed();
+    deployed.signal([Signal::Abort]);
+    assert_eq!(deployed.state().isolation(&policy, true), None);
+
+    let mut answered = twice_crashed();
+    assert!(answered.state().isolation(&policy, false).is_some());
+    answered.model_says("Done");
+    assert!(answered.state().has_progressed());
+}

@@ -1,13 +1,20 @@
 use std::time::Duration;
 
-use abide_schema::{FailureKind, OutcomeStatus, ProviderError};
+use abide_schema::{FailureKind, Finish, OutcomeStatus, ProviderError};
 
-use crate::machine::testing::Session;
+use crate::{
+    Action,
+    machine::testing::{Session, call, text},
+};
 
-fn wait_until_due(session: &mut Session) -> Duration {
-    let wait = session.state().due_at().unwrap().since(session.now());
-    session.wait(wait);
-    wait
+const HOUR: Duration = Duration::from_hours(1);
+
+fn outlasting_outages() -> Session {
+    Session::with_policy(|policy| policy.retry_for = Some(HOUR)).asking()
+}
+
+fn reset() -> Result<Finish, ProviderError> {
+    Err(ProviderError::new(FailureKind::Transient, "reset"))
 }
 
 #[test]
@@ -16,7 +23,7 @@ fn transient_errors_are_retried_with_doubling_waits_up_to_a_limit() {
     let mut waits = Vec::new();
     for _ in 0..3 {
         assert_eq!(session.model_fails(FailureKind::Transient).names(), ["retried"]);
-        waits.push(wait_until_due(&mut session).as_millis());
+        waits.push(session.wait_until_due().as_millis());
         assert!(session.run().sends_request());
     }
     // These tests' random bits take the whole jitter off.
@@ -36,7 +43,7 @@ fn a_long_retry_after_is_obeyed_without_holding_the_claim() {
     session.model_ends(Vec::new(), Err(busy));
 
     assert!(!session.has_claim() && !session.run().sends_request());
-    assert_eq!(wait_until_due(&mut session), hour);
+    assert_eq!(session.wait_until_due(), hour);
     assert!(session.run().sends_request());
 }
 
@@ -58,4 +65,65 @@ fn refused_reasoning_is_dropped_once() {
 
     session.model_ends(Vec::new(), Err(refusal));
     assert_eq!(session.outcome("p1").unwrap().0, OutcomeStatus::Failed);
+}
+
+#[test]
+fn an_outage_is_outlasted_for_as_long_as_the_policy_says() {
+    let mut session = outlasting_outages();
+    let began = session.now();
+    session.model_fails(FailureKind::Transient);
+    while session.outcome("p1").is_none() {
+        assert!(matches!(session.status().1, Some(abide_schema::Reason::Retry { .. })));
+        session.wait_until_due();
+        session.run();
+        session.model_fails(FailureKind::Transient);
+    }
+
+    let lasted = session.now().since(began);
+    assert!((HOUR..HOUR + Duration::from_secs(30)).contains(&lasted), "{lasted:?}");
+}
+
+#[test]
+fn a_retry_can_be_skipped_unless_it_is_the_first_the_last_or_asked_for() {
+    let is_skippable = |session: &mut Session| {
+        let skippable = session.run().request().unwrap().skippable_after.is_some();
+        session.model_fails(FailureKind::Transient);
+        skippable
+    };
+    let mut session = Session::with_policy(|policy| policy.retry_for = Some(HOUR));
+    session.prompt("p1");
+    assert!(!is_skippable(&mut session));
+    session.wait_until_due();
+    assert!(is_skippable(&mut session));
+    session.act(Action::Resume).unwrap();
+    assert!(!is_skippable(&mut session));
+    session.wait(HOUR);
+    assert!(!is_skippable(&mut session));
+
+    let mut counted = Session::new().asking();
+    counted.model_fails(FailureKind::Transient);
+    counted.wait_until_due();
+    assert!(!is_skippable(&mut counted));
+}
+
+#[test]
+fn responses_that_break_off_are_retried_only_a_few_times_under_any_policy() {
+    let mut session = outlasting_outages();
+    for _ in 0..5 {
+        session.model_ends(text("Half"), reset());
+        session.wait_until_due();
+        assert!(session.run().sends_request());
+    }
+
+    session.model_ends(text("Half"), reset());
+
+    assert_eq!(session.outcome("p1").unwrap().0, OutcomeStatus::Failed);
+}
+
+#[test]
+fn an_outage_that_begins_after_a_call_is_outlasted_too() {
+    let mut session = outlasting_outages();
+    session.model_ends(call("charge", "{}"), reset());
+
+    assert_eq!(session.tool_succeeds(0).names(), ["tool.success", "step.failed", "retried"]);
 }

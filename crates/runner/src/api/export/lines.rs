@@ -5,6 +5,8 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 
 /// Room for the largest blob in base64, and for the largest prompt with every byte escaped.
 const MAX_LINE_BYTES: usize = 64 << 20;
+/// Parsing takes about 100 bytes for each, however short it is.
+const MAX_LINE_VALUES: usize = 1_000_000;
 const MAX_FILE_BYTES: usize = crate::Runtime::MAX_IMPORT_BYTES;
 
 pub(super) struct Lines<R> {
@@ -40,6 +42,10 @@ impl<R: AsyncRead + Unpin> Lines<R> {
                     return Err(Rejection::TooLarge { what: "file", limit: MAX_FILE_BYTES });
                 }
                 _ => {}
+            }
+            if abide_domain::count_json_values(&line) > MAX_LINE_VALUES {
+                let message = format!("the line has more than {MAX_LINE_VALUES} JSON values");
+                return Err(Rejection::Invalid(message));
             }
             let line = String::from_utf8(line).map_err(|_| {
                 let message = "this is not UTF-8 text; the file was cut off here, or needs to be \

@@ -103,6 +103,7 @@ impl MockStore {
         self.expect_events().returning(from_memory!(data.events(id, from, limit)));
         self.expect_heads().returning(from_memory!(data.heads(ids)));
         self.expect_session().returning(from_memory!(data.session(id)));
+        self.expect_sessions().returning(from_memory!(data.sessions(query)));
         self.expect_due().returning(from_memory!(data.due(query)));
         self.expect_checkpoint().returning(from_memory!(data.checkpoint(id)));
         self.expect_input().returning(from_memory!(data.input(id, prompt)));
