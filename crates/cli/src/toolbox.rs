@@ -36,7 +36,7 @@ impl Toolbox {
     }
 
     /// Every tool, for an agent with `rules`. A server or a repository that fails is left out,
-    /// with a warning.
+    /// with a warning. A server's tools are added once it is up.
     pub(crate) async fn tools(&self, rules: &[Rule]) -> Vec<Arc<dyn Tool>> {
         let start = async || tokio::join!(self.connect(), self.refresh()).0;
         let builtins = self.builtins.clone().rules(rules.to_vec());
@@ -52,7 +52,7 @@ impl Toolbox {
     async fn connect(&self) -> Mcp {
         let mcp = Mcp::connect(self.config.mcp.clone(), self.builtins.secrets()).await;
         mcp.failures().iter().for_each(warn);
-        mcp
+        mcp.keep_trying()
     }
 
     async fn refresh(&self) {

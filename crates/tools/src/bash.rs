@@ -39,7 +39,8 @@ struct Input {
 
 /// Runs a shell command. It is no sandbox, so it asks by default.
 ///
-/// The command's whole process tree ends with the call, even if this process is killed.
+/// The command's whole process tree ends with the call, even if this process is killed. When all
+/// sessions together run more commands than this process has descriptors for, the next one waits.
 #[derive(Debug)]
 pub struct Bash {
     spec: ToolSpec,
@@ -76,9 +77,20 @@ impl Tool for Bash {
         let timeout = timeout_ms.map_or(DEFAULT_TIMEOUT, |ms| Duration::from_millis(ms.get()));
         check(&command, timeout)?;
         let directory = session_directory(&context)?;
+        let cannot_run =
+            |error| ToolError::new(format!("cannot run bash in {}: {error}", directory.display()));
 
-        let mut launch = Launch::new("bash", &self.secrets);
-        launch.command().args(["-c", "--", &command]).current_dir(directory);
+        let start = || {
+            let mut launch = Launch::new("bash", &self.secrets);
+            launch.command().args(["-c", "--", &command]).current_dir(directory);
+            process::start(launch, context.presence().lock())
+        };
+        let on_wait = || context.progress("waiting for other commands to finish");
+        let ((tree, reader), _place) = tokio::select! {
+            biased;
+            started = process::start_in_turn(start, on_wait) => started.map_err(cannot_run)?,
+            () = context.cancelled() => return Err(ToolError::new("stopped before it began")),
+        };
         let stop = async {
             tokio::select! {
                 () = context.cancelled() => "stopped before it finished".to_owned(),
@@ -94,12 +106,7 @@ impl Tool for Bash {
             }
         };
         let output = Capture::new(ToolOutput::MAX_BYTES - NOTE_BYTES);
-        match process::run(launch, context.presence().lock(), output, stop, progress).await {
-            Ok(finished) => report(finished),
-            Err(error) => {
-                Err(ToolError::new(format!("cannot run bash in {}: {error}", directory.display())))
-            }
-        }
+        report(process::follow(tree, reader, output, stop, progress).await.map_err(cannot_run)?)
     }
 }
 

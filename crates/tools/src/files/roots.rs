@@ -72,6 +72,13 @@ impl Roots {
                 "{path} leads to a path that a rule denies. Do without it."
             )));
         }
+        // The rules have judged the path as it was written, and a link can lead anywhere.
+        let real_path = target.strip_prefix(&home).unwrap_or(&target).to_string_lossy();
+        if target != home.join(path) && !context.allows(&real_path) {
+            return Err(ToolError::new(format!(
+                "{path} leads to {real_path}, which has stricter rules. Name that path instead."
+            )));
+        }
         Ok(Place {
             name: path.to_owned(),
             dir: Dir::open_ambient_dir(&root, ambient_authority())?,

@@ -8,10 +8,15 @@ mod server;
 mod spec;
 mod tool;
 
-use std::{collections::BTreeMap, fmt, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    fmt,
+    sync::{Arc, OnceLock},
+};
 
 use abide_domain::ports::Tool;
 use futures_util::future::join_all;
+use tokio_util::task::AbortOnDropHandle;
 
 pub use config::McpServer;
 use server::Server;
@@ -28,6 +33,7 @@ pub struct McpError {
     pub server: String,
     /// What went wrong.
     pub reason: String,
+    is_misconfigured: bool,
 }
 
 /// Connections to MCP servers.
@@ -48,9 +54,34 @@ pub struct McpError {
 /// ```
 #[derive(Default)]
 pub struct Mcp {
-    servers: Vec<Arc<Server>>,
-    tools: Vec<Arc<dyn Tool>>,
+    servers: Vec<Arc<Listed>>,
     failures: Vec<McpError>,
+    retries: Vec<AbortOnDropHandle<()>>,
+}
+
+/// A server, with its tools once it has listed them.
+struct Listed {
+    server: Arc<Server>,
+    tools: OnceLock<Vec<Arc<dyn Tool>>>,
+}
+
+impl Listed {
+    async fn list(&self) -> Result<(), McpError> {
+        let tools = McpTool::list(&self.server).await?;
+        self.tools.get_or_init(|| tools);
+        Ok(())
+    }
+
+    async fn list_when_up(self: Arc<Self>) {
+        for pause in server::pauses() {
+            tokio::time::sleep(pause).await;
+            match self.list().await {
+                Ok(()) => return tracing::info!(server = self.server.name, "an MCP server is up"),
+                Err(error) if error.is_misconfigured => return tracing::warn!("{error}"),
+                Err(error) => tracing::debug!("{error}"),
+            }
+        }
+    }
 }
 
 impl Mcp {
@@ -65,26 +96,35 @@ impl Mcp {
         let configs: BTreeMap<_, _> = servers.into_iter().collect();
         let secrets =
             configs.values().flat_map(McpServer::secrets).fold(secrets.clone(), Secrets::with);
-        let servers: Vec<_> = configs
-            .into_iter()
-            .map(|(name, config)| Arc::new(Server::new(name, config, secrets.clone())))
-            .collect();
-        let mut mcp = Self::default();
-        for listing in join_all(servers.iter().map(McpTool::list)).await {
-            match listing {
-                Ok(tools) => mcp.tools.extend(tools),
-                Err(failure) => mcp.failures.push(failure),
-            }
-        }
-        Self { servers, ..mcp }
+        let servers = Vec::from_iter(configs.into_iter().map(|(name, config)| {
+            let server = Arc::new(Server::new(name, config, secrets.clone()));
+            Arc::new(Listed { server, tools: OnceLock::new() })
+        }));
+        let listings = join_all(servers.iter().map(|server| server.list())).await;
+        let failures = listings.into_iter().filter_map(Result::err).collect();
+        Self { servers, failures, retries: Vec::new() }
+    }
+
+    /// Keeps trying the servers that were down, every two seconds, until this is closed or dropped.
+    /// Their tools join [`tools`](Self::tools) as they come up, so read those in a resolver.
+    #[must_use]
+    pub fn keep_trying(mut self) -> Self {
+        let is_down = |listed: &&Arc<Listed>| {
+            let mut failures = self.failures.iter();
+            failures.any(|it| it.server == listed.server.name && !it.is_misconfigured)
+        };
+        let retry = |listed: &Arc<Listed>| tokio::spawn(listed.clone().list_when_up());
+        self.retries =
+            self.servers.iter().filter(is_down).map(retry).map(AbortOnDropHandle::new).collect();
+        self
     }
 
     /// The tools, named `server__tool`, sorted by server and then by name.
     pub fn tools(&self) -> Vec<Arc<dyn Tool>> {
-        self.tools.clone()
+        self.servers.iter().filter_map(|listed| listed.tools.get()).flatten().cloned().collect()
     }
 
-    /// The servers that were left out.
+    /// The servers that [`connect`](Self::connect) left out.
     pub fn failures(&self) -> &[McpError] {
         &self.failures
     }
@@ -92,13 +132,14 @@ impl Mcp {
     /// Closes the idle connections in good order, and waits until their processes are gone. One
     /// with a call in flight closes when that ends. A later call connects again.
     pub async fn close(&self) {
-        join_all(self.servers.iter().map(|server| server.close())).await;
+        self.retries.iter().for_each(AbortOnDropHandle::abort);
+        join_all(self.servers.iter().map(|listed| listed.server.close())).await;
     }
 }
 
 impl fmt::Debug for Mcp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let tools: Vec<_> = self.tools.iter().map(|tool| &tool.spec().name).collect();
+        let tools = Vec::from_iter(self.tools().iter().map(|tool| tool.spec().name.clone()));
         f.debug_struct("Mcp").field("tools", &tools).field("failures", &self.failures).finish()
     }
 }

@@ -1,11 +1,21 @@
 //! A configured server, and its current connection.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use tokio::sync::Mutex;
+use tokio::{sync::Mutex, time::Instant};
 
 use super::{McpError, McpServer, connection::Connection};
 use crate::Secrets;
+
+/// How long a call waits for a server that has gone away, as it does for a restart.
+const RECONNECT_TIME: Duration = Duration::from_secs(10);
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+
+/// The pauses between attempts to connect.
+pub(super) fn pauses() -> impl Iterator<Item = Duration> {
+    std::iter::successors(Some(FIRST_PAUSE), |pause| Some(LONGEST_PAUSE.min(*pause * 2)))
+}
 
 pub(super) struct Server {
     pub(super) name: String,
@@ -33,6 +43,20 @@ impl Server {
         }
     }
 
+    /// As [`connection`](Self::connection), but it tries for some seconds.
+    pub(super) async fn reconnect(&self) -> Result<Arc<Connection>, McpError> {
+        let deadline = Instant::now() + RECONNECT_TIME;
+        let mut result = self.connection().await;
+        for pause in pauses() {
+            if result.is_ok() || Instant::now() + pause > deadline {
+                break;
+            }
+            tokio::time::sleep(pause).await;
+            result = self.connection().await;
+        }
+        result
+    }
+
     /// Sends no more calls to `connection`, and closes it unless others are still using it.
     /// Returns what [`Connection::close`] does.
     pub(super) async fn retire(&self, connection: Arc<Connection>) -> String {
@@ -56,6 +80,11 @@ impl Server {
         let reason = secrets
             .filter(|secret| !secret.is_empty())
             .fold(reason, |reason, secret| reason.replace(&secret, "[redacted]"));
-        McpError { server: self.name.clone(), reason }
+        McpError { server: self.name.clone(), reason, is_misconfigured: false }
+    }
+
+    /// An error that only a change of the configuration can end.
+    pub(super) fn misconfigured(&self, reason: String) -> McpError {
+        McpError { is_misconfigured: true, ..self.error(reason) }
     }
 }

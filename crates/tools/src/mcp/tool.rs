@@ -43,19 +43,21 @@ enum Fault {
 
 impl McpTool {
     pub(super) async fn list(server: &Arc<Server>) -> Result<Vec<Arc<dyn Tool>>, McpError> {
-        name::check(&server.name).map_err(|reason| server.error(reason))?;
+        name::check(&server.name).map_err(|reason| server.misconfigured(reason))?;
         let limit = server.config.startup_timeout;
         let deadline = tokio::time::Instant::now() + limit;
         let connection = server.connection().await?;
         let listing = connection.peer().list_all_tools_with_max_pages(MAX_PAGES);
-        let specs = match tokio::time::timeout_at(deadline, listing).await {
-            Ok(Ok(listing)) => specs(&server.name, &server.config, &listing.items),
-            Ok(Err(error)) => Err(format!("cannot list its tools: {}", describe(&error))),
+        let listing = match tokio::time::timeout_at(deadline, listing).await {
+            Ok(listing) => {
+                listing.map_err(|error| format!("cannot list its tools: {}", describe(&error)))
+            }
             Err(_) => Err(too_slow(limit)),
         };
         let tool = |(name, spec)| Arc::new(Self { server: server.clone(), name, spec }) as _;
-        match specs {
-            Ok(specs) => Ok(specs.into_iter().map(tool).collect()),
+        match listing.map(|listing| specs(&server.name, &server.config, &listing.items)) {
+            Ok(Ok(specs)) => Ok(specs.into_iter().map(tool).collect()),
+            Ok(Err(reason)) => Err(server.misconfigured(reason + &server.retire(connection).await)),
             Err(reason) => Err(server.error(reason + &server.retire(connection).await)),
         }
     }
@@ -111,7 +113,7 @@ impl Tool for McpTool {
         let connection = tokio::select! {
             biased;
             () = context.cancelled() => return Err(ToolError::new("stopped before it was sent")),
-            connection = server.connection() => connection?,
+            connection = server.reconnect() => connection?,
         };
         let lock = connection.daemon.as_ref().zip(context.presence().lock());
         let _keeper = lock.map(|(daemon, lock)| daemon.keep_open(lock)).transpose()?;
@@ -142,7 +144,8 @@ impl Tool for McpTool {
             Err(Fault::Service(error)) => {
                 let cause = describe(&error);
                 let log = server.retire(connection).await;
-                format!("{cause}. The next call connects anew. {UNKNOWN_OUTCOME}{log}")
+                let lost = server.error(format!("{cause}. The next call connects anew{log}"));
+                return Err(ToolError::UnknownOutcome(lost.to_string()));
             }
         };
         Err(server.error(reason).into())

@@ -26,20 +26,29 @@ pub(crate) struct Finished<Stop> {
 
 /// Starts the program and [`follow`]s it.
 pub(crate) async fn run<Stop>(
-    mut launch: Launch,
+    launch: Launch,
     lock: Option<&File>,
     output: Capture,
     stop: impl Future<Output = Stop>,
     on_output: impl FnMut(&Capture),
 ) -> io::Result<Finished<Stop>> {
-    let (reader, writer) = io::pipe()?;
-    launch.command().stdout(writer.try_clone()?).stderr(writer);
-    let (tree, _) = launch.start(lock).await?;
+    let (tree, reader) = start(launch, lock).await?;
     follow(tree, reader, output, stop, on_output).await
 }
 
+/// Starts the program, with both its outputs on one pipe. After an error it has not run.
+pub(crate) async fn start(
+    mut launch: Launch,
+    lock: Option<&File>,
+) -> io::Result<(Tree, io::PipeReader)> {
+    let (reader, writer) = io::pipe()?;
+    launch.command().stdout(writer.try_clone()?).stderr(writer);
+    let (tree, _) = launch.start(lock).await?;
+    Ok((tree, reader))
+}
+
 /// Reads until the program exits or `stop` completes, then ends its whole tree.
-pub(super) async fn follow<Stop>(
+pub(crate) async fn follow<Stop>(
     mut tree: Tree,
     reader: io::PipeReader,
     mut output: Capture,

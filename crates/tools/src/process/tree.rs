@@ -15,10 +15,11 @@ use process_wrap::tokio::{ChildWrapper, CommandWrap, ProcessSession};
 use tokio::{
     io::AsyncWriteExt,
     process::{Child, ChildStdin, Command},
+    sync::Semaphore,
 };
 use uuid::Uuid;
 
-use super::Secrets;
+use super::{Secrets, descendants::Descendants};
 
 pub(super) const SHELL: &str = "/bin/sh";
 const WATCHDOG: &str = include_str!("watchdog.sh");
@@ -26,6 +27,9 @@ const WATCHDOG: &str = include_str!("watchdog.sh");
 const ENDED_SOME: i32 = 3;
 /// How long [`Tree::end`] waits for a process that no signal of ours can end.
 const TIME_LIMIT: Duration = Duration::from_secs(5);
+
+/// Watchdogs search in turns, so that they do not slow each other past the time limit.
+static SEARCHES: Semaphore = Semaphore::const_new(8);
 
 /// A program that is about to start.
 ///
@@ -79,8 +83,9 @@ impl Launch {
             .stdout(lock.map(File::try_clone).transpose()?.map_or_else(Stdio::null, Stdio::from))
             .stderr(Stdio::null())
             .spawn()?;
+        let descendants = Descendants::of(id);
         input.write_all(b"\n").await?;
-        Ok((Tree { leader, watchdog }, input))
+        Ok((Tree { leader, watchdog, descendants }, input))
     }
 }
 
@@ -89,6 +94,7 @@ impl Launch {
 pub(crate) struct Tree {
     leader: Box<dyn ChildWrapper>,
     watchdog: Child,
+    descendants: Descendants,
 }
 
 impl Tree {
@@ -99,6 +105,11 @@ impl Tree {
 
     /// Ends every process, waits until they are gone, and says whether any was still running.
     pub(crate) async fn end(mut self) -> io::Result<bool> {
+        if self.descendants.are_gone() {
+            self.watchdog.kill().await?;
+            return Ok(false);
+        }
+        let _turn = SEARCHES.acquire().await.map_err(io::Error::other)?;
         drop(self.watchdog.stdin.take());
         let gone = async { tokio::try_join!(self.watchdog.wait(), self.leader.wait()) };
         let (verdict, _) = tokio::time::timeout(TIME_LIMIT, gone)

@@ -132,3 +132,22 @@ async fn no_link_changes_a_file_that_is_denied() {
     }
     assert_eq!(session.text(&read.0, read.1.clone()).await, "1\ttext\n");
 }
+
+#[tokio::test]
+async fn a_link_does_not_carry_an_allowance_to_a_path_with_stricter_rules() {
+    let session = Session::new();
+    session.put("Makefile", "text");
+    session.put("src/a.rs", "text");
+    session.host.guarded.lock().unwrap().extend(["Makefile", "new"]);
+    symlink("../Makefile", session.path("src/file")).unwrap();
+    symlink("..", session.path("src/folder")).unwrap();
+    symlink("a.rs", session.path("src/inner")).unwrap();
+    for path in ["src/file", "src/folder/Makefile", "src/folder/new"] {
+        for (tool, input) in calls(&Builtins::new(), path) {
+            session.refuses(&tool, input, "which has stricter rules").await;
+        }
+    }
+    assert_eq!((session.get("Makefile"), session.path("new").exists()), ("text".into(), false));
+    session.text(&Write::default(), json!({"path": "src/inner", "content": "changed"})).await;
+    assert_eq!(session.get("src/a.rs"), "changed");
+}

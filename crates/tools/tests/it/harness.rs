@@ -22,6 +22,8 @@ pub(crate) struct Host {
     pub(crate) progress: watch::Sender<String>,
     pub(crate) blobs: Mutex<BTreeMap<BlobId, Blob>>,
     pub(crate) presence: Presence,
+    /// The subjects for which the rules are stricter than for the call's own.
+    pub(crate) guarded: Mutex<Vec<&'static str>>,
 }
 
 #[async_trait]
@@ -36,6 +38,10 @@ impl CallHost for Host {
 
     fn blobs(&self) -> &dyn Blobs {
         self
+    }
+
+    fn allows(&self, subject: &str) -> bool {
+        !self.guarded.lock().unwrap().contains(&subject)
     }
 
     fn presence(&self) -> &Presence {
@@ -117,7 +123,11 @@ impl Session {
     /// Asserts that the call fails, and that the model reads `expected` in the error.
     pub(crate) async fn refuses(&self, tool: &dyn Tool, input: Value, expected: &str) {
         match self.call(tool, input).await {
-            Err(ToolError::Failed(text) | ToolError::InvalidInput(text)) => {
+            Err(
+                ToolError::Failed(text)
+                | ToolError::InvalidInput(text)
+                | ToolError::UnknownOutcome(text),
+            ) => {
                 assert!(text.contains(expected), "{expected:?} is not in {text:?}");
             }
             other => panic!("expected an error with {expected:?}, got {other:?}"),

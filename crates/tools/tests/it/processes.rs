@@ -5,6 +5,8 @@ use std::{fs::File, sync::Arc, time::Duration};
 
 use abide_domain::ports::{Presence, ToolError};
 use abide_tools::Bash;
+use futures_util::future::join_all;
+use nix::sys::resource::{Resource, setrlimit};
 use serde_json::{Value, json};
 
 use crate::harness::{Host, Session, is_running, subprocess, subprocess_directory, until};
@@ -40,6 +42,43 @@ async fn a_background_process_does_not_hold_up_the_call() {
     let text = session.text(&Bash::default(), input).await;
     assert_eq!(text, "done\n[its background processes were ended]");
     assert_eq!(running(&session), 0);
+}
+
+#[tokio::test]
+async fn a_process_that_left_the_session_is_ended_when_the_command_exits() {
+    let session = Session::new();
+    let command = "(setsid sh -c 'echo $$ > pids; exec sleep 300' >/dev/null 2>&1 &)
+                   until [ -s pids ]; do sleep 0.01; done";
+    let text = session.text(&Bash::default(), json!({"command": command})).await;
+    assert!(text.ends_with("[its background processes were ended]"), "{text}");
+    assert_eq!(running(&session), 0);
+}
+
+#[tokio::test]
+async fn commands_wait_when_descriptors_are_scarce() {
+    let session = Session::new();
+    let mut process = subprocess("processes::runs_with_few_descriptors", session.directory());
+    assert!(process.status().await.unwrap().success());
+    assert_eq!(session.get("ran").lines().count(), 101);
+}
+
+#[tokio::test]
+#[ignore = "a subprocess of another test"]
+async fn runs_with_few_descriptors() {
+    let Some(directory) = subprocess_directory() else { return };
+    setrlimit(Resource::RLIMIT_NOFILE, 64, 64).unwrap();
+    let (session, bash) = (Session::at(directory, Host::default()), Bash::default());
+    let run = || session.text(&bash, json!({"command": "echo >> ran"}));
+    assert_eq!(join_all((0..100).map(|_| run())).await, ["[no output]"; 100]);
+
+    // Something else, such as connections, has taken all that are left.
+    session.host.progress.send_replace(String::new());
+    let taken = Vec::from_iter(std::iter::from_fn(|| File::open("/dev/null").ok()));
+    let (text, ()) = tokio::join!(run(), async {
+        session.progress_reaches("waiting for other commands to finish").await;
+        drop(taken);
+    });
+    assert_eq!(text, "[no output]");
 }
 
 #[tokio::test]

@@ -4,7 +4,7 @@ mod server;
 
 use std::sync::Arc;
 
-use abide_domain::ports::Tool;
+use abide_domain::ports::{Tool, ToolError};
 use abide_schema::{EffectClass, ToolSpec};
 use abide_tools::{Mcp, McpServer, Secrets};
 use serde_json::{Value, json};
@@ -67,7 +67,8 @@ async fn both_transports_carry_calls_errors_and_images() {
         assert_eq!(output.images.len(), 1);
         assert!(session.host.blobs.lock().unwrap().contains_key(&output.images[0].blob));
 
-        session.refuses(&tool(&mcp, "s__die"), json!({}), "may or may not have taken").await;
+        let died = session.call(&tool(&mcp, "s__die"), json!({})).await;
+        assert!(matches!(died, Err(ToolError::UnknownOutcome(_))), "{died:?}");
         assert_eq!(echo(&session, &mcp).await["params"]["name"], "echo");
     }
 }
@@ -91,6 +92,42 @@ async fn a_dead_or_silent_server_leaves_the_others_working() {
         assert!(failure.reason.contains(expected), "{failure}");
     }
     assert_eq!(echo(&Session::new(), &mcp).await["params"]["name"], "echo");
+}
+
+/// A server that exits at once, unless the file `up` exists. Each start adds a line to `starts`.
+fn only_when_up(session: &Session) -> Value {
+    let mut table = server::stdio(session.directory());
+    let script = r#"echo >> starts; test -e up && exec "$0" "$@""#;
+    let mut args = vec!["-c".into(), script.into(), table["command"].take()];
+    args.append(table["args"].as_array_mut().unwrap());
+    table["command"] = "sh".into();
+    table["args"] = args.into();
+    table
+}
+
+#[tokio::test]
+async fn a_server_that_is_down_at_the_start_is_picked_up() {
+    let session = Session::new();
+    let mcp = connect([("s", only_when_up(&session))]).await.keep_trying();
+    assert_eq!((mcp.failures().len(), mcp.tools().len()), (1, 0));
+    until(|| session.get("starts").len() > 1).await;
+    session.put("up", "");
+    until(|| !mcp.tools().is_empty()).await;
+    assert_eq!(echo(&session, &mcp).await["params"]["name"], "echo");
+}
+
+#[tokio::test]
+async fn a_call_waits_for_a_server_that_is_restarting() {
+    let session = Session::new();
+    session.put("up", "");
+    let mcp = connect([("s", only_when_up(&session))]).await;
+    std::fs::remove_file(session.path("up")).unwrap();
+    session.refuses(&tool(&mcp, "s__die"), json!({}), "connects anew").await;
+    let (echoed, ()) = tokio::join!(echo(&session, &mcp), async {
+        until(|| session.get("starts").len() > 2).await;
+        session.put("up", "");
+    });
+    assert_eq!(echoed["params"]["name"], "echo");
 }
 
 #[tokio::test]
