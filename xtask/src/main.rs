@@ -65,7 +65,7 @@ enum Task {
         /// The model's name there.
         model: String,
     },
-    /// Stream many sessions through `abide serve`, and measure its memory and latency.
+    /// Load `abide serve` with many streams, and with outages of its provider and its store.
     Load(load::Args),
     /// Replay the recorded provider traffic in a folder through the adapters.
     Recordings { folder: PathBuf },

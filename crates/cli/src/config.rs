@@ -18,6 +18,8 @@ use crate::{
 };
 
 const MAX_BYTES: usize = 1 << 20;
+/// How long a server waits for a provider, unless the configuration limits the retries.
+const SERVER_OUTAGE: Duration = Duration::from_hours(12);
 /// The agent of a session that names none.
 pub(crate) const DEFAULT_AGENT: &str = "default";
 
@@ -71,6 +73,8 @@ pub(crate) struct Limits {
 #[serde(default, deny_unknown_fields)]
 struct Retry {
     max_retries: Option<u32>,
+    #[serde(with = "humantime_serde")]
+    max_outage: Option<Duration>,
     #[serde(with = "humantime_serde")]
     base: Option<Duration>,
     #[serde(with = "humantime_serde")]
@@ -204,6 +208,11 @@ impl Config {
         named.chain(self.mcp.values().flat_map(McpServer::secrets))
     }
 
+    /// Sets the default for a process that no person waits at. [`tune`](Self::tune) comes after it.
+    pub(crate) fn waiting_out_outages(&self, builder: RuntimeBuilder) -> RuntimeBuilder {
+        if self.retry.max_retries.is_some() { builder } else { builder.retry_for(SERVER_OUTAGE) }
+    }
+
     /// Sets the limits and the retry policy. A `lease` that is given replaces the configured one.
     pub(crate) fn tune(&self, builder: RuntimeBuilder, lease: Option<Duration>) -> RuntimeBuilder {
         let Self { limits, retry, .. } = self;
@@ -212,6 +221,7 @@ impl Config {
             set(&mut policy.max_pending, limits.max_pending);
             set(&mut policy.max_recoveries, limits.max_recoveries);
             set(&mut policy.max_retries, retry.max_retries);
+            set(&mut policy.retry_for, retry.max_outage);
             set(&mut policy.retry_base, retry.base);
             set(&mut policy.retry_cap, retry.cap);
         });

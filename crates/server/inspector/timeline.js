@@ -18,6 +18,8 @@ const MILESTONES = {
     error?.message,
   ],
   retried: ({ attempt, error }) => ["waiting", "redo", `Retry ${attempt}`, error.message.replace(/^http\S+ answered /, "")],
+  "retry.admitted": () => ["accent", "redo", "Turn tried again"],
+  "tool.retried": ({ cause }) => ["waiting", "redo", "Call run again", cause],
   "permission.requested": () => ["waiting", "shield", "Approval requested"],
   "question.asked": ({ question }) => ["waiting", "question", "Question asked", question.text],
   "request.answered": ({ answer, by }) => ["accent", "shield", ANSWERS[answer.type] ?? answer.type, `by ${by}`],
@@ -41,6 +43,10 @@ function explain(reason) {
       return `It will try again at ${clock(reason.at).textContent}, after: ${reason.error.message}`;
     case "crash-loop":
       return `Its process died, and ${reason.attempts} recoveries made no progress.`;
+    case "queued":
+      return "It waits for a free run slot.";
+    case "isolated":
+      return "It was running at several crashes, and waits for its turn to take a step alone.";
     case "token-budget":
       return `Its budget of ${count(reason.budget)} tokens is spent.`;
     default:

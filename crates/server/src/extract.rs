@@ -2,11 +2,11 @@
 
 use std::{collections::BTreeMap, fmt::Display, str::FromStr, sync::Arc};
 
-use abide_runner::{Session, SessionInfo};
+use abide_runner::{Session, SessionInfo, count_json_values};
 use axum::{
-    body::{Bytes, HttpBody},
+    body::Bytes,
     extract::{FromRequest, FromRequestParts, Path, Query, Request},
-    http::{StatusCode, request::Parts},
+    http::request::Parts,
 };
 use serde::de::DeserializeOwned;
 
@@ -15,8 +15,8 @@ use crate::{
     state::{Access, ServerState},
 };
 
-/// Room for the longest prompt together with the largest image.
-pub(crate) const MAX_BODY_BYTES: usize = 32 << 20;
+/// A parsed value takes some fifty times the bytes of its text. The largest output schema has fewer.
+const MAX_JSON_VALUES: usize = 200_000;
 
 pub(crate) type SharedState = axum::extract::State<Arc<ServerState>>;
 
@@ -94,25 +94,15 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
     }
 }
 
-/// The whole body, within the limit.
+/// The whole body, which [`crate::body`] has held to its limits.
 pub(crate) struct RawBody(pub(crate) Bytes);
 
 impl<S: Send + Sync> FromRequest<S> for RawBody {
     type Rejection = Problem;
 
     async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
-        let too_large = || {
-            let detail = format!("the body is larger than the limit of {MAX_BODY_BYTES} bytes");
-            Problem::new(Code::TooLarge, detail)
-        };
-        if request.body().size_hint().lower() > MAX_BODY_BYTES as u64 {
-            return Err(too_large());
-        }
-        match Bytes::from_request(request, state).await {
-            Ok(bytes) => Ok(Self(bytes)),
-            Err(cause) if cause.status() == StatusCode::PAYLOAD_TOO_LARGE => Err(too_large()),
-            Err(cause) => Err(Problem::invalid(cause.body_text())),
-        }
+        let bytes = Bytes::from_request(request, state).await;
+        bytes.map(Self).map_err(|cause| Problem::invalid(cause.body_text()))
     }
 }
 
@@ -130,6 +120,10 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
             // serde would fill a struct from an array.
             _ => return Err(Problem::invalid("the body must be a JSON object")),
         };
+        if count_json_values(json) > MAX_JSON_VALUES {
+            let detail = format!("the body has more than {MAX_JSON_VALUES} JSON values");
+            return Err(Problem::new(Code::TooLarge, detail));
+        }
         let invalid = |cause: &dyn Display| Problem::invalid(format!("in the body, {cause}"));
         let mut parser = serde_json::Deserializer::from_slice(json);
         let body =

@@ -16,8 +16,10 @@
 //! [`Runtime::shutdown`](abide_runner::Runtime::shutdown) before you wait for connections to close.
 
 mod api;
+mod body;
 mod extract;
 mod inspector;
+mod json;
 mod openapi;
 mod page;
 mod problem;

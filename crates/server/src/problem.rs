@@ -48,6 +48,7 @@ pub(crate) enum Code {
     Overloaded,
     Internal,
     Unavailable,
+    RequestTimeout,
 }
 
 impl Code {
@@ -61,6 +62,7 @@ impl Code {
             Self::Conflict | Self::PromptConflict | Self::AnswerConflict | Self::Unrunnable => {
                 StatusCode::CONFLICT
             }
+            Self::RequestTimeout => StatusCode::REQUEST_TIMEOUT,
             Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Self::InboxFull | Self::TooManyRuns | Self::TooManyStreams | Self::Overloaded => {
                 StatusCode::TOO_MANY_REQUESTS

@@ -42,6 +42,8 @@ pub(crate) fn open() -> Vec<Route> {
         GET "/" getInspector => inspector::page;
         /// Whether the process is alive
         GET "/healthz" getHealth => meta::health;
+        /// Whether it can accept work: 503 while the store cannot be written, or at shutdown
+        GET "/readyz" getReadiness => meta::readiness;
         /// This document
         GET "/openapi.json" getOpenApi => meta::spec;
     }
@@ -73,6 +75,8 @@ pub(crate) fn guarded() -> Vec<Route> {
         GET "/v1/sessions/{id}/prompts/{prompt}" getPrompt => prompts::get;
         /// Take a prompt out of the inbox
         DELETE "/v1/sessions/{id}/prompts/{prompt}" cancelPrompt => prompts::cancel;
+        /// Run the failed last turn again, without repeating the user's text
+        POST "/v1/sessions/{id}/retry" retryTurn => prompts::retry;
 
         /// Read the transcript
         GET "/v1/sessions/{id}/messages" listMessages => history::messages;
@@ -91,7 +95,7 @@ pub(crate) fn guarded() -> Vec<Route> {
 
         /// Stop the current work
         POST "/v1/sessions/{id}/interrupt" interruptSession => control::interrupt;
-        /// Run all pending input, and unpark the session
+        /// Run all pending input, unpark the session, and end a wait before a retry
         POST "/v1/sessions/{id}/resume" resumeSession => control::resume;
         /// Have older history summarized
         POST "/v1/sessions/{id}/compact" compactSession => control::compact;

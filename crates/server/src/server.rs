@@ -14,8 +14,7 @@ use axum::{
 use tokio::sync::Semaphore;
 
 use crate::{
-    Token,
-    extract::MAX_BODY_BYTES,
+    Token, body,
     problem::{Code, Problem},
     routes,
     state::ServerState,
@@ -95,7 +94,8 @@ impl Server {
             // As a fallback, this could not be nested under a path that begins with a parameter.
             .route("/{*unknown}", any(no_route))
             .method_not_allowed_fallback(wrong_method)
-            .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+            .layer(DefaultBodyLimit::disable())
+            .layer(middleware::from_fn_with_state(body::Budget::default(), body::buffer))
             .layer(middleware::from_fn_with_state(self.token, authenticate));
         routes::open()
             .into_iter()

@@ -8,7 +8,10 @@ use std::{collections::BTreeSet, path::Component, sync::Arc};
 use abide_runner::{Error, OpenSession, Profile, Runtime, SessionId, Setup};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::problem::{Code, Problem};
+use crate::{
+    api::meta::LastCheck,
+    problem::{Code, Problem},
+};
 
 const MAX_STREAMS: usize = 10_000;
 
@@ -23,6 +26,7 @@ pub(crate) struct ServerState {
     pub(crate) default_model: Option<String>,
     pub(crate) covers: Option<Covers>,
     pub(crate) streams: Arc<Semaphore>,
+    pub(crate) last_check: LastCheck,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,6 +49,7 @@ impl ServerState {
             default_model: None,
             covers: None,
             streams: Arc::new(Semaphore::new(MAX_STREAMS)),
+            last_check: LastCheck::default(),
         }
     }
 

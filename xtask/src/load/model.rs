@@ -14,6 +14,8 @@ use tokio::{
     time::interval_at,
 };
 
+pub(super) const STREAM_HEAD: &str =
+    "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n";
 /// The prompt that asks for untimed filler between the timed deltas.
 pub(super) const LONG: &str = "Go on at great length";
 /// Linux lets a connection on loopback buffer nearly 3 MB.
@@ -64,9 +66,8 @@ async fn respond(
     let is_long = read_body(&mut connection).await?.contains(LONG);
     let fillers = if is_long { FILLER_DELTAS.div_ceil(script.deltas) } else { 0 };
     let filler = chunk(&"x".repeat(FILLER_DELTA_BYTES), "null").repeat(fillers);
-    let head = "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n";
     // The first delta is not timed: it waits for its step to be on disk.
-    connection.write_all([head, &chunk("Ready ", "null")].concat().as_bytes()).await?;
+    connection.write_all([STREAM_HEAD, &chunk("Ready ", "null")].concat().as_bytes()).await?;
     all_open.wait().await;
 
     let start = tokio::time::Instant::now() + Duration::from_millis(500) + phase;
@@ -85,7 +86,7 @@ fn chunk(text: &str, finish: &str) -> String {
     format!("data: {{\"choices\":[{choice}]}}\n\n")
 }
 
-async fn read_body(connection: &mut TcpStream) -> io::Result<String> {
+pub(super) async fn read_body(connection: &mut TcpStream) -> io::Result<String> {
     let mut reader = BufReader::new(connection);
     let mut head = String::new();
     while reader.read_line(&mut head).await? > "\r\n".len() {}

@@ -4,7 +4,7 @@ use std::{
     fs,
     io::{BufRead, BufReader},
     net::SocketAddr,
-    path::Path,
+    path::{Path, PathBuf},
     process::{Child, Command, Stdio},
 };
 
@@ -16,8 +16,6 @@ use tokio::{
     net::{TcpSocket, TcpStream},
 };
 
-use super::model::Model;
-
 const TOKEN: &str = "load";
 
 /// The body of a response.
@@ -26,7 +24,7 @@ pub(super) type Response = tokio::io::BufReader<TcpStream>;
 pub(super) struct Server {
     process: Process,
     address: SocketAddr,
-    _home: TempDir,
+    home: TempDir,
 }
 
 struct Process(Child);
@@ -40,18 +38,28 @@ impl Drop for Process {
 }
 
 impl Server {
-    pub(super) fn start(binary: &Path, model: &Model) -> anyhow::Result<Self> {
+    pub(super) fn start(
+        binary: &Path,
+        model: SocketAddr,
+        options: &[&str],
+    ) -> anyhow::Result<Self> {
         let home = TempDir::new()?;
         let mut command = Command::new(binary.canonicalize().context("there is no such binary")?);
         command.args(["serve", "--listen=127.0.0.1:0", "--model=openai-chat/load"]);
-        command.arg(format!("--base-url=http://{}/v1", model.address)).current_dir(&home);
+        command.arg(format!("--base-url=http://{model}/v1")).args(options).current_dir(&home);
         command.env_clear().env("HOME", home.path()).env("ABIDE_TOKEN", TOKEN);
+        command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         let mut process = Process(command.stdout(Stdio::piped()).spawn()?);
         let mut line = String::new();
         BufReader::new(process.0.stdout.as_mut().context("no output")?).read_line(&mut line)?;
         let address =
             line.trim().strip_prefix("listening on http://").context("it did not start")?;
-        Ok(Self { process, address: address.parse()?, _home: home })
+        Ok(Self { process, address: address.parse()?, home })
+    }
+
+    /// A file in its working directory.
+    pub(super) fn path(&self, name: &str) -> PathBuf {
+        self.home.path().join(name)
     }
 
     /// The event stream of a session. For a reader that will stall, the kernel gets little room to

@@ -1,6 +1,8 @@
 //! `abide compact`.
 
-use abide_runner::{Compacted, FailureKind, Outcome, OutcomeStatus, Scope, SessionId, Verdict};
+use abide_runner::{
+    Compacted, FailureKind, Outcome, OutcomeStatus, Scope, SessionId, Status, Verdict,
+};
 
 use crate::{
     database::{DatabaseOption, IfMissing},
@@ -51,7 +53,12 @@ impl Args {
             Some(Compacted::Failed(error)) => {
                 Err(Error::failed(format!("the history stays as it was, with no summary: {error}")))
             }
-            Some(Compacted::NotYet) if local.session.info().await?.reason.is_some() => {
+            Some(Compacted::NotYet)
+                if matches!(
+                    local.session.info().await?.status,
+                    Status::Waiting | Status::Parked
+                ) =>
+            {
                 terminal::note("The history is summarized once the session goes on.");
                 foreground.report(None, None).await?.deliver(self.format.json)
             }

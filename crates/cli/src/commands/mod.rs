@@ -15,6 +15,7 @@ mod log;
 mod rebuild;
 mod requests;
 mod resume;
+mod retry;
 mod revert;
 mod run;
 mod serve;
@@ -34,6 +35,8 @@ pub(crate) enum Command {
     Run(run::Args),
     /// Finish the work that a crash, an answer or --no-resume has left
     Resume(resume::Args),
+    /// Run a session's failed last turn again, without repeating the prompt
+    Retry(retry::Args),
     /// Stop a session, whichever process runs it
     Interrupt(interrupt::Args),
     /// List the pending approvals and questions
@@ -87,6 +90,7 @@ impl Command {
             Self::Chat(args) => args.run().await,
             Self::Run(args) => args.run().await,
             Self::Resume(args) => args.run().await,
+            Self::Retry(args) => args.run().await,
             Self::Interrupt(args) => args.run().await,
             Self::Requests(args) => args.run().await,
             Self::Approve(args) => args.run().await,

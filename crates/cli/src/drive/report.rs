@@ -102,6 +102,7 @@ impl Report {
         match (self.exit, &self.reason, &self.error) {
             (Exit::Failed, _, Some(error)) => {
                 Error::failed(error).report();
+                notice(format!("`abide retry {session}` runs the turn again."));
             }
             (Exit::Interrupted, ..) => notice(format!("Session {session} was interrupted.")),
             (Exit::Terminated, ..) => {

@@ -68,12 +68,18 @@ async fn replace_profile(session: &Session, wanted: &Profile) -> Result<Arc<Prof
     if stored.agent != wanted.agent {
         session.switch_agent(wanted.agent.as_deref()).await?;
     }
+    // A new model ends a retry wait, and a raised budget unparks. Both set the session going, so
+    // the rest of the set-up comes before them.
+    let mut setup = wanted.setup.clone();
+    setup.token_budget = setup.token_budget.into_iter().chain(stored.setup.token_budget).min();
+    if stored.setup != setup {
+        session.configure(|stored| stored.clone_from(&setup)).await?;
+    }
     if stored.model != wanted.model {
         session.switch_model(wanted.model.as_deref()).await?;
     }
-    // This comes last, because a raised budget sets the session going.
-    if stored.setup != wanted.setup {
-        session.configure(|setup| setup.clone_from(&wanted.setup)).await?;
+    if setup != wanted.setup {
+        session.configure(|stored| stored.clone_from(&wanted.setup)).await?;
     }
     Ok(stored)
 }

@@ -113,7 +113,9 @@ impl Narrator {
         match event.body {
             E::StepStarted { .. } => {
                 self.step = Some(event.seq);
-                (self.texts, self.calls, self.subject) = Default::default();
+                self.texts.clear();
+                self.calls.clear();
+                self.subject = None;
             }
             E::TextEnded { part, text, .. } => {
                 let shown = self.texts.remove(&part).map_or(0, |part| part.shown);
@@ -160,6 +162,10 @@ impl Narrator {
             }
             E::ToolProgress { part, text, .. } => {
                 self.about(part, Safe::styled(style::FAINT, format!("  … {}", headline(&text))));
+            }
+            E::ToolRetried { part, cause, .. } => {
+                let text = format!("  Running it again: {}", headline(&cause));
+                self.about(part, Safe::styled(style::NOTICE, text));
             }
             E::ToolSuccess { part, output, .. } => self.about(part, call::output(&output.text)),
             E::ToolFailed { part, error, .. } => self.about(part, call::failure(&error)),

@@ -169,3 +169,19 @@ fn a_postgres_url_serves_as_the_database() {
     assert_eq!(home.abide(&["resume", "--db", &url]).ok().stdout, "Ok.\n");
     assert!(!home.database().exists());
 }
+
+#[test]
+fn a_failed_turn_is_retried_without_repeating_the_prompt() {
+    let home = Home::new();
+    let model = Model::script([Reply::error(401, "Bad key"), Reply::text("Done.")]).unwrap();
+    home.prompt(&model, &["Go"]).exits(1, &["abide retry s1"]);
+    for _ in 0..2 {
+        assert_eq!(
+            home.abide(&["retry", "s1", "--id", "r", "--json"]).ok().json()["text"],
+            "Done."
+        );
+    }
+    let received = model.received();
+    assert_eq!((received.len(), received[1].texts("user")), (2, vec!["Go"]));
+    home.abide(&["retry", "s1"]).exits(3, &["did not fail"]);
+}

@@ -224,3 +224,61 @@ fn a_key_in_the_base_url_is_in_no_response() {
         assert!(response.contains("No such model") && !response.contains("hunter2"), "{response}");
     }
 }
+
+#[test]
+fn a_server_waits_out_a_provider_unless_its_retries_are_limited() {
+    for (retry, ends) in [("", "completed"), ("max_retries = 5", "failed")] {
+        let home = Home::new();
+        home.configure(format!("[retry]\ncap = '1ms'\n{retry}"));
+        let outage = (0..7).map(|_| Reply::error(503, "Overloaded"));
+        let model = Model::script(outage.chain([Reply::text("Back.")])).unwrap();
+        let server = serve(&home, &model, &[]);
+        server.post("/v1/sessions", json!({ "id": "s1" }));
+        server.post(PROMPTS, json!({ "id": "p", "text": "Go" }));
+        assert_eq!(outcome(&server)["status"], ends);
+    }
+}
+
+#[test]
+fn a_server_whose_database_is_replaced_is_not_ready_and_gives_no_receipt() {
+    let (home, model) = (Home::new(), Model::script([]).unwrap());
+    let server = serve(&home, &model, &[]);
+    server.post("/v1/sessions", json!({ "id": "s1" }));
+    let backup = home.path("backup.db");
+    home.abide(&["backup", text(&backup)]).ok();
+    server.post("/v1/sessions", json!({ "id": "after-the-backup" }));
+    assert_eq!(server.get("/readyz").0, 200);
+
+    let bytes = fs::read(&backup).unwrap();
+    fs::rename(backup, home.database()).unwrap();
+    assert_eq!((server.get("/readyz").0, server.get("/healthz").0), (503, 200));
+    assert!(server.post(PROMPTS, json!({ "text": "Lost" })).0 >= 500);
+    server.process.signal(rustix::process::Signal::TERM);
+    server.process.finish();
+
+    assert!(fs::read(home.database()).unwrap() == bytes, "the backup was changed");
+    assert_eq!(home.abide(&["sessions", "--json"]).ok().json().as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn a_damaged_session_gives_a_problem_and_hides_no_other() {
+    let (home, model) = (Home::new(), Model::start(|_| Reply::bash("true")).unwrap());
+    for session in ["s1", "s2"] {
+        let run = ["run", "Go", "--model", "openai-chat/m", "--base-url", &model.url, "--session"];
+        home.abide(&[&run[..], &[session]].concat()).exits(4, &[]);
+    }
+    let database = abide_store_sqlite::rusqlite::Connection::open(home.database()).unwrap();
+    for damage in [
+        "UPDATE event SET data = '{' WHERE seq = 1 AND session_id = (SELECT min(id) FROM aggregate)",
+        "UPDATE session SET details = '{' WHERE id = 's1'",
+    ] {
+        assert_eq!(database.execute(damage, []), Ok(1));
+        let server = serve(&home, &model, &[]);
+        let (status, problem) = server.get("/v1/sessions/s1/log");
+        assert_eq!((status, &problem["type"]), (500, &json!("internal")));
+        for list in ["/v1/requests", "/v1/sessions"] {
+            assert!(server.get(list).1["items"].to_string().contains(r#""s2""#), "{list}");
+        }
+        home.abide(&["prune", "--older-than", "0s"]).ok();
+    }
+}

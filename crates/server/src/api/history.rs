@@ -1,10 +1,7 @@
 //! What a session has said and stored.
 
 use abide_runner::{Blob, Message, MessageKind, MessageQuery, Seq, Todo};
-use axum::{
-    Json,
-    response::{IntoResponse, Response},
-};
+use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
@@ -12,8 +9,9 @@ use serde_json::json;
 use super::Reply;
 use crate::{
     extract::{Ids, Params, Readable},
+    json::Json,
     openapi::{Describe, Operation},
-    page::{Limit, Page},
+    page::{self, Limit, Page},
     problem::{Code, Problem},
 };
 
@@ -49,7 +47,8 @@ pub(crate) async fn messages(
         .after(filter.cursor)
         .newest_first(filter.order == Some(Order::Desc))
         .limit(limit + 1);
-    Ok(Json(Page::cut(session.messages(&query).await?, limit, |message| message.seq)))
+    let (messages, stopped_early) = session.messages_within(&query, page::MAX_BYTES).await?;
+    Ok(Json(Page::read(messages, limit, stopped_early, |message| message.seq)))
 }
 
 pub(crate) async fn todos(Readable(session, _): Readable) -> Reply<Page<Todo>> {

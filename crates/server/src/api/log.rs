@@ -3,7 +3,6 @@
 use std::{borrow::Cow, sync::Arc};
 
 use abide_runner::{EventBody, Record, Seq, Timestamp};
-use axum::Json;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Serialize, Serializer, ser::Error};
 use serde_json::{Value, json};
@@ -11,7 +10,8 @@ use serde_json::{Value, json};
 use super::Reply;
 use crate::{
     extract::{Params, Readable},
-    page::{Page, Paging},
+    json::Json,
+    page::{self, Page, Paging},
 };
 
 /// An event as requests see it: without the settings of a set-up, which may hold a credential.
@@ -66,11 +66,13 @@ impl JsonSchema for EventView {
 }
 
 pub(crate) async fn list(
-    Readable(session, _): Readable,
+    Readable(session, info): Readable,
     Params(Paging { cursor, limit }): Params<Paging>,
 ) -> Reply<Page<EventView>> {
     let limit = limit.get()?;
-    let records = session.events(cursor.map_or(0, |seq| seq.saturating_add(1)), limit + 1).await?;
+    let from = cursor.map_or(0, |seq| seq.saturating_add(1));
+    let records = session.events_within(from, limit + 1, page::MAX_BYTES).await?;
+    let stopped_early = records.last().is_some_and(|last| last.seq < info.head);
     let events = records.into_iter().map(|record| EventView(Arc::new(record))).collect();
-    Ok(Json(Page::cut(events, limit, |event| event.0.seq)))
+    Ok(Json(Page::read(events, limit, stopped_early, |event| event.0.seq)))
 }

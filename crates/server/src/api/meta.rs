@@ -1,15 +1,27 @@
 //! About the server itself.
 
-use std::{collections::BTreeSet, sync::LazyLock};
+use std::{
+    collections::BTreeSet,
+    sync::{
+        LazyLock,
+        atomic::{AtomicU64, Ordering},
+    },
+};
 
-use axum::{Json, extract::State};
+use axum::extract::State;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
+use tokio::sync::Mutex;
 
-use crate::extract::SharedState;
+use super::Reply;
+use crate::{
+    extract::SharedState,
+    json::Json,
+    problem::{Code, Problem},
+};
 
-/// The process answers. This says nothing of its store.
+/// The check has passed.
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct Health {
     /// Always `ok`.
@@ -18,6 +30,29 @@ pub(crate) struct Health {
 
 pub(crate) async fn health() -> Json<Health> {
     Json(Health { status: "ok" })
+}
+
+/// The last check of the store. Anyone can ask for one, so those who ask together share it.
+#[derive(Default)]
+pub(crate) struct LastCheck {
+    ended: AtomicU64,
+    was_ready: Mutex<bool>,
+}
+
+pub(crate) async fn readiness(State(state): SharedState) -> Reply<Health> {
+    let LastCheck { ended, was_ready } = &state.last_check;
+    let ended_before = ended.load(Ordering::Acquire);
+    let mut is_ready = was_ready.lock().await;
+    if ended.load(Ordering::Acquire) == ended_before {
+        let checked = state.runtime.check_ready().await;
+        *is_ready = checked.inspect_err(|cause| tracing::warn!(%cause, "not ready")).is_ok();
+        ended.fetch_add(1, Ordering::Release);
+    }
+    if !*is_ready {
+        let detail = "it cannot accept work now; the server's log has the cause";
+        return Err(Problem::new(Code::Unavailable, detail));
+    }
+    Ok(health().await)
 }
 
 pub(crate) async fn spec() -> Json<&'static Value> {

@@ -10,7 +10,4 @@ pub(crate) mod requests;
 pub(crate) mod sessions;
 pub(crate) mod transfer;
 
-type Reply<T> = Result<axum::Json<T>, crate::problem::Problem>;
-
-/// How many rows to read at a time for a list that leaves out other directories' sessions.
-const SCAN_ROWS: usize = 256;
+type Reply<T> = Result<crate::json::Json<T>, crate::problem::Problem>;

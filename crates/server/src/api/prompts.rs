@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use abide_runner::{
-    Delivery, ErrorKind, Input, Outcome, PromptId, Seq, Session, SessionId, Status, Timestamp,
+    Delivery, ErrorKind, Input, Outcome, PromptId, Retry, Seq, Session, SessionId, Status,
+    Timestamp,
 };
 use axum::{
-    Json,
     extract::State,
     http::StatusCode,
     response::{IntoResponse, Response},
@@ -19,9 +19,11 @@ use serde_json::{Map, Value};
 use super::Reply;
 use crate::{
     extract::{Body, Ids, Params, Readable, SharedState, Writable},
+    json::Json,
     openapi::{Describe, Operation},
     page::{Page, Paging},
     problem::{Code, Problem},
+    state::ServerState,
 };
 
 const MAX_WAIT_SECONDS: u64 = 300;
@@ -74,6 +76,20 @@ pub(crate) struct Receipt {
     new: bool,
 }
 
+impl Receipt {
+    fn of(session: &Session, receipt: &abide_runner::Receipt) -> Self {
+        let input = receipt.input();
+        Self {
+            id: input.id.clone(),
+            session: session.id().clone(),
+            delivery: input.delivery,
+            admitted_seq: input.admitted_seq,
+            time_created: input.time_created,
+            new: receipt.is_new(),
+        }
+    }
+}
+
 impl IntoResponse for Receipt {
     fn into_response(self) -> Response {
         (if self.new { StatusCode::ACCEPTED } else { StatusCode::OK }, Json(self)).into_response()
@@ -94,9 +110,8 @@ pub(crate) async fn send(
     Body(new): Body<NewPrompt>,
 ) -> Result<Receipt, Problem> {
     let resume = new.resume.unwrap_or(true);
-    if resume && state.runtime.spare_runs() == 0 && adds_a_run(&session, new.id.as_ref()).await? {
-        let detail = "the server is running as many sessions as it can; try again shortly";
-        return Err(Problem::new(Code::TooManyRuns, detail));
+    if resume {
+        check_room(&state, &session, new.id.as_ref()).await?;
     }
     let mut prompt = session.prompt(new.text).delivery(new.delivery.unwrap_or_default());
     if let Some(id) = new.id {
@@ -109,16 +124,38 @@ pub(crate) async fn send(
         let invalid = |cause| Problem::invalid(format!("an image's data is not base64: {cause}"));
         prompt = prompt.image(media_type, BASE64_STANDARD.decode(data).map_err(invalid)?);
     }
-    let receipt = prompt.resume(resume).await?;
-    let input = receipt.input();
-    Ok(Receipt {
-        id: input.id.clone(),
-        session: session.id().clone(),
-        delivery: input.delivery,
-        admitted_seq: input.admitted_seq,
-        time_created: input.time_created,
-        new: receipt.is_new(),
-    })
+    Ok(Receipt::of(&session, &prompt.resume(resume).await?))
+}
+
+/// A retry to ask for.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct NewRetry {
+    /// Its idempotency key, which no prompt of the session may have. With one, the request is safe
+    /// to repeat.
+    id: Option<PromptId>,
+}
+
+pub(crate) async fn retry(
+    State(state): SharedState,
+    Writable(session): Writable,
+    Body(NewRetry { id }): Body<NewRetry>,
+) -> Result<Receipt, Problem> {
+    check_room(&state, &session, id.as_ref()).await?;
+    let retry = id.into_iter().fold(session.retry(), Retry::id);
+    Ok(Receipt::of(&session, &retry.await?))
+}
+
+async fn check_room(
+    state: &ServerState,
+    session: &Session,
+    id: Option<&PromptId>,
+) -> Result<(), Problem> {
+    if state.runtime.spare_runs() == 0 && adds_a_run(session, id).await? {
+        let detail = "the server is running as many sessions as it can; try again shortly";
+        return Err(Problem::new(Code::TooManyRuns, detail));
+    }
+    Ok(())
 }
 
 /// Steering a running session, or repeating a request, must work however busy the server is.

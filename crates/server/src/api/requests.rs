@@ -2,21 +2,24 @@
 
 use std::collections::BTreeMap;
 
-use abide_runner::{Answer, Error, Request, RequestId, RequestQuery, Seq, SessionId};
-use axum::{Json, extract::State};
+use abide_runner::{Answer, Error, Request, RequestId, RequestQuery, Seq, SessionId, StoreError};
+use axum::extract::State;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Reply, SCAN_ROWS};
+use super::Reply;
 use crate::{
     extract::{Body, Ids, Params, Readable, SharedState},
-    page::{Limit, Page, cursor_error},
+    json::Json,
+    page::{Filling, Limit, Page, cursor_error},
     problem::Problem,
     state::{Access, ServerState},
 };
 
 /// Who answered, if the request does not say.
 const ANONYMOUS: &str = "http";
+/// Few, because each holds the whole input of its call.
+const SCAN_ROWS: usize = 32;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -38,11 +41,16 @@ pub(crate) async fn list(
         Some(id) => Some(state.runtime.request(id).await.map_err(cursor_error)?),
         None => None,
     };
-    let pending = match session {
-        Some(id) => of_session(&state, &id, after.map(|it| it.seq)).await?,
-        None => of_all(&state, after.map(|it| it.id), limit + 1).await?,
-    };
-    Ok(Json(Page::cut(pending, limit, |request| request.id.clone())))
+    Ok(Json(match session {
+        Some(id) => {
+            Page::cut(of_session(&state, &id, after.map(|it| it.seq)).await?, limit, cursor_of)
+        }
+        None => of_all(&state, after.map(|it| it.id), limit).await?,
+    }))
+}
+
+fn cursor_of(request: &Request) -> RequestId {
+    request.id.clone()
 }
 
 async fn of_session(
@@ -56,13 +64,13 @@ async fn of_session(
     Ok(pending)
 }
 
-/// At least `wanted` of those that a request may see, if there are that many.
+/// A page of those that a request may see.
 async fn of_all(
     state: &ServerState,
     mut after: Option<RequestId>,
-    wanted: usize,
-) -> Result<Vec<Request>, Error> {
-    let mut pending = Vec::new();
+    limit: usize,
+) -> Result<Page<Request>, Error> {
+    let mut page = Filling::new(limit);
     let mut readable = BTreeMap::new();
     loop {
         let rows =
@@ -73,21 +81,24 @@ async fn of_all(
                 readable
                     .insert(request.session.clone(), is_readable(state, &request.session).await?);
             }
-            if readable[&request.session] {
-                pending.push(request);
-            }
-            if pending.len() == wanted {
-                return Ok(pending);
+            if readable[&request.session] && !page.push(request) {
+                return Ok(page.finish(true, cursor_of));
             }
         }
         if after.is_none() {
-            return Ok(pending);
+            return Ok(page.finish(false, cursor_of));
         }
     }
 }
 
 async fn is_readable(state: &ServerState, id: &SessionId) -> Result<bool, Error> {
-    Ok(state.profile(id).await?.is_some_and(|session| state.access(&session) >= Access::Read))
+    match state.profile(id).await {
+        Err(error @ Error::Store(StoreError::Damaged(_))) => {
+            tracing::warn!(session = %id, %error, "a damaged session's requests are left out");
+            Ok(false)
+        }
+        profile => Ok(profile?.is_some_and(|session| state.access(&session) >= Access::Read)),
+    }
 }
 
 async fn find(state: &ServerState, ids: &Ids, needed: Access) -> Result<Request, Problem> {

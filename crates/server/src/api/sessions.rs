@@ -3,17 +3,21 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use abide_runner::{Session, SessionId, SessionInfo, SessionQuery, Status};
-use axum::{Json, extract::State, response::NoContent};
+use axum::{extract::State, response::NoContent};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Reply, SCAN_ROWS};
+use super::Reply;
 use crate::{
     extract::{Body, Params, Readable, SharedState, Writable},
+    json::Json,
     page::{Limit, Page, cursor_error},
     problem::Problem,
     state::{Access, ServerState},
 };
+
+/// How many rows to read at a time, since the list leaves out other directories' sessions.
+const SCAN_ROWS: usize = 256;
 
 /// A session at a glance.
 #[derive(Serialize, JsonSchema)]

@@ -1,9 +1,6 @@
 //! Reads an operation off its handler's types, so that the two cannot disagree.
 
-use axum::{
-    Json,
-    response::{Html, NoContent},
-};
+use axum::response::{Html, NoContent};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -11,6 +8,7 @@ use serde_json::{Value, json};
 use super::Operation;
 use crate::{
     extract::{Body, Ids, Params, Readable, SharedState, Writable},
+    json::Json,
     problem::Problem,
 };
 

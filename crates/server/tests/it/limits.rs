@@ -3,7 +3,7 @@ use std::convert::Infallible;
 use abide_runner::Prompt;
 use abide_testkit::{Gate, Reply};
 use axum::body::{Body, Bytes};
-use futures_util::stream;
+use futures_util::{StreamExt, stream};
 use serde_json::json;
 
 use crate::harness::{App, request};
@@ -64,4 +64,48 @@ async fn too_many_streams_is_429_until_one_closes() {
     );
     drop(open);
     app.follow(events()).await;
+}
+
+#[tokio::test]
+async fn a_body_of_very_many_values_is_refused_before_it_is_parsed() {
+    let app = App::new().await;
+    // It is cut off, so a parser would call it invalid.
+    let body = format!(r#"{{"text":"Go","outputSchema":{{"enum":[{}"#, "0,".repeat(1_000_000));
+    let refused = app.send(request("POST", "/v1/sessions/s/prompts"), body).await;
+    assert!(refused.is(413, "too-large").contains("JSON values"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn large_bodies_share_a_budget_and_a_stalled_one_gives_its_part_back() {
+    let app = App::new().await;
+    let create = async |body| app.send(request("POST", "/v1/sessions"), body).await;
+    let stalled = || {
+        let first = stream::iter([Ok::<_, Infallible>(Bytes::from(vec![b' '; 32 << 20]))]);
+        create(Body::from_stream(first.chain(stream::pending())))
+    };
+    let large = || Body::from(vec![b' '; 1 << 20]);
+    let meanwhile = async {
+        create(large()).await.is(429, "overloaded");
+        create(Body::from("{}")).await.ok();
+    };
+    let (first, ..) = tokio::join!(biased; stalled(), stalled(), stalled(), stalled(), meanwhile);
+    first.is(408, "request-timeout");
+    create(large()).await.ok();
+}
+
+#[tokio::test]
+async fn pages_are_bounded_in_bytes_and_lose_no_entry() {
+    let app = App::new().await;
+    let (session, text) = (app.runtime.find("s").await.unwrap(), "x".repeat(1_000_000));
+    for _ in 0..12 {
+        session.synthetic(&text).await.unwrap();
+        session.prompt(&text).resume(false).await.unwrap();
+    }
+    for (list, field, entries) in
+        [("log", "seq", 25), ("messages", "seq", 12), ("prompts", "id", 12)]
+    {
+        let path = format!("/v1/sessions/s/{list}?limit=1000");
+        assert!(app.get(&path).await.ok().to_string().len() < 6 << 20, "{list}");
+        assert_eq!(app.column(&path, field).await.len(), entries, "{list}");
+    }
 }

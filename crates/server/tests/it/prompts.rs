@@ -98,3 +98,17 @@ async fn a_shutdown_refuses_new_prompts_while_running_work_finishes() {
     });
     assert_eq!(app.get(&format!("{PROMPTS}/p")).await.ok()["outcome"]["text"], "Just in time");
 }
+
+#[tokio::test]
+async fn a_failed_turn_is_retried_once_for_each_id() {
+    let app = App::new().await;
+    let retry = |id| app.post("/v1/sessions/s/retry", json!({ "id": id }));
+    retry("early").await.is(409, "conflict");
+    app.model.push(abide_testkit::Reply::new().fail(abide_runner::FailureKind::Auth, "No"));
+    app.say("Go").await;
+
+    let (first, again) = (retry("r").await, retry("r").await);
+    assert_eq!((first.status, again.status, &first.body), (202, 200, &again.body));
+    assert_eq!(app.get("/v1/sessions/s/prompts/r?wait=60").await.ok()["outcome"]["text"], "Done");
+    assert_eq!(app.column("/v1/sessions/s/messages?type=user", "seq").await.len(), 1);
+}

@@ -30,7 +30,7 @@ fn every_reference_resolves() {
 }
 
 #[tokio::test]
-async fn only_three_routes_answer_without_the_token() {
+async fn only_four_routes_answer_without_the_token() {
     let app = App::new().await;
     let longer = format!("Bearer {TOKEN}x");
     let wrong = [None, Some("Bearer"), Some("Bearer open"), Some(TOKEN), Some(longer.as_str())];
@@ -50,7 +50,7 @@ async fn only_three_routes_answer_without_the_token() {
         }
     }
     open.dedup();
-    assert_eq!(open, ["/", "/healthz", "/openapi.json"]);
+    assert_eq!(open, ["/", "/healthz", "/readyz", "/openapi.json"]);
 }
 
 #[tokio::test]

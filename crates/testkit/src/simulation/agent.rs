@@ -8,7 +8,7 @@ use abide_runner::{
     tool_fn,
 };
 use async_trait::async_trait;
-use futures_util::StreamExt;
+use futures_util::{FutureExt, StreamExt};
 use serde_json::{Value, json};
 
 use super::{link::LocalClock, world::World};
@@ -28,6 +28,9 @@ impl Provider for Model {
 
     fn stream(&self, _: ProviderRequest, _: Arc<dyn Blobs>) -> ResponseStream {
         let clock = self.clock.clone();
+        if let Some(hold) = clock.world.hold() {
+            return hold.pass().map(Reply::into_stream).flatten_stream().boxed();
+        }
         let items = reply(&clock.world).into_stream().then(move |item| {
             let world = &clock.world;
             let delay = if world.strikes("provider: stall", 300) {
@@ -113,6 +116,12 @@ async fn work(clock: LocalClock, call: Context, asks: bool) -> Result<ToolOutput
         call.progress("Working");
     }
     let longest = if world.strikes("tool: slow", 20) { 8000 } else { 300 };
+    let finished = async {
+        match world.hold() {
+            Some(hold) => drop(hold.pass().await),
+            None => clock.sleep(world.millis(0..longest)).await,
+        }
+    };
     tokio::select! {
         biased;
         () = call.cancelled() => {
@@ -121,7 +130,7 @@ async fn work(clock: LocalClock, call: Context, asks: bool) -> Result<ToolOutput
             clock.sleep(world.millis(0..600)).await;
             return Err(ToolError::new("Cleaned up"));
         }
-        () = clock.sleep(world.millis(0..longest)) => {}
+        () = finished => {}
     }
     match world.number(0..12) {
         0 => Err(ToolError::new("It did not work")),

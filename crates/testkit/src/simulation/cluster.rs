@@ -146,7 +146,7 @@ impl Process {
             .lease(Duration::from_secs(3))
             .poll_interval(Duration::from_millis(900))
             .cancel_grace(Duration::from_millis(500))
-            .max_runs(if world.one_in(8) { 1 } else { 100 })
+            .max_runs(if world.hold().is_none() && world.one_in(8) { 1 } else { 100 })
             .entropy(move || entropy.bits())
             .clock(clock.clone());
         for tool in agent::tools(&clock) {

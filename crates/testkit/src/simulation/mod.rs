@@ -5,6 +5,7 @@
 mod agent;
 mod client;
 mod cluster;
+mod deploys;
 mod link;
 mod panics;
 mod workload;
@@ -37,8 +38,9 @@ pub struct Simulated {
 
 /// Runs several runtimes on one store through what `seed` makes up: prompts and their retries,
 /// interrupts, approvals, provider errors, clock jumps, pauses, crashes, shutdowns and store
-/// faults. It then ends all faults and demands that the requested work finishes. Each
-/// [`Promise`] is checked throughout.
+/// faults. It then ends all faults and demands that the requested work finishes. One seed in four
+/// also demands that sessions go on within seconds of crashes, waits and deploys. Each [`Promise`]
+/// is checked throughout.
 ///
 /// A seed always gives the same run. It blocks on a Tokio runtime of its own, so call it from a
 /// plain `#[test]`. To hear of a task that panics, it wraps the process's panic hook.
@@ -86,6 +88,10 @@ impl Simulation {
         }
         cluster.heal();
         self.finish().await?;
+        if world.one_in(4) {
+            self.check_deploys().await?;
+            self.finish().await?;
+        }
         // Those who wait in another process than the owner's learn at its next poll.
         self.pass(ROUND).await?;
         cluster.check_clients()?;

@@ -10,6 +10,7 @@ use std::{
     time::Duration,
 };
 
+use super::deploys::Hold;
 use crate::{ManualClock, MemoryStore, checks::Witness, lock};
 
 pub(super) const DELETED: &str = "store: session deleted";
@@ -22,6 +23,7 @@ pub(super) struct World {
     /// Multiplies the odds of every fault. Calm runs get further, and rough ones pile faults up.
     roughness: u64,
     healed: AtomicBool,
+    hold: Mutex<Option<Arc<Hold>>>,
     chance: Mutex<fastrand::Rng>,
     occurrences: Mutex<BTreeMap<&'static str, u64>>,
 }
@@ -37,6 +39,7 @@ impl World {
             store,
             roughness: chance.u64(0..4),
             healed: AtomicBool::new(false),
+            hold: Mutex::default(),
             chance: Mutex::new(chance),
             occurrences: Mutex::default(),
         })
@@ -82,6 +85,15 @@ impl World {
 
     pub(super) fn is_healed(&self) -> bool {
         self.healed.load(Ordering::Relaxed)
+    }
+
+    /// What new requests and calls must wait for, if anything.
+    pub(super) fn hold(&self) -> Option<Arc<Hold>> {
+        lock(&self.hold).clone()
+    }
+
+    pub(super) fn replace_hold(&self, next: Option<Arc<Hold>>) -> Option<Arc<Hold>> {
+        std::mem::replace(&mut lock(&self.hold), next)
     }
 
     /// Returns how often it has now occurred.

@@ -1,15 +1,17 @@
 //! `abide serve`: the HTTP API and the inspector, over a runtime that runs every due session.
 
 mod access;
+mod connections;
 mod token;
 
 use std::{num::NonZeroUsize, time::Duration};
 
 use abide_runner::{Profile, Runtime, Scope, SessionId};
 use abide_server::Server;
-use axum::{Router, serve::ListenerExt};
+use axum::Router;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::{net::TcpListener, sync::oneshot};
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
 
 use crate::{
     database::{DatabaseOption, IfMissing, POOL},
@@ -58,6 +60,7 @@ impl Args {
 
         let database = self.db.open(IfMissing::Create).await?;
         let builder = database.runtime(Scope::All).resolver(resolver.clone());
+        let builder = config.waiting_out_outages(builder);
         let builder = config.tune(builder, settings.lease).max_runs(self.max_runs.get());
         let served = async {
             let runtime = builder.start().await?;
@@ -104,16 +107,9 @@ impl Args {
                 "This address is not loopback: put a TLS proxy in front, for the token's sake",
             );
         }
-        let listener = listener.tap_io(|connection| {
-            if let Err(error) = connection.set_nodelay(true) {
-                tracing::debug!(%error, "a connection's deltas may be delayed");
-            }
-        });
-        let (close, closing) = oneshot::channel::<()>();
-        let http = axum::serve(listener, router).with_graceful_shutdown(async {
-            closing.await.ok();
-        });
-        let http = tokio::spawn(http.into_future());
+        let closing = CancellationToken::new();
+        let http = connections::serve(listener, router, connection_limit(), closing.clone());
+        let http = tokio::spawn(http);
         terminal::print(format!("listening on http://{address}"))?;
 
         signals.next().await;
@@ -124,9 +120,9 @@ impl Args {
             () = runtime.shutdown(self.grace) => {}
             _ = signals.next() => runtime.shutdown(Duration::ZERO).await,
         }
-        drop(close);
+        closing.cancel();
         if let Ok(ended) = tokio::time::timeout(LINGER, http).await {
-            ended.map_err(Error::failed)?.map_err(Error::failed)?;
+            ended.map_err(Error::failed)?;
         }
         Ok(Exit::Done)
     }
@@ -134,6 +130,12 @@ impl Args {
     fn note(&self, message: &str) {
         if self.json { tracing::info!("{message}") } else { terminal::note(message) }
     }
+}
+
+/// Half of the descriptors. Providers' sockets, tools and the database need the rest.
+fn connection_limit() -> usize {
+    const MOST: u64 = 1 << 20;
+    getrlimit(Resource::Nofile).current.map_or(MOST, |limit| MOST.min(limit / 2)) as usize
 }
 
 /// Each streaming session holds two sockets, and the usual soft limit is 1,024 or fewer.
