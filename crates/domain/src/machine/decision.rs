@@ -37,18 +37,24 @@ impl Machine {
         &self.state
     }
 
-    /// Applies an event that another writer committed. If that closes work which the run has in
-    /// flight, the session has been taken over, and the run is dropped.
+    /// Applies an event that another writer committed. If it shows that the session has been taken
+    /// over, the run is dropped.
     pub fn observe(&mut self, event: &Event) {
         evolve(&mut self.state, event);
-        self.run.take_if(|run| !run.agrees_with(&self.state));
+        self.drop_replaced_run(event);
     }
 
     /// As [`observe`](Self::observe), for a stored event, which may be from a newer release.
     pub fn observe_record(&mut self, record: &Record) -> Result<(), CodecError> {
-        self.state.apply_record(record)?;
-        self.run.take_if(|run| !run.agrees_with(&self.state));
+        if let Some(event) = self.state.apply_record(record)? {
+            self.drop_replaced_run(&event);
+        }
         Ok(())
+    }
+
+    fn drop_replaced_run(&mut self, foreign: &Event) {
+        let is_takeover = matches!(foreign.body, EventBody::RecoveryPlanned { .. });
+        self.run.take_if(|run| is_takeover || !run.agrees_with(&self.state));
     }
 
     /// Whether a run has begun and not ended.

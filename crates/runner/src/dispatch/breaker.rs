@@ -1,7 +1,7 @@
 //! A circuit breaker for each model, so that many waiting sessions do not all retry one that is down.
 //!
 //! While a model is failing, about one retry a second is sent as a probe. The others are skipped,
-//! and wait again as if they had failed. Any success lets them all through.
+//! and wait again as if they had failed. The first output of any response lets them all through.
 
 use std::{collections::BTreeMap, sync::Mutex, time::Duration};
 

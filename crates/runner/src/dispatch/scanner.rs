@@ -22,8 +22,12 @@ pub(crate) async fn run(shared: Arc<Shared>) {
     let mut tick = shared.sleep(shared.options.poll_interval);
     let mut result = scan(&shared).await.map(drop);
     loop {
-        if let Err(error) = result {
-            tracing::warn!(%error, "cannot look for work");
+        match result {
+            Ok(()) => {}
+            Err(StoreError::Unavailable(cause)) => {
+                shared.store.health.warn(&cause, shared.clock.now())
+            }
+            Err(error) => tracing::warn!(%error, "cannot look for work"),
         }
         result = tokio::select! {
             biased;

@@ -95,13 +95,19 @@ impl Response {
     }
 }
 
-/// Tells the model's circuit breaker of a response that finishes, or that fails for now.
+/// Tells the model's circuit breaker of a response's first output, and of a transient error.
 fn report_to_breaker(
     shared: Arc<Shared>,
     provider: Arc<dyn Provider>,
-) -> impl Fn(&Result<StreamItem, ProviderError>) {
+) -> impl FnMut(&Result<StreamItem, ProviderError>) {
+    let mut has_output = false;
     move |item| match item {
-        Ok(StreamItem::Finish { .. }) => shared.breakers.record_success(provider.origin()),
+        // An overloaded server can send the usage before its error.
+        Ok(StreamItem::Usage(_)) => {}
+        Ok(_) if !has_output => {
+            has_output = true;
+            shared.breakers.record_success(provider.origin());
+        }
         Err(error) if error.failure.kind == FailureKind::Transient => {
             shared.breakers.record_transient_error(provider.origin());
         }

@@ -13,11 +13,14 @@ use abide_schema::Timestamp;
 
 use crate::shared::lock;
 
+const WARNING_INTERVAL: Duration = Duration::from_secs(10);
+
 #[derive(Default)]
 pub(crate) struct Health {
     /// How many appends have found the store unavailable, and are still being tried.
     failing_writes: AtomicUsize,
     scans: Mutex<Scans>,
+    last_warning: Mutex<Option<Timestamp>>,
 }
 
 #[derive(Default)]
@@ -39,6 +42,15 @@ impl Health {
 
     pub(crate) fn has_failing_writes(&self) -> bool {
         self.failing_writes.load(Ordering::Relaxed) > 0
+    }
+
+    /// Every session meets an outage many times, and the log needs it only now and then.
+    pub(crate) fn warn(&self, cause: &str, now: Timestamp) {
+        let mut last = lock(&self.last_warning);
+        if last.is_none_or(|last| !(last..last + WARNING_INTERVAL).contains(&now)) {
+            *last = Some(now);
+            tracing::warn!(cause, "the store is unavailable; trying again");
+        }
     }
 
     pub(crate) fn record_scan(&self, succeeded: bool, now: Timestamp) {

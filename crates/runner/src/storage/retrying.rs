@@ -117,7 +117,7 @@ impl RetryingStore {
             if attempts >= MAX_ATTEMPTS || now >= *deadline.get_or_insert(now + RETRY_TIME) {
                 return Err(StoreError::Unavailable(cause));
             }
-            tracing::warn!(attempts, %cause, "the store is unavailable; trying again");
+            self.health.warn(&cause, now);
             self.clock.sleep(pause).await;
             pause = (pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
         }

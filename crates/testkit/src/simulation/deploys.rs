@@ -19,6 +19,7 @@ const MOVES: usize = 4;
 const MAX_CRASHES: usize = 2;
 /// Long enough for a run to end and leave a timer.
 const RETRY_WAIT: Duration = Duration::from_secs(6);
+const AFTER_RETRY: &str = "timely: a retry wait";
 /// A lease, the clocks' skew and a poll, with some to spare.
 const TIMELY: Duration = Duration::from_secs(7);
 
@@ -66,12 +67,13 @@ impl Simulation {
                     client::unblock_sessions(cluster).await;
                     "timely: an approval"
                 }
-                3 => {
+                // After more errors in a row, only a few sessions would be let through.
+                3 if world.times(AFTER_RETRY) == 0 => {
                     let error = ProviderError::new(FailureKind::Transient, "A simulated fault");
                     let reply = Reply::new().error(error.retry_after(RETRY_WAIT));
                     self.release(reply, Some(Arc::default()));
                     self.pass(RETRY_WAIT).await?;
-                    "timely: a retry wait"
+                    AFTER_RETRY
                 }
                 _ => {
                     for process in cluster.living() {
@@ -108,10 +110,7 @@ impl Simulation {
         self.pass(TIMELY).await?;
         let processes = self.cluster.living();
         let running = Vec::from_iter(processes.iter().flat_map(|it| it.runtime.active()));
-        let witness = &self.cluster.world.witness;
-        // Too many retries in a row end a prompt.
-        let has_ended = |session| "p1".parse().is_ok_and(|id| witness.has_ended(session, &id));
-        let late = sessions.iter().find(|it| !running.contains(it) && !has_ended(it));
+        let late = sessions.iter().find(|session| !running.contains(session));
         let fault = format_args!("{late:?} is not running {TIMELY:?} after `{cause}`");
         Promise::Progress.demand(late.is_none(), fault)
     }
