@@ -325,6 +325,6 @@ fn a_run_after_a_wait_or_a_hand_over_is_never_isolated() {
 fn a_run_whose_response_is_still_open_ends_when_another_owner_recovers() {
     let mut session = Session::new().asking();
     let planned = serde_json::json!({ "attempt": 1, "phase": "continue" });
-    session.foreign_event("recovery.planned", planned);
+    session.foreign_event("recovery.planned.1", planned);
     assert!(!session.is_running());
 }
