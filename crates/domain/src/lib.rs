@@ -50,6 +50,7 @@ pub use self::{
     },
     rules::{
         agent::{check_agent, ineffective_rules},
+        arguments::mend_arguments,
         limits::check_blob,
         permission::{CallRules, pattern_matches},
         recovery::Isolation,

@@ -36,9 +36,13 @@ pub fn count_json_values(json: &[u8]) -> usize {
     count
 }
 
-/// A call without arguments streams nothing, which means `{}`.
+/// A call without arguments streams nothing, which means `{}`. Some models encode theirs twice.
 pub(crate) fn parse_arguments(text: &str) -> Result<Map<String, Value>, serde_json::Error> {
-    if is_blank(text) { Ok(Map::new()) } else { serde_json::from_str(text) }
+    match text.trim_start().as_bytes() {
+        [] => Ok(Map::new()),
+        [b'"', ..] => serde_json::from_str(&serde_json::from_str::<String>(text)?),
+        _ => serde_json::from_str(text),
+    }
 }
 
 pub(crate) fn is_blank(text: &str) -> bool {

@@ -43,9 +43,9 @@ pub enum FailureKind {
     OutputLimit,
     /// The model declined, or a content filter stopped it.
     Refusal,
-    /// The answer does not match the prompt's schema.
+    /// The answer does not match the prompt's schema, is empty, or is a tool call written as text.
     InvalidOutput,
-    /// The agent's step allowance ran out.
+    /// The agent's step allowance ran out, or too many steps in a row had only failing calls.
     StepLimit,
     /// The tool ran and reported an error, or panicked.
     Tool,

@@ -95,13 +95,22 @@ pub struct ProviderError {
     pub refused_reasoning: bool,
     /// Whether the provider refused an image in the conversation.
     pub refused_images: bool,
+    /// Whether the cause of a transient error is the model's own mistake, and not an outage. It is
+    /// then retried only a few times.
+    pub model_mistake: bool,
 }
 
 impl ProviderError {
     /// An error of this class.
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
         let failure = Failure::new(kind, message);
-        Self { failure, retry_after: None, refused_reasoning: false, refused_images: false }
+        Self {
+            failure,
+            retry_after: None,
+            refused_reasoning: false,
+            refused_images: false,
+            model_mistake: false,
+        }
     }
 
     /// Notes how long the provider asked us to wait.

@@ -28,6 +28,9 @@ pub struct ToolSpec {
     pub timeout: Option<Duration>,
     /// How many calls of it one session runs at once.
     pub concurrency: Option<usize>,
+    /// Whether an optional argument that is `""` or 0 counts as left out. Some models fill in every
+    /// argument.
+    pub blank_is_absent: bool,
 }
 
 impl ToolSpec {
@@ -42,6 +45,7 @@ impl ToolSpec {
             subject: None,
             timeout: None,
             concurrency: None,
+            blank_is_absent: false,
         }
     }
 
@@ -97,6 +101,10 @@ pub struct ToolOutput {
     /// Images that go with it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<Image>,
+    /// The tool has worked, but what it ran has not, as when a command exits with 1. The model gets
+    /// the text as an ordinary result.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub unsuccessful: bool,
     /// Replaces the session's to-do list. It is stored as an event of its own.
     #[serde(skip)]
     pub todos: Option<Vec<Todo>>,

@@ -25,6 +25,10 @@ pub struct Usage {
     /// The share of `input` that was written to the cache.
     #[serde(skip_serializing_if = "is_default")]
     pub cache_write: u64,
+    /// An estimate for the responses whose server reported no usage. It is in neither `input` nor
+    /// `output`, and is made only while the session has a token budget.
+    #[serde(skip_serializing_if = "is_default")]
+    pub estimated: u64,
 }
 
 impl Usage {
@@ -33,9 +37,9 @@ impl Usage {
         Self { input, output, ..Self::default() }
     }
 
-    /// Input and output together: what a token budget counts.
+    /// Input, output and the estimate together: what a token budget counts.
     pub fn total(&self) -> u64 {
-        self.input.saturating_add(self.output)
+        self.input.saturating_add(self.output).saturating_add(self.estimated)
     }
 }
 
@@ -46,6 +50,7 @@ impl AddAssign for Usage {
         self.reasoning = self.reasoning.saturating_add(other.reasoning);
         self.cache_read = self.cache_read.saturating_add(other.cache_read);
         self.cache_write = self.cache_write.saturating_add(other.cache_write);
+        self.estimated = self.estimated.saturating_add(other.estimated);
     }
 }
 
@@ -94,6 +99,7 @@ impl From<ReportedUsage> for Usage {
             reasoning: count(reported.reasoning),
             cache_read: count(reported.cache_read),
             cache_write: count(reported.cache_write),
+            estimated: 0,
         }
     }
 }

@@ -33,6 +33,9 @@ pub struct ProviderRequest {
     pub tools: Arc<[ToolSpec]>,
     /// Whether the model is told to call no tool.
     pub forbid_tools: bool,
+    /// The JSON Schema that the final answer must match. The conversation states it too, and the
+    /// answer is validated, so a provider need not use this.
+    pub output_schema: Option<Value>,
     /// Whether the last item is a paused response that the provider is to go on with.
     pub resumes_pause: bool,
     /// The error of the last attempt, if the runner may answer with it and not send this one.
@@ -135,6 +138,7 @@ impl ProviderRequest {
             system: Vec::new(),
             tools: Arc::default(),
             forbid_tools: false,
+            output_schema: None,
             resumes_pause: false,
             skippable_after: None,
             origin,

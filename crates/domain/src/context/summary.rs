@@ -81,6 +81,13 @@ impl Summarizer {
         ProviderRequest::sharing(session.clone(), origin.clone(), history)
     }
 
+    /// The size of the current request and its answer.
+    pub(crate) fn estimated_tokens(&self) -> u64 {
+        let answer: usize = self.answer.iter().map(|(_, text)| text.len()).sum();
+        let bytes = self.piece_end() - self.covered + self.summary.len() + answer;
+        (bytes as u64).div_ceil(BYTES_PER_TOKEN)
+    }
+
     pub(crate) fn take(&mut self, output: &Output) {
         match output {
             Output::Started(part, PartKind::Text) => self.answer.push((*part, String::new())),

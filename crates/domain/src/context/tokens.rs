@@ -38,15 +38,17 @@ pub(crate) fn of_message(message: &Message) -> u64 {
                     + PER_IMAGE * prompt.images.len() as u64
                     + prompt.output_schema.as_ref().map_or(0, of_json)
             }
-            MessageBody::Assistant(step) => {
-                step.parts.iter().map(of_part).sum::<u64>() + of_results(step)
-            }
+            MessageBody::Assistant(step) => of_output(step) + of_results(step),
             MessageBody::Shell { command, output, .. } => of_text(command) + of_text(output),
             MessageBody::Synthetic { text }
             | MessageBody::System { text }
             | MessageBody::Summary { text } => of_text(text),
             _ => 0,
         }
+}
+
+pub(crate) fn of_output(step: &Assistant) -> u64 {
+    step.parts.iter().map(of_part).sum()
 }
 
 fn of_part(part: &Part) -> u64 {

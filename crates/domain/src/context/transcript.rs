@@ -62,12 +62,16 @@ pub(crate) fn amend(message: &mut Assistant, event: &E) {
             call.arguments = arguments.clone();
             call.opaque = opaque.clone();
         }),
-        E::ToolCalled { part, deferred: false, .. } | E::ToolStarted { part } => {
+        E::ToolCalled { part, deferred, mended, .. } => update(message, *part, |call| {
+            call.state = if *deferred { CallState::Deferred } else { CallState::Running };
+            if let Some(arguments) = mended {
+                call.arguments.clone_from(arguments);
+            }
+        }),
+        E::ToolStarted { part } => {
             update(message, *part, |call| call.state = CallState::Running);
         }
-        E::ToolCalled { part, deferred: true, .. }
-        | E::ToolRetried { part, .. }
-        | E::QuestionAsked { part: Some(part), .. } => {
+        E::ToolRetried { part, .. } | E::QuestionAsked { part: Some(part), .. } => {
             update(message, *part, |call| call.state = CallState::Deferred);
         }
         E::RecoveryPlanned { rerun, .. } => {

@@ -159,7 +159,7 @@ events! {
     }
     /// The work in hand is to stop, and the inbox loses its intent.
     "session.next.interrupt.requested.1" => InterruptRequested {}
-    /// The answer does not match the prompt's schema, and the model is asked again.
+    /// The reply is no answer, or does not match the prompt's schema, and the model is asked again.
     "session.next.output.rejected.1" => OutputRejected {
         /// What the model is told.
         text: String,
@@ -304,6 +304,9 @@ events! {
         /// Whether its tool declared that it may be run again.
         #[serde(default, skip_serializing_if = "is_default")]
         repeatable: bool,
+        /// The arguments that it runs with, if the model's had to be mended to fit the schema.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        mended: Option<String>,
     }
     /// A deferred call starts once this is on disk.
     "session.next.tool.started.1" => ToolStarted {

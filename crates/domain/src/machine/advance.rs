@@ -87,7 +87,7 @@ impl Decision {
     fn advance_between_steps(&mut self, run: &mut Run) {
         self.promote_continuation();
         let had_turn = self.state.turn.is_open();
-        self.conclude_turn();
+        self.conclude_turn(&run.agent.tools);
         // A session with a queue of prompts must not keep its slot from older work.
         let yields = had_turn
             && !self.state.turn.is_open()
@@ -114,6 +114,7 @@ impl Decision {
         }
         self.promote();
         if !self.compact_if_full(run) {
+            self.point_out_failing_calls();
             self.end_on_users_turn();
             self.update_context(&environment.readings);
             self.send_request(run);

@@ -20,6 +20,9 @@ pub struct Policy {
     pub max_pending: usize,
     /// How many calls one session runs at once. Default: 16.
     pub max_parallel_tools: usize,
+    /// A prompt fails after this many steps in a row in which every call failed. The model is warned
+    /// after a quarter of them. Default: 20.
+    pub max_failing_steps: Option<u32>,
     /// How often a request is sent again after transient errors in a row. Default: 5.
     pub max_retries: u32,
     /// Transient errors are retried past `max_retries` until they have lasted this long, so that a
@@ -40,6 +43,7 @@ impl Default for Policy {
             continuation: Some(crate::rules::recovery::CONTINUE.into()),
             max_pending: 1000,
             max_parallel_tools: 16,
+            max_failing_steps: Some(20),
             max_retries: 5,
             retry_for: None,
             retry_base: Duration::from_millis(500),

@@ -14,7 +14,7 @@ use crate::{
     machine::run::{Execution, Run},
     ports::ToolError,
     rules::{
-        limits,
+        arguments, limits,
         permission::{self, Judgement},
     },
     text::{clip, headline, is_shallow, parse_arguments},
@@ -70,6 +70,8 @@ struct CheckedCall {
     readiness: Readiness,
     name: String,
     input: Value,
+    /// Whether `input` differs from what the model wrote.
+    is_mended: bool,
     repeatable: bool,
 }
 
@@ -78,14 +80,21 @@ impl Decision {
     pub(crate) fn accept_call(&mut self, run: &mut Run, part: PartIndex, call: &Call) {
         if call.hosted {
             let key = String::new();
-            return self.emit(E::ToolCalled { part, key, deferred: false, repeatable: false });
+            return self.emit(E::ToolCalled {
+                part,
+                key,
+                deferred: false,
+                repeatable: false,
+                mended: None,
+            });
         }
         match self.check_call(run, call, &Consent::NotGiven) {
             Err(error) => self.emit(E::ToolFailed { part, error, opaque: None }),
-            Ok(CheckedCall { readiness, name, input, repeatable }) => {
+            Ok(CheckedCall { readiness, name, input, is_mended, repeatable }) => {
                 let key = format!("{:032x}", self.unique_bits());
                 let deferred = readiness != Readiness::Ready;
-                self.emit(E::ToolCalled { part, key: key.clone(), deferred, repeatable });
+                let mended = is_mended.then(|| input.to_string());
+                self.emit(E::ToolCalled { part, key: key.clone(), deferred, repeatable, mended });
                 if !deferred {
                     self.invoke(run, Invocation { part, name, input, key, answers: Vec::new() });
                 }
@@ -131,7 +140,11 @@ impl Decision {
                 "The call was not run: this step was the last allowed, and may use no tool.";
             return Err(Failure::new(FailureKind::StepLimit, message));
         }
-        let (spec, input) = resolve(&run.agent.tools, call)?;
+        let (spec, mut input) = resolve(&run.agent.tools, call)?;
+        let is_mended = arguments::mend_arguments(spec, &mut input);
+        if !is_shallow(&input) {
+            return Err(invalid("The arguments are nested too deeply.".into()));
+        }
         let directory = self.state.profile.setup.directory.as_deref();
         let approved = *consent == Consent::Approved;
         let granted = self.state.grants.contains(&call.name);
@@ -147,8 +160,12 @@ impl Decision {
             _ if self.may_start(run, spec) => Readiness::Ready,
             _ => Readiness::Queued,
         };
+        // A call that runs unasked is checked by its tool, which may take more than its schema says.
+        if readiness == Readiness::NeedsApproval {
+            arguments::check_arguments(spec, &input).map_err(invalid)?;
+        }
         let repeatable = spec.effect == EffectClass::Repeatable;
-        Ok(CheckedCall { readiness, name: spec.name.clone(), input, repeatable })
+        Ok(CheckedCall { readiness, name: spec.name.clone(), input, is_mended, repeatable })
     }
 
     fn may_start(&self, run: &Run, spec: &ToolSpec) -> bool {
@@ -254,17 +271,19 @@ fn unknown_outcome() -> Failure {
     Failure::new(FailureKind::UnknownOutcome, UNKNOWN_OUTCOME)
 }
 
+fn invalid(message: String) -> Failure {
+    Failure::new(FailureKind::InvalidCall, message)
+}
+
 /// The tool and the arguments of a call, or what the model must correct.
 fn resolve<'a>(tools: &'a [ToolSpec], call: &Call) -> Result<(&'a ToolSpec, Value), Failure> {
-    let invalid = |message: String| Failure::new(FailureKind::InvalidCall, message);
     let spec = tools.iter().find(|tool| tool.name == call.name).ok_or_else(|| {
         let known: Vec<&str> = tools.iter().map(|tool| tool.name.as_str()).collect();
         let name = headline(&call.name, 64);
         invalid(format!("There is no tool `{name}`. The tools are: {}.", known.join(", ")))
     })?;
     match parse_arguments(&call.arguments).map(Value::Object) {
-        Ok(input) if is_shallow(&input) => Ok((spec, input)),
-        Ok(_) => Err(invalid("The arguments are nested too deeply.".into())),
+        Ok(input) => Ok((spec, input)),
         Err(error) => {
             let cause = clip(&error.to_string(), 400);
             Err(invalid(format!("The arguments are not a JSON object: {cause}.")))

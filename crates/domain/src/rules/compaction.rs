@@ -18,6 +18,9 @@ use crate::{
 const FULL_PERCENT: u64 = 80;
 /// Recent messages are kept whole, up to this share of the window.
 const KEEP_PERCENT: u64 = 25;
+/// What is kept after an overflow that the window did not explain. There is no second compaction,
+/// so this must fit the smallest window in use, beside the summary and the tools.
+const KEEP_IN_UNKNOWN_WINDOW: u64 = 1000;
 /// An automatic compaction must replace at least this share of the window, or it is not worth it.
 const GAIN_PERCENT: u64 = 10;
 
@@ -98,7 +101,11 @@ impl Decision {
         // An overflow proves that the window is smaller than the request, whatever was configured.
         let proven = overflow.as_ref().map(|_| context.size(&run.agent));
         let window = run.agent.context_window.into_iter().chain(proven).min().unwrap_or(u64::MAX);
-        let Some(replaced) = context.cut(percent(window, KEEP_PERCENT)) else { return false };
+        let mut keep = percent(window, KEEP_PERCENT);
+        if proven == Some(window) {
+            keep = keep.min(KEEP_IN_UNKNOWN_WINDOW);
+        }
+        let Some(replaced) = context.cut(keep) else { return false };
         let keep_from = context.history.get(replaced).map_or(self.state.length, |kept| kept.seq);
         run.summarizer = Some(Summarizer::new(context.history.iter().take(replaced), window));
         self.emit(E::CompactionStarted { keep_from, overflow });

@@ -5,9 +5,11 @@
 
 pub(crate) mod agent;
 pub(crate) mod approval;
+pub(crate) mod arguments;
 pub(crate) mod call;
 pub(crate) mod compaction;
 pub(crate) mod failed_turn;
+pub(crate) mod failing_calls;
 pub(crate) mod inbox;
 pub(crate) mod interrupt;
 pub(crate) mod limits;
@@ -23,4 +25,5 @@ pub(crate) mod step;
 pub(crate) mod structured;
 pub(crate) mod timer;
 pub(crate) mod turn;
+pub(crate) mod unfinished;
 pub(crate) mod usage;

@@ -12,7 +12,10 @@ use std::{
 use abide_schema::{Permission, Profile, Rule, Subject, ToolSpec};
 use serde_json::{Value, json};
 
-use super::shell::{self, Script};
+use super::{
+    arguments::is_optional,
+    shell::{self, Script},
+};
 use crate::{AgentSpec, Invocation};
 
 /// What the rules say about a call, from the most permissive to the least.
@@ -169,12 +172,6 @@ impl CallSubject {
             Self::Shell(script) => script.touches(pattern),
         }
     }
-}
-
-/// Whether the schema has this argument, and does not require it.
-fn is_optional(schema: &Value, name: &str) -> bool {
-    let mut required = schema["required"].as_array().into_iter().flatten();
-    schema["properties"].get(name).is_some() && required.all(|other| other != name)
 }
 
 fn normalize(path: &Path) -> PathBuf {

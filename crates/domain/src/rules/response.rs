@@ -38,6 +38,7 @@ impl Decision {
         request.system = system.filter(|text| !is_blank(text)).cloned().collect();
         request.tools = agent.tools.clone();
         request.forbid_tools = self.is_last_step(run);
+        request.output_schema = state.turn.schemas().last().cloned();
         request.resumes_pause = state.step.is_some();
         request.skippable_after = self.skippable_retry();
         self.open_stream(run, request, assembler);
@@ -71,7 +72,8 @@ impl Decision {
             return;
         }
         if let Output::Closed(result, usage) = output {
-            run.stream = Stream::Ended(ResponseEnd { result: result.clone(), usage: *usage });
+            let usage = self.reported_or_estimated(run, *usage, result.is_ok());
+            run.stream = Stream::Ended(ResponseEnd { result: result.clone(), usage });
         } else if let Some(summarizer) = &mut run.summarizer {
             summarizer.take(output);
         } else {

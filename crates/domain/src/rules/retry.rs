@@ -76,7 +76,8 @@ impl Decision {
         let lasted = since.map_or(Duration::ZERO, |since| self.now.time.since(since));
         error.failure.kind == FailureKind::Transient
             && (count < self.policy.max_retries
-                || self.policy.retry_for.is_some_and(|limit| lasted < limit))
+                || (!error.model_mistake
+                    && self.policy.retry_for.is_some_and(|limit| lasted < limit)))
     }
 
     /// The error that the next request follows, if the runner may skip that request because the

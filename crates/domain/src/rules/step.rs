@@ -193,6 +193,7 @@ impl State {
         self.add_usage(usage);
         self.withdraw_requests(|request| request.part.is_some(), rows);
         self.turn.count(&step, finish);
+        self.count_failing_step(&step.message);
         if !step.recovered {
             self.recovery.attempts = 0;
         }

@@ -2,9 +2,10 @@
 
 use abide_schema::{
     Failure, FailureKind, Finish, Input, Message, MessageBody, Outcome, OutcomeStatus, Prompt, Seq,
-    Verdict,
+    ToolSpec, Verdict,
 };
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::{
     Decision, Event, EventBody as E, State,
@@ -30,6 +31,8 @@ pub(crate) struct Turn {
     pub(crate) needs_request: bool,
     /// Steps ended since the last promotion.
     pub(crate) steps: u32,
+    /// Steps in a row in which every call failed.
+    pub(crate) failing_steps: u32,
     pub(crate) last: Option<LastStep>,
     pub(crate) attempts: Attempts,
     truncations: u32,
@@ -53,7 +56,19 @@ pub(crate) struct LastStep {
     pub(crate) fault: Option<Failure>,
 }
 
+/// What becomes of the reply that would end a turn.
+enum Review {
+    Accepted,
+    /// With what the model is told.
+    AskAgain(String),
+    Failed(Failure),
+}
+
 impl Turn {
+    pub(crate) fn schemas(&self) -> impl Iterator<Item = &Value> {
+        self.inputs.iter().filter_map(|input| input.prompt.output_schema.as_ref())
+    }
+
     pub(crate) fn is_open(&self) -> bool {
         self.needs_request || !self.inputs.is_empty() || self.last.is_some()
     }
@@ -63,6 +78,7 @@ impl Turn {
         self.inputs.push(input);
         self.needs_request = true;
         self.steps = 0;
+        self.failing_steps = 0;
     }
 
     pub(crate) fn count(&mut self, step: &Step, finish: Finish) {
@@ -111,24 +127,59 @@ fn answer_text(message: Option<&Message>) -> String {
 
 impl Decision {
     /// Gives the turn its outcome, once it needs no more requests.
-    pub(crate) fn conclude_turn(&mut self) {
+    pub(crate) fn conclude_turn(&mut self, tools: &[ToolSpec]) {
+        if !self.state.turn.needs_request {
+            self.settle_turn(|decision| decision.review_reply(tools));
+        } else if let Some(fault) = self.failing_calls_fault() {
+            self.end_turn(OutcomeStatus::Failed, Some(fault));
+        }
+    }
+
+    /// As [`conclude_turn`](Self::conclude_turn), for a log whose model is not there to be asked.
+    pub(crate) fn conclude_copied_turn(&mut self) {
+        if !self.state.turn.needs_request {
+            self.settle_turn(Self::review_against_schemas);
+        }
+    }
+
+    fn settle_turn(&mut self, review: impl FnOnce(&Self) -> Review) {
         let turn = &self.state.turn;
-        if turn.needs_request || !turn.is_open() {
+        if !turn.is_open() {
             return;
         }
-        let error = match turn.last.as_ref().and_then(|last| last.fault.clone()) {
-            Some(fault) => Some(fault),
-            None => match self.check_answer() {
-                Ok(()) => None,
-                Err(cause) if turn.corrections < MAX_CORRECTIONS => {
-                    let text = format!("{cause}\nAnswer again, with only the JSON value.");
-                    return self.emit(E::OutputRejected { text });
-                }
-                Err(cause) => Some(Failure::new(FailureKind::InvalidOutput, cause)),
-            },
-        };
-        let status = if error.is_some() { OutcomeStatus::Failed } else { OutcomeStatus::Completed };
-        self.end_turn(status, error);
+        let fault = turn.last.as_ref().and_then(|last| last.fault.clone());
+        match fault.map_or_else(|| review(self), Review::Failed) {
+            Review::Accepted => self.end_turn(OutcomeStatus::Completed, None),
+            Review::AskAgain(text) => self.emit(E::OutputRejected { text }),
+            Review::Failed(error) => self.end_turn(OutcomeStatus::Failed, Some(error)),
+        }
+    }
+
+    fn review_reply(&self, tools: &[ToolSpec]) -> Review {
+        if self.state.turn.schemas().next().is_some() {
+            return self.review_against_schemas();
+        }
+        match self.state.unfinished_reply(tools) {
+            None => Review::Accepted,
+            Some((reply, false)) => Review::AskAgain(reply.correction().into()),
+            Some((reply, true)) => Review::Failed(reply.failure()),
+        }
+    }
+
+    /// The answer must match the schema of every prompt in the turn.
+    fn review_against_schemas(&self) -> Review {
+        let State { turn, context, .. } = &self.state;
+        if turn.schemas().next().is_none() {
+            return Review::Accepted;
+        }
+        let answer = answer_text(context.history.last());
+        match turn.schemas().try_for_each(|schema| structured::check_answer(schema, &answer)) {
+            Ok(()) => Review::Accepted,
+            Err(cause) if turn.corrections < MAX_CORRECTIONS => {
+                Review::AskAgain(format!("{cause}\nAnswer again, with only the JSON value."))
+            }
+            Err(cause) => Review::Failed(Failure::new(FailureKind::InvalidOutput, cause)),
+        }
     }
 
     pub(crate) fn end_turn(&mut self, status: OutcomeStatus, error: Option<Failure>) {
@@ -145,14 +196,6 @@ impl Decision {
         for text in Vec::from_iter(schemas.map(structured::demand)) {
             self.emit(E::Synthetic { text });
         }
-    }
-
-    /// The answer must match the schema of every prompt in the turn.
-    fn check_answer(&self) -> Result<(), String> {
-        let inputs = self.state.turn.inputs.iter();
-        inputs.filter_map(|input| input.prompt.output_schema.as_ref()).try_for_each(|schema| {
-            structured::check_answer(schema, &answer_text(self.state.context.history.last()))
-        })
     }
 }
 

@@ -1,15 +1,38 @@
-//! Keeps what a response cost, if its owner dies before the step or compaction closes.
-//!
-//! Without this, a session whose process stops during every tool would never reach its budget.
+//! Makes sure that every response counts against the budget: one whose server reports no usage, and
+//! one whose owner dies before the step or compaction closes.
 
 use abide_schema::Usage;
 
 use crate::{
     Decision, EventBody as E, State,
+    context::tokens,
     machine::run::{Run, Stream},
 };
 
 impl Decision {
+    /// What the response that has just ended cost. One that failed before any output costs nothing.
+    pub(crate) fn reported_or_estimated(
+        &self,
+        run: &Run,
+        mut usage: Usage,
+        is_whole: bool,
+    ) -> Usage {
+        let State { step, context, profile, .. } = &self.state;
+        if usage.total() == 0
+            && profile.setup.token_budget.is_some()
+            && (is_whole || step.is_some())
+        {
+            usage.estimated = match &run.summarizer {
+                Some(summarizer) => summarizer.estimated_tokens(),
+                None => {
+                    let output = step.as_ref().map_or(0, |step| tokens::of_output(&step.message));
+                    context.size(&run.agent).saturating_add(output)
+                }
+            };
+        }
+        usage
+    }
+
     /// Logs usage that so far only the run knows.
     pub(crate) fn report_open_usage(&mut self, run: &Run) {
         let mut usage = run.summarizer.as_ref().map(|it| it.usage).unwrap_or_default();

@@ -131,7 +131,7 @@ impl LogBuilder {
             }
             Err(cause) => decision.fail_step(&cause, usage),
         }
-        decision.conclude_turn();
+        decision.conclude_copied_turn();
     }
 
     /// The failure of work that the other program never finished.
@@ -154,7 +154,13 @@ impl LogBuilder {
         decision.emit(E::ToolInputEnded { part, arguments, opaque: None });
         if state == CallState::Running || state.is_settled() {
             let key = String::new();
-            decision.emit(E::ToolCalled { part, key, deferred: false, repeatable: false });
+            decision.emit(E::ToolCalled {
+                part,
+                key,
+                deferred: false,
+                repeatable: false,
+                mended: None,
+            });
         }
         match state {
             CallState::Completed { mut output } => {

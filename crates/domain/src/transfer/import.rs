@@ -115,7 +115,7 @@ impl Decision {
         self.now = now;
         let state = &self.state;
         if state.step.is_none() && !state.stopping && state.recovery.pending.is_none() {
-            self.conclude_turn();
+            self.conclude_copied_turn();
         }
         if self.state.is_active() {
             let cause = Failure::new(FailureKind::Interrupted, COPIED);

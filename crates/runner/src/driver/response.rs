@@ -108,7 +108,7 @@ fn report_to_breaker(
             has_output = true;
             shared.breakers.record_success(provider.origin());
         }
-        Err(error) if error.failure.kind == FailureKind::Transient => {
+        Err(error) if error.failure.kind == FailureKind::Transient && !error.model_mistake => {
             shared.breakers.record_transient_error(provider.origin());
         }
         _ => {}

@@ -127,3 +127,16 @@ fn an_outage_that_begins_after_a_call_is_outlasted_too() {
 
     assert_eq!(session.tool_succeeds(0).names(), ["tool.success", "step.failed", "retried"]);
 }
+
+#[test]
+fn a_mistake_of_the_model_is_not_waited_out_like_an_outage() {
+    let mut session = Session::with_policy(|policy| {
+        policy.max_retries = 0;
+        policy.retry_for = Some(Duration::from_hours(1));
+    })
+    .asking();
+    let mut mistake = ProviderError::new(FailureKind::Transient, "The call is malformed");
+    mistake.model_mistake = true;
+    session.model_ends(Vec::new(), Err(mistake));
+    assert_eq!(session.outcome("p1").unwrap().1, Some(FailureKind::Transient));
+}

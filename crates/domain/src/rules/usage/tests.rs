@@ -62,3 +62,19 @@ fn a_response_that_a_shutdown_cancels_keeps_what_it_had_cost() {
 
     assert_eq!(session.usage(), Usage::new(500, 0));
 }
+
+#[test]
+fn a_budget_counts_an_estimate_when_the_server_reports_nothing() {
+    let mut session = Session::new();
+    let mut limited = abide_schema::Setup::default();
+    limited.token_budget = Some(1000);
+    session.act(crate::Action::Configure { from: Default::default(), to: limited }).unwrap();
+    let mut session = session.asking();
+    let long = crate::machine::testing::text(&"word ".repeat(1000));
+    session.model_ends([long, call("lookup", "{}")].concat(), Ok(Finish::ToolCalls));
+    assert!(!session.tool_succeeds(1).sends_request());
+
+    let usage = session.usage();
+    assert!((1250..1300).contains(&usage.estimated) && usage.input == 0, "{usage:?}");
+    assert_eq!(session.status().0, abide_schema::Status::Parked);
+}
