@@ -8,6 +8,7 @@ scenarios![
     compaction_rebuilds_baseline,
     compaction_is_unknown_until_ended,
     overflow_recovers_once,
+    overflow_of_an_unknown_window_keeps_little,
     overflow_after_output_is_terminal,
     failed_summary_reports_original_overflow,
     interrupt_during_summary_commits_nothing,
@@ -129,6 +130,18 @@ async fn overflow_recovers_once(w: &World) {
     assert_eq!(failure_kind(&node.run("twice").await), Some(FailureKind::ContextOverflow));
     assert_eq!(w.assistants().await.pop().unwrap().error.unwrap().message, "Too long");
     assert_eq!((w.requests(), w.count("compaction.ended").await), (6, 2));
+}
+
+async fn overflow_of_an_unknown_window_keeps_little(w: &World) {
+    let node = w.node_with(with_summaries(w)).await;
+    for turn in 0..20 {
+        w.script([Reply::new().text("word ".repeat(800))]);
+        node.run(&format!("turn-{turn}")).await;
+    }
+    w.script([overflow(), "fits".into()]);
+
+    assert_eq!(node.run("last").await.text, "fits");
+    assert!(size(&w.last_request()) < 5000, "{}", size(&w.last_request()));
 }
 
 async fn overflow_after_output_is_terminal(w: &World) {

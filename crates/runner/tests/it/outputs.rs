@@ -38,11 +38,16 @@ async fn blank_replies_and_results_leave_a_valid_history(w: &World) {
         calls([("silent", "")]),
         " \n".into(),
         Reply::new(),
+        Reply::new(),
+        dangling.clone(),
         dangling,
     ]);
     let node = w.node_with(|builder| builder.tool(silent)).await;
-    for prompt in ["blank", "empty", "dangling", "last"] {
-        assert_eq!(node.run(prompt).await.status, OutcomeStatus::Completed);
+    let unfinished = Some(FailureKind::InvalidOutput);
+    for (prompt, failure) in
+        [("blank", unfinished), ("empty", None), ("dangling", unfinished), ("last", None)]
+    {
+        assert_eq!(failure_kind(&node.run(prompt).await), failure, "{prompt}");
     }
     let sent = blocks(&w.last_request());
     let [Block::Call { id: first, .. }, Block::Call { id: second, .. }] = &sent[..] else {

@@ -69,7 +69,7 @@ async fn tool_faults_reach_the_model(w: &World) {
     let node = w.node_with(|builder| builder.tool(fails).tool(panics).tool(slow)).await;
     let faulty =
         [("missing", "x"), ("fails", "x"), ("panics", "x"), ("slow", "slow"), ("work", "sibling")];
-    w.script([calls(faulty).call("work", json!({ "job": 7 })).call("work", json!([]))]);
+    w.script([calls(faulty).call("work", json!({ "job": [7] })).call("work", json!([]))]);
     let running = w.jobs.hold("slow");
     let receipt = node.send("go").await;
     running.reached().await;
