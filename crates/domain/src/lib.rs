@@ -25,7 +25,7 @@ mod transfer;
 pub use self::{
     context::request::{Block, Item, ProviderRequest},
     log::{
-        event::{Continuation, Event, EventBody, SourceValue},
+        event::{ChildRequest, Continuation, Event, EventBody, SourceValue},
         record::{CodecError, LOOKUP_TYPES, Record},
     },
     machine::{environment::Policy, rejection::Rejection},
@@ -41,7 +41,7 @@ pub use self::{
     machine::{
         assembler::{Assembled, Assembler, Output, PartKind},
         checkpoint::Loader,
-        command::{Action, Admission, Effect, Invocation, Lookup, Now, Signal, ToolEnd},
+        command::{Action, Admission, Effect, Firing, Invocation, Lookup, Now, Signal, ToolEnd},
         decision::{Decision, Machine, Transition},
         environment::{AgentSpec, Environment, Reading},
         evolve::evolve,
@@ -51,9 +51,13 @@ pub use self::{
     rules::{
         agent::{check_agent, ineffective_rules},
         arguments::mend_arguments,
-        limits::check_blob,
+        child::ChildOutcome,
+        limits::{check_blob, check_schedule},
+        outbox::{Outgoing, OutgoingId},
         permission::{CallRules, pattern_matches},
         recovery::Isolation,
+        schedule::firing_id,
+        suspension::{CallHistory, callback_result},
         turn::outcome,
     },
     text::{count_json_values, spill},

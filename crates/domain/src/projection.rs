@@ -6,8 +6,8 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use abide_schema::{
-    Failure, Input, MessageKind, Phase, Profile, Reason, Request, Seq, SessionInfo, Status,
-    Timestamp, Usage,
+    Failure, Input, MessageKind, Phase, Profile, Reason, Request, Seq, SessionId, SessionInfo,
+    Status, Timestamp, Usage, is_default,
 };
 use serde::{Deserialize, Serialize};
 
@@ -39,8 +39,8 @@ pub enum Change {
 pub struct SessionRow {
     /// What it is doing.
     pub status: Status,
-    /// When a runtime should take it, as [`Due::at`](crate::ports::Due::at). Absent if it is idle,
-    /// parked or waiting for a person.
+    /// When a runtime should take it, as [`Due::at`](crate::ports::Due::at). Absent if it has
+    /// no work, and waits for no time.
     pub due_at: Option<Timestamp>,
     /// What changes seldom, and is never searched but for the pool.
     pub details: Details,
@@ -63,6 +63,12 @@ pub struct Details {
     pub error: Option<Failure>,
     /// The message that a staged revert goes back to.
     pub revert: Option<Seq>,
+    /// The children that it waits for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub children: Vec<SessionId>,
+    /// All that its finished children, and their descendants, have spent.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub child_usage: Usage,
     /// The time of its first event.
     pub time_created: Timestamp,
 }
@@ -70,7 +76,16 @@ pub struct Details {
 impl Details {
     /// Those of a session that has just been created.
     pub fn new(profile: Arc<Profile>, time_created: Timestamp) -> Self {
-        Self { profile, title: None, reason: None, error: None, revert: None, time_created }
+        Self {
+            profile,
+            title: None,
+            reason: None,
+            error: None,
+            revert: None,
+            children: Vec::new(),
+            child_usage: Usage::default(),
+            time_created,
+        }
     }
 }
 
@@ -93,6 +108,29 @@ impl SessionRow {
         self.due_at.is_some_and(|at| at <= now)
     }
 
+    /// Whether it neither runs nor is about to send a request again. Its children may be running.
+    #[doc(hidden)]
+    pub fn is_at_rest(&self, now: Timestamp) -> bool {
+        let retries = matches!(
+            self.details.reason,
+            Some(Reason::Retry { .. } | Reason::ContextUnavailable { .. })
+        );
+        !self.is_due(now) && !retries
+    }
+
+    /// Whether `parent` began this session.
+    #[doc(hidden)]
+    pub fn is_child_of(&self, parent: &Self) -> bool {
+        let caller = self.details.profile.caller.as_ref();
+        caller.is_some_and(|caller| caller.session == parent.details.profile.id)
+    }
+
+    /// Whether it has yet to record the outcome of this child.
+    #[doc(hidden)]
+    pub fn waits_for(&self, child: &SessionId) -> bool {
+        self.details.children.contains(child)
+    }
+
     /// Whether its timer was set at a time that is still to come, so that a run must set it again.
     #[doc(hidden)]
     pub fn has_timer_from_the_future(&self, now: Timestamp) -> bool {
@@ -103,7 +141,8 @@ impl SessionRow {
     /// The session as users see it at `now`: one whose timer has run out is running again.
     pub fn info(self, now: Timestamp) -> SessionInfo {
         let due = self.is_due(now);
-        let Details { profile, title, reason, error, revert, time_created } = self.details;
+        let Details { profile, title, reason, error, revert, children, child_usage, time_created } =
+            self.details;
         let Progress { head, phase, usage, time_updated } = self.progress;
         let mut info = SessionInfo::new(profile, time_created);
         info.title = title.map(|title| title.to_string());
@@ -114,6 +153,9 @@ impl SessionRow {
         info.revert = revert;
         info.head = head;
         info.usage = usage;
+        info.child_usage = child_usage;
+        info.children = children;
+        info.wakes_at = self.due_at.filter(|_| !due);
         info.time_updated = time_updated;
         info
     }

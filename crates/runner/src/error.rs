@@ -65,7 +65,7 @@ pub enum ErrorKind {
     Invalid,
     /// The input is past a size limit.
     TooLarge,
-    /// The session, prompt or request does not exist.
+    /// The session, prompt, request, call or schedule does not exist.
     NotFound,
     /// It contradicts what is stored, or the session's state does not allow it now.
     Conflict,
@@ -90,9 +90,11 @@ impl Error {
             Self::Rejected(cause)
             | Self::InvalidLog { cause, .. }
             | Self::InvalidFile { cause, .. } => match cause {
-                Rejection::NoSession | Rejection::NoPrompt(_) | Rejection::NoRequest(_) => {
-                    ErrorKind::NotFound
-                }
+                Rejection::NoSession
+                | Rejection::NoPrompt(_)
+                | Rejection::NoRequest(_)
+                | Rejection::NoCall(_)
+                | Rejection::NoSchedule(_) => ErrorKind::NotFound,
                 Rejection::Invalid(_) => ErrorKind::Invalid,
                 Rejection::TooLarge { .. } => ErrorKind::TooLarge,
                 Rejection::InboxFull(_) => ErrorKind::Overloaded,
@@ -125,7 +127,7 @@ impl Error {
 
     /// Whether the call's write may be on disk all the same.
     ///
-    /// A prompt with an id, an answer, an interrupt and a resume are safe to repeat even then. A
+    /// A prompt with an id, an answer, a result, an interrupt and a resume are safe to repeat even then. A
     /// prompt or a fork without an id, a note and a question would be there twice.
     pub fn may_have_taken_effect(&self) -> bool {
         self.kind() == ErrorKind::Unavailable

@@ -31,6 +31,7 @@
 // A call comes in through `api`. `dispatch` hands it to the session's `driver`, which asks the
 // domain what to do, commits that through `storage`, and then acts.
 mod api;
+mod cron;
 mod dispatch;
 mod driver;
 mod error;
@@ -40,12 +41,12 @@ mod storage;
 #[doc(hidden)]
 pub use abide_domain::count_json_values;
 pub use abide_domain::{
-    Block, CodecError, Continuation, Event, EventBody, Item, Policy, ProviderRequest, Record,
-    Rejection, SourceValue, Trust, check_profile, check_prompt,
+    Block, ChildRequest, CodecError, Continuation, Event, EventBody, Item, Policy, ProviderRequest,
+    Record, Rejection, SourceValue, Trust, check_profile, check_prompt,
     ports::{
-        Blobs, BoxError, CallHost, Clock, CommitHook, Context, ContextSource, EventStore,
-        MessageQuery, Presence, Provider, ResponseStream, SessionQuery, StoreError, Tool,
-        ToolError,
+        Blobs, BoxError, CallHost, CancelReason, Clock, CommitHook, Context, ContextSource,
+        EventStore, MessageQuery, Presence, Provider, ResponseStream, SessionQuery, StoreError,
+        Suspension, Task, Tool, ToolError,
     },
 };
 pub use abide_schema::*;

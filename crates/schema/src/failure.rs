@@ -47,13 +47,15 @@ pub enum FailureKind {
     InvalidOutput,
     /// The agent's step allowance ran out, or too many steps in a row had only failing calls.
     StepLimit,
+    /// A child session has spent its share of the token budget.
+    Budget,
     /// The tool ran and reported an error, or panicked.
     Tool,
     /// The call names no known tool, or its arguments are not valid. It did not run.
     InvalidCall,
-    /// A rule or a person refused the call. It did not run.
+    /// A rule or a person refused the call, or its approval expired. It did not run.
     Denied,
-    /// The tool ran past its time limit.
+    /// The call ran or waited past its time limit.
     Timeout,
     /// An interrupt stopped it.
     Interrupted,

@@ -4,6 +4,9 @@ use std::{fmt, str::FromStr, sync::Arc};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::Seq;
 
 /// The longest id, in characters.
 pub const MAX_ID_LENGTH: usize = 128;
@@ -99,10 +102,35 @@ id! {
     /// Names a session within its store.
     SessionId, "session id", "ses"
 }
+
+#[doc(hidden)]
+impl SessionId {
+    /// The id of the child that this session begins with its event `seq`, for the call with `key`.
+    pub fn child(&self, seq: Seq, key: &str) -> Self {
+        let random = String::from_iter(key.chars().filter(char::is_ascii_hexdigit).rev().take(12));
+        Self(format!("{}{seq:08x}{random}", self.prefix_of_children()).into())
+    }
+
+    /// What the ids of all its children begin with. In byte order they follow it, oldest first.
+    pub fn prefix_of_children(&self) -> Self {
+        let hash = Sha256::digest(self.as_str());
+        let digits = String::from_iter(hash[..8].iter().map(|byte| format!("{byte:02x}")));
+        Self(format!("sub_{digits}_").into())
+    }
+}
+
 id! {
     /// Names a prompt within its session. It is the prompt's idempotency key.
     PromptId, "prompt id", "msg"
 }
+
+impl PromptId {
+    /// The id of the prompt that a child session is begun with.
+    pub fn of_task() -> Self {
+        Self("task".into())
+    }
+}
+
 id! {
     /// Names an approval or a question. It is opaque and globally unique.
     RequestId, "request id", "req"

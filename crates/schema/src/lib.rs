@@ -17,6 +17,7 @@ mod stream;
 mod time;
 mod tool;
 mod usage;
+mod wait;
 
 pub use blob::{Blob, BlobId, Image, InvalidBlobId};
 pub use delta::{Delta, DeltaKind};
@@ -32,6 +33,7 @@ pub use stream::{ProviderError, StreamItem};
 pub use time::Timestamp;
 pub use tool::{EffectClass, Subject, Todo, TodoStatus, ToolOutput, ToolSpec};
 pub use usage::{ReportedUsage, Usage};
+pub use wait::{Caller, ResolvedBy, Schedule, Wait};
 
 /// An event's position in its session's log. It starts at 0 and has no gaps.
 ///

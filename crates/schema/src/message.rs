@@ -6,7 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Failure, Prompt, PromptId, Seq, Timestamp, ToolOutput, Usage, is_default};
+use crate::{
+    Failure, Prompt, PromptId, Seq, SessionId, Timestamp, ToolOutput, Usage, Wait, is_default,
+};
 
 /// One entry of a transcript.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -217,6 +219,9 @@ pub struct Call {
     /// What the provider needs back with the result of a hosted call.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub result_opaque: Option<Box<Value>>,
+    /// The session that it delegated to, if it did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub child: Option<SessionId>,
 }
 
 impl Call {
@@ -242,6 +247,11 @@ pub enum CallState {
     Deferred,
     /// It has started.
     Running,
+    /// Its tool has returned, and it waits for its result.
+    Suspended {
+        /// What it waits for.
+        on: Wait,
+    },
     /// It gave a result.
     Completed {
         /// The result.
@@ -258,6 +268,14 @@ impl CallState {
     /// Whether the call has its result or its error.
     pub fn is_settled(&self) -> bool {
         matches!(self, Self::Completed { .. } | Self::Failed { .. })
+    }
+
+    /// What the call waits for, if it is suspended.
+    pub fn wait(&self) -> Option<&Wait> {
+        match self {
+            Self::Suspended { on } => Some(on),
+            _ => None,
+        }
     }
 }
 

@@ -21,6 +21,9 @@ pub struct Prompt {
     /// A JSON Schema that the answer must match.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output_schema: Option<Value>,
+    /// It does not run before this time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub at: Option<Timestamp>,
 }
 
 impl Prompt {
@@ -62,7 +65,7 @@ pub struct Input {
     pub promoted_seq: Option<Seq>,
     /// The event that cancelled it.
     pub cancelled_seq: Option<Seq>,
-    /// Whether it is in the inbox with the intent to run.
+    /// Whether it is in the inbox with the intent to run. A prompt for later gets that at its time.
     pub wake_pending: bool,
     /// How it ended. Once set, this never changes.
     pub verdict: Option<Verdict>,

@@ -25,6 +25,9 @@ pub struct Request {
     /// What is asked.
     #[serde(flatten)]
     pub body: RequestBody,
+    /// When it expires, if nobody has answered.
+    #[serde(rename = "expiresAt", default, skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Timestamp>,
     /// How it was closed. Absent while it is pending.
     pub resolution: Option<Resolution>,
 }
@@ -38,7 +41,17 @@ impl Request {
         time: Timestamp,
         body: RequestBody,
     ) -> Self {
-        Self { id, session, seq, time, message: None, part: None, body, resolution: None }
+        Self {
+            id,
+            session,
+            seq,
+            time,
+            message: None,
+            part: None,
+            body,
+            expires_at: None,
+            resolution: None,
+        }
     }
 }
 
@@ -140,6 +153,8 @@ pub enum Resolution {
     },
     /// Its call ended first, as after an interrupt.
     Withdrawn,
+    /// Nobody answered in time, which counts as a denial.
+    Expired,
 }
 
 impl Resolution {

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Failure, Seq, SessionId, Timestamp, Usage, is_default};
+use crate::{Caller, Failure, Seq, SessionId, Timestamp, Usage, is_default};
 
 /// Who a session is, and what it runs with.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -32,6 +32,9 @@ pub struct Profile {
     /// The session that it was forked from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parent: Option<Lineage>,
+    /// The call that it works for, if it is a child session.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caller: Option<Caller>,
 }
 
 impl Profile {
@@ -45,6 +48,7 @@ impl Profile {
             model: None,
             setup: Setup::default(),
             parent: None,
+            caller: None,
         }
     }
 }
@@ -60,7 +64,7 @@ pub struct Setup {
     /// Options that the host wants back at each run, such as a base URL. They hold no secret.
     #[serde(skip_serializing_if = "is_default")]
     pub settings: BTreeMap<String, Value>,
-    /// The session is parked once it has spent this many tokens.
+    /// The session is parked once it and its children have spent this many tokens.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub token_budget: Option<u64>,
     /// Fields that only a newer release knows. They are kept, so that a change made by this release
@@ -102,7 +106,7 @@ pub enum Phase {
     Unknown,
     /// An interrupt is not yet settled.
     Stopping,
-    /// Nothing runs until a person answers or a timer is due.
+    /// Nothing runs until a person answers, a timer is due or a suspended call has its result.
     Waiting,
 }
 
@@ -116,7 +120,7 @@ pub enum Status {
     Idle,
     /// Requested work has not finished.
     Running,
-    /// It waits for a person or a timer.
+    /// It waits for a person, a time, a callback or a child.
     Waiting,
     /// As idle, but its last prompt failed.
     Failed,
@@ -145,6 +149,29 @@ pub enum Reason {
     Approval,
     /// A call waits for the answer to its question.
     Question,
+    /// A call sleeps.
+    Sleep {
+        /// When it ends.
+        until: Timestamp,
+    },
+    /// A call waits for a callback.
+    Callback {
+        /// When it fails, if no result has come.
+        deadline: Timestamp,
+    },
+    /// A call waits for a child session.
+    Child {
+        /// The child, or the descendant that `message` is about.
+        session: SessionId,
+        /// Why that one is not making progress, if it is not.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        message: Option<String>,
+    },
+    /// A prompt was admitted for later.
+    Delayed {
+        /// When it runs.
+        at: Timestamp,
+    },
     /// A request failed and will be sent again.
     Retry {
         /// When.
@@ -188,6 +215,15 @@ impl fmt::Display for Reason {
         match self {
             Self::Approval => f.write_str("a tool call needs approval"),
             Self::Question => f.write_str("a question needs an answer"),
+            Self::Sleep { .. } => f.write_str("a tool call is sleeping"),
+            Self::Callback { .. } => f.write_str("a tool call needs its result from a callback"),
+            Self::Child { session, message: None } => {
+                write!(f, "the sub-agent {session} is working")
+            }
+            Self::Child { session, message: Some(message) } => {
+                write!(f, "in the sub-agent {session}, {message}")
+            }
+            Self::Delayed { .. } => f.write_str("a prompt was sent for a later time"),
             Self::Retry { error, .. } => write!(f, "retrying after: {error}"),
             Self::ContextUnavailable { message, .. } | Self::Unrunnable { message } => {
                 f.write_str(message)
@@ -227,8 +263,18 @@ pub struct SessionInfo {
     pub revert: Option<Seq>,
     /// Its last event.
     pub head: Seq,
-    /// All that it has spent.
+    /// All that it has spent itself.
     pub usage: Usage,
+    /// All that its finished children, and their descendants, have spent.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub child_usage: Usage,
+    /// The children that it waits for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub children: Vec<SessionId>,
+    /// The earliest time for which it or a descendant waits: a sleep, a deadline, a retry, a prompt
+    /// for later or a schedule.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wakes_at: Option<Timestamp>,
     /// When it was created.
     pub time_created: Timestamp,
     /// The time of its last event.
@@ -248,6 +294,9 @@ impl SessionInfo {
             revert: None,
             head: 0,
             usage: Usage::default(),
+            child_usage: Usage::default(),
+            children: Vec::new(),
+            wakes_at: None,
             time_created,
             time_updated: time_created,
         }

@@ -31,6 +31,13 @@ pub struct ToolSpec {
     /// Whether an optional argument that is `""` or 0 counts as left out. Some models fill in every
     /// argument.
     pub blank_is_absent: bool,
+    /// How long its approvals and questions wait for a person, in place of the runtime's default.
+    pub approval_timeout: Option<Duration>,
+    /// Present if a call may leave its result to a callback: how long it waits for one.
+    pub defers: Option<Duration>,
+    /// Whether a call may hand its work to a child session. Such calls start once the response is
+    /// whole, so that the budget can be shared between them.
+    pub delegates: bool,
 }
 
 impl ToolSpec {
@@ -46,6 +53,9 @@ impl ToolSpec {
             timeout: None,
             concurrency: None,
             blank_is_absent: false,
+            approval_timeout: None,
+            defers: None,
+            delegates: false,
         }
     }
 

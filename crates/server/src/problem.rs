@@ -49,6 +49,7 @@ pub(crate) enum Code {
     Internal,
     Unavailable,
     RequestTimeout,
+    ResultConflict,
 }
 
 impl Code {
@@ -59,9 +60,11 @@ impl Code {
             Self::OtherDirectory | Self::ReadOnly => StatusCode::FORBIDDEN,
             Self::NotFound => StatusCode::NOT_FOUND,
             Self::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
-            Self::Conflict | Self::PromptConflict | Self::AnswerConflict | Self::Unrunnable => {
-                StatusCode::CONFLICT
-            }
+            Self::Conflict
+            | Self::PromptConflict
+            | Self::AnswerConflict
+            | Self::ResultConflict
+            | Self::Unrunnable => StatusCode::CONFLICT,
             Self::RequestTimeout => StatusCode::REQUEST_TIMEOUT,
             Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Self::InboxFull | Self::TooManyRuns | Self::TooManyStreams | Self::Overloaded => {
@@ -96,6 +99,7 @@ impl From<Error> for Problem {
         let code = match (&error, error.kind()) {
             (Error::Rejected(Rejection::PromptConflict(_)), _) => Code::PromptConflict,
             (Error::Rejected(Rejection::AnswerConflict(_)), _) => Code::AnswerConflict,
+            (Error::Rejected(Rejection::ResultConflict(_)), _) => Code::ResultConflict,
             (Error::Rejected(Rejection::InboxFull(_)), _) => Code::InboxFull,
             (Error::ShutDown, _) => Code::Unavailable,
             (_, ErrorKind::Invalid) => Code::InvalidRequest,

@@ -8,7 +8,10 @@ use axum::{
 };
 
 use crate::{
-    api::{control, events, history, log, meta, prompts, requests, sessions, transfer},
+    api::{
+        calls, control, events, history, log, meta, prompts, requests, schedules, sessions,
+        transfer,
+    },
     inspector,
     openapi::{Operation, Signature},
     state::ServerState,
@@ -60,7 +63,7 @@ pub(crate) fn guarded() -> Vec<Route> {
         GET "/v1/sessions" listSessions => sessions::list;
         /// Get a session
         GET "/v1/sessions/{id}" getSession => sessions::get;
-        /// Delete a session that is not running, for good
+        /// Delete a session that is not running, and its descendants, for good
         DELETE "/v1/sessions/{id}" deleteSession => sessions::delete;
         /// Use another agent from the next step on
         PUT "/v1/sessions/{id}/agent" switchAgent => sessions::switch_agent;
@@ -77,6 +80,15 @@ pub(crate) fn guarded() -> Vec<Route> {
         DELETE "/v1/sessions/{id}/prompts/{prompt}" cancelPrompt => prompts::cancel;
         /// Run the failed last turn again, without repeating the user's text
         POST "/v1/sessions/{id}/retry" retryTurn => prompts::retry;
+
+        /// Add a schedule, or replace the one of this name
+        PUT "/v1/sessions/{id}/schedules/{name}" setSchedule => schedules::set;
+        /// List the schedules, by name
+        GET "/v1/sessions/{id}/schedules" listSchedules => schedules::list;
+        /// Get a schedule
+        GET "/v1/sessions/{id}/schedules/{name}" getSchedule => schedules::get;
+        /// Remove a schedule
+        DELETE "/v1/sessions/{id}/schedules/{name}" removeSchedule => schedules::remove;
 
         /// Read the transcript
         GET "/v1/sessions/{id}/messages" listMessages => history::messages;
@@ -112,6 +124,9 @@ pub(crate) fn guarded() -> Vec<Route> {
         GET "/v1/requests/{id}" getRequest => requests::get;
         /// Answer it; the first answer wins
         POST "/v1/requests/{id}" answerRequest => requests::answer;
+
+        /// Give a deferred call its result, by its idempotency key; the first result wins
+        POST "/v1/calls/{id}/result" sendResult => calls::result;
     }
 }
 

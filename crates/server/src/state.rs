@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeSet, path::Component, sync::Arc};
 
-use abide_runner::{Error, OpenSession, Profile, Runtime, SessionId, Setup};
+use abide_runner::{Error, OpenSession, Profile, Runtime, Session, SessionId, Setup};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::{
@@ -79,7 +79,9 @@ impl ServerState {
             Some(agent) => self.agents.contains(agent),
             None => self.default_agent.is_none(),
         };
-        if covered && agent_is_listed && session.pool == self.runtime.pool() {
+        // What a child is told reaches its parent, whose rights may be wider.
+        let is_root = session.caller.is_none();
+        if covered && agent_is_listed && is_root && session.pool == self.runtime.pool() {
             Access::Write
         } else {
             Access::Read
@@ -94,6 +96,10 @@ impl ServerState {
                 Code::OtherDirectory,
                 format!("the session {id} is outside this server's directory; use another id"),
             )),
+            _ if session.caller.is_some() => Err(Problem::new(
+                Code::ReadOnly,
+                format!("the session {id} is a sub-agent; send this to the session that began it"),
+            )),
             _ => Err(Problem::new(
                 Code::ReadOnly,
                 format!(
@@ -102,6 +108,15 @@ impl ServerState {
                 ),
             )),
         }
+    }
+
+    /// What a session waits for can be given by whoever may use the root of its tree.
+    pub(crate) async fn require_of_root(
+        &self,
+        needed: Access,
+        session: &Session,
+    ) -> Result<(), Problem> {
+        self.require(needed, &session.root().await?.info().await?.profile)
     }
 
     pub(crate) fn agent(&self, name: Option<String>) -> Result<Option<String>, Problem> {

@@ -3,3 +3,12 @@
 -- ambiguous, so a format 1 process that is still running can no longer write anything.
 -- The column stays null. Later code checks the format in every write, and needs no such step.
 ALTER TABLE aggregate ADD COLUMN clock bigint;
+
+-- Leads from the key of a call that takes a callback to the event that accepted the call.
+CREATE TABLE session_call (
+    session_id bigint NOT NULL,
+    seq bigint NOT NULL,
+    call_key text COLLATE "C" NOT NULL,
+    PRIMARY KEY (session_id, seq)
+);
+CREATE INDEX session_call_key_idx ON session_call (call_key);

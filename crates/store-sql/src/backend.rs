@@ -55,6 +55,7 @@ macro_rules! impl_event_store {
             extent(session: &SessionId) -> Extent;
             events(session: &SessionId, from: Seq, limit: usize) -> Vec<Record>;
             event_sizes(session: &SessionId, from: Seq, limit: usize) -> Vec<usize>;
+            find_call(key: &str) -> Option<(SessionId, Seq)>;
             latest(session: &SessionId, kind: &str) -> Option<Record>;
             heads(sessions: &[SessionId]) -> Vec<(SessionId, Seq)>;
             logs(after: Option<&SessionId>, limit: usize) -> Vec<SessionId>;

@@ -47,6 +47,10 @@ impl<B: Backend> Reader<'_, B> {
         self.all(call!(Sql::EventSizes, session.to_string(), from, limit), Row::int).await
     }
 
+    pub async fn find_call(self, key: &str) -> Result<Option<(SessionId, Seq)>> {
+        self.one(call!(Sql::FindCall, key.to_owned()), |row| Ok((row.parse()?, row.int()?))).await
+    }
+
     pub async fn latest(self, session: &SessionId, kind: &str) -> Result<Option<Record>> {
         self.one(call!(Sql::Latest, session.to_string(), kind.to_owned()), codec::record).await
     }

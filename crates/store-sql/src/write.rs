@@ -214,6 +214,9 @@ impl<'a> Plan<'a> {
         }
         self.change(key, &append.changes)?;
         append.blobs.iter().for_each(|blob| self.put_blob(key, blob));
+        for (call_key, seq) in &append.call_keys {
+            self.calls.push(call!(Sql::Put(Table::Call), key, *seq, call_key.as_str()));
+        }
         let Some(Fence { grip, afterwards }) = &append.fence else { return Ok(()) };
         if let Grip::Take { owner, lease, .. } = grip {
             let owner = owner.to_string();

@@ -62,6 +62,7 @@ struct Session {
     rows: Projections,
     claim: Option<Claim>,
     blobs: BTreeMap<BlobId, Blob>,
+    call_keys: BTreeMap<String, Seq>,
 }
 
 impl MemoryStore {
@@ -150,11 +151,16 @@ impl Session {
 #[async_trait]
 impl EventStore for MemoryStore {
     fn supports(&self, capability: Capability) -> bool {
-        matches!(capability, Capability::EventSizes)
+        matches!(capability, Capability::EventSizes | Capability::CallKeys)
     }
 
     async fn event_sizes(&self, id: &SessionId, from: Seq, limit: usize) -> Result<Vec<usize>> {
         Ok(self.events(id, from, limit).await?.iter().map(|record| record.data.len()).collect())
+    }
+
+    async fn find_call(&self, key: &str) -> Result<Option<(SessionId, Seq)>> {
+        let data = self.data();
+        Ok(data.sessions.iter().find_map(|(id, it)| Some((id.clone(), *it.call_keys.get(key)?))))
     }
 
     async fn enlist(&self, owner: &OwnerId) -> Result<Presence> {
@@ -185,6 +191,7 @@ impl EventStore for MemoryStore {
         session.log.extend_from_slice(&append.events);
         append.changes.iter().for_each(|change| session.rows.apply(change.clone()));
         session.blobs.extend(append.blobs.iter().map(|blob| (blob.id().clone(), blob.clone())));
+        session.call_keys.extend(append.call_keys.iter().cloned());
         Ok(append.fence.as_ref().and_then(|fence| session.pass(fence, Token(number))))
     }
 

@@ -123,7 +123,7 @@ impl Decision {
     /// Adds a message from outside. It is refused during a turn, where it would change the prefix
     /// of the next request. A steering prompt is the way to add text then.
     pub(crate) fn note(&mut self, event: E) -> Result<(), Rejection> {
-        self.check_no_revert()?;
+        self.check_takes_input()?;
         if self.state.is_active() {
             let message = "the session is working; wait for it, or send a prompt to steer it";
             return Err(Rejection::Conflict(message.into()));

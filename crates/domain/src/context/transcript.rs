@@ -1,7 +1,7 @@
 //! How events become messages, for the active context and for a page of the transcript alike.
 
 use abide_schema::{
-    Assistant, Call, CallState, Finish, Message, MessageBody, Part, PartIndex, Seq,
+    Assistant, Call, CallState, Finish, Message, MessageBody, Part, PartIndex, Seq, Wait,
 };
 
 use crate::{Event, EventBody as E, log::event::SourceValue, projection::MessageRow};
@@ -74,16 +74,24 @@ pub(crate) fn amend(message: &mut Assistant, event: &E) {
         E::ToolRetried { part, .. } | E::QuestionAsked { part: Some(part), .. } => {
             update(message, *part, |call| call.state = CallState::Deferred);
         }
+        E::ToolSuspended { part, on, .. } => {
+            update(message, *part, |call| call.state = CallState::Suspended { on: on.clone() });
+        }
+        E::ChildRequested { part, child } => update(message, *part, |call| {
+            call.state =
+                CallState::Suspended { on: Wait::Child { session: child.session.clone() } };
+            call.child = Some(child.session.clone());
+        }),
         E::RecoveryPlanned { rerun, .. } => {
             for part in rerun {
                 update(message, *part, |call| call.state = CallState::Deferred);
             }
         }
-        E::ToolSuccess { part, output, opaque } => update(message, *part, |call| {
+        E::ToolSuccess { part, output, opaque, .. } => update(message, *part, |call| {
             call.state = CallState::Completed { output: output.clone() };
             call.result_opaque = opaque.clone();
         }),
-        E::ToolFailed { part, error, opaque } => update(message, *part, |call| {
+        E::ToolFailed { part, error, opaque, .. } => update(message, *part, |call| {
             call.state = CallState::Failed { error: error.clone() };
             call.result_opaque = opaque.clone();
         }),

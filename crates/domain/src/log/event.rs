@@ -4,8 +4,8 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use abide_schema::{
     Answer, Delivery, Failure, Finish, PartIndex, Phase, Profile, Prompt, PromptId, Question,
-    Reason, RequestId, Seq, SessionId, Setup, Timestamp, Todo, ToolOutput, Usage, Verdict,
-    is_default,
+    Reason, RequestId, ResolvedBy, Schedule, Seq, SessionId, Setup, Timestamp, Todo, ToolOutput,
+    Usage, Verdict, Wait, is_default,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -136,7 +136,7 @@ events! {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         output_schema: Option<Value>,
     }
-    /// A prompt in the inbox is to run after all.
+    /// A prompt in the inbox is to run after all, or its time has come.
     "session.next.prompt.execution.requested.1" => ExecutionRequested {
         /// The prompt.
         id: PromptId,
@@ -170,6 +170,26 @@ events! {
         verdict: Verdict,
     }
 
+    /// A schedule is new, or replaces the one of its name.
+    "session.next.schedule.set.1" => ScheduleSet {
+        /// The schedule.
+        schedule: Schedule,
+    }
+    /// A schedule's time has come, once or several times.
+    "session.next.schedule.fired.1" => ScheduleFired {
+        /// The schedule.
+        name: String,
+        /// The prompt that stands for the firing.
+        prompt: PromptId,
+        /// When it fires next.
+        next: Timestamp,
+    }
+    /// A schedule fires no more.
+    "session.next.schedule.removed.1" => ScheduleRemoved {
+        /// The schedule.
+        name: String,
+    }
+
     /// A response has given its first output.
     "session.next.step.started.1" => StepStarted {
         /// The protocol and model.
@@ -184,6 +204,9 @@ events! {
         finish: Finish,
         /// What it cost.
         usage: Usage,
+        /// What cut the response off, if its suspended calls are to be awaited all the same.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        error: Option<Failure>,
     }
     /// The step and all its tools are done.
     "session.next.step.ended.1" => StepEnded {
@@ -304,6 +327,9 @@ events! {
         /// Whether its tool declared that it may be run again.
         #[serde(default, skip_serializing_if = "is_default")]
         repeatable: bool,
+        /// Whether its tool declared that a callback may give its result.
+        #[serde(default, skip_serializing_if = "is_default")]
+        defers: bool,
         /// The arguments that it runs with, if the model's had to be mended to fit the schema.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         mended: Option<String>,
@@ -327,6 +353,16 @@ events! {
         /// One line for people.
         text: String,
     }
+    /// A call's tool has returned, and the call waits for a time or a callback.
+    "session.next.tool.suspended.1" => ToolSuspended {
+        /// Its place in the step.
+        part: PartIndex,
+        /// What it waits for.
+        on: Wait,
+        /// Whether its tool was cut off, so that there may be nothing to call back.
+        #[serde(default, skip_serializing_if = "is_default")]
+        cut_off: bool,
+    }
     /// A call has its result.
     "session.next.tool.success.1" => ToolSuccess {
         /// Its place in the step.
@@ -336,6 +372,9 @@ events! {
         /// The provider's own form of a hosted result.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         opaque: Option<Box<Value>>,
+        /// What gave the result, if the tool did not.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        by: Option<ResolvedBy>,
     }
     /// A call has failed, or will never run.
     "session.next.tool.failed.1" => ToolFailed {
@@ -346,7 +385,39 @@ events! {
         /// The provider's own form of a hosted result.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         opaque: Option<Box<Value>>,
+        /// What gave the result, if the tool did not.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        by: Option<ResolvedBy>,
     }
+
+    /// A call is suspended on a child session, which the session now owes a start.
+    "session.next.child.requested.1" => ChildRequested {
+        /// The call.
+        part: PartIndex,
+        /// What the child is to do, and what is reserved for it.
+        child: ChildRequest,
+    }
+    /// The child exists, and has its prompt.
+    "session.next.child.started.1" => ChildStarted {
+        /// The call.
+        part: PartIndex,
+    }
+    /// The child's log has the interrupt.
+    "session.next.child.interrupted.1" => ChildInterrupted {
+        /// The call.
+        part: PartIndex,
+    }
+    /// The child has its outcome, and returns what it has not used. The call's result follows.
+    "session.next.child.ended.1" => ChildEnded {
+        /// The call.
+        part: PartIndex,
+        /// What it and its descendants spent.
+        usage: Usage,
+        /// How many descendants it had.
+        descendants: u32,
+    }
+    /// This child's outcome is in its parent's log.
+    "session.next.outcome.delivered.1" => OutcomeDelivered {}
 
     /// A call waits for approval.
     "session.next.permission.requested.1" => PermissionRequested {
@@ -354,6 +425,9 @@ events! {
         id: RequestId,
         /// The call.
         part: PartIndex,
+        /// When it expires.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        expires_at: Option<Timestamp>,
     }
     /// A call, or the application, has a question for a person.
     "session.next.question.asked.1" => QuestionAsked {
@@ -364,6 +438,9 @@ events! {
         part: Option<PartIndex>,
         /// The question.
         question: Question,
+        /// When it expires.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        expires_at: Option<Timestamp>,
     }
     /// A person has answered an approval or a question.
     "session.next.request.answered.1" => RequestAnswered {
@@ -373,6 +450,11 @@ events! {
         answer: Answer,
         /// Who gave it.
         by: String,
+    }
+    /// Nobody has answered an approval or a question in time.
+    "session.next.request.expired.1" => RequestExpired {
+        /// The request.
+        id: RequestId,
     }
 
     /// The baseline of a context epoch, which every request of the epoch begins with.
@@ -476,4 +558,26 @@ pub struct Continuation {
     pub after: Option<Seq>,
     /// The user text. Absent if the policy omits it.
     pub text: Option<String>,
+}
+
+/// What a child session is to do, and what its parent reserves for it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ChildRequest {
+    /// The child's id.
+    pub session: SessionId,
+    /// Its agent. Absent for the default one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    /// What it is asked.
+    pub prompt: Arc<Prompt>,
+    /// When it is interrupted, if it has not finished.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deadline: Option<Timestamp>,
+    /// Its share of the parent's token budget, if there is one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub token_budget: Option<u64>,
+    /// Its share of the number of sessions that the tree may have.
+    pub max_descendants: u32,
 }

@@ -1,11 +1,11 @@
 //! The course of a run: how it begins, what it does next, and how it ends.
 
-use abide_schema::{Phase, Reason};
+use abide_schema::Phase;
 
 use super::run::{Mode, Preparation, Run};
 use crate::{
     AgentSpec, Decision, Effect, Environment, EventBody as E, Now, Rejection, State,
-    ports::Afterwards,
+    ports::{Afterwards, CancelReason},
 };
 
 impl Decision {
@@ -57,7 +57,12 @@ impl Decision {
         }
         if run.has_work_in_flight() && (self.state.stopping || run.mode == Mode::Aborting) {
             if run.cancel() {
-                self.effects.push(Effect::Cancel);
+                let reason = if self.state.stopping {
+                    CancelReason::Interrupt
+                } else {
+                    CancelReason::Shutdown
+                };
+                self.effects.push(Effect::Cancel(reason));
             }
             return;
         }
@@ -66,6 +71,10 @@ impl Decision {
                 self.suspend();
             }
             return;
+        }
+        if self.state.stopping && self.state.has_open_children() {
+            // They are interrupted too, and the last one's outcome makes the session due again.
+            return self.release();
         }
         if self.state.stopping {
             self.settle_interrupt(run);
@@ -77,7 +86,7 @@ impl Decision {
         if !run.has_work_in_flight() && self.afterwards == Afterwards::Keep {
             match self.state.open_message() {
                 None => self.advance_between_steps(run),
-                // The step waits for a person, or this run is draining.
+                // The step has a call that waits, or this run is draining.
                 Some(_) => self.end_run(),
             }
         }
@@ -96,7 +105,7 @@ impl Decision {
             return self.end_run();
         }
         if let Some(budget) = self.state.spent_budget() {
-            self.emit(E::Parked { reason: Reason::TokenBudget { budget } });
+            self.stop_for_budget(budget);
             return self.release();
         }
         if self.await_timer(run) {
@@ -162,7 +171,9 @@ impl State {
     /// Refuses an agent that lacks the tool of an accepted call.
     fn check_tools(&self, agent: &AgentSpec) -> Result<(), Rejection> {
         let Some(step) = &self.step else { return Ok(()) };
-        let mut called = step.unsettled().filter(|(part, _)| step.accepted.contains_key(part));
+        let mut called = step
+            .unsettled()
+            .filter(|(part, call)| step.accepted.contains_key(part) && call.state.wait().is_none());
         match called.find(|(_, call)| agent.tool(&call.name).is_none()) {
             None => Ok(()),
             Some((_, call)) => Err(Rejection::Unrunnable(format!(

@@ -1,14 +1,17 @@
 //! What goes into a decision, and what comes out of one besides events.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use abide_schema::{
-    Answer, Delivery, Input, PartIndex, Profile, Prompt, PromptId, Question, Request, RequestId,
-    Seq, Setup, Timestamp, ToolOutput,
+    Answer, Delivery, Failure, Input, PartIndex, Profile, Prompt, PromptId, Question, Request,
+    RequestId, Schedule, Seq, Setup, Timestamp, ToolOutput,
 };
 use serde_json::Value;
 
-use crate::{Environment, Output, ProviderRequest, ports::ToolError};
+use crate::{
+    ChildOutcome, Environment, OutgoingId, Output, ProviderRequest,
+    ports::{CancelReason, ToolError},
+};
 
 /// The time and the randomness that a decision may use.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -19,7 +22,7 @@ pub struct Now {
     pub entropy: u128,
 }
 
-/// What a user asks of a session. It needs no claim, and can come from any process.
+/// What a user, the clock or another session asks of a session. It needs no claim, and can come from any process.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Action {
     /// Create the session, unless it exists.
@@ -73,6 +76,32 @@ pub enum Action {
     ClearRevert,
     /// Carry out the staged revert.
     CommitRevert,
+    /// Give a deferred call its result.
+    Resolve {
+        /// The call's idempotency key.
+        key: String,
+        /// Its output, or its error.
+        result: Result<ToolOutput, Failure>,
+    },
+    /// Add a schedule, or replace the one of its name.
+    SetSchedule(Schedule),
+    /// Remove the schedule of this name.
+    RemoveSchedule(String),
+    /// Act on every deadline that has passed.
+    FireDeadlines,
+    /// Create a child session with its prompt, unless it exists.
+    StartChild {
+        /// Who it is.
+        profile: Arc<Profile>,
+        /// What it is asked.
+        prompt: Arc<Prompt>,
+        /// Whether it is also to stop.
+        interrupt: bool,
+    },
+    /// Give a call the outcome of its child.
+    EndChild(ChildOutcome),
+    /// Note that other sessions have taken what was owed to them, or why they refused it.
+    RecordDelivered(Vec<(OutgoingId, Result<(), String>)>),
 }
 
 /// A prompt on its way to the inbox.
@@ -88,7 +117,7 @@ pub struct Admission {
     pub resume: bool,
 }
 
-/// The stored row that an [`Action`] names. The state forgets what is settled, so the caller looks
+/// What an [`Action`] needs from outside the state. That forgets what is settled, so the caller looks
 /// it up, no earlier than it read the state.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Lookup {
@@ -96,6 +125,19 @@ pub struct Lookup {
     pub input: Option<Input>,
     /// For [`Action::Answer`].
     pub request: Option<Request>,
+    /// For [`Action::Resolve`]: the result that a callback gave a call which has since ended.
+    pub callback: Option<Result<ToolOutput, Failure>>,
+    /// For [`Action::FireDeadlines`]: each schedule that is due, by its name.
+    pub firings: BTreeMap<String, Firing>,
+}
+
+/// What the runner knows of a schedule that is due. It has the time zone database.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Firing {
+    /// The schedule's first time after now.
+    pub next: Timestamp,
+    /// Whether the session already has a prompt with the firing's id.
+    pub is_admitted: bool,
 }
 
 /// What happens to the owner of a run.
@@ -159,7 +201,7 @@ pub enum Effect {
     /// Run a call.
     StartTool(Invocation),
     /// Close the stream, and cancel the running calls.
-    Cancel,
+    Cancel(CancelReason),
 }
 
 /// A call to run.

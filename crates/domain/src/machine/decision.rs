@@ -13,6 +13,7 @@ use crate::{
     },
     ports::{Afterwards, Append},
     projection::{Change, SessionRow},
+    rules::suspension,
 };
 
 /// A session as one process knows it: the committed state, and the run that it owns, if any.
@@ -119,6 +120,9 @@ impl Decision {
         self.state.check_complete()?;
         match action {
             Action::Create(profile) => self.create(profile),
+            Action::StartChild { profile, prompt, interrupt } => {
+                self.start_as_child(profile, prompt, *interrupt)?;
+            }
             _ if self.state.length == 0 => return Err(Rejection::NoSession),
             Action::Admit(admission) => return self.admit(admission, lookup).map(Some),
             Action::Retry(id) => return self.retry_turn(id, lookup).map(Some),
@@ -136,6 +140,12 @@ impl Decision {
             Action::StageRevert(to) => self.stage_revert(*to)?,
             Action::ClearRevert => self.clear_revert(),
             Action::CommitRevert => self.commit_revert()?,
+            Action::Resolve { key, result } => self.resolve_by_callback(key, result, lookup)?,
+            Action::SetSchedule(schedule) => self.set_schedule(schedule)?,
+            Action::RemoveSchedule(name) => self.remove_schedule(name)?,
+            Action::FireDeadlines => self.fire_deadlines(lookup)?,
+            Action::EndChild(outcome) => self.end_child(outcome),
+            Action::RecordDelivered(results) => self.record_delivered(results),
         }
         Ok(None)
     }
@@ -217,6 +227,7 @@ impl Decision {
             });
         }
         append.changes.extend(changes);
+        append.call_keys = suspension::call_keys(&events);
         Ok((append, Transition { machine: Machine { state, run, policy }, events, effects }))
     }
 

@@ -23,6 +23,14 @@ pub struct Policy {
     /// A prompt fails after this many steps in a row in which every call failed. The model is warned
     /// after a quarter of them. Default: 20.
     pub max_failing_steps: Option<u32>,
+    /// Approvals and questions expire after this long, unless their tool says otherwise. Default: never.
+    pub approval_timeout: Option<Duration>,
+    /// How many ancestors a child session may have. Default: 5.
+    pub max_depth: u32,
+    /// How many children a session may wait for at once. Default: 64.
+    pub max_children: usize,
+    /// How many descendants a root session may begin for one prompt. Default: 1,000.
+    pub max_descendants: u32,
     /// How often a request is sent again after transient errors in a row. Default: 5.
     pub max_retries: u32,
     /// Transient errors are retried past `max_retries` until they have lasted this long, so that a
@@ -44,6 +52,10 @@ impl Default for Policy {
             max_pending: 1000,
             max_parallel_tools: 16,
             max_failing_steps: Some(20),
+            approval_timeout: None,
+            max_depth: 5,
+            max_children: 64,
+            max_descendants: 1000,
             max_retries: 5,
             retry_for: None,
             retry_base: Duration::from_millis(500),
@@ -67,9 +79,23 @@ pub struct AgentSpec {
     pub rules: Vec<Rule>,
     /// How many steps it may take after a prompt.
     pub max_steps: Option<u32>,
+    /// The agent of the session's parent, whose rules bind this one too.
+    pub parent: Option<Arc<AgentSpec>>,
 }
 
 impl AgentSpec {
+    /// The agent of a child session. It keeps the tools that `parent` has too, and those that only
+    /// name one of its own `subagents`.
+    #[must_use]
+    pub fn within(mut self, parent: Arc<Self>, subagents: &[&str]) -> Self {
+        let stays = |tool: &&ToolSpec| {
+            parent.tool(&tool.name).is_some() || subagents.contains(&tool.name.as_str())
+        };
+        self.tools = self.tools.iter().filter(stays).cloned().collect();
+        self.parent = Some(parent);
+        self
+    }
+
     pub(crate) fn tool(&self, name: &str) -> Option<&ToolSpec> {
         self.tools.iter().find(|tool| tool.name == name)
     }

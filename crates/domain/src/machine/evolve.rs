@@ -2,7 +2,11 @@
 
 use abide_schema::Finish;
 
-use crate::{Event, EventBody as E, State, projection::Change, rules::recovery::NextRecovery};
+use crate::{
+    Event, EventBody as E, State,
+    projection::Change,
+    rules::{child::Told, recovery::NextRecovery},
+};
 
 /// Applies the next event of a log. It cannot fail: an event that makes no sense where it stands
 /// changes nothing but the log's length.
@@ -51,7 +55,7 @@ pub(crate) fn project(state: &mut State, event: &Event, rows: &mut Rows) {
         E::RetryAdmitted { id, output_schema } => {
             state.on_retry_admitted(event, id, output_schema.as_ref(), rows);
         }
-        E::ExecutionRequested { id } => state.on_execution_requested(id, rows),
+        E::ExecutionRequested { id } => state.on_execution_requested(event, id, rows),
         E::Prompted { id, prompt, delivery } => {
             if let Some(prompt) = prompt {
                 state.on_admitted(event, id, prompt, delivery.unwrap_or_default(), false, rows);
@@ -61,10 +65,13 @@ pub(crate) fn project(state: &mut State, event: &Event, rows: &mut Rows) {
         E::PromptCancelled { id } => state.on_cancelled(event, id, rows),
         E::InterruptRequested {} => state.on_interrupt_requested(rows),
         E::OutputRejected { .. } => state.on_output_rejected(event, rows),
-        E::TurnEnded { verdict } => state.on_turn_ended(verdict, rows),
+        E::TurnEnded { verdict } => state.on_turn_ended(event, verdict, rows),
+        E::ScheduleSet { schedule } => state.on_schedule_set(schedule),
+        E::ScheduleFired { name, prompt, next } => state.on_schedule_fired(name, prompt, *next),
+        E::ScheduleRemoved { name } => drop(state.schedules.remove(name)),
 
         E::StepStarted { origin, last } => state.on_step_started(event, origin, *last, rows),
-        E::StepPaused { finish, usage } => {
+        E::StepPaused { finish, usage, .. } => {
             state.amend_step(event);
             state.on_step_paused(*finish, *usage);
         }
@@ -89,26 +96,43 @@ pub(crate) fn project(state: &mut State, event: &Event, rows: &mut Rows) {
         | E::ToolInputStarted { .. }
         | E::ToolInputEnded { .. }
         | E::ToolStarted { .. } => state.amend_step(event),
-        E::ToolCalled { part, key, repeatable, .. } => {
+        E::ToolCalled { part, key, repeatable, defers, .. } => {
             state.amend_step(event);
-            state.on_called(*part, key, *repeatable);
+            state.on_called(*part, key, *repeatable, *defers);
         }
         E::ToolRetried { part, .. } => {
             state.amend_step(event);
-            state.on_rerun_planned(&[*part]);
+            state.on_cut_off([part]);
         }
         E::ToolProgress { part, .. } => state.on_progress(*part, event.time),
-        E::ToolSuccess { part, .. } | E::ToolFailed { part, .. } => {
+        E::ToolSuspended { part, cut_off, .. } => {
             state.amend_step(event);
+            state.on_cut_off(cut_off.then_some(part));
+        }
+        E::ToolSuccess { part, by, .. } | E::ToolFailed { part, by, .. } => {
+            state.amend_step(event);
+            state.on_resolved(*part, *by);
             state.withdraw_requests(|request| request.part == Some(*part), rows);
         }
 
-        E::PermissionRequested { id, part } => state.on_approval_asked(event, id, *part, rows),
-        E::QuestionAsked { id, part, question } => {
+        E::ChildRequested { part, child } => {
             state.amend_step(event);
-            state.on_question_asked(event, id, *part, question, rows);
+            state.on_child_requested(*part, child);
+        }
+        E::ChildStarted { part } => state.on_child_told(*part, Told::ToStart),
+        E::ChildInterrupted { part } => state.on_child_told(*part, Told::ToStop),
+        E::ChildEnded { usage, descendants, .. } => state.on_child_ended(*usage, *descendants),
+        E::OutcomeDelivered {} => state.on_outcome_delivered(),
+
+        E::PermissionRequested { id, part, expires_at } => {
+            state.on_approval_asked(event, id, *part, *expires_at, rows);
+        }
+        E::QuestionAsked { id, part, question, expires_at } => {
+            state.amend_step(event);
+            state.on_question_asked(event, id, *part, question, *expires_at, rows);
         }
         E::RequestAnswered { id, answer, by } => state.on_answered(id, answer, by, rows),
+        E::RequestExpired { id } => state.on_expired(id, rows),
 
         E::ContextEstablished { sources } => state.on_context_established(sources),
         E::ContextUpdated { sources } => {
@@ -129,7 +153,7 @@ pub(crate) fn project(state: &mut State, event: &Event, rows: &mut Rows) {
         E::RunSuspended {} => state.recovery.next = NextRecovery::Uncounted,
         E::RecoveryPlanned { attempt, phase, rerun, continuation } => {
             state.amend_step(event);
-            state.on_rerun_planned(rerun);
+            state.on_cut_off(rerun);
             state.on_recovery_planned(event, *attempt, *phase, continuation.as_ref(), rows);
         }
         E::RecoveryContinued {} => state.on_continued(event, rows),

@@ -18,11 +18,20 @@ pub enum Rejection {
     /// There is no request with this id.
     #[error("there is no approval or question with the id {0}")]
     NoRequest(RequestId),
+    /// No call that takes a callback has this key.
+    #[error("no deferred tool call has the key {0:?}")]
+    NoCall(String),
+    /// The session has no schedule of this name.
+    #[error("the session has no schedule named {0:?}")]
+    NoSchedule(String),
+    /// The call has another result: from an earlier callback, its tool, its deadline or an interrupt.
+    #[error("the call {0} has already ended with another result, timed out or been interrupted")]
+    ResultConflict(String),
     /// The id is taken by another prompt.
     #[error("the id {0} was already used for a different prompt; use a new id")]
     PromptConflict(PromptId),
     /// The request is closed, and not with this answer.
-    #[error("the request {0} was already answered differently, or withdrawn")]
+    #[error("the request {0} was already answered differently, has expired or was withdrawn")]
     AnswerConflict(RequestId),
     /// The session's state does not allow it now.
     #[error("{0}")]
@@ -44,6 +53,10 @@ pub enum Rejection {
     /// This runtime lacks what the session needs.
     #[error("{0}")]
     Unrunnable(String),
+    /// The parent of this child session no longer waits for it.
+    #[error("the session's parent no longer waits for it")]
+    #[doc(hidden)]
+    Orphaned,
     /// The set-up is no longer the one that a change was made to.
     #[error("the set-up has changed")]
     #[doc(hidden)]

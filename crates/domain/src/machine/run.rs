@@ -131,7 +131,9 @@ impl Run {
     /// owner has taken the session over.
     pub(crate) fn agrees_with(&self, state: &State) -> bool {
         let is_running = |part: &PartIndex| {
+            // A callback can come before its tool has returned.
             state.open_call(*part).is_some_and(|call| call.state == CallState::Running)
+                || state.was_called_back(*part)
         };
         self.calls.keys().all(is_running)
             && (self.summarizer.is_none() || state.compaction.open.is_some())

@@ -1,16 +1,19 @@
 //! The state of a session: the fold of its log.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
-use abide_schema::{Input, Profile, Reason, Request, Seq, SessionId, Timestamp, Usage};
+use abide_schema::{Input, Profile, PromptId, Reason, Request, Seq, SessionId, Timestamp, Usage};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     CodecError,
     context::active::ActiveContext,
     rules::{
-        compaction::Compaction, failed_turn::FailedTurn, recovery::Recovery, step::Step,
-        timer::Timer, turn::Turn,
+        caller::TaskEnd, compaction::Compaction, failed_turn::FailedTurn, recovery::Recovery,
+        schedule::ActiveSchedule, step::Step, timer::Timer, turn::Turn,
     },
 };
 
@@ -33,7 +36,14 @@ pub struct State {
     pub(crate) usage: Usage,
     /// What the open step or compaction has cost, beyond `usage`.
     pub(crate) open_usage: Usage,
+    /// What its finished children and their descendants have spent.
+    pub(crate) child_usage: Usage,
     pub(crate) inbox: Vec<Input>,
+    /// The prompts in the inbox that get the intent to run at a later time.
+    pub(crate) delayed: BTreeMap<PromptId, Timestamp>,
+    pub(crate) schedules: BTreeMap<String, ActiveSchedule>,
+    /// Present once a child session has the outcome that its parent waits for.
+    pub(crate) task_end: Option<TaskEnd>,
     pub(crate) turn: Turn,
     pub(crate) step: Option<Step>,
     pub(crate) context: ActiveContext,
@@ -69,7 +79,11 @@ impl State {
             time_updated: Timestamp::EPOCH,
             usage: Usage::default(),
             open_usage: Usage::default(),
+            child_usage: Usage::default(),
             inbox: Vec::new(),
+            delayed: BTreeMap::new(),
+            schedules: BTreeMap::new(),
+            task_end: None,
             turn: Turn::default(),
             step: None,
             context: ActiveContext::default(),

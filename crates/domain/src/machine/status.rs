@@ -1,6 +1,6 @@
 //! What follows from a state: its phase, its status, when it is due, and its row.
 
-use abide_schema::{Phase, Reason, RequestBody, Status, Timestamp};
+use abide_schema::{Input, Phase, Reason, RequestBody, Status, Timestamp, Wait};
 
 use crate::{
     State,
@@ -9,7 +9,7 @@ use crate::{
     rules::timer::Timer,
 };
 
-/// When a session can go on without a person.
+/// When a run can go on, unless a person, a callback, a child or a deadline changes that first.
 enum Readiness<'a> {
     Now,
     After(&'a Timer),
@@ -34,13 +34,21 @@ impl State {
     /// once.
     pub fn due_at(&self) -> Option<Timestamp> {
         match self.readiness() {
+            _ if self.has_outgoing() => Some(Due::WITHOUT_SLOT),
+            Readiness::Now if self.stopping => Some(Due::WITHOUT_SLOT),
             Readiness::Now => Some(Due::at_once(self.accepted_at())),
-            Readiness::After(timer) => Some(timer.at),
-            Readiness::Never => None,
+            Readiness::After(timer) => self.next_deadline().into_iter().chain([timer.at]).min(),
+            Readiness::Never => self.next_deadline(),
         }
     }
 
-    /// Whether a runtime should be driving the session at `now`.
+    /// Whether it has work at `now` that needs no run: a deadline has passed, or it owes another
+    /// session something.
+    pub fn needs_upkeep(&self, now: Timestamp) -> bool {
+        self.has_outgoing() || self.next_deadline().is_some_and(|at| at <= now)
+    }
+
+    /// Whether a run should begin at `now`.
     pub fn is_due(&self, now: Timestamp) -> bool {
         match self.readiness() {
             Readiness::Now => true,
@@ -56,7 +64,8 @@ impl State {
             _ if self.parked.is_some() => Readiness::Never,
             (Phase::Safe, _) if self.is_idle() => Readiness::Never,
             (Phase::Waiting, Some(timer)) if self.step.is_none() => Readiness::After(timer),
-            (Phase::Waiting, _) if self.waits_for_person() => Readiness::Never,
+            (Phase::Waiting, _) if self.all_calls_wait() => Readiness::Never,
+            (Phase::Stopping, _) if self.has_open_children() => Readiness::Never,
             _ => Readiness::Now,
         }
     }
@@ -66,7 +75,8 @@ impl State {
     pub(crate) fn accepted_at(&self) -> Timestamp {
         let waiting = self.inbox.iter().find(|input| input.wake_pending);
         let oldest = self.turn.inputs.first().into_iter().chain(waiting);
-        oldest.map(|input| input.time_created).min().unwrap_or(Timestamp::EPOCH)
+        let accepted = |input: &Input| input.time_created.max(input.prompt.at.unwrap_or_default());
+        oldest.map(accepted).min().unwrap_or(Timestamp::EPOCH)
     }
 
     /// Whether there is something to ask a model for.
@@ -91,19 +101,41 @@ impl State {
         !self.is_active() && !self.wants_request()
     }
 
-    /// Whether it is idle, and nothing in it waits for a person's answer or decision.
+    /// Whether it is idle, and nothing in it waits for a person or for a time.
     pub fn is_dormant(&self) -> bool {
         self.is_idle()
             && self.inbox.is_empty()
             && self.requests.is_empty()
+            && self.schedules.is_empty()
             && self.parked.is_none()
             && self.revert.is_none()
     }
 
-    fn waits_for_person(&self) -> bool {
+    fn all_calls_wait(&self) -> bool {
         let Some(step) = &self.step else { return false };
         let mut unsettled = step.unsettled().peekable();
-        unsettled.peek().is_some() && unsettled.all(|(part, _)| self.request_of(part).is_some())
+        unsettled.peek().is_some()
+            && unsettled
+                .all(|(part, call)| call.state.wait().is_some() || self.request_of(part).is_some())
+    }
+
+    /// Of all that the open step waits for, what a person is most likely to have to act on.
+    fn reason_of_step(&self) -> Option<Reason> {
+        let requests = self.requests.iter().filter(|it| it.part.is_some() && !self.stopping);
+        let for_person = requests.map(|request| match request.body {
+            RequestBody::Approval { .. } => (0, Timestamp::EPOCH, Reason::Approval),
+            _ => (1, Timestamp::EPOCH, Reason::Question),
+        });
+        let for_others = self.waits().filter_map(|(_, wait)| match wait.clone() {
+            Wait::Child { session } => {
+                Some((2, Timestamp::EPOCH, Reason::Child { session, message: None }))
+            }
+            Wait::Callback { deadline, .. } => Some((3, deadline, Reason::Callback { deadline })),
+            Wait::Time { until } => Some((4, until, Reason::Sleep { until })),
+            _ => None,
+        });
+        let first = for_person.chain(for_others).min_by_key(|(rank, time, _)| (*rank, *time));
+        first.map(|(.., reason)| reason)
     }
 
     fn status(&self) -> (Status, Option<Reason>) {
@@ -113,13 +145,12 @@ impl State {
         match self.readiness() {
             Readiness::Now => (Status::Running, None),
             Readiness::After(timer) => (Status::Waiting, Some(timer.reason.clone())),
-            Readiness::Never if self.step.is_some() => {
-                let mut bodies = self.requests.iter().map(|request| &request.body);
-                let approval = bodies.any(|body| matches!(body, RequestBody::Approval { .. }));
-                (Status::Waiting, Some(if approval { Reason::Approval } else { Reason::Question }))
-            }
-            Readiness::Never if self.failure.is_some() => (Status::Failed, None),
-            Readiness::Never => (Status::Idle, None),
+            Readiness::Never if self.step.is_some() => (Status::Waiting, self.reason_of_step()),
+            Readiness::Never => match self.delayed.values().min() {
+                Some(at) => (Status::Waiting, Some(Reason::Delayed { at: *at })),
+                None if self.failure.is_some() => (Status::Failed, None),
+                None => (Status::Idle, None),
+            },
         }
     }
 
@@ -145,6 +176,8 @@ impl State {
                     .filter(|_| status == Status::Failed)
                     .map(|it| it.error.clone()),
                 revert: self.revert,
+                children: self.open_children().map(|(.., it)| it.request.session.clone()).collect(),
+                child_usage: self.child_usage,
                 time_created: self.time_created,
             },
         })

@@ -7,8 +7,8 @@ use std::{sync::Arc, time::Duration};
 
 use abide_schema::{
     Answer, CallState, Delivery, EffectClass, Failure, FailureKind, Finish, Input, MessageBody,
-    OutcomeStatus, PartIndex, Profile, Prompt, ProviderError, Reason, Request, Status, StreamItem,
-    Timestamp, ToolSpec, Usage,
+    OutcomeStatus, PartIndex, Profile, Prompt, ProviderError, Reason, Request, SessionId, Status,
+    StreamItem, Timestamp, ToolSpec, Usage,
 };
 use serde_json::{Value, json};
 
@@ -16,13 +16,16 @@ use crate::{
     Action, Admission, AgentSpec, Assembled, Assembler, Decision, Effect, Environment, Event,
     Invocation, Lookup, Machine, Now, Policy, ProviderRequest, Record, Rejection, Signal, State,
     ToolEnd,
-    ports::{Afterwards, ToolError},
+    ports::{Afterwards, Suspension, ToolError},
     projection::Projections,
 };
+
+pub(crate) const HOUR: Duration = Duration::from_hours(1);
 
 /// One session, with stand-ins for the runner and the store.
 ///
 /// Its agent has the tools `charge` (unsafe), `lookup` (repeatable) and `deploy` (needs approval).
+/// [`with_waits`](Self::with_waits) adds more.
 pub(crate) struct Session {
     pub(crate) agent: AgentSpec,
     pub(crate) log: Vec<Record>,
@@ -75,7 +78,7 @@ impl Decided {
     }
 
     pub(crate) fn cancels(&self) -> bool {
-        self.effects.iter().any(|effect| matches!(effect, Effect::Cancel))
+        self.effects.iter().any(|effect| matches!(effect, Effect::Cancel(_)))
     }
 
     fn and(mut self, later: Self) -> Self {
@@ -96,11 +99,18 @@ impl Session {
         let mut policy = Policy::default();
         change(&mut policy);
         let profile = Profile::new("s1".parse().unwrap(), &policy.pool);
+        let mut session = Self::empty(profile.id.clone(), policy);
+        session.act(Action::Create(Arc::new(profile))).unwrap();
+        session
+    }
+
+    /// One that does not exist yet.
+    pub(crate) fn empty(id: SessionId, policy: Policy) -> Self {
         let mut tools =
             ["charge", "lookup", "deploy"].map(|name| ToolSpec::new(name, "", json!({})));
         tools[1].effect = EffectClass::Repeatable;
         tools[2].needs_approval = true;
-        let mut session = Self {
+        Self {
             agent: AgentSpec {
                 origin: "test/model".into(),
                 tools: tools.into(),
@@ -108,13 +118,21 @@ impl Session {
             },
             log: Vec::new(),
             rows: Projections::default(),
-            machine: Machine::new(State::new(profile.id.clone()), Arc::new(policy)),
+            machine: Machine::new(State::new(id), Arc::new(policy)),
             now: Now { time: Timestamp(1_000_000_000), entropy: 0 },
             has_claim: false,
             stream: None,
-        };
-        session.act(Action::Create(Arc::new(profile))).unwrap();
-        session
+        }
+    }
+
+    /// Adds the tools `export`, which defers for an hour, and `task`, which delegates.
+    pub(crate) fn with_waits(mut self) -> Self {
+        let [mut export, mut task] =
+            ["export", "task"].map(|name| ToolSpec::new(name, "", json!({})));
+        export.defers = Some(HOUR);
+        task.delegates = true;
+        self.agent.tools = self.agent.tools.iter().cloned().chain([export, task]).collect();
+        self
     }
 
     /// Goes on to the point where the prompt `p1` has been sent to the model.
@@ -245,6 +263,14 @@ impl Session {
 
     pub(crate) fn tool_fails(&mut self, part: PartIndex, error: ToolError) -> Decided {
         self.tool_ends(part, ToolEnd::Returned(Err(error)))
+    }
+
+    pub(crate) fn tool_suspends(&mut self, part: PartIndex, suspension: Suspension) -> Decided {
+        self.tool_fails(part, ToolError::Suspend(suspension))
+    }
+
+    pub(crate) fn fire_deadlines(&mut self) -> Decided {
+        self.act(Action::FireDeadlines).unwrap()
     }
 
     /// The process dies, and leaves its claim.
@@ -383,7 +409,7 @@ impl Session {
                 Effect::Prepare => {
                     decided = decided.and(self.signal([Signal::Prepared(self.environment())]));
                 }
-                Effect::Cancel if self.stream.is_some() => {
+                Effect::Cancel(_) if self.stream.is_some() => {
                     decided = decided.and(self.model_fails(FailureKind::Interrupted));
                 }
                 _ => {}

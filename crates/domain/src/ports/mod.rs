@@ -4,13 +4,15 @@ mod clock;
 mod provider;
 mod source;
 mod store;
+mod suspension;
 mod tool;
 
 pub use clock::Clock;
 pub use provider::{Provider, ResponseStream};
 pub use source::ContextSource;
 pub use store::*;
-pub use tool::{Blobs, CallHost, Context, Tool, ToolError};
+pub use suspension::{Suspension, Task};
+pub use tool::{Blobs, CallHost, CancelReason, Context, Tool, ToolError};
 
 /// Any error of an adapter or of the application.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;

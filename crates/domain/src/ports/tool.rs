@@ -1,10 +1,19 @@
-use std::{collections::BTreeMap, fmt, iter, path::Path, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    fmt, iter,
+    path::Path,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
-use abide_schema::{Blob, BlobId, Profile, Question, SessionId, ToolOutput, ToolSpec};
+use abide_schema::{Blob, BlobId, Profile, Question, SessionId, Timestamp, ToolOutput, ToolSpec};
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::{BoxError, Presence, StoreError};
+use super::{BoxError, Presence, StoreError, Suspension, Task};
 
 /// Something that the model can call.
 #[async_trait]
@@ -44,6 +53,22 @@ pub enum ToolError {
     UnknownOutcome(String),
     /// It needs a person's answer: see [`Context::ask`].
     Ask(Question),
+    /// Something else will give its result: see [`Context::defer`], [`Context::sleep`] and
+    /// [`Context::delegate`].
+    Suspend(Suspension),
+}
+
+/// Why a call should stop.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CancelReason {
+    /// A user has interrupted the session or an ancestor, or a child's deadline has passed.
+    Interrupt,
+    /// The call has run past its tool's time limit.
+    Timeout,
+    /// This runtime is shutting down, or has lost the session. Another goes on with it, and runs
+    /// the call again if it is repeatable.
+    Shutdown,
 }
 
 impl ToolError {
@@ -80,6 +105,11 @@ pub trait CallHost: Send + Sync + 'static {
     /// Completes once the call should stop.
     async fn cancelled(&self);
 
+    /// Why the call should stop, once it should. By default that is not known.
+    fn cancel_reason(&self) -> Option<CancelReason> {
+        None
+    }
+
     /// Reports progress. It may be dropped.
     fn progress(&self, text: String);
 
@@ -105,13 +135,15 @@ pub struct Context {
     profile: Arc<Profile>,
     key: String,
     answers: Vec<(Question, String)>,
+    /// Whether this run has asked for the answer that it was started for.
+    has_read_last_answer: Arc<AtomicBool>,
     host: Arc<dyn CallHost>,
 }
 
 impl Context {
     /// The context of one call, with its idempotency key.
     pub fn new(profile: Arc<Profile>, key: String, host: Arc<dyn CallHost>) -> Self {
-        Self { profile, key, answers: Vec::new(), host }
+        Self { profile, key, answers: Vec::new(), has_read_last_answer: Arc::default(), host }
     }
 
     /// Gives it the answers to the questions that the call has asked so far.
@@ -145,6 +177,11 @@ impl Context {
         self.host.cancelled().await;
     }
 
+    /// Why the call should stop, once it should.
+    pub fn cancel_reason(&self) -> Option<CancelReason> {
+        self.host.cancel_reason()
+    }
+
     /// Tells people what the call is doing, in one line. At most one a second is recorded.
     pub fn progress(&self, text: impl Into<String>) {
         self.host.progress(text.into());
@@ -172,12 +209,55 @@ impl Context {
     ///
     /// The first time, this returns an error to pass on with `?`. The session then waits, holding
     /// nothing, and once there is an answer the tool is **called again from its start**. So ask
-    /// before any side effect.
+    /// before any side effect, and in the same words each time: the call fails if it asks
+    /// something else in place of the question that was answered.
     pub fn ask(&self, question: Question) -> Result<&str, ToolError> {
+        if self.answers.last().is_some_and(|(asked, _)| *asked == question) {
+            self.has_read_last_answer.store(true, Ordering::Relaxed);
+        }
         match self.answers.iter().find(|(asked, _)| *asked == question) {
             Some((_, answer)) => Ok(answer),
-            None => Err(ToolError::Ask(question)),
+            None if self.answers.is_empty()
+                || self.has_read_last_answer.load(Ordering::Relaxed) =>
+            {
+                Err(ToolError::Ask(question))
+            }
+            None => Err(ToolError::new(
+                "The tool was given its answer and then asked a different question in its place, \
+                 so it was stopped. What it does before that question has been done twice.",
+            )),
         }
+    }
+}
+
+/// Ways to end a tool and leave its call waiting. Return what these return. The session then holds
+/// nothing, the wait survives restarts, and the tool is **not** called again.
+impl Context {
+    /// Waits for `Runtime::resolve` with the [key](Self::idempotency_key), for as long as the tool
+    /// has declared in [`ToolSpec::defers`].
+    pub fn defer(&self) -> Result<ToolOutput, ToolError> {
+        Err(ToolError::Suspend(Suspension::Callback(None)))
+    }
+
+    /// As [`defer`](Self::defer), with a time limit for this call alone.
+    pub fn defer_for(&self, limit: Duration) -> Result<ToolOutput, ToolError> {
+        Err(ToolError::Suspend(Suspension::Callback(Some(limit))))
+    }
+
+    /// Succeeds after `duration`, or as soon as there is a steering prompt.
+    pub fn sleep(&self, duration: Duration) -> Result<ToolOutput, ToolError> {
+        Err(ToolError::Suspend(Suspension::For(duration)))
+    }
+
+    /// As [`sleep`](Self::sleep), until `time`.
+    pub fn sleep_until(&self, time: Timestamp) -> Result<ToolOutput, ToolError> {
+        Err(ToolError::Suspend(Suspension::Until(time)))
+    }
+
+    /// Has a child session do `task`, and answer the call. The tool must have declared
+    /// [`ToolSpec::delegates`].
+    pub fn delegate(&self, task: Task) -> Result<ToolOutput, ToolError> {
+        Err(ToolError::Suspend(Suspension::Child(Box::new(task))))
     }
 }
 

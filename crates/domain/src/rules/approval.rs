@@ -1,13 +1,16 @@
 //! Approvals and questions. Each is bound to the call that asked it, and the first answer wins.
+//! One that expires counts as denied.
 
-use abide_schema::{Answer, PartIndex, Question, Request, RequestBody, RequestId, Resolution};
+use abide_schema::{
+    Answer, PartIndex, Question, Request, RequestBody, RequestId, Resolution, Timestamp, ToolSpec,
+};
 use serde_json::Value;
 
 use crate::{
     Decision, Effect, Event, EventBody as E, Lookup, Rejection, State,
     machine::evolve::Rows,
     projection::Change,
-    rules::call::Consent,
+    rules::{call::Consent, deadline},
     text::{is_shallow, parse_arguments},
 };
 
@@ -21,8 +24,20 @@ impl Decision {
             let message = format!("the session already has {open} open questions; answer some");
             return Err(Rejection::Conflict(message));
         }
-        self.emit(E::QuestionAsked { id: id.clone(), part: None, question: question.clone() });
+        let expires_at = self.expiry(None);
+        self.emit(E::QuestionAsked {
+            id: id.clone(),
+            part: None,
+            question: question.clone(),
+            expires_at,
+        });
         Ok(())
+    }
+
+    /// When a request that is made now expires.
+    pub(crate) fn expiry(&self, tool: Option<&ToolSpec>) -> Option<Timestamp> {
+        let timeout = tool.and_then(|tool| tool.approval_timeout).or(self.policy.approval_timeout);
+        timeout.map(|timeout| deadline::after(self.now.time, timeout))
     }
 
     pub(crate) fn answer(
@@ -33,6 +48,10 @@ impl Decision {
         lookup: &Lookup,
     ) -> Result<(), Rejection> {
         if let Some(request) = self.state.requests.iter().find(|request| request.id == *id) {
+            // No runtime may have been up to record the expiry.
+            if request.expires_at.is_some_and(|at| at <= self.now.time) {
+                return Err(Rejection::AnswerConflict(id.clone()));
+            }
             check_fit(request, answer)?;
             self.emit(E::RequestAnswered { id: id.clone(), answer: answer.clone(), by: by.into() });
         } else {
@@ -83,12 +102,13 @@ impl State {
         event: &Event,
         id: &RequestId,
         part: PartIndex,
+        expires_at: Option<Timestamp>,
         rows: &mut Rows,
     ) {
         let Some(call) = self.open_call(part) else { return };
         let input = parse_arguments(&call.arguments).map(Value::Object).ok().filter(is_shallow);
         let body = RequestBody::approval(&call.name, input.unwrap_or_default());
-        self.open_request(event, id, Some(part), body, rows);
+        self.open_request(event, id, Some(part), body, expires_at, rows);
     }
 
     pub(crate) fn on_question_asked(
@@ -97,10 +117,18 @@ impl State {
         id: &RequestId,
         part: Option<PartIndex>,
         question: &Question,
+        expires_at: Option<Timestamp>,
         rows: &mut Rows,
     ) {
         let part = part.filter(|part| self.call_record(*part).is_some());
-        self.open_request(event, id, part, RequestBody::Question(question.clone()), rows);
+        self.open_request(
+            event,
+            id,
+            part,
+            RequestBody::Question(question.clone()),
+            expires_at,
+            rows,
+        );
     }
 
     fn open_request(
@@ -109,12 +137,14 @@ impl State {
         id: &RequestId,
         part: Option<PartIndex>,
         body: RequestBody,
+        expires_at: Option<Timestamp>,
         rows: &mut Rows,
     ) {
         let session = self.profile.id.clone();
         let mut request = Request::new(id.clone(), session, event.seq, event.time, body);
         request.message = part.and(self.open_message());
         request.part = part;
+        request.expires_at = expires_at;
         put(&request, rows);
         self.requests.push(request);
     }
@@ -126,12 +156,8 @@ impl State {
         by: &str,
         rows: &mut Rows,
     ) {
-        let Some(index) = self.requests.iter().position(|request| request.id == *id) else {
-            return;
-        };
-        let mut request = self.requests.remove(index);
-        request.resolution = Some(Resolution::answered(answer.clone(), by));
-        put(&request, rows);
+        let resolution = Resolution::answered(answer.clone(), by);
+        let Some(request) = self.close_request(id, resolution, rows) else { return };
         if let (RequestBody::Approval { tool, .. }, Answer::AllowSession) = (&request.body, answer)
         {
             self.grants.insert(tool.clone());
@@ -146,6 +172,30 @@ impl State {
             }
             (body, refusal) => record.consent = Consent::Refused(refusal_text(&body, refusal)),
         }
+    }
+
+    pub(crate) fn on_expired(&mut self, id: &RequestId, rows: &mut Rows) {
+        let Some(request) = self.close_request(id, Resolution::Expired, rows) else { return };
+        let text = match request.body {
+            RequestBody::Question(_) => "The question expired: nobody answered it in time.",
+            _ => "The request for approval expired: nobody answered in time. The call was not run.",
+        };
+        if let Some(record) = request.part.and_then(|part| self.call_record_mut(part)) {
+            record.consent = Consent::Refused(text.into());
+        }
+    }
+
+    fn close_request(
+        &mut self,
+        id: &RequestId,
+        resolution: Resolution,
+        rows: &mut Rows,
+    ) -> Option<Request> {
+        let index = self.requests.iter().position(|request| request.id == *id)?;
+        let mut request = self.requests.remove(index);
+        request.resolution = Some(resolution);
+        put(&request, rows);
+        Some(request)
     }
 
     pub(crate) fn withdraw_requests(&mut self, ended: impl Fn(&Request) -> bool, rows: &mut Rows) {

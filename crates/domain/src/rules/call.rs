@@ -3,20 +3,17 @@
 use std::time::Duration;
 
 use abide_schema::{
-    Call, CallState, EffectClass, Failure, FailureKind, PartIndex, Question, RequestId, Timestamp,
-    ToolSpec,
+    Call, CallState, EffectClass, Failure, FailureKind, PartIndex, Question, RequestId, ResolvedBy,
+    Timestamp, ToolSpec,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
     Decision, Effect, EventBody as E, Invocation, State, ToolEnd,
-    machine::run::{Execution, Run},
+    machine::run::{Execution, Run, Stream},
     ports::ToolError,
-    rules::{
-        arguments, limits,
-        permission::{self, Judgement},
-    },
+    rules::{arguments, child::Child, limits, permission::Judgement, suspension},
     text::{clip, headline, is_shallow, parse_arguments},
 };
 
@@ -34,12 +31,16 @@ const UNKNOWN_OUTCOME: &str = "The outcome of this call is unknown: it was cut o
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct CallRecord {
     /// The idempotency key, which is the same each time that the call runs.
-    key: String,
+    pub(crate) key: String,
     /// Whether its tool was repeatable when it was called.
     pub(crate) repeatable: bool,
+    /// Whether its tool took callbacks when it was called.
+    pub(crate) defers: bool,
+    pub(crate) resolved_by: Option<ResolvedBy>,
+    pub(crate) child: Option<Child>,
     pub(crate) consent: Consent,
     /// How many earlier runs of it were cut off, and may have taken effect.
-    cut_offs: u32,
+    pub(crate) cut_offs: u32,
     /// The questions that it has asked, with their answers.
     pub(crate) answers: Vec<(Question, String)>,
     reports: u32,
@@ -73,6 +74,7 @@ struct CheckedCall {
     /// Whether `input` differs from what the model wrote.
     is_mended: bool,
     repeatable: bool,
+    defers: bool,
 }
 
 impl Decision {
@@ -85,16 +87,24 @@ impl Decision {
                 key,
                 deferred: false,
                 repeatable: false,
+                defers: false,
                 mended: None,
             });
         }
         match self.check_call(run, call, &Consent::NotGiven) {
-            Err(error) => self.emit(E::ToolFailed { part, error, opaque: None }),
-            Ok(CheckedCall { readiness, name, input, is_mended, repeatable }) => {
+            Err(error) => self.emit(E::ToolFailed { part, error, opaque: None, by: None }),
+            Ok(CheckedCall { readiness, name, input, is_mended, repeatable, defers }) => {
                 let key = format!("{:032x}", self.unique_bits());
                 let deferred = readiness != Readiness::Ready;
                 let mended = is_mended.then(|| input.to_string());
-                self.emit(E::ToolCalled { part, key: key.clone(), deferred, repeatable, mended });
+                self.emit(E::ToolCalled {
+                    part,
+                    key: key.clone(),
+                    deferred,
+                    repeatable,
+                    defers,
+                    mended,
+                });
                 if !deferred {
                     self.invoke(run, Invocation { part, name, input, key, answers: Vec::new() });
                 }
@@ -112,9 +122,10 @@ impl Decision {
                 match self.check_call(run, call, &record.consent) {
                     Err(error) => self.fail_call(part, error),
                     Ok(CheckedCall { readiness: Readiness::Queued, .. }) => {}
-                    Ok(CheckedCall { readiness: Readiness::NeedsApproval, .. }) => {
+                    Ok(CheckedCall { readiness: Readiness::NeedsApproval, name, .. }) => {
                         let id = RequestId::from_bits(self.unique_bits());
-                        self.emit(E::PermissionRequested { id, part });
+                        let expires_at = self.expiry(run.agent.tool(&name));
+                        self.emit(E::PermissionRequested { id, part, expires_at });
                     }
                     Ok(CheckedCall { readiness: Readiness::Ready, name, input, .. }) => {
                         let CallRecord { key, answers, .. } = record.clone();
@@ -148,7 +159,7 @@ impl Decision {
         let directory = self.state.profile.setup.directory.as_deref();
         let approved = *consent == Consent::Approved;
         let granted = self.state.grants.contains(&call.name);
-        let readiness = match permission::judge(&run.agent.rules, spec, &input, directory) {
+        let readiness = match run.agent.judge(spec, &input, directory) {
             Judgement::Deny => {
                 let message =
                     format!("The call was not run: a rule forbids this use of `{}`.", spec.name);
@@ -165,7 +176,8 @@ impl Decision {
             arguments::check_arguments(spec, &input).map_err(invalid)?;
         }
         let repeatable = spec.effect == EffectClass::Repeatable;
-        Ok(CheckedCall { readiness, name: spec.name.clone(), input, is_mended, repeatable })
+        let defers = spec.defers.is_some();
+        Ok(CheckedCall { readiness, name: spec.name.clone(), input, is_mended, repeatable, defers })
     }
 
     fn may_start(&self, run: &Run, spec: &ToolSpec) -> bool {
@@ -173,6 +185,7 @@ impl Decision {
         let of_this_tool = running.filter(|call| call.name == spec.name).count();
         run.is_working()
             && !self.state.stopping
+            && !(spec.delegates && matches!(run.stream, Stream::Open(_)))
             && run.calls.len() < self.policy.max_parallel_tools.max(1)
             && spec.concurrency.is_none_or(|limit| of_this_tool < limit.max(1))
     }
@@ -196,13 +209,16 @@ impl Decision {
 
     pub(crate) fn end_call(&mut self, run: &mut Run, part: PartIndex, end: &ToolEnd) {
         let Some(execution) = run.calls.remove(&part) else { return };
+        if self.state.was_called_back(part) {
+            return;
+        }
         let cancelled = execution == Execution::Cancelled;
         let (kind, message) = match end.clone() {
             ToolEnd::Returned(Ok(mut output)) => {
                 if let Some(todos) = output.todos.take() {
                     self.emit(E::TodoUpdated { todos });
                 }
-                return self.emit(E::ToolSuccess { part, output, opaque: None });
+                return self.emit(E::ToolSuccess { part, output, opaque: None, by: None });
             }
             ToolEnd::Returned(Err(ToolError::Ask(question))) => {
                 let asked = self.state.call_record(part).map_or(0, |record| record.answers.len());
@@ -213,10 +229,22 @@ impl Decision {
                     }
                     Ok(()) => {
                         let id = RequestId::from_bits(self.unique_bits());
-                        return self.emit(E::QuestionAsked { id, part: Some(part), question });
+                        let expires_at = self.expiry(self.tool_of(run, part));
+                        return self.emit(E::QuestionAsked {
+                            id,
+                            part: Some(part),
+                            question,
+                            expires_at,
+                        });
                     }
                 };
                 (FailureKind::Tool, fault)
+            }
+            ToolEnd::Returned(Err(ToolError::Suspend(suspension))) => {
+                match self.suspend_call(run, part, &suspension) {
+                    Ok(()) => return,
+                    Err(refusal) => (refusal.kind, refusal.message),
+                }
             }
             // A shutdown cancelled it. Recovery will treat it as it does a call that a crash cut off.
             _ if cancelled && !self.state.stopping => return,
@@ -225,6 +253,9 @@ impl Decision {
                     self.state.call_record(part).is_some_and(|it| it.cut_offs < MAX_CUT_OFFS);
                 if has_tries && !cancelled && self.is_repeatable(run, part) {
                     return self.emit(E::ToolRetried { part, cause });
+                }
+                if !cancelled && self.await_possible_callback(run, part) {
+                    return;
                 }
                 (FailureKind::UnknownOutcome, format!("{UNKNOWN_OUTCOME}\n{cause}"))
             }
@@ -244,7 +275,16 @@ impl Decision {
             }
             ToolEnd::Dropped => (FailureKind::UnknownOutcome, UNKNOWN_OUTCOME.into()),
         };
-        self.emit(E::ToolFailed { part, error: Failure::new(kind, message), opaque: None });
+        self.emit(E::ToolFailed {
+            part,
+            error: Failure::new(kind, message),
+            opaque: None,
+            by: None,
+        });
+    }
+
+    pub(crate) fn tool_of<'a>(&self, run: &'a Run, part: PartIndex) -> Option<&'a ToolSpec> {
+        run.agent.tool(&self.state.open_call(part)?.name)
     }
 
     /// Fails the unsettled calls that `select` picks, and tells the model whether each had started.
@@ -253,6 +293,9 @@ impl Decision {
             let error = match self.state.open_call(part) {
                 Some(Call { hosted: true, .. }) | None => cause.clone(),
                 Some(Call { state: CallState::Running, .. }) => unknown_outcome(),
+                Some(Call { state: CallState::Suspended { on }, .. }) => {
+                    suspension::cut_short(on, cause)
+                }
                 Some(_) => Failure::new(cause.kind, format!("The call was not run. {cause}")),
             };
             self.fail_call(part, error);
@@ -263,11 +306,11 @@ impl Decision {
     fn fail_call(&mut self, part: PartIndex, error: Failure) {
         let cut_off = self.state.call_record(part).is_some_and(|record| record.cut_offs > 0);
         let error = if cut_off { unknown_outcome() } else { error };
-        self.emit(E::ToolFailed { part, error, opaque: None });
+        self.emit(E::ToolFailed { part, error, opaque: None, by: None });
     }
 }
 
-fn unknown_outcome() -> Failure {
+pub(crate) fn unknown_outcome() -> Failure {
     Failure::new(FailureKind::UnknownOutcome, UNKNOWN_OUTCOME)
 }
 
@@ -311,16 +354,18 @@ impl State {
         self.step.as_mut()?.accepted.get_mut(&part)
     }
 
-    pub(crate) fn on_called(&mut self, part: PartIndex, key: &str, repeatable: bool) {
+    pub(crate) fn on_called(&mut self, part: PartIndex, key: &str, repeatable: bool, defers: bool) {
         if let Some(step) = &mut self.step
             && step.call(part).is_some_and(|call| !call.hosted)
         {
-            step.accepted
-                .insert(part, CallRecord { key: key.into(), repeatable, ..CallRecord::default() });
+            step.accepted.insert(
+                part,
+                CallRecord { key: key.into(), repeatable, defers, ..CallRecord::default() },
+            );
         }
     }
 
-    pub(crate) fn on_rerun_planned(&mut self, parts: &[PartIndex]) {
+    pub(crate) fn on_cut_off<'a>(&mut self, parts: impl IntoIterator<Item = &'a PartIndex>) {
         for part in parts {
             if let Some(record) = self.call_record_mut(*part) {
                 record.cut_offs = record.cut_offs.saturating_add(1);

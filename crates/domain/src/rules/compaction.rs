@@ -62,7 +62,7 @@ impl ActiveContext {
 
 impl Decision {
     pub(crate) fn request_compaction(&mut self) -> Result<(), Rejection> {
-        self.check_no_revert()?;
+        self.check_takes_input()?;
         if self.state.context.cut(0).is_none() {
             return Err(Rejection::Conflict("the session has no history to summarize".into()));
         }

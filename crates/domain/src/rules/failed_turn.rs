@@ -35,7 +35,7 @@ impl Decision {
         lookup: &Lookup,
     ) -> Result<Input, Rejection> {
         if self.state.input(id, lookup)?.is_none() {
-            self.check_no_revert()?;
+            self.check_takes_input()?;
             let refuse = |why: &str| Err(Rejection::Conflict(why.into()));
             let output_schema = match &self.state.failure {
                 _ if !self.state.is_idle() => return refuse("the session is working; wait for it"),

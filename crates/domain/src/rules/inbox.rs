@@ -1,9 +1,10 @@
 //! Admission, intent and promotion. A prompt is admitted once, and runs only if it has intent.
+//! A prompt for later gets its intent at its time.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use abide_schema::{
-    Delivery, Input, Message, MessageBody, OutcomeStatus, Prompt, PromptId, Verdict,
+    Delivery, Input, Message, MessageBody, OutcomeStatus, Prompt, PromptId, Timestamp, Verdict,
 };
 
 use crate::{
@@ -19,17 +20,20 @@ impl Decision {
     pub(crate) fn admit(&mut self, new: &Admission, lookup: &Lookup) -> Result<Input, Rejection> {
         let Admission { id, prompt, delivery, resume } = new.clone();
         match self.state.input(&id, lookup)? {
-            Some(old) if (&old.prompt, old.delivery) != (&prompt, delivery) => {
+            Some(old) if !asks_the_same(&old.prompt, &prompt) || old.delivery != delivery => {
                 return Err(Rejection::PromptConflict(id));
             }
-            Some(old) if resume && old.is_pending() && !old.wake_pending => {
-                self.check_no_revert()?;
+            Some(old) if resume && self.state.is_only_recorded(old) => {
+                self.check_takes_input()?;
                 self.emit(E::ExecutionRequested { id });
             }
             Some(_) => {}
             None => {
                 self.check_room(&prompt)?;
-                self.check_no_revert()?;
+                if prompt.at.is_some() {
+                    self.state.check_is_root("take a prompt for later")?;
+                }
+                self.check_takes_input()?;
                 self.emit(E::PromptAdmitted { id, prompt, delivery, request_execution: resume });
             }
         }
@@ -38,6 +42,10 @@ impl Decision {
             self.effects.push(Effect::Wake);
         }
         Ok(input)
+    }
+
+    pub(crate) fn check_takes_input(&self) -> Result<(), Rejection> {
+        self.check_no_revert().and_then(|()| self.state.check_task_is_open())
     }
 
     fn check_room(&self, prompt: &Prompt) -> Result<(), Rejection> {
@@ -61,8 +69,8 @@ impl Decision {
     }
 
     pub(crate) fn resume(&mut self) -> Result<(), Rejection> {
-        self.check_no_revert()?;
-        for id in self.state.pending_ids(|input| !input.wake_pending) {
+        self.check_takes_input()?;
+        for id in self.state.pending_ids(|input| self.state.is_only_recorded(input)) {
             self.emit(E::ExecutionRequested { id });
         }
         if self.state.parked.is_some() && !self.state.awaits_budget() {
@@ -88,10 +96,28 @@ impl Decision {
     }
 }
 
+/// A client that sends a prompt for "in an hour" again names a later time. The first one stands.
+fn asks_the_same(first: &Prompt, second: &Prompt) -> bool {
+    let mut second = second.clone();
+    second.at = first.at;
+    *first == second
+}
+
 fn mark_cancelled(input: &mut Input, seq: abide_schema::Seq) {
     input.cancelled_seq = Some(seq);
     input.wake_pending = false;
     input.verdict = Some(Verdict::new(OutcomeStatus::Cancelled, None, None));
+}
+
+/// Gives `input` the intent to run, or has it wait in `delayed` for its time.
+fn give_intent(input: &mut Input, now: Timestamp, delayed: &mut BTreeMap<PromptId, Timestamp>) {
+    match input.prompt.at.filter(|at| *at > now) {
+        Some(at) => drop(delayed.insert(input.id.clone(), at)),
+        None => {
+            delayed.remove(&input.id);
+            input.wake_pending = true;
+        }
+    }
 }
 
 pub(crate) fn put(input: &Input, rows: &mut Rows) {
@@ -112,8 +138,17 @@ impl State {
         }
     }
 
-    fn open_input(&self, id: &PromptId) -> Option<&Input> {
+    /// Whether it is in the inbox, and is to run neither now nor later.
+    pub(crate) fn is_only_recorded(&self, input: &Input) -> bool {
+        input.is_pending() && !input.wake_pending && !self.delayed.contains_key(&input.id)
+    }
+
+    pub(crate) fn open_input(&self, id: &PromptId) -> Option<&Input> {
         self.inbox.iter().chain(&self.turn.inputs).find(|input| input.id == *id)
+    }
+
+    pub(crate) fn has_steering_prompt(&self) -> bool {
+        self.inbox.iter().any(|input| input.wake_pending && input.delivery == Delivery::Steer)
     }
 
     pub(crate) fn pending_ids(&self, wanted: impl Fn(&Input) -> bool) -> Vec<PromptId> {
@@ -122,6 +157,7 @@ impl State {
 
     fn take_pending(&mut self, id: &PromptId) -> Option<Input> {
         let index = self.inbox.iter().position(|input| input.id == *id)?;
+        self.delayed.remove(id);
         Some(self.inbox.remove(index))
     }
 
@@ -139,14 +175,16 @@ impl State {
         }
         self.title.get_or_insert_with(|| headline(&prompt.text, TITLE_CHARACTERS).into());
         let mut input = Input::new(id.clone(), prompt.clone(), delivery, event.seq, event.time);
-        input.wake_pending = wake_pending;
+        if wake_pending {
+            give_intent(&mut input, event.time, &mut self.delayed);
+        }
         put(&input, rows);
         self.inbox.push(input);
     }
 
-    pub(crate) fn on_execution_requested(&mut self, id: &PromptId, rows: &mut Rows) {
+    pub(crate) fn on_execution_requested(&mut self, event: &Event, id: &PromptId, rows: &mut Rows) {
         if let Some(input) = self.inbox.iter_mut().find(|input| input.id == *id) {
-            input.wake_pending = true;
+            give_intent(input, event.time, &mut self.delayed);
             put(input, rows);
         }
     }
@@ -175,6 +213,7 @@ impl State {
         if let Some(mut input) = self.take_pending(id) {
             mark_cancelled(&mut input, event.seq);
             put(&input, rows);
+            self.on_input_ended(event, &input, 0, rows);
         }
     }
 }

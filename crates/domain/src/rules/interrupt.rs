@@ -9,6 +9,7 @@ use crate::{
 
 impl Decision {
     pub(crate) fn interrupt(&mut self) {
+        self.cancel_unstarted_task();
         let state = &self.state;
         let has_intent = state.inbox.iter().any(|input| input.wake_pending);
         if has_intent || (state.is_active() && !state.stopping) {

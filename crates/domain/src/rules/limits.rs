@@ -2,13 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use abide_schema::{Answer, Blob, Profile, Prompt, Question, Setup};
+use abide_schema::{
+    Answer, Blob, Profile, Prompt, PromptId, Question, Schedule, Setup, Timestamp, ToolOutput,
+};
 
 use crate::{Action, EventBody as E, Rejection, rules::structured, text::is_blank};
 
 const MAX_NAME_BYTES: usize = 256;
 const MAX_LABEL_BYTES: usize = 16 << 10;
 const MAX_ANSWER_BYTES: usize = 64 << 10;
+const MAX_SCHEDULE_NAME_BYTES: usize = 64;
+const MAX_SCHEDULE_TEXT_BYTES: usize = 256 << 10;
 const MAX_IMAGES: usize = 20;
 const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
@@ -24,6 +28,7 @@ impl Action {
             Self::Synthetic(text) => check_text("message", text, Prompt::MAX_BYTES),
             Self::Shell { command, .. } => check_text("command", command, MAX_ANSWER_BYTES),
             Self::Ask(_, question) => check_question(question),
+            Self::SetSchedule(schedule) => check_schedule(schedule),
             Self::Answer { answer, by, .. } => {
                 check_name("name of who answers", Some(by))?;
                 match answer {
@@ -49,6 +54,11 @@ pub fn check_prompt(prompt: &Prompt) -> Result<(), Rejection> {
         let types = IMAGE_TYPES.join(", ");
         return Err(Rejection::Invalid(format!("an image's type must be one of {types}")));
     }
+    if prompt.at > Some(Timestamp::LATEST) {
+        let message =
+            "the prompt's time is after the year 9999; give it in milliseconds since 1970";
+        return Err(Rejection::Invalid(message.into()));
+    }
     prompt.output_schema.as_ref().map_or(Ok(()), structured::check_schema)
 }
 
@@ -62,10 +72,28 @@ pub fn check_blob(what: &'static str, blob: &Blob) -> Result<(), Rejection> {
     Rejection::check_size(what, blob.bytes().len(), Blob::MAX_BYTES)
 }
 
+pub(crate) fn check_result(text: &str) -> Result<(), Rejection> {
+    Rejection::check_size("result", text.len(), ToolOutput::MAX_BYTES)
+}
+
 pub(crate) fn check_question(question: &Question) -> Result<(), Rejection> {
     let options = question.options.iter().map(String::len).sum();
     Rejection::check_size("list of options", options, MAX_ANSWER_BYTES)?;
     check_text("question", &question.text, MAX_ANSWER_BYTES)
+}
+
+/// Checks all of a schedule but the meaning of its cron expression and time zone.
+pub fn check_schedule(schedule: &Schedule) -> Result<(), Rejection> {
+    let name = &schedule.name;
+    if name.len() > MAX_SCHEDULE_NAME_BYTES || name.parse::<PromptId>().is_err() {
+        return Err(Rejection::Invalid(format!(
+            "a schedule's name is 1 to {MAX_SCHEDULE_NAME_BYTES} ASCII letters, digits or \
+             `_ - . : @`, starting with a letter or digit"
+        )));
+    }
+    check_name("cron expression", Some(&schedule.cron))?;
+    check_name("time zone", Some(&schedule.timezone))?;
+    check_text("schedule's text", &schedule.text, MAX_SCHEDULE_TEXT_BYTES)
 }
 
 /// Each process would resolve a relative directory differently, and path rules would not match.
@@ -82,6 +110,8 @@ pub(crate) fn check_event(event: &E) -> Result<(), Rejection> {
         E::Created { profile } => check_sizes(profile),
         E::Detached { pool, attributes, .. } => check_labels(pool, attributes),
         E::Configured { setup } => check_setup(setup),
+        E::ScheduleSet { schedule } => check_schedule(schedule),
+        E::ChildRequested { child, .. } => check_prompt(&child.prompt),
         E::AgentSwitched { agent } => check_name("agent's name", agent.as_deref()),
         E::ModelSwitched { model } => check_name("model's name", model.as_deref()),
         E::PromptAdmitted { prompt, .. } | E::Prompted { prompt: Some(prompt), .. } => {
@@ -114,7 +144,7 @@ fn check_setup(setup: &Setup) -> Result<(), Rejection> {
     Rejection::check_size("set-up", json.to_string().len(), MAX_LABEL_BYTES)
 }
 
-fn check_name(what: &'static str, name: Option<&str>) -> Result<(), Rejection> {
+pub(crate) fn check_name(what: &'static str, name: Option<&str>) -> Result<(), Rejection> {
     let Some(name) = name else { return Ok(()) };
     if name.contains(char::is_control) {
         return Err(Rejection::Invalid(format!("the {what} has a control character")));

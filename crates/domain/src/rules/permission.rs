@@ -45,13 +45,21 @@ impl From<bool> for Match {
     }
 }
 
+impl AgentSpec {
+    /// The strictest of what its own rules and those of its ancestors say.
+    pub(crate) fn judge(
+        &self,
+        tool: &ToolSpec,
+        input: &Value,
+        directory: Option<&Path>,
+    ) -> Judgement {
+        let own = judge(&self.rules, self.tool(&tool.name).unwrap_or(tool), input, directory);
+        self.parent.as_ref().map_or(own, |parent| own.max(parent.judge(tool, input, directory)))
+    }
+}
+
 /// A denial, certain or not, wins. Otherwise the last matching rule decides.
-pub(crate) fn judge(
-    rules: &[Rule],
-    tool: &ToolSpec,
-    input: &Value,
-    directory: Option<&Path>,
-) -> Judgement {
+fn judge(rules: &[Rule], tool: &ToolSpec, input: &Value, directory: Option<&Path>) -> Judgement {
     let subject = LazyCell::new(|| CallSubject::of(tool, input, directory));
     let mut last = if tool.needs_approval { Judgement::Ask } else { Judgement::Allow };
     let mut denied = Match::No;
@@ -99,8 +107,7 @@ impl CallRules {
         let Some(tool) = self.agent.tool(&self.tool) else { return false };
         let Some(name) = subject_name(tool) else { return true };
         let directory = self.profile.setup.directory.as_deref();
-        let judge =
-            |subject: Value| judge(&self.agent.rules, tool, &json!({ name: subject }), directory);
+        let judge = |subject: Value| self.agent.judge(tool, &json!({ name: subject }), directory);
         judge(subject.into()) <= judge(self.subject.clone())
     }
 }

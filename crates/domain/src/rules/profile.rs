@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use abide_schema::{Profile, Reason, Setup};
+use abide_schema::{Failure, FailureKind, OutcomeStatus, Profile, Reason, Setup, Usage};
 
 use crate::{
     Decision, Effect, Event, EventBody as E, Rejection, State,
@@ -36,8 +36,21 @@ impl Decision {
         if self.state.profile.setup != *from {
             return Err(Rejection::SetupChanged);
         }
+        if from != to {
+            self.state.check_is_root("have its own set-up")?;
+        }
         self.set_up(to);
         Ok(())
+    }
+
+    /// A child fails where a root is parked, so that its parent can go on with the rest.
+    pub(crate) fn stop_for_budget(&mut self, budget: u64) {
+        if self.state.profile.caller.is_some() {
+            let message = format!("Its share of the token budget, {budget} tokens, is spent");
+            self.end_turn(OutcomeStatus::Failed, Some(Failure::new(FailureKind::Budget, message)));
+        } else {
+            self.emit(E::Parked { reason: Reason::TokenBudget { budget } });
+        }
     }
 
     /// Raising a spent budget lets the session go on.
@@ -55,7 +68,14 @@ impl Decision {
 impl State {
     /// The token budget, if it is spent.
     pub(crate) fn spent_budget(&self) -> Option<u64> {
-        self.profile.setup.token_budget.filter(|budget| self.usage.total() >= *budget)
+        self.profile.setup.token_budget.filter(|budget| self.tree_usage().total() >= *budget)
+    }
+
+    /// What it and its finished descendants have spent.
+    pub(crate) fn tree_usage(&self) -> Usage {
+        let mut usage = self.usage;
+        usage += self.child_usage;
+        usage
     }
 
     pub(crate) fn is_parked_for_budget(&self) -> bool {

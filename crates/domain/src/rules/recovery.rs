@@ -11,7 +11,7 @@ use crate::{
     Continuation, Decision, Event, EventBody as E, Policy, State,
     machine::{evolve::Rows, run::Run},
     projection::{Change, RecoveryRow},
-    rules::step::Response,
+    rules::step::{self, Response},
     text::is_blank,
 };
 
@@ -93,7 +93,10 @@ impl Decision {
         let attempt = attempts.saturating_add(counted.into());
         self.emit(E::RecoveryPlanned { attempt, phase, rerun, continuation });
         if phase != Phase::Stopping {
-            self.fail_calls(|call| call.state != CallState::Deferred, &restart());
+            for part in self.state.calls_where(|call| call.state == CallState::Running) {
+                self.await_possible_callback(run, part);
+            }
+            self.fail_calls(step::is_in_flight, &restart());
             if self.state.compaction.open.is_some() {
                 let usage = self.state.open_usage;
                 self.emit(E::CompactionFailed { error: restart(), usage, again: true });
@@ -103,8 +106,7 @@ impl Decision {
 
     /// The tool must have been repeatable when it was called, and must still be.
     pub(crate) fn is_repeatable(&self, run: &Run, part: PartIndex) -> bool {
-        let call = self.state.open_call(part);
-        let spec = call.and_then(|call| run.agent.tool(&call.name));
+        let spec = self.tool_of(run, part);
         self.state.call_record(part).is_some_and(|record| record.repeatable)
             && spec.is_some_and(|spec| spec.effect == EffectClass::Repeatable)
     }

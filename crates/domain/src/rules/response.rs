@@ -130,9 +130,12 @@ fn hosted_result(part: PartIndex, result: Result<String, String>, opaque: Box<Va
     let opaque = unless_null(opaque);
     let bounded = |text: String| clip(&text, ToolOutput::INLINE_BYTES);
     match result {
-        Ok(text) => E::ToolSuccess { part, output: bounded(text).into(), opaque },
-        Err(text) => {
-            E::ToolFailed { part, error: Failure::new(FailureKind::Tool, bounded(text)), opaque }
-        }
+        Ok(text) => E::ToolSuccess { part, output: bounded(text).into(), opaque, by: None },
+        Err(text) => E::ToolFailed {
+            part,
+            error: Failure::new(FailureKind::Tool, bounded(text)),
+            opaque,
+            by: None,
+        },
     }
 }

@@ -23,6 +23,7 @@ impl Decision {
 
     /// Only an idle session can be staged, and a staged one takes no work, so no run can race it.
     pub(crate) fn stage_revert(&mut self, to: Seq) -> Result<(), Rejection> {
+        self.state.check_task_is_open()?;
         if !self.state.is_idle() {
             let message = "the session is working; wait for it, or interrupt it";
             return Err(Rejection::Conflict(message.into()));

@@ -70,9 +70,13 @@ impl Step {
 
     /// Whether its response or one of its calls has started and has no end in the log.
     pub(crate) fn is_in_flight(&self) -> bool {
-        self.response == Response::Open
-            || self.unsettled().any(|(_, call)| call.state != CallState::Deferred)
+        self.response == Response::Open || self.unsettled().any(|(_, call)| is_in_flight(call))
     }
+}
+
+/// Whether an unsettled call depends on the process that drives the session.
+pub(crate) fn is_in_flight(call: &Call) -> bool {
+    matches!(call.state, CallState::Pending | CallState::Running)
 }
 
 impl Decision {
@@ -89,6 +93,11 @@ impl Decision {
             return;
         }
         match (run.take_response_end(), self.state.step.as_ref().map(|step| step.response)) {
+            (Some(ResponseEnd { result: Err(error), usage }), _)
+                if self.state.waits().next().is_some() =>
+            {
+                self.keep_waiting_after(error.failure, usage);
+            }
             (Some(ResponseEnd { result: Err(error), usage }), _) => {
                 self.handle_request_error(run, &error, usage)
             }
@@ -123,14 +132,21 @@ impl Decision {
         self.emit(if self.is_step_settled() {
             E::StepEnded { finish, usage }
         } else {
-            E::StepPaused { finish, usage }
+            E::StepPaused { finish, usage, error: None }
         });
+    }
+
+    /// Failing the step would drop the results of work that its suspended calls have started. So the
+    /// response counts as ending with those calls.
+    fn keep_waiting_after(&mut self, error: Failure, usage: Usage) {
+        self.fail_calls(|call| call.state.wait().is_none(), &error);
+        self.emit(E::StepPaused { finish: Finish::ToolCalls, usage, error: Some(error) });
     }
 
     fn continue_paused_response(&mut self, run: &mut Run, usage: Usage) {
         let cause = Failure::new(FailureKind::InvalidStream, UNSETTLED);
         self.fail_calls(|call| call.state == CallState::Pending, &cause);
-        self.emit(E::StepPaused { finish: Finish::Pause, usage });
+        self.emit(E::StepPaused { finish: Finish::Pause, usage, error: None });
         if run.is_working() {
             self.send_request(run);
         }

@@ -33,6 +33,8 @@ pub(crate) struct Turn {
     pub(crate) steps: u32,
     /// Steps in a row in which every call failed.
     pub(crate) failing_steps: u32,
+    /// How many sessions its finished children stand for, with their descendants.
+    pub(crate) descendants: u32,
     pub(crate) last: Option<LastStep>,
     pub(crate) attempts: Attempts,
     truncations: u32,
@@ -118,7 +120,7 @@ pub fn outcome(prompt: &Prompt, verdict: &Verdict, answer: Option<&Message>) -> 
     Outcome::new(verdict.clone(), text, value)
 }
 
-fn answer_text(message: Option<&Message>) -> String {
+pub(crate) fn answer_text(message: Option<&Message>) -> String {
     match message.map(|message| &message.body) {
         Some(MessageBody::Assistant(answer)) => answer.text(),
         _ => String::new(),
@@ -206,12 +208,14 @@ impl State {
         self.turn.needs_request = true;
     }
 
-    pub(crate) fn on_turn_ended(&mut self, verdict: &Verdict, rows: &mut Rows) {
+    pub(crate) fn on_turn_ended(&mut self, event: &Event, verdict: &Verdict, rows: &mut Rows) {
         self.failure =
             verdict.error.as_ref().map(|error| FailedTurn::new(error, &self.turn.inputs));
-        for mut input in std::mem::take(&mut self.turn).inputs {
+        let Turn { inputs, descendants, .. } = std::mem::take(&mut self.turn);
+        for mut input in inputs {
             input.verdict = Some(verdict.clone());
             inbox::put(&input, rows);
+            self.on_input_ended(event, &input, descendants, rows);
         }
         if verdict.status == OutcomeStatus::Interrupted {
             self.compaction.requested = false;

@@ -159,17 +159,18 @@ impl LogBuilder {
                 key,
                 deferred: false,
                 repeatable: false,
+                defers: false,
                 mended: None,
             });
         }
         match state {
             CallState::Completed { mut output } => {
                 spill(&mut output.text).into_iter().for_each(|blob| self.attach(blob));
-                self.at(end).emit(E::ToolSuccess { part, output, opaque: None });
+                self.at(end).emit(E::ToolSuccess { part, output, opaque: None, by: None });
             }
             CallState::Failed { mut error } => {
                 spill(&mut error.message).into_iter().for_each(|blob| self.attach(blob));
-                self.at(end).emit(E::ToolFailed { part, error, opaque: None });
+                self.at(end).emit(E::ToolFailed { part, error, opaque: None, by: None });
             }
             _ => {}
         }

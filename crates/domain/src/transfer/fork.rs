@@ -59,7 +59,8 @@ impl Decision {
                 }
                 E::PermissionRequested { id, .. }
                 | E::QuestionAsked { id, .. }
-                | E::RequestAnswered { id, .. } => {
+                | E::RequestAnswered { id, .. }
+                | E::RequestExpired { id } => {
                     let new = || RequestId::from_bits(self.unique_bits());
                     *id = renamed.entry(id.clone()).or_insert_with(new).clone();
                 }

@@ -142,6 +142,9 @@ impl State {
         self.withdraw_intent(rows);
         self.withdraw_requests(|_| true, rows);
         self.grants.clear();
+        self.delayed.clear();
+        self.schedules.clear();
+        self.task_end = None;
         self.parked = None;
         self.timer = None;
         self.revert = None;
@@ -152,6 +155,7 @@ impl State {
         profile.pool = pool.into();
         profile.attributes = attributes.clone();
         profile.agent = None;
+        profile.caller = None;
         profile.setup = Setup::default();
         if untrusted {
             self.context.sources = None;

@@ -129,7 +129,7 @@ impl Session {
                     self.outgoing = Some(Outgoing { request, assembler, agent });
                 }
                 Effect::StartTool(call) => self.running.push(call),
-                Effect::Wake | Effect::Cancel => {}
+                Effect::Wake | Effect::Cancel(_) => {}
             }
         }
         Ok(())

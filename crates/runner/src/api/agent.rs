@@ -8,12 +8,14 @@ use std::{
 
 use abide_domain::{
     AgentSpec,
-    ports::{BoxError, ContextSource, Provider, Tool},
+    ports::{BoxError, Capability, ContextSource, EventStore, Provider, Tool},
 };
 use abide_schema::{Profile, Rule, ToolSpec};
 use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 
-use crate::shared::lock;
+use crate::{api::subagent::Subagent, shared::lock};
 
 /// What takes a session's steps: a model, its instructions and its tools.
 ///
@@ -26,6 +28,7 @@ pub struct Agent {
     provider: Option<Arc<dyn Provider>>,
     tools: Option<Vec<Arc<dyn Tool>>>,
     sources: Option<Vec<Arc<dyn ContextSource>>>,
+    subagents: Vec<Subagent>,
     rules: Vec<Rule>,
     max_steps: Option<u32>,
     context_window: Option<u64>,
@@ -60,6 +63,25 @@ impl Agent {
         self
     }
 
+    /// Adds a tool that runs `agent` in a child session. Its prompt is the call's `Input` as JSON,
+    /// and its answer must be an `Output`. With `String`, the answer is plain text.
+    ///
+    /// Whatever `agent` leaves unset comes from this one. It can have no tool that this one lacks,
+    /// and this one's rules bind it too.
+    pub fn subagent<Input, Output>(
+        mut self,
+        name: impl Into<String>,
+        description: impl Into<String>,
+        agent: Self,
+    ) -> Self
+    where
+        Input: DeserializeOwned + JsonSchema,
+        Output: JsonSchema,
+    {
+        self.subagents.push(Subagent::new::<Input, Output>(name.into(), description.into(), agent));
+        self
+    }
+
     /// Adds a context source.
     pub fn context(mut self, source: impl ContextSource) -> Self {
         self.sources.get_or_insert_default().push(Arc::new(source));
@@ -86,46 +108,116 @@ impl Agent {
     }
 
     /// Replaces each of its own tools with what `wrap` makes of it, such as one that logs its calls.
-    pub fn map_tools(mut self, wrap: impl FnMut(Arc<dyn Tool>) -> Arc<dyn Tool>) -> Self {
-        self.tools = self.tools.map(|tools| tools.into_iter().map(wrap).collect());
+    /// That includes the tools of its sub-agents.
+    pub fn map_tools(mut self, mut wrap: impl FnMut(Arc<dyn Tool>) -> Arc<dyn Tool>) -> Self {
+        self.for_each_agent(&mut |agent| {
+            let delegating = agent.subagents.iter_mut().map(|subagent| &mut subagent.tool);
+            for tool in agent.tools.iter_mut().flatten().chain(delegating) {
+                *tool = wrap(tool.clone());
+            }
+        });
         self
+    }
+
+    /// Has it and all its sub-agents use `provider`.
+    #[doc(hidden)]
+    pub fn with_only_provider(mut self, provider: impl Provider) -> Self {
+        self.for_each_agent(&mut |agent| agent.provider = None);
+        self.provider(provider)
+    }
+
+    fn for_each_agent(&mut self, change: &mut dyn FnMut(&mut Self)) {
+        change(self);
+        self.subagents.iter_mut().for_each(|subagent| subagent.agent.for_each_agent(change));
     }
 
     pub(crate) fn has_provider(&self) -> bool {
         self.provider.is_some()
     }
 
-    /// Checks it as it will be once `defaults` has filled its gaps.
-    pub(crate) fn check(&self, defaults: &Self) -> Result<(), String> {
-        let tools = self.tools.as_ref().or(defaults.tools.as_ref()).into_iter().flatten();
-        let tools = Vec::from_iter(tools.map(|tool| tool.spec()));
-        let sources = self.sources.iter().flatten().map(|source| source.key());
-        abide_domain::check_agent(&tools, defaults.rules.iter().chain(&self.rules), sources)
-    }
-
-    /// Fills the gaps from `defaults`.
-    pub(crate) fn bind(self, defaults: &Self) -> Result<BoundAgent, String> {
-        self.check(defaults)?;
-        let provider = self.provider.or_else(|| defaults.provider.clone());
-        let provider = provider.ok_or("the session's agent has no model; give it a provider")?;
-        let tools = self.tools.or_else(|| defaults.tools.clone()).unwrap_or_default();
-        let window = self.context_window.or(defaults.context_window);
-        let spec = AgentSpec {
+    /// Fills its gaps from `defaults`.
+    pub(crate) fn or(mut self, defaults: &Self) -> Self {
+        if self.tools.is_none() {
+            self.tools.clone_from(&defaults.tools);
+            self.subagents.splice(..0, defaults.subagents.iter().cloned());
+        }
+        Self {
             system: self.system.or_else(|| defaults.system.clone()),
-            origin: provider.origin().into(),
-            context_window: window.or_else(|| provider.context_window()),
-            tools: tools.iter().map(|tool| tool.spec().clone()).collect(),
+            provider: self.provider.or_else(|| defaults.provider.clone()),
+            sources: self.sources.or_else(|| defaults.sources.clone()),
             rules: defaults.rules.iter().cloned().chain(self.rules).collect(),
             max_steps: self.max_steps.or(defaults.max_steps),
+            context_window: self.context_window.or(defaults.context_window),
+            ..self
+        }
+    }
+
+    /// Its sub-agent of this name, with the gaps filled.
+    pub(crate) fn find_subagent(&self, name: &str) -> Option<Self> {
+        let agent = self.subagents.iter().find(|it| it.name() == name)?.agent.clone();
+        // The rules bind the child through its parent, and a window belongs to its model.
+        let context_window = self.context_window.filter(|_| !agent.has_provider());
+        let inherited =
+            Self { subagents: Vec::new(), rules: Vec::new(), context_window, ..self.clone() };
+        Some(agent.or(&inherited))
+    }
+
+    fn all_tools(&self) -> impl Iterator<Item = &Arc<dyn Tool>> {
+        self.tools.iter().flatten().chain(self.subagents.iter().map(|subagent| &subagent.tool))
+    }
+
+    /// Checks an agent whose gaps are filled, and its sub-agents.
+    pub(crate) fn check(&self, store: &dyn EventStore) -> Result<(), String> {
+        let tools = Vec::from_iter(self.all_tools().map(|tool| tool.spec()));
+        let sources = self.sources.iter().flatten().map(|source| source.key());
+        abide_domain::check_agent(&tools, self.rules.iter(), sources)?;
+        if let Some(tool) = tools.iter().find(|tool| tool.defers.is_some())
+            && !store.supports(Capability::CallKeys)
+        {
+            return Err(format!(
+                "the tool `{}` defers, and the store lacks the capability `CallKeys`",
+                tool.name
+            ));
+        }
+        for name in self.subagents.iter().map(Subagent::name) {
+            let subagent = self.find_subagent(name).unwrap_or_default();
+            let mut own = subagent.tools.iter().flatten().map(|tool| &tool.spec().name);
+            if let Some(extra) = own.find(|own| tools.iter().all(|tool| tool.name != **own)) {
+                return Err(format!(
+                    "the sub-agent `{name}` has the tool `{extra}`, which its parent lacks; give it to both"
+                ));
+            }
+            subagent.check(store)?;
+        }
+        Ok(())
+    }
+
+    /// Binds an agent whose gaps are filled. That of a child session stays within its `parent`.
+    pub(crate) fn bind(&self, parent: Option<&BoundAgent>) -> Result<BoundAgent, String> {
+        let provider = self.provider.clone();
+        let provider = provider.ok_or("the session's agent has no model; give it a provider")?;
+        let tools = Vec::from_iter(self.all_tools().cloned());
+        let mut spec = AgentSpec {
+            system: self.system.clone(),
+            origin: provider.origin().into(),
+            context_window: self.context_window.or_else(|| provider.context_window()),
+            tools: tools.iter().map(|tool| tool.spec().clone()).collect(),
+            rules: self.rules.clone(),
+            max_steps: self.max_steps,
+            parent: None,
         };
-        let sources = self.sources.or_else(|| defaults.sources.clone()).unwrap_or_default();
+        if let Some(parent) = parent {
+            let subagents = Vec::from_iter(self.subagents.iter().map(Subagent::name));
+            spec = spec.within(parent.spec.clone(), &subagents);
+        }
+        let sources = self.sources.clone().unwrap_or_default();
         Ok(BoundAgent { spec: Arc::new(spec), provider, tools, sources })
     }
 }
 
 impl fmt::Debug for Agent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let tools: Vec<_> = self.tools.iter().flatten().map(|tool| &tool.spec().name).collect();
+        let tools: Vec<_> = self.all_tools().map(|tool| &tool.spec().name).collect();
         f.debug_struct("Agent")
             .field("provider", &self.provider.as_ref().map(|provider| provider.origin()))
             .field("tools", &tools)
@@ -155,8 +247,8 @@ impl RuleWarnings {
         named: impl Iterator<Item = &'a Agent>,
     ) {
         let specs = |agent: &'a Agent| {
-            let tools = agent.tools.as_ref().or(defaults.tools.as_ref());
-            Vec::from_iter(tools.into_iter().flatten().map(|tool| tool.spec()))
+            let inherited = defaults.all_tools().filter(|_| agent.tools.is_none());
+            Vec::from_iter(inherited.chain(agent.all_tools()).map(|tool| tool.spec()))
         };
         let mut all_tools = specs(defaults);
         for agent in named {

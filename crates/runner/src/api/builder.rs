@@ -11,6 +11,8 @@ use abide_domain::{
     ports::{Clock, ContextSource, EventStore, OwnerId, Presence, Provider, Tool},
 };
 use abide_schema::Rule;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 
 use crate::{
     Agent, Error, Resolver, Runtime, SystemClock,
@@ -29,7 +31,7 @@ pub enum Scope {
     /// Every one that is due: what a crash left, and what other processes admit.
     #[default]
     All,
-    /// Only those that it is asked to prompt, resume, await or follow.
+    /// Only those that it is asked to prompt, resume, await or follow, and their descendants.
     Requested,
     /// None. It reads, admits and answers, and other runtimes do the work.
     Nothing,
@@ -90,6 +92,20 @@ impl RuntimeBuilder {
         Self { defaults: self.defaults.tools(tools), ..self }
     }
 
+    /// Adds a tool that runs `agent` in a child session: see [`Agent::subagent`].
+    pub fn subagent<Input, Output>(
+        self,
+        name: impl Into<String>,
+        description: impl Into<String>,
+        agent: Agent,
+    ) -> Self
+    where
+        Input: DeserializeOwned + JsonSchema,
+        Output: JsonSchema,
+    {
+        Self { defaults: self.defaults.subagent::<Input, Output>(name, description, agent), ..self }
+    }
+
     /// Adds a context source.
     pub fn context(self, source: impl ContextSource) -> Self {
         Self { defaults: self.defaults.context(source), ..self }
@@ -144,6 +160,12 @@ impl RuntimeBuilder {
     /// retries. They wait durably, and when many wait for one model, only a few keep trying it.
     pub fn retry_for(self, outage: Duration) -> Self {
         self.policy(|policy| policy.retry_for = Some(outage))
+    }
+
+    /// Has approvals and questions expire after this long, which denies them. A tool can have a
+    /// limit of its own.
+    pub fn approval_timeout(self, limit: Duration) -> Self {
+        self.policy(|policy| policy.approval_timeout = Some(limit))
     }
 
     /// Which sessions it runs. Default: [`Scope::All`].
@@ -248,7 +270,8 @@ impl RuntimeBuilder {
         } else if options.poll_interval.as_millis() == 0 || options.max_runs == 0 {
             Err("the poll interval and the number of runs must be more than zero".into())
         } else {
-            agents().try_for_each(|agent| agent.check(defaults))
+            defaults.check(&*self.store)?;
+            registry.agents.values().try_for_each(|it| it.clone().or(defaults).check(&*self.store))
         }
     }
 }

@@ -14,7 +14,7 @@ pub enum Compacted {
     Summarized,
     /// The model gave no summary, and the history stays as it was.
     Failed(Failure),
-    /// The session waits for a person or is parked, and compacts when it goes on. Or an interrupt
+    /// The session waits or is parked, and compacts when it goes on. Or an interrupt
     /// came before it could begin.
     NotYet,
 }
@@ -29,7 +29,7 @@ impl Session {
     pub async fn compact(&self) -> Result<Compacted, Error> {
         let waiter = self.waiter();
         let asked_at = waiter.send(Action::Compact).await?.length_before;
-        self.until_not_due(&waiter).await?;
+        self.until_settled(&waiter).await?;
         let is_new = |event: &Event| event.seq >= asked_at;
         if self.latest(COMPACTION_ENDED).await?.as_ref().is_some_and(is_new) {
             return Ok(Compacted::Summarized);

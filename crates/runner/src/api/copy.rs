@@ -72,6 +72,10 @@ impl Runtime {
             if claim.is_some_and(|claim| claim.live) {
                 return Err(StoreError::Claimed.into());
             }
+            // Cutting the log off from its tree would leave a child running, or a parent waiting.
+            if let Some(row) = state.row().filter(|_| !matches!(how, CopyMode::Replay)) {
+                session.check_is_apart(&row).await?;
+            }
             let mut decision = Machine::new(state, shared.policy.clone()).decide();
             match how {
                 CopyMode::Replay => decision.replay(events),

@@ -1,4 +1,4 @@
-//! CopyMode a conversation into a new session.
+//! Copying a conversation into a new session.
 
 use abide_domain::{Machine, Rejection, blobs_named_in, ports::MessageQuery};
 use abide_schema::{Seq, SessionId};
@@ -17,7 +17,7 @@ pub struct Fork {
 
 impl Session {
     /// Begins a copy of the conversation in a new session. The fork has this session's set-up, but
-    /// none of its pending input, running calls or permissions.
+    /// none of its pending input, running calls, children, schedules or permissions.
     pub fn fork(&self) -> Fork {
         Fork { parent: self.clone(), at: None, id: None }
     }

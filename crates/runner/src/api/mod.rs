@@ -2,6 +2,7 @@
 
 pub(crate) mod agent;
 pub(crate) mod builder;
+pub(crate) mod callback;
 pub(crate) mod clock;
 pub(crate) mod compact;
 pub(crate) mod copy;
@@ -13,7 +14,10 @@ pub(crate) mod prompt;
 pub(crate) mod requests;
 pub(crate) mod retry;
 pub(crate) mod runtime;
+pub(crate) mod schedule;
 pub(crate) mod session;
+pub(crate) mod subagent;
 pub(crate) mod subscription;
 pub(crate) mod tool_fn;
+pub(crate) mod tree;
 pub(crate) mod verify;

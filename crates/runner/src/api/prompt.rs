@@ -1,9 +1,9 @@
 //! Sending a prompt, and awaiting its outcome.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, sync::Arc, time::Duration};
 
 use abide_domain::{Action, Admission, Rejection, ports::CommitHook};
-use abide_schema::{Blob, Delivery, Image, Input, Outcome, Prompt, PromptId};
+use abide_schema::{Blob, Delivery, Image, Input, Outcome, Prompt, PromptId, Timestamp};
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde_json::Value;
@@ -61,6 +61,19 @@ impl PromptBuilder {
     pub fn resume(mut self, resume: bool) -> Self {
         self.resume = resume;
         self
+    }
+
+    /// Has it wait in the inbox until `time`. If it is sent again under its id with another time,
+    /// the first one stands.
+    pub fn at(mut self, time: Timestamp) -> Self {
+        self.prompt.at = Some(time);
+        self
+    }
+
+    /// As [`at`](Self::at), this long from now.
+    pub fn after(self, delay: Duration) -> Self {
+        let now = self.session.runtime.shared.clock.now();
+        self.at(now + delay)
     }
 
     /// Attaches an image, of a type such as `image/png`.
@@ -155,7 +168,7 @@ impl Receipt {
     }
 
     /// Waits for the prompt's outcome, whichever process runs it, and for as long as it takes:
-    /// through retries, approvals and parking.
+    /// through retries, approvals, sleeps, callbacks, children and parking.
     ///
     /// A prompt that fails has an outcome. An error means that this runtime could not run or read
     /// the session; the prompt is still there, and can be awaited again by its id.
@@ -163,15 +176,14 @@ impl Receipt {
         self.waiter.until(|| self.try_outcome()).await
     }
 
-    /// As [`outcome`](Self::outcome), but returns `None` once nothing more will happen without a
-    /// person: the session waits for an answer or is parked, or the prompt has no intent to run.
+    /// As [`outcome`](Self::outcome), but returns `None` once nothing runs in the session or its
+    /// descendants: it waits for a person, a callback or a time, or it is parked, or the prompt has
+    /// no intent to run. [`Session::info`] says which.
     pub async fn settled(&self) -> Result<Option<Outcome>, Error> {
-        let look = || async {
-            let at_rest = self.session.row().await?.due_at.is_none();
-            let outcome = self.try_outcome().await?;
-            Ok((at_rest || outcome.is_some()).then_some(outcome))
-        };
-        self.waiter.until(look).await
+        let has_ended =
+            || async { Ok(read_input(&self.session, self.id()).await?.verdict.is_some()) };
+        self.session.until_at_rest(&self.waiter, has_ended).await?;
+        self.try_outcome().await
     }
 
     /// The outcome, if there is one yet.

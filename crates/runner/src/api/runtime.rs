@@ -70,7 +70,13 @@ impl Runtime {
 
     /// A page of the sessions of every pool, newest first.
     pub async fn sessions(&self, query: &SessionQuery) -> Result<Vec<SessionInfo>, Error> {
-        let rows = self.shared.store.sessions(query).await?;
+        self.describe_all(self.shared.store.sessions(query).await?).await
+    }
+
+    pub(crate) async fn describe_all(
+        &self,
+        rows: Vec<SessionRow>,
+    ) -> Result<Vec<SessionInfo>, Error> {
         stream::iter(rows)
             .map(|row| self.describe(row))
             .buffered(CONCURRENT_READS)
@@ -79,7 +85,11 @@ impl Runtime {
     }
 
     pub(crate) async fn describe(&self, row: SessionRow) -> Result<SessionInfo, Error> {
-        let mut info = row.info(self.shared.clock.now());
+        let mut info = if row.details.children.is_empty() {
+            row.info(self.shared.clock.now())
+        } else {
+            self.describe_parent(row).await?
+        };
         if info.status == Status::Running {
             info.reason = self.why_held_back(&info).await?;
         }

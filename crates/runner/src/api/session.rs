@@ -6,8 +6,8 @@ use abide_domain::{
     projection::SessionRow,
 };
 use abide_schema::{
-    Blob, BlobId, Input, Message, Outcome, Phase, PromptId, Question, Request, RequestId, Seq,
-    SessionId, SessionInfo, Setup, Todo,
+    Blob, BlobId, Input, Message, Outcome, Phase, PromptId, Question, Reason, Request, RequestId,
+    Seq, SessionId, SessionInfo, Setup, Status, Todo,
 };
 
 use crate::{
@@ -61,34 +61,51 @@ impl Session {
     }
 
     /// Gives all pending input the intent to run, durably, and unparks the session, unless its
-    /// token budget is still spent. A request that waits to be retried is sent at once.
+    /// token budget is still spent. A request that waits to be retried is sent at once. Parked
+    /// and retrying descendants go on too.
     pub async fn wake(&self) -> Result<(), Error> {
-        self.act(Action::Resume).await
+        self.act(Action::Resume).await?;
+        self.unpark_descendants().await
     }
 
     /// As [`wake`](Self::wake), and then as [`settled`](Self::settled).
     pub async fn resume(&self) -> Result<SessionInfo, Error> {
         let waiter = self.waiter();
-        waiter.send(Action::Resume).await?;
-        self.until_not_due(&waiter).await
+        self.wake().await?;
+        self.until_settled(&waiter).await
     }
 
-    /// Waits until the work that is already requested is done, or needs a person. It asks for none,
-    /// and waits for as long as no runtime of the session's pool is up.
+    /// Waits until the work that is already requested is done, or waits for a person, a callback or
+    /// a time. It asks for none, and waits through retries and children, and for as long as no runtime of the session's pool is up.
     pub async fn settled(&self) -> Result<SessionInfo, Error> {
         let waiter = self.waiter();
         if self.row().await?.due_at.is_some() {
             waiter.wake();
         }
-        self.until_not_due(&waiter).await
+        self.until_settled(&waiter).await
     }
 
-    pub(crate) async fn until_not_due(&self, waiter: &Waiter) -> Result<SessionInfo, Error> {
-        let look = || async { Ok(Some(self.row().await?).filter(|row| row.due_at.is_none())) };
-        self.runtime.describe(waiter.until(look).await?).await
+    pub(crate) async fn until_settled(&self, waiter: &Waiter) -> Result<SessionInfo, Error> {
+        self.runtime.describe(self.until_at_rest(waiter, || async { Ok(false) }).await?).await
+    }
+
+    async fn unpark_descendants(&self) -> Result<(), Error> {
+        for row in self.open_descendants().await? {
+            let retries = matches!(row.details.reason, Some(Reason::Retry { .. }));
+            if row.status == Status::Parked || retries {
+                let descendant = Self::new(self.runtime.clone(), row.details.profile.id.clone());
+                match descendant.act(Action::Resume).await {
+                    // It has finished meanwhile.
+                    Err(Error::Rejected(Rejection::Conflict(_))) => {}
+                    result => result?,
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Stops the current work, whichever process runs it. Pending input stays, without its intent.
+    /// Children are stopped too. Schedules and prompts for later stay as they are.
     ///
     /// Once the request is on disk nothing undoes it, and this succeeds. It then waits for running
     /// calls to clean up, but for no longer than a lease.
@@ -241,9 +258,14 @@ impl Session {
         Ok(self.store().pending_inputs(&self.id).await?)
     }
 
-    /// Its pending approvals and questions, oldest first.
+    /// Its pending approvals and questions, oldest first, and then those of its descendants.
     pub async fn requests(&self) -> Result<Vec<Request>, Error> {
-        Ok(self.store().pending_requests(Some(&self.id), None, ALL).await?)
+        let mut requests = self.store().pending_requests(Some(&self.id), None, ALL).await?;
+        for row in self.open_descendants().await? {
+            let id = &row.details.profile.id;
+            requests.extend(self.store().pending_requests(Some(id), None, ALL).await?);
+        }
+        Ok(requests)
     }
 
     /// Its to-do list.

@@ -72,6 +72,25 @@ impl FnTool {
         self
     }
 
+    /// Has its approvals and questions expire after this long, in place of the runtime's default.
+    pub fn approval_timeout(mut self, limit: Duration) -> Self {
+        self.spec.approval_timeout = Some(limit);
+        self
+    }
+
+    /// Lets a call start something and then [`defer`](Context::defer) to a callback, which has this
+    /// long to come. A result is accepted from the moment that the call starts.
+    pub fn defers(mut self, limit: Duration) -> Self {
+        self.spec.defers = Some(limit);
+        self
+    }
+
+    /// Lets a call [`delegate`](Context::delegate) to a child session.
+    pub fn delegates(mut self) -> Self {
+        self.spec.delegates = true;
+        self
+    }
+
     /// Names the argument that rules match their patterns against.
     pub fn subject(mut self, subject: Subject) -> Self {
         self.spec.subject = Some(subject);

@@ -1,13 +1,17 @@
 //! Finds the work that no call in this process announced: after a crash, at a timer, or from
 //! another process.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    sync::Arc,
+    time::Duration,
+};
 
 use abide_domain::ports::{Due, DueQuery, Hint, Lease, SessionQuery, StoreError};
 use abide_schema::{SessionId, Status, Timestamp};
 use futures_util::{StreamExt, stream};
 
-use super::slots::Queued;
+use super::{channel::SessionChannel, slots::Queued};
 use crate::{Scope, shared::Shared};
 
 const PAGE: usize = 512;
@@ -115,12 +119,40 @@ async fn wake_due(shared: &Arc<Shared>) -> Result<usize, StoreError> {
     if shared.options.scope == Scope::Nothing {
         return Ok(0);
     }
-    let backlog = read_backlog(shared).await;
-    shared.store.health.record_scan(backlog.is_ok(), shared.clock.now());
+    let _followed = descendants_of_followed(shared).await;
+    let due = read_backlog(shared).await;
+    shared.store.health.record_scan(due.is_ok(), shared.clock.now());
+    let (without_slot, backlog): (Vec<_>, Vec<_>) =
+        due.iter().flatten().cloned().partition(|queued| queued.since < Timestamp::EPOCH);
     // After an error too, or the drivers would wait for a backlog that nobody can read.
-    shared.slots.set_backlog(backlog.clone().unwrap_or_default());
-    backlog?;
-    wake_backlog(shared).await
+    shared.slots.set_backlog(backlog);
+    due?;
+    let without_slot = without_slot.into_iter().map(|queued| (queued.session, ()));
+    let without_slot = reserve(shared, without_slot.collect()).await?;
+    without_slot.iter().for_each(|(session, ())| shared.hub.channel(session).wake(shared));
+    Ok(without_slot.len() + wake_backlog(shared).await?)
+}
+
+/// A runtime that runs only what it is asked to also runs those sessions' descendants. They count
+/// as asked for while their channels are held.
+async fn descendants_of_followed(shared: &Shared) -> Vec<Arc<SessionChannel>> {
+    let mut held = BTreeMap::new();
+    if shared.options.scope == Scope::Requested {
+        let mut open = Vec::from_iter(shared.hub.channels().iter().map(|it| it.session.clone()));
+        while let Some(id) = open.pop() {
+            if let Entry::Vacant(entry) = held.entry(id.clone()) {
+                entry.insert(shared.hub.channel(&id));
+                match shared.store.inner.session(&id).await {
+                    Ok(row) => open.extend(row.into_iter().flat_map(|row| row.details.children)),
+                    // A damaged row must not keep the other sessions from running.
+                    Err(error) => {
+                        tracing::debug!(session = %id, %error, "cannot look for children")
+                    }
+                }
+            }
+        }
+    }
+    held.into_values().collect()
 }
 
 /// A slot has become free for the backlog.
@@ -181,10 +213,19 @@ fn is_wanted(shared: &Shared, session: &SessionId, now: Timestamp) -> bool {
 
 /// Gives the free slots to the backlog. Returns how many sessions it woke.
 async fn wake_backlog(shared: &Arc<Shared>) -> Result<usize, StoreError> {
-    let taken = shared.slots.take_backlog();
+    let chosen = reserve(shared, shared.slots.take_backlog()).await?;
+    let wake = |(session, slot)| shared.hub.channel(&session).wake_with_slot(shared, slot);
+    Ok(chosen.into_iter().map(wake).filter(|woken| *woken).count())
+}
+
+/// Those of `due` that no other runtime is about to take.
+async fn reserve<T>(
+    shared: &Shared,
+    due: Vec<(SessionId, T)>,
+) -> Result<Vec<(SessionId, T)>, StoreError> {
     // A runtime that has failed to run a session does not keep it from those that can.
     let (retries, mut chosen): (Vec<_>, Vec<_>) =
-        taken.into_iter().partition(|(session, _)| shared.backoff.has_failed(session));
+        due.into_iter().partition(|(session, _)| shared.backoff.has_failed(session));
     if !chosen.is_empty() {
         let sessions = Vec::from_iter(chosen.iter().map(|(session, _)| session.clone()));
         let lease = Lease { now: shared.clock.now(), duration: RESERVATION };
@@ -192,6 +233,6 @@ async fn wake_backlog(shared: &Arc<Shared>) -> Result<usize, StoreError> {
         reserved.sort_unstable();
         chosen.retain(|(session, _)| reserved.binary_search(session).is_ok());
     }
-    let wake = |(session, slot)| shared.hub.channel(&session).wake_with_slot(shared, slot);
-    Ok(chosen.into_iter().chain(retries).map(wake).filter(|woken| *woken).count())
+    chosen.extend(retries);
+    Ok(chosen)
 }

@@ -1,11 +1,13 @@
-//! Commits a user's command. That needs no claim, so any process can do it for any session.
+//! Commits a command. That needs no claim, so any process can do it for any session.
 
-use abide_domain::{Action, Admission, Effect, Lookup, ports::StoreError};
+use abide_domain::{Action, Admission, CallHistory, Effect, Firing, Lookup, Rejection, firing_id};
+use abide_schema::Timestamp;
 
 use super::writer::{Draft, Proposal, SessionWriter};
 use crate::{
-    Error,
+    Error, cron,
     dispatch::mailbox::{Command, Reply},
+    storage::log::{Log, READ_AHEAD_BYTES},
 };
 
 pub(super) struct Executed {
@@ -24,7 +26,8 @@ pub(super) async fn execute(
     }
     let mut proposal = CommandProposal { command, reply: Reply::default() };
     let committed = writer.commit(&mut proposal).await?;
-    let left_work = committed.effects.iter().any(|effect| matches!(effect, Effect::Wake));
+    let wakes = committed.effects.iter().any(|effect| matches!(effect, Effect::Wake));
+    let left_work = wakes || writer.has_upkeep();
     Ok(Executed { reply: proposal.reply, left_work })
 }
 
@@ -38,17 +41,20 @@ impl Proposal for CommandProposal<'_> {
     async fn draft(&mut self, writer: &SessionWriter) -> Result<Draft, Error> {
         let Command { action, blobs, hook } = self.command;
         let shared = &writer.shared;
-        let lookup = look_up(writer, action).await?;
+        let now = shared.now();
+        let lookup = look_up(writer, action, now.time).await?;
         let mut decision = writer.machine.decide();
-        let input = decision.act(action, &lookup, shared.now());
+        let input = decision.act(action, &lookup, now);
         let input = input.map_err(|cause| Error::rejected(writer.session(), cause))?;
         self.reply = Reply { input, length_before: writer.state().length() };
 
         let runs_here = decision.wakes()
             && shared.serves(&decision.state().profile().pool)
             && shared.slots.spare() > 0;
+        // A repeated command stores nothing beside its events, whichever events it leads to.
+        let is_new = self.reply.input.is_none() || self.reply.admitted();
         let mut draft = Draft { runs_here, ..decision.into() };
-        if self.reply.admitted() {
+        if is_new {
             draft.blobs.clone_from(blobs);
             draft.hook.clone_from(hook);
         }
@@ -56,8 +62,8 @@ impl Proposal for CommandProposal<'_> {
     }
 }
 
-/// The stored row that the action names. The state no longer has it once it is settled.
-async fn look_up(writer: &SessionWriter, action: &Action) -> Result<Lookup, StoreError> {
+/// What the action needs and the state does not have, or no longer has.
+async fn look_up(writer: &SessionWriter, action: &Action, now: Timestamp) -> Result<Lookup, Error> {
     let store = &writer.shared.store;
     let mut lookup = Lookup::default();
     match action {
@@ -65,7 +71,44 @@ async fn look_up(writer: &SessionWriter, action: &Action) -> Result<Lookup, Stor
             lookup.input = store.input(writer.session(), id).await?;
         }
         Action::Answer { id, .. } => lookup.request = store.request(id).await?,
+        Action::Resolve { key, .. } if writer.state().unsettled_call_with(key).is_none() => {
+            lookup.callback = read_call(writer, key).await?.into_callback();
+        }
+        Action::FireDeadlines => {
+            for schedule in writer.state().schedules().filter(|schedule| schedule.next <= now) {
+                let next = cron::next_firing(&schedule.cron, &schedule.timezone, now);
+                let firing = Firing {
+                    next: next.map_err(Error::unrunnable)?,
+                    is_admitted: store
+                        .input(writer.session(), &firing_id(schedule)?)
+                        .await?
+                        .is_some(),
+                };
+                lookup.firings.insert(schedule.name.clone(), firing);
+            }
+        }
         _ => {}
     }
     Ok(lookup)
+}
+
+/// The events of a call that has ended.
+async fn read_call(writer: &SessionWriter, key: &str) -> Result<CallHistory, Error> {
+    const PAGE: usize = 64;
+    let log = Log { shared: &writer.shared, session: writer.session() };
+    let found =
+        log.shared.store.find_call(key).await?.filter(|(session, _)| session == log.session);
+    let (_, mut next) = found.ok_or_else(|| Rejection::NoCall(key.into()))?;
+    let mut history = CallHistory::default();
+    while !history.has_ended() {
+        let page = log.page(next, PAGE, READ_AHEAD_BYTES).await?.records;
+        if page.is_empty() {
+            break;
+        }
+        for record in page {
+            history.feed(log.decode(&record)?);
+            next += 1;
+        }
+    }
+    Ok(history)
 }

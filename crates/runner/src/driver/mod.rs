@@ -4,12 +4,14 @@
 //! are served in every stage, so nothing that a run waits for holds them up.
 //!
 //! ```text
-//! Idle ──wake──▶ Woken ──has work──▶ Starting ──▶ Running ──error──▶ CleaningUp
-//!  ▲              │ ▲                                │                    │
-//!  └──no work─────┘ └───────────more work────────────┴────────────────────┘
+//! Idle ──wake──▶ Woken ──▶ Upkeep ──has work──▶ Starting ──▶ Running ──error──▶ CleaningUp
+//!  ▲               ▲         │                                │                    │
+//!  └──no work──────┼─────────┘                                │                    │
+//!                  └───────────────────more work──────────────┴────────────────────┘
 //! ```
 
 mod blobs;
+mod cancel;
 mod command;
 mod heartbeat;
 mod panic;
@@ -19,6 +21,7 @@ mod response;
 mod run;
 mod startup;
 mod tool;
+mod upkeep;
 mod work;
 mod writer;
 
@@ -28,20 +31,22 @@ use std::{
     task::{Context, Poll},
 };
 
-use abide_domain::ports::StoreError;
+use abide_domain::{Action, Rejection, ports::StoreError};
 
 use self::{
     run::{ActiveRun, ClaimCheck},
     startup::{Started, Startup},
+    upkeep::Upkeep,
     writer::SessionWriter,
 };
 use crate::{
-    Error, Scope,
+    Error, ErrorKind, Scope,
     dispatch::{
         channel::{SessionChannel, WhenIdle},
         mailbox::{DriverStatus, Message},
     },
     shared::Shared,
+    storage::tree,
 };
 
 enum Stage {
@@ -50,6 +55,9 @@ enum Stage {
     /// There may be work. It looks once the waiting messages are served, so that prompts which
     /// arrive together share a run.
     Woken,
+    /// It acts on deadlines and delivers what the session owes, before it looks for a run. The later
+    /// stages do that too, beside their own work.
+    Upkeep(Box<Startup>),
     /// There is work, and it waits for something that the run needs.
     Starting(Box<Startup>),
     Running(Box<ActiveRun>),
@@ -61,16 +69,20 @@ enum Input {
     Message(Message),
     /// What the stage waits for has come, or has failed.
     Ready(Result<(), Error>),
+    /// A deadline has passed, or a delivery has ended.
+    Upkeep(Result<Action, Error>),
 }
 
 /// Owns the session's writer. The run, if there is one, is in the [`Stage`].
 struct Driver {
     writer: SessionWriter,
+    upkeep: Upkeep,
 }
 
 pub(crate) fn spawn(shared: &Arc<Shared>, channel: Arc<SessionChannel>) {
     let guard = ResetOnDrop(Some(channel.clone()));
-    let driver = Driver { writer: SessionWriter::new(shared.clone(), channel) };
+    let driver =
+        Driver { writer: SessionWriter::new(shared.clone(), channel), upkeep: Upkeep::default() };
     shared.spawn(Box::pin(driver.run(guard)));
 }
 
@@ -89,7 +101,7 @@ impl Stage {
     fn status(&self) -> DriverStatus {
         match self {
             Self::Idle => DriverStatus::Idle,
-            Self::Woken | Self::Starting(_) => DriverStatus::Starting,
+            Self::Woken | Self::Upkeep(_) | Self::Starting(_) => DriverStatus::Starting,
             Self::Running(_) | Self::CleaningUp(..) => DriverStatus::Running,
         }
     }
@@ -110,6 +122,11 @@ impl Driver {
 
     /// `None` ends the driver.
     fn poll_input(&mut self, stage: &mut Stage, cx: &mut Context<'_>) -> Poll<Option<Input>> {
+        if !matches!(stage, Stage::Idle | Stage::Woken)
+            && let Poll::Ready(action) = self.upkeep.poll(&self.writer, cx)
+        {
+            return Poll::Ready(Some(Input::Upkeep(action)));
+        }
         let ready = match stage {
             Stage::Idle => {
                 return Poll::Ready(match self.writer.channel.next_when_idle() {
@@ -119,6 +136,8 @@ impl Driver {
                 });
             }
             Stage::Woken => Poll::Ready(Ok(())),
+            Stage::Upkeep(_) if self.upkeep.is_done(&self.writer) => Poll::Ready(Ok(())),
+            Stage::Upkeep(_) => Poll::Pending,
             Stage::Starting(startup) => startup.poll(cx),
             Stage::Running(run) => run.poll(&mut self.writer, cx),
             Stage::CleaningUp(run, _) => run.poll_cleaned_up(cx).map(Ok),
@@ -133,6 +152,8 @@ impl Driver {
 
     async fn step(&mut self, stage: Stage, input: Input) -> Result<Stage, Error> {
         match (stage, input) {
+            (stage, Input::Upkeep(action)) => self.commit_upkeep(stage, action).await,
+            (Stage::Upkeep(startup), Input::Ready(_)) => self.start(startup).await,
             (Stage::Idle | Stage::Woken, Input::Ready(_)) => self.look_for_work().await,
             (Stage::Starting(startup), Input::Ready(result)) => {
                 // The wait may have been long.
@@ -162,12 +183,40 @@ impl Driver {
                 self.end_run(Err(error))
             }
             (
-                stage @ (Stage::Idle | Stage::Woken | Stage::CleaningUp(..)),
+                stage @ (Stage::Idle | Stage::Woken | Stage::Upkeep(_) | Stage::CleaningUp(..)),
                 Input::Message(message),
             ) => {
                 let left_work = self.serve(message).await;
                 Ok(if left_work && matches!(stage, Stage::Idle) { Stage::Woken } else { stage })
             }
+        }
+    }
+
+    /// Upkeep that fails does not take a run with it.
+    async fn commit_upkeep(
+        &mut self,
+        stage: Stage,
+        action: Result<Action, Error>,
+    ) -> Result<Stage, Error> {
+        let committed = match action {
+            Ok(action) => command::execute(&mut self.writer, &action.into()).await.map(drop),
+            Err(error) => Err(error),
+        };
+        match (stage, committed) {
+            (Stage::Upkeep(_), Err(error)) => Err(error),
+            (stage, Err(error)) => {
+                tracing::warn!(session = %self.writer.session(), %error, "a deadline or a delivery must wait");
+                self.upkeep.pause(&self.writer.shared);
+                Ok(stage)
+            }
+            (Stage::Running(mut run), Ok(())) => {
+                let flushed = run.flush(&mut self.writer, ClaimCheck::IfNeeded).await;
+                self.after_flush(run, flushed)
+            }
+            (Stage::Starting(startup), Ok(())) if startup.is_obsolete(&self.writer) => {
+                Ok(Stage::Woken)
+            }
+            (stage, Ok(())) => Ok(stage),
         }
     }
 
@@ -218,7 +267,11 @@ impl Driver {
             return Ok(Stage::Idle);
         }
         let startup = Startup::new(&mut self.writer).await?;
-        self.start(startup).await
+        if self.writer.has_upkeep() {
+            Ok(Stage::Upkeep(startup))
+        } else {
+            self.start(startup).await
+        }
     }
 
     async fn start(&mut self, startup: Box<Startup>) -> Result<Stage, Error> {
@@ -226,7 +279,7 @@ impl Driver {
             Started::Waiting(startup) => Ok(Stage::Starting(startup)),
             Started::NothingToDo => {
                 self.writer.shared.backoff.clear(self.writer.session());
-                Ok(Stage::Idle)
+                Ok(if self.writer.has_upkeep() { Stage::Woken } else { Stage::Idle })
             }
             Started::Ready(resources) => {
                 self.writer.channel.set_driver_status(DriverStatus::Running);
@@ -262,7 +315,7 @@ impl Driver {
     /// Work that came during a run, or that an expired lease ended it with, need not wait for a scan.
     fn look_again(&self) -> Stage {
         self.writer.shared.backoff.clear(self.writer.session());
-        if self.writer.has_work() { Stage::Woken } else { Stage::Idle }
+        if self.writer.has_work() || self.writer.has_upkeep() { Stage::Woken } else { Stage::Idle }
     }
 
     /// A run, or the attempt to start one, has failed.
@@ -274,11 +327,35 @@ impl Driver {
                 Err(refresh_error) => error = refresh_error,
             }
         }
+        if error == Error::Rejected(Rejection::Orphaned) {
+            match command::execute(&mut self.writer, &Action::Interrupt.into()).await {
+                Ok(_) => return self.look_again(),
+                Err(interrupt_error) => error = interrupt_error,
+            }
+        }
+        if error.kind() == ErrorKind::Unrunnable {
+            tell_ancestors(&self.writer, &error).await;
+        }
         let SessionWriter { shared, channel, .. } = &self.writer;
         tracing::warn!(session = %channel.session, %error, "cannot run the session");
         let length = self.writer.state().length();
         shared.backoff.record(&channel.session, length, error.clone(), shared.clock.now());
         channel.report_failure(error);
         Stage::Idle
+    }
+}
+
+/// Whoever awaits an ancestor in this process would otherwise wait for ever.
+async fn tell_ancestors(writer: &SessionWriter, error: &Error) {
+    let shared = &writer.shared;
+    let id = writer.session();
+    match tree::ancestors(&shared.store, writer.state().profile()).await {
+        Ok(rows) => {
+            for channel in rows.iter().filter_map(|row| shared.hub.find(&row.details.profile.id)) {
+                channel
+                    .report_failure(Error::unrunnable(format!("in the sub-agent {id}, {error}")));
+            }
+        }
+        Err(error) => tracing::warn!(session = %id, %error, "cannot read the session's ancestors"),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
-use abide_domain::{Environment, Reading, State, ports::BoxError};
+use abide_domain::{Environment, Reading, Rejection, State, ports::BoxError};
 use abide_schema::Profile;
 use futures_util::{
     FutureExt,
@@ -10,7 +10,7 @@ use futures_util::{
 };
 
 use super::panic::panic_message;
-use crate::{Error, api::agent::BoundAgent, shared::Shared};
+use crate::{Agent, Error, api::agent::BoundAgent, shared::Shared, storage::tree};
 
 const RESOLVER_TIMEOUT: Duration = Duration::from_secs(120);
 const SOURCE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -33,7 +33,7 @@ pub(super) fn prepare(shared: &Arc<Shared>, state: &State, last: Option<&Prepare
     Box::pin(async move {
         let agent = match kept {
             Some(agent) => agent,
-            None => Arc::new(resolve(&shared, &profile).await.map_err(Error::unrunnable)?),
+            None => Arc::new(resolve(&shared, &profile).await?),
         };
         let readings = agent.sources.iter().map(|source| async {
             let value = guarded(&shared, SOURCE_TIMEOUT, source.read(&profile)).await;
@@ -45,11 +45,66 @@ pub(super) fn prepare(shared: &Arc<Shared>, state: &State, last: Option<&Prepare
     })
 }
 
-async fn resolve(shared: &Shared, profile: &Arc<Profile>) -> Result<BoundAgent, String> {
-    let agent = guarded(shared, RESOLVER_TIMEOUT, shared.resolver.resolve(profile.clone())).await?;
-    let agent = agent.bind(&shared.defaults)?;
-    shared.rule_warnings.check_resolved(&agent.spec);
-    Ok(agent)
+/// A child's agent depends on those of all its ancestors, so they are resolved from the root down.
+async fn resolve(shared: &Shared, profile: &Arc<Profile>) -> Result<BoundAgent, Error> {
+    let mut parent = None;
+    for ancestor in waiting_ancestors(shared, profile).await?.into_iter().rev() {
+        parent = Some(resolve_one(shared, ancestor, parent).await.map_err(Error::unrunnable)?);
+    }
+    let own = resolve_one(shared, profile.clone(), parent).await.map_err(Error::unrunnable)?;
+    shared.rule_warnings.check_resolved(&own.bound.spec);
+    Ok(own.bound)
+}
+
+/// The profiles of the sessions above this one, its parent first. Each must wait for the one below:
+/// a process that was paused for long can create a child again that has finished and been deleted.
+async fn waiting_ancestors(
+    shared: &Shared,
+    profile: &Arc<Profile>,
+) -> Result<Vec<Arc<Profile>>, Error> {
+    let rows = tree::ancestors(&shared.store, profile).await?;
+    let mut below = profile;
+    for row in &rows {
+        if !row.waits_for(&below.id) {
+            return Err(Rejection::Orphaned.into());
+        }
+        below = &row.details.profile;
+    }
+    if below.caller.is_some() {
+        return Err(Rejection::Orphaned.into());
+    }
+    Ok(rows.into_iter().map(|row| row.details.profile).collect())
+}
+
+struct Resolved {
+    profile: Arc<Profile>,
+    agent: Agent,
+    bound: BoundAgent,
+    /// Whether only its parent's agent knows its name.
+    is_subagent: bool,
+}
+
+async fn resolve_one(
+    shared: &Shared,
+    profile: Arc<Profile>,
+    parent: Option<Resolved>,
+) -> Result<Resolved, String> {
+    let subagent = parent.as_ref().and_then(|parent| {
+        let named = parent.agent.find_subagent(profile.agent.as_deref()?);
+        let is_same = parent.is_subagent && parent.profile.agent == profile.agent;
+        named.or_else(|| is_same.then(|| parent.agent.clone()))
+    });
+    let is_subagent = subagent.is_some();
+    let agent = match subagent {
+        Some(agent) => agent,
+        None => {
+            let resolving = shared.resolver.resolve(profile.clone());
+            guarded(shared, RESOLVER_TIMEOUT, resolving).await?.or(&shared.defaults)
+        }
+    };
+    agent.check(&*shared.store.inner)?;
+    let bound = agent.bind(parent.as_ref().map(|parent| &parent.bound))?;
+    Ok(Resolved { profile, agent, bound, is_subagent })
 }
 
 /// Runs the application's code, which may fail, panic or hang.

@@ -97,6 +97,7 @@ impl Startup {
             return Ok(Started::NothingToDo);
         }
         self.revision = state.revision();
+        self.incarnation = writer.incarnation();
         let only_settles = state.phase() == Phase::Stopping;
         loop {
             let need = self.next;

@@ -4,16 +4,17 @@ use std::{future::pending, panic::AssertUnwindSafe, pin::pin, sync::Arc};
 
 use abide_domain::{
     CallRules, Invocation, ToolEnd,
-    ports::{Blobs, CallHost, Context, Presence, StoreError, Tool, ToolError},
+    ports::{Blobs, CallHost, CancelReason, Context, Presence, StoreError, Tool, ToolError},
 };
 use abide_schema::{PartIndex, Profile};
 use async_trait::async_trait;
 use futures_util::FutureExt;
 use tokio::sync::mpsc;
-use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use super::{blobs::SessionBlobs, panic::panic_message, work::TaskReport};
+use super::{
+    blobs::SessionBlobs, cancel::CallCancellation, panic::panic_message, work::TaskReport,
+};
 use crate::shared::lock;
 
 /// The runner's side of one call.
@@ -22,7 +23,7 @@ pub(super) struct RunningCall {
     rules: CallRules,
     blobs: Arc<SessionBlobs>,
     presence: Presence,
-    cancel: CancellationToken,
+    cancel: CallCancellation,
     reports: mpsc::Sender<TaskReport>,
 }
 
@@ -30,6 +31,10 @@ pub(super) struct RunningCall {
 impl CallHost for RunningCall {
     async fn cancelled(&self) {
         self.cancel.cancelled().await;
+    }
+
+    fn cancel_reason(&self) -> Option<CancelReason> {
+        self.cancel.reason()
     }
 
     fn progress(&self, text: String) {
@@ -55,7 +60,7 @@ impl RunningCall {
         part: PartIndex,
         rules: CallRules,
         blobs: Arc<SessionBlobs>,
-        cancel: CancellationToken,
+        cancel: CallCancellation,
         reports: mpsc::Sender<TaskReport>,
     ) -> Arc<Self> {
         let presence = lock(&blobs.shared.presence).clone();
@@ -93,7 +98,7 @@ impl RunningCall {
         context: Context,
         input: serde_json::Value,
     ) -> ToolEnd {
-        if self.cancel.is_cancelled() {
+        if self.cancel.reason().is_some() {
             return ToolEnd::Returned(Err(ToolError::new("It had not begun.")));
         }
         let shared = &self.blobs.shared;
@@ -110,7 +115,9 @@ impl RunningCall {
             () = self.cancel.cancelled() => false,
             () = limit => true,
         };
-        self.cancel.cancel();
+        if timed_out {
+            self.cancel.time_out();
+        }
         let end = tokio::select! {
             biased;
             end = call => end,
@@ -143,7 +150,7 @@ impl RunningCall {
             match self.blobs.put(blob.clone()).await {
                 Ok(()) => return,
                 // Like the rest of the result, it is kept for as long as the run lasts.
-                Err(StoreError::Unavailable(_)) if !self.cancel.is_cancelled() => {}
+                Err(StoreError::Unavailable(_)) if self.cancel.reason().is_none() => {}
                 Err(error) => {
                     return text.push_str(&format!("\n[The blob could not be stored: {error}]"));
                 }

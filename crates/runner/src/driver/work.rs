@@ -7,7 +7,7 @@ use std::{
 
 use abide_domain::{
     Assembled, CallRules, Effect, Environment, Invocation, Signal, ToolEnd,
-    ports::{StoreError, Token},
+    ports::{CancelReason, StoreError, Token},
 };
 use abide_schema::{FailureKind, PartIndex, ProviderError, Timestamp};
 use futures_util::{
@@ -16,10 +16,10 @@ use futures_util::{
     stream::{self, BoxStream},
 };
 use tokio::{sync::mpsc, task::JoinSet};
-use tokio_util::sync::CancellationToken;
 
 use super::{
     blobs::SessionBlobs,
+    cancel::Cancellation,
     prepare::{Prepared, Preparing, prepare},
     response::{Response, StreamStep},
     tool::RunningCall,
@@ -54,7 +54,7 @@ pub(super) struct Work {
     shutdown: BoxStream<'static, Signal>,
     response: Option<Response>,
     tools: JoinSet<(PartIndex, ToolEnd)>,
-    cancel: CancellationToken,
+    cancel: Cancellation,
     reports: mpsc::Sender<TaskReport>,
     received: mpsc::Receiver<TaskReport>,
 }
@@ -76,7 +76,7 @@ impl Work {
             wait: None,
             response: None,
             tools: JoinSet::new(),
-            cancel: CancellationToken::new(),
+            cancel: Cancellation::default(),
             reports,
             received,
         }
@@ -211,8 +211,8 @@ impl Work {
                 self.preparing = Some(prepare(&writer.shared, writer.state(), last));
             }
             Effect::StartTool(call) => self.start_tool(writer, call, blobs())?,
-            Effect::Cancel => {
-                std::mem::take(&mut self.cancel).cancel();
+            Effect::Cancel(reason) => {
+                std::mem::take(&mut self.cancel).cancel(reason);
                 self.close_response(Some(ProviderError::new(
                     FailureKind::Interrupted,
                     "Cancelled",
@@ -239,7 +239,7 @@ impl Work {
         let profile = writer.state().profile().clone();
         let rules = CallRules::new(self.agent()?.spec.clone(), profile.clone(), &call);
         let running =
-            RunningCall::new(call.part, rules, blobs, self.cancel.child_token(), self.reports());
+            RunningCall::new(call.part, rules, blobs, self.cancel.for_call(), self.reports());
         let run = running.run(tool, profile, call);
         self.tools.spawn(writer.shared.tasks.track_future(run));
         Ok(())
@@ -248,7 +248,7 @@ impl Work {
     /// Drops the stream, and tells the calls to stop.
     pub(super) fn cancel_all(&mut self) {
         self.response = None;
-        self.cancel.cancel();
+        self.cancel.cancel(CancelReason::Shutdown);
     }
 
     /// Ready when no call is running. Their results are dropped.

@@ -87,9 +87,17 @@ impl SessionWriter {
 
     /// Whether this runtime should be running the session now.
     pub(super) fn has_work(&self) -> bool {
-        !self.shared.draining.is_cancelled()
-            && self.state().is_due(self.shared.clock.now())
-            && self.shared.serves(&self.state().profile().pool)
+        self.is_served() && self.state().is_due(self.shared.clock.now())
+    }
+
+    /// Whether this runtime should act on the session's deadlines, or deliver what it owes, now.
+    pub(super) fn has_upkeep(&self) -> bool {
+        self.is_served() && self.state().needs_upkeep(self.shared.clock.now())
+    }
+
+    /// Whether this runtime does the session's work.
+    pub(super) fn is_served(&self) -> bool {
+        !self.shared.draining.is_cancelled() && self.shared.serves(&self.state().profile().pool)
     }
 
     /// Reads what other writers have appended.

@@ -4,3 +4,4 @@ pub(crate) mod append;
 pub(crate) mod health;
 pub(crate) mod log;
 pub(crate) mod retrying;
+pub(crate) mod tree;

@@ -50,6 +50,7 @@ impl RetryingStore {
     repeated! {
         events(session: &SessionId, from: Seq, limit: usize) -> Vec<Record>;
         event_sizes(session: &SessionId, from: Seq, limit: usize) -> Vec<usize>;
+        find_call(key: &str) -> Option<(SessionId, Seq)>;
         extent(session: &SessionId) -> Extent;
         latest(session: &SessionId, kind: &str) -> Option<Record>;
         logs(after: Option<&SessionId>, limit: usize) -> Vec<SessionId>;

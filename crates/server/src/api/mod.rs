@@ -1,5 +1,6 @@
 //! The handlers, with the bodies that they take and give.
 
+pub(crate) mod calls;
 pub(crate) mod control;
 pub(crate) mod events;
 pub(crate) mod history;
@@ -7,6 +8,7 @@ pub(crate) mod log;
 pub(crate) mod meta;
 pub(crate) mod prompts;
 pub(crate) mod requests;
+pub(crate) mod schedules;
 pub(crate) mod sessions;
 pub(crate) mod transfer;
 

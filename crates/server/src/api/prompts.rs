@@ -41,6 +41,8 @@ pub(crate) struct NewPrompt {
     delivery: Option<Delivery>,
     /// With false it is only recorded, and runs once the session is resumed. Default: true.
     resume: Option<bool>,
+    /// It does not run before this time. If its id is sent again with another time, the first stands.
+    at: Option<Timestamp>,
     /// Images that go with it.
     #[serde(default)]
     images: Vec<NewImage>,
@@ -110,12 +112,15 @@ pub(crate) async fn send(
     Body(new): Body<NewPrompt>,
 ) -> Result<Receipt, Problem> {
     let resume = new.resume.unwrap_or(true);
-    if resume {
+    if resume && new.at.is_none() {
         check_room(&state, &session, new.id.as_ref()).await?;
     }
     let mut prompt = session.prompt(new.text).delivery(new.delivery.unwrap_or_default());
     if let Some(id) = new.id {
         prompt = prompt.id(id);
+    }
+    if let Some(time) = new.at {
+        prompt = prompt.at(time);
     }
     if let Some(schema) = new.output_schema {
         prompt = prompt.output_schema(schema.into());

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use abide_runner::{Answer, Error, Request, RequestId, RequestQuery, Seq, SessionId, StoreError};
+use abide_runner::{Answer, Error, Request, RequestId, RequestQuery, SessionId, StoreError};
 use axum::extract::State;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -24,7 +24,7 @@ const SCAN_ROWS: usize = 32;
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Filter {
-    /// Only those of this session.
+    /// Only those of this session and its descendants.
     session: Option<SessionId>,
     /// The `next` of the page before.
     cursor: Option<RequestId>,
@@ -42,9 +42,7 @@ pub(crate) async fn list(
         None => None,
     };
     Ok(Json(match session {
-        Some(id) => {
-            Page::cut(of_session(&state, &id, after.map(|it| it.seq)).await?, limit, cursor_of)
-        }
+        Some(id) => Page::cut(of_session(&state, &id, after.as_ref()).await?, limit, cursor_of),
         None => of_all(&state, after.map(|it| it.id), limit).await?,
     }))
 }
@@ -56,11 +54,14 @@ fn cursor_of(request: &Request) -> RequestId {
 async fn of_session(
     state: &ServerState,
     id: &SessionId,
-    after: Option<Seq>,
+    after: Option<&Request>,
 ) -> Result<Vec<Request>, Problem> {
     let Readable(session, _) = Readable::find(state, id.as_str(), Access::Read).await?;
     let mut pending = session.requests().await?;
-    pending.retain(|request| Some(request.seq) > after);
+    // An order in which the cursor keeps its place after it has been answered.
+    let place = |request: &Request| (request.session != *id, request.session.clone(), request.seq);
+    pending.sort_by_cached_key(place);
+    pending.retain(|request| Some(place(request)) > after.map(place));
     Ok(pending)
 }
 
@@ -103,7 +104,7 @@ async fn is_readable(state: &ServerState, id: &SessionId) -> Result<bool, Error>
 
 async fn find(state: &ServerState, ids: &Ids, needed: Access) -> Result<Request, Problem> {
     let request = state.runtime.request(ids.get::<RequestId>("id")?).await?;
-    Readable::find(state, request.session.as_str(), needed).await?;
+    state.require_of_root(needed, &state.runtime.find(&request.session).await?).await?;
     Ok(request)
 }
 

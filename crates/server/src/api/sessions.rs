@@ -76,6 +76,8 @@ pub(crate) async fn create(
 pub(crate) struct Filter {
     /// Only sessions of this status.
     status: Option<Status>,
+    /// Only the children that this session's calls have begun. They come oldest first.
+    parent: Option<SessionId>,
     /// The `next` of the page before.
     cursor: Option<SessionId>,
     #[serde(default)]
@@ -92,13 +94,21 @@ pub(crate) async fn list(
     if let Some(after) = &after {
         state.runtime.find(after).await.map_err(cursor_error)?;
     }
+    let parent = match filter.parent {
+        Some(id) => Some(Readable::find(&state, id.as_str(), Access::Read).await?.0),
+        None => None,
+    };
     let mut query = SessionQuery::default().status(status).after(after).limit(limit + 1);
     let mut visible = Vec::new();
     while visible.len() <= limit {
-        let rows = state.runtime.sessions(&query).await?;
+        let mut rows = match &parent {
+            Some(parent) => parent.children(query.after.as_ref(), query.limit).await?,
+            None => state.runtime.sessions(&query).await?,
+        };
         let Some(last) = rows.last() else { break };
         query.after = Some(last.profile.id.clone());
         query.limit = SCAN_ROWS;
+        rows.retain(|info| parent.is_none() || status.is_none_or(|status| info.status == status));
         let rows = rows.into_iter().filter(|info| state.access(&info.profile) >= Access::Read);
         visible.extend(rows.map(|info| SessionView::new(&state, info)));
     }

@@ -95,6 +95,8 @@ impl Operation {
             let schema = match name {
                 "prompt" => self.inputs.subschema_for::<PromptId>(),
                 "blob" => self.inputs.subschema_for::<BlobId>(),
+                "name" => self.inputs.subschema_for::<String>(),
+                _ if path.starts_with("/v1/calls") => self.inputs.subschema_for::<String>(),
                 _ if path.starts_with("/v1/requests") => self.inputs.subschema_for::<RequestId>(),
                 _ => self.inputs.subschema_for::<SessionId>(),
             };

@@ -33,7 +33,11 @@ async fn waiting(app: &App, id: &str, its: Setup) -> (Session, String) {
 async fn all_refuse(app: &App, (session, asked): &(Session, String), code: &str, but: &[&str]) {
     let before = session.info().await.unwrap();
     for (method, path, operation) in operations().filter(|(_, path, _)| path.contains("{id}")) {
-        if but.contains(&&*method) || but.iter().any(|name| operation["operationId"] == *name) {
+        // A call's key is tried in `waits`.
+        if path.starts_with("/v1/calls")
+            || but.contains(&&*method)
+            || but.iter().any(|name| operation["operationId"] == *name)
+        {
             continue;
         }
         let id = if path.starts_with("/v1/requests") { asked } else { session.id().as_str() };

@@ -200,5 +200,8 @@ pub(crate) fn operations() -> impl Iterator<Item = (String, &'static str, &'stat
 
 /// `path` with well-formed parameters.
 pub(crate) fn filled(path: &str, id: &str) -> String {
-    path.replace("{id}", id).replace("{prompt}", "p").replace("{blob}", &"0".repeat(64))
+    path.replace("{id}", id)
+        .replace("{prompt}", "p")
+        .replace("{name}", "n")
+        .replace("{blob}", &"0".repeat(64))
 }

@@ -11,3 +11,4 @@ mod sessions;
 mod spec;
 mod traces;
 mod transfer;
+mod waits;

@@ -25,6 +25,8 @@ pub enum Sql {
     Events,
     /// The sizes of the events' data. (id, from, limit)
     EventSizes,
+    /// The session and the event of a call. (the call's key)
+    FindCall,
     /// The last event of a type. (id, type)
     Latest,
     /// Sessions with a log. (after id, limit)
@@ -107,6 +109,7 @@ impl Sql {
             Self::OldestFormat,
             Self::Events,
             Self::EventSizes,
+            Self::FindCall,
             Self::Latest,
             Self::Logs,
             Self::Due,
@@ -161,6 +164,7 @@ impl<B: QueryBuilder> Dialect<B> {
             Sql::Heads(count) => self.heads(count),
             Sql::Events => self.events(self.whole(Table::Event)),
             Sql::EventSizes => self.event_sizes(),
+            Sql::FindCall => self.find_call(),
             Sql::Latest => self.latest(),
             Sql::Logs => self.logs(),
             Sql::Sessions { after } => self.sessions(after),

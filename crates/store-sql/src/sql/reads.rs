@@ -47,6 +47,15 @@ impl<B: QueryBuilder> Dialect<B> {
         self.events(self.select(Table::Event.name(), &[]).expr(size).take())
     }
 
+    pub(super) fn find_call(&self) -> String {
+        self.text(
+            self.select(Table::Call.name(), &["name", "seq"])
+                .inner_join(self.table("aggregate"), Expr::col(KEY).equals("id"))
+                .and_where(self.is("call_key", 1))
+                .limit(1),
+        )
+    }
+
     pub(super) fn latest(&self) -> String {
         // Word for word the condition of the partial index.
         let indexed = LOOKUP_TYPES.iter().map(|kind| Expr::col("type").eq(*kind)).reduce(Expr::or);

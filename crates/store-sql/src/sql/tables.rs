@@ -7,6 +7,7 @@ pub enum Table {
     Event,
     Execution,
     SessionBlob,
+    Call,
     Session,
     Input,
     Message,
@@ -24,7 +25,9 @@ impl Table {
         [Self::Session, Self::Input, Self::Message, Self::Request, Self::Recovery, Self::Epoch];
 
     pub(crate) fn all() -> impl Iterator<Item = Self> {
-        [Self::Event, Self::Execution, Self::SessionBlob].into_iter().chain(Self::PROJECTIONS)
+        [Self::Event, Self::Execution, Self::SessionBlob, Self::Call]
+            .into_iter()
+            .chain(Self::PROJECTIONS)
     }
 
     pub(super) fn name(self) -> &'static str {
@@ -32,6 +35,7 @@ impl Table {
             Self::Event => "event",
             Self::Execution => "session_execution",
             Self::SessionBlob => "session_blob",
+            Self::Call => "session_call",
             Self::Session => "session",
             Self::Input => "session_input",
             Self::Message => "session_message",
@@ -47,6 +51,7 @@ impl Table {
             Self::Event => &["seq", "type", "time", "data"],
             Self::Execution => &["owner", "token", "expires_at"],
             Self::SessionBlob => &["blob_id"],
+            Self::Call => &["seq", "call_key"],
             Self::Session => &[
                 "id",
                 "pool",

@@ -1,8 +1,10 @@
 //! What must be true of a store once its sessions have come to rest.
 
-use abide_domain::{State, evolve, ports::StoreError};
+use std::collections::BTreeMap;
+
+use abide_domain::{State, evolve, ports::StoreError, projection::SessionRow};
 use abide_runner::{RuntimeBuilder, Scope};
-use abide_schema::{SessionId, Status, Timestamp};
+use abide_schema::{Reason, SessionId, Status, Timestamp};
 
 use super::{
     Promise::{Delivery, Progress, Replay},
@@ -17,15 +19,41 @@ pub(super) fn unreadable(error: impl ToString) -> Violation {
 impl Witness {
     /// When the first session is due, if any is.
     pub(crate) async fn next_due(&self) -> Result<Option<Timestamp>, StoreError> {
+        self.earliest_due(|_| true).await
+    }
+
+    /// When the first session is due that has work at `now`, or that waits to send a request again.
+    pub(crate) async fn next_busy(&self, now: Timestamp) -> Result<Option<Timestamp>, StoreError> {
+        self.earliest_due(|row| {
+            let retries = matches!(
+                row.details.reason,
+                Some(Reason::Retry { .. } | Reason::ContextUnavailable { .. })
+            );
+            retries || row.due_at.is_some_and(|at| at <= now)
+        })
+        .await
+    }
+
+    /// When the first session that waits is due. An idle one with a schedule does not count.
+    pub(crate) async fn next_end_of_wait(&self) -> Result<Option<Timestamp>, StoreError> {
+        self.earliest_due(|row| row.status == Status::Waiting).await
+    }
+
+    async fn earliest_due(
+        &self,
+        counts: impl Fn(&SessionRow) -> bool,
+    ) -> Result<Option<Timestamp>, StoreError> {
         let _turn = self.turn.lock().await;
         let mut times = Vec::new();
         for session in self.sessions() {
-            times.extend(self.store.session(&session).await?.and_then(|row| row.due_at));
+            times.extend(
+                self.store.session(&session).await?.filter(&counts).and_then(|row| row.due_at),
+            );
         }
         Ok(times.into_iter().min())
     }
 
-    /// With no session due: each has done all that was asked, or says what a person must do.
+    /// With no session busy: each has done all that was asked, or says what it waits for.
     pub(crate) async fn check_rest(&self) -> Result<(), Violation> {
         let _turn = self.turn.lock().await;
         self.verdict()?;
@@ -57,7 +85,16 @@ impl Witness {
         match row.status {
             Status::Parked => Progress.demand(row.details.reason.is_some(), "parked for no reason"),
             Status::Waiting => {
-                Progress.demand(open.any(|it| it.part.is_some()), "waits for nobody")
+                let children = self.with(id, |seen| seen.checker.children());
+                for child in &children {
+                    let status =
+                        self.store.session(child).await.map_err(unreadable)?.map(|it| it.status);
+                    let will_end = matches!(status, Some(Status::Waiting | Status::Parked));
+                    Progress
+                        .demand(will_end, format_args!("waits for {child}, which is {status:?}"))?;
+                }
+                let has_end = open.any(|it| it.part.is_some()) || row.due_at.is_some();
+                Progress.demand(has_end || !children.is_empty(), "waits for nobody")
             }
             _ => self.with(id, |seen| {
                 seen.checker.check_finished()?;
@@ -84,7 +121,14 @@ impl Witness {
             };
             (input.id.clone(), standing)
         });
-        let agree = *seen.checker.prompts() == stored.collect();
+        // A row does not tell a prompt for later from one that is only recorded.
+        let logged = seen.checker.prompts().iter().map(|(id, standing)| {
+            (
+                id.clone(),
+                if *standing == Standing::Delayed { Standing::Recorded } else { *standing },
+            )
+        });
+        let agree = BTreeMap::from_iter(logged) == stored.collect();
         Delivery.demand(agree, "its prompts' rows say something else than its events")?;
 
         let Some(checkpoint) = rows.checkpoint else { return Ok(()) };

@@ -1,12 +1,12 @@
 //! What must be true of a log after each of its events.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use abide_domain::{Event, EventBody as E};
-use abide_schema::{OutcomeStatus, PromptId, Seq};
+use abide_schema::{OutcomeStatus, PromptId, RequestId, ResolvedBy, Seq, SessionId, Timestamp};
 
 use super::{
-    Promise::{Delivery, Effects, Progress, Replay, Settlement},
+    Promise::{Children, Delivery, Effects, Progress, Replay, Settlement, Waits},
     Violation,
     step::StepChecker,
 };
@@ -43,12 +43,22 @@ pub struct LogChecker {
     continuation_planned: bool,
     /// The last event that took the intent from the inbox.
     last_withdrawal: Option<Seq>,
+    /// The earliest time of each prompt for later.
+    not_before: BTreeMap<PromptId, Timestamp>,
+    expiries: BTreeMap<RequestId, Timestamp>,
+    schedules: BTreeSet<String>,
+    /// The output that a callback gave each key.
+    callbacks: BTreeMap<String, String>,
+    parent: Option<SessionId>,
+    budget: Option<u64>,
 }
 
 /// How far a prompt has come.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Standing {
     Recorded,
+    /// It is to run at a later time.
+    Delayed,
     Requested,
     Promoted,
     Ended(OutcomeStatus),
@@ -76,7 +86,9 @@ impl LogChecker {
 
     /// Checks that the log so far leaves nothing open, and no prompt that is to run.
     pub fn check_finished(&self) -> Result<(), Violation> {
-        let unfinished = |standing| matches!(standing, Standing::Requested | Standing::Promoted);
+        let unfinished = |standing| {
+            matches!(standing, Standing::Delayed | Standing::Requested | Standing::Promoted)
+        };
         if let Some((id, _)) = self.prompts.iter().find(|(_, standing)| unfinished(**standing)) {
             return Err(Progress.broken(format_args!("the prompt {id} has no outcome")));
         }
@@ -97,7 +109,33 @@ impl LogChecker {
     }
 
     pub(super) fn is_settled(&self, key: &str) -> bool {
-        self.starts(key) > 0 && self.step.as_ref().is_none_or(|step| !step.awaits(key))
+        let may_run = |step: &StepChecker| step.awaits(key) || step.was_called_back_early(key);
+        self.starts(key) > 0 && !self.step.as_ref().is_some_and(may_run)
+    }
+
+    pub(super) fn only_waits(&self) -> bool {
+        !self.stopping && self.step.as_ref().is_some_and(StepChecker::only_waits)
+    }
+
+    pub(super) fn parent(&self) -> Option<&SessionId> {
+        self.parent.as_ref()
+    }
+
+    /// The children that it waits for.
+    pub(super) fn children(&self) -> Vec<SessionId> {
+        self.step.iter().flat_map(StepChecker::children).map(|(id, _)| id.clone()).collect()
+    }
+
+    pub(super) fn awaited_callbacks(&self) -> Vec<String> {
+        self.step.iter().flat_map(StepChecker::awaited_callbacks).map(Into::into).collect()
+    }
+
+    pub(super) fn callback(&self, key: &str) -> Option<&str> {
+        self.callbacks.get(key).map(String::as_str)
+    }
+
+    pub(super) fn schedules(&self) -> &BTreeSet<String> {
+        &self.schedules
     }
 
     fn is_open(&self) -> bool {
@@ -111,21 +149,82 @@ impl LogChecker {
         self.check_inbox(event)?;
         self.check_course(&event.body)?;
         let started = match &mut self.step {
-            Some(step) => step.feed(&event.body)?,
+            Some(step) => step.feed(&event.body, event.time)?,
             None => StepChecker::check_needs_no_step(&event.body).map(|()| None)?,
         };
         if let Some(key) = started {
             Effects.demand(!self.stopping, "starts a call after an interrupt")?;
             *self.starts.entry(key).or_default() += 1;
         }
+        self.check_waits(event)?;
+        self.check_family(&event.body)
+    }
+
+    fn check_waits(&mut self, event: &Event) -> Result<(), Violation> {
+        match &event.body {
+            E::PermissionRequested { id, expires_at, .. }
+            | E::QuestionAsked { id, expires_at, .. } => {
+                self.expiries.extend(expires_at.map(|at| (id.clone(), at)));
+            }
+            E::RequestAnswered { id, .. } => {
+                let in_time = self.expiries.remove(id).is_none_or(|at| event.time < at);
+                Waits.demand(in_time, "answers a request that has expired")?;
+            }
+            E::RequestExpired { id, .. } => {
+                let is_due = self.expiries.remove(id).is_some_and(|at| at <= event.time);
+                Waits.demand(is_due, "expires a request early, or one that is closed")?;
+            }
+            E::ToolSuccess { part, output, by: Some(ResolvedBy::Callback), .. } => {
+                Waits.demand(!self.stopping, "lets a callback win against an earlier interrupt")?;
+                let key = self.step.as_ref().and_then(|step| step.key_of(*part));
+                self.callbacks.extend(key.map(|key| (key.into(), output.text.clone())));
+            }
+            E::ScheduleSet { schedule, .. } => drop(self.schedules.insert(schedule.name.clone())),
+            E::ScheduleRemoved { name, .. } => drop(self.schedules.remove(name)),
+            E::ScheduleFired { name, next, .. } => {
+                Waits.demand(self.schedules.contains(name), "fires no schedule")?;
+                Waits.demand(*next > event.time, "leaves a missed firing to come")?;
+            }
+            E::Detached { .. } => self.schedules.clear(),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn check_family(&mut self, event: &E) -> Result<(), Violation> {
+        match event {
+            E::Created { profile, .. } => {
+                self.parent = profile.caller.as_ref().map(|caller| caller.session.clone());
+                self.budget = profile.setup.token_budget;
+            }
+            E::Configured { setup, .. } => {
+                Children.demand(self.parent.is_none(), "changes a child's set-up")?;
+                self.budget = setup.token_budget;
+            }
+            E::Detached { .. } => {
+                self.parent = None;
+                self.budget = None;
+            }
+            E::ChildRequested { child, .. } => {
+                let fits =
+                    self.budget.is_none_or(|own| child.token_budget.is_some_and(|it| it <= own));
+                Children.demand(fits, "gives a child more than the budget")?;
+                Children.demand(!self.stopping, "begins a child after an interrupt")?;
+            }
+            _ => {}
+        }
         Ok(())
     }
 
     fn check_inbox(&mut self, event: &Event) -> Result<(), Violation> {
-        use Standing::{Ended, Promoted, Recorded, Requested};
+        use Standing::{Delayed, Ended, Promoted, Recorded, Requested};
         match &event.body {
-            E::PromptAdmitted { id, request_execution, .. } => {
-                self.admit(id, if *request_execution { Requested } else { Recorded })
+            E::PromptAdmitted { id, prompt, request_execution, .. } => {
+                self.not_before.extend(prompt.at.map(|at| (id.clone(), at)));
+                self.admit(
+                    id,
+                    if *request_execution { self.with_intent(id, event.time) } else { Recorded },
+                )
             }
             E::RetryAdmitted { id, .. } => self.admit(id, Requested),
             E::Prompted { id, prompt: Some(_), .. } => self.admit(id, Promoted),
@@ -134,14 +233,21 @@ impl LogChecker {
                 Delivery.demand(!self.stopping, "promotes into a turn that is stopping")?;
                 self.shift(id, &[Requested], Promoted)
             }
-            E::ExecutionRequested { id, .. } => self.shift(id, &[Recorded], Requested),
+            E::ExecutionRequested { id, .. } => {
+                self.shift(id, &[Recorded, Delayed], self.with_intent(id, event.time))
+            }
             E::PromptCancelled { id, .. } => {
-                self.shift(id, &[Recorded, Requested], Ended(OutcomeStatus::Cancelled))
+                self.shift(id, &[Recorded, Delayed, Requested], Ended(OutcomeStatus::Cancelled))?;
+                self.end_intent_with_task(event.seq);
+                Ok(())
             }
             E::InterruptRequested { .. } | E::Detached { .. } => {
                 self.last_withdrawal = Some(event.seq);
                 self.stopping |= self.is_open() || self.prompts.values().any(|it| *it == Promoted);
                 self.shift_all(Requested, Recorded);
+                if matches!(event.body, E::Detached { .. }) {
+                    self.shift_all(Delayed, Recorded);
+                }
                 Ok(())
             }
             E::TurnEnded { verdict, .. } => {
@@ -150,6 +256,7 @@ impl LogChecker {
                 Delivery.demand(interrupted || !self.stopping, "undoes an interrupt")?;
                 self.stopping = false;
                 self.shift_all(Promoted, Ended(verdict.status));
+                self.end_intent_with_task(event.seq);
                 Ok(())
             }
             _ => Ok(()),
@@ -182,6 +289,21 @@ impl LogChecker {
             _ => {}
         }
         Ok(())
+    }
+
+    fn with_intent(&self, id: &PromptId, now: Timestamp) -> Standing {
+        let is_early = self.not_before.get(id).is_some_and(|at| now < *at);
+        if is_early { Standing::Delayed } else { Standing::Requested }
+    }
+
+    /// A child runs nothing after its task.
+    fn end_intent_with_task(&mut self, seq: Seq) {
+        if self.parent.is_some()
+            && matches!(self.prompts.get(&PromptId::of_task()), Some(Standing::Ended(_)))
+        {
+            self.last_withdrawal = Some(seq);
+            self.shift_all(Standing::Requested, Standing::Recorded);
+        }
     }
 
     fn admit(&mut self, id: &PromptId, standing: Standing) -> Result<(), Violation> {

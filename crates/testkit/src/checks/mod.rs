@@ -7,6 +7,7 @@ mod export;
 mod log;
 mod request;
 mod step;
+mod tree;
 mod watched;
 mod witness;
 
@@ -61,6 +62,12 @@ pub enum Promise {
     /// The set-up, actions and assertions of your own [`Scenario`](crate::Scenario) succeed.
     #[error("the scenario succeeds")]
     Scenario,
+    /// A wait holds no claim, survives restarts, and ends exactly once and not before its time.
+    #[error("a wait holds nothing and ends once")]
+    Waits,
+    /// A child works only while its parent's call is open, and within its parent's budget.
+    #[error("a child stays within its parent's call")]
+    Children,
 }
 
 impl Promise {

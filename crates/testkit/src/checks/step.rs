@@ -3,16 +3,20 @@
 use std::collections::BTreeMap;
 
 use abide_domain::EventBody as E;
-use abide_schema::{Answer, PartIndex, RequestId};
+use abide_schema::{
+    Answer, FailureKind, Finish, PartIndex, RequestId, ResolvedBy, SessionId, Timestamp, Wait,
+};
 
 use super::{
-    Promise::{Effects, Settlement},
+    Promise::{Effects, Settlement, Waits},
     Violation,
 };
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct StepChecker {
     calls: BTreeMap<PartIndex, Call>,
+    /// Whether its response is whole.
+    paused: bool,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -23,6 +27,15 @@ struct Call {
     repeatable: bool,
     /// The request to which a person has not said yes.
     barred_by: Option<RequestId>,
+    /// Whether that request was denied, or has expired.
+    refused: bool,
+    defers: bool,
+    has_started: bool,
+    wait: Option<Wait>,
+    /// What is reserved for its child.
+    budget: Option<u64>,
+    /// Whether a callback came while its tool may still have been running.
+    called_back_early: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -31,23 +44,25 @@ enum Stage {
     Arriving,
     Deferred,
     Running,
+    Suspended,
     Settled,
 }
 
 impl StepChecker {
     /// Returns the idempotency key of the local call that `event` starts, if it starts one.
-    pub(super) fn feed(&mut self, event: &E) -> Result<Option<String>, Violation> {
-        use Stage::{Arriving, Deferred, Running, Settled};
+    pub(super) fn feed(&mut self, event: &E, time: Timestamp) -> Result<Option<String>, Violation> {
+        use Stage::{Arriving, Deferred, Running, Settled, Suspended};
         match event {
             E::ToolInputStarted { part, hosted, .. } => {
                 let old = self.calls.insert(*part, Call { hosted: *hosted, ..Call::default() });
                 Settlement.demand(old.is_none(), "begins a call a second time")?;
             }
-            E::ToolCalled { part, key, deferred, repeatable, .. } => {
+            E::ToolCalled { part, key, deferred, repeatable, defers, .. } => {
                 let call =
                     self.shift(*part, &[Arriving], if *deferred { Deferred } else { Running })?;
                 call.key = key.clone();
                 call.repeatable = *repeatable;
+                call.defers = *defers;
                 return Ok((!deferred && !call.hosted).then(|| key.clone()));
             }
             E::ToolStarted { part, .. } => {
@@ -66,6 +81,11 @@ impl StepChecker {
                     call.barred_by.take_if(|request| request == id);
                 }
             }
+            E::RequestAnswered { id, .. } | E::RequestExpired { id, .. } => {
+                for call in self.calls.values_mut() {
+                    call.refused |= call.barred_by.as_ref() == Some(id);
+                }
+            }
             E::RecoveryPlanned { rerun, .. } => {
                 for part in rerun {
                     let call = self.shift(*part, &[Running], Deferred)?;
@@ -76,13 +96,92 @@ impl StepChecker {
                 let call = self.shift(*part, &[Running], Deferred)?;
                 Effects.demand(call.repeatable, "runs an unsafe call again")?;
             }
+            E::StepPaused { finish, .. } => self.paused = *finish != Finish::Pause,
+            E::ToolSuspended { part, on, .. } => {
+                self.shift(*part, &[Running], Suspended)?.wait = Some(on.clone());
+            }
+            E::ChildRequested { part, child, .. } => {
+                let call = self.shift(*part, &[Running], Suspended)?;
+                call.wait = Some(Wait::Child { session: child.session.clone() });
+                call.budget = child.token_budget;
+            }
+            E::ToolSuccess { part, by: Some(by), .. }
+            | E::ToolFailed { part, by: Some(by), .. } => {
+                self.resolve(*part, *by, time)?;
+            }
             E::ToolSuccess { part, .. } => drop(self.shift(*part, &[Running], Settled)?),
-            E::ToolFailed { part, .. } => {
-                self.shift(*part, &[Arriving, Deferred, Running], Settled)?;
+            E::ToolFailed { part, error, .. } => {
+                let call = self.shift(*part, &[Arriving, Deferred, Running, Suspended], Settled)?;
+                let is_stopped =
+                    matches!(error.kind, FailureKind::Interrupted | FailureKind::UnknownOutcome);
+                Waits.demand(call.wait.is_none() || is_stopped, "drops a wait")?;
             }
             _ => {}
         }
         Ok(None)
+    }
+
+    fn resolve(
+        &mut self,
+        part: PartIndex,
+        by: ResolvedBy,
+        time: Timestamp,
+    ) -> Result<(), Violation> {
+        let call = self.calls.get_mut(&part).ok_or_else(|| Waits.broken("names no call"))?;
+        let was = std::mem::replace(&mut call.stage, Stage::Settled);
+        Waits.demand(was != Stage::Settled, "ends a wait a second time")?;
+        call.called_back_early = call.wait.is_none();
+        let fits = match (by, &call.wait) {
+            (ResolvedBy::Callback, None | Some(Wait::Callback { .. })) => {
+                call.defers && call.has_started
+            }
+            (
+                ResolvedBy::Deadline,
+                Some(Wait::Time { until: at } | Wait::Callback { deadline: at, .. }),
+            ) => *at <= time,
+            (ResolvedBy::Prompt, Some(Wait::Time { .. }))
+            | (ResolvedBy::Child, Some(Wait::Child { .. })) => true,
+            _ => false,
+        };
+        Waits.demand(fits, format_args!("resolves the wait {:?} by {by:?}", call.wait))
+    }
+
+    /// Whether nothing of the step can go on until a wait has ended.
+    pub(super) fn only_waits(&self) -> bool {
+        let waits = |call: &Call| {
+            call.stage == Stage::Suspended
+                || (call.stage == Stage::Deferred && call.barred_by.is_some() && !call.refused)
+        };
+        let is_over = |call: &Call| call.stage == Stage::Settled && !call.called_back_early;
+        self.paused
+            && self.calls.values().any(waits)
+            && self.calls.values().all(|it| waits(it) || is_over(it))
+    }
+
+    pub(super) fn was_called_back_early(&self, key: &str) -> bool {
+        self.calls.values().any(|call| call.key == key && call.called_back_early)
+    }
+
+    fn suspended(&self) -> impl Iterator<Item = &Call> {
+        self.calls.values().filter(|call| call.stage == Stage::Suspended)
+    }
+
+    /// The keys of the calls that wait for a callback.
+    pub(super) fn awaited_callbacks(&self) -> impl Iterator<Item = &str> {
+        let calls = self.suspended().filter(|it| matches!(it.wait, Some(Wait::Callback { .. })));
+        calls.map(|call| call.key.as_str())
+    }
+
+    /// The children that it waits for, each with its budget.
+    pub(super) fn children(&self) -> impl Iterator<Item = (&SessionId, Option<u64>)> {
+        self.suspended().filter_map(|call| match &call.wait {
+            Some(Wait::Child { session }) => Some((session, call.budget)),
+            _ => None,
+        })
+    }
+
+    pub(super) fn key_of(&self, part: PartIndex) -> Option<&str> {
+        self.calls.get(&part).map(|call| call.key.as_str())
     }
 
     pub(super) fn check_needs_no_step(event: &E) -> Result<(), Violation> {
@@ -99,7 +198,7 @@ impl StepChecker {
                 | E::StepPaused { .. }
         );
         Settlement.demand(!needs_step, "belongs to no step")?;
-        Self::default().feed(event).map(drop)
+        Self::default().feed(event, Timestamp::EPOCH).map(drop)
     }
 
     pub(super) fn close(self) -> Result<(), Violation> {
@@ -123,6 +222,7 @@ impl StepChecker {
     ) -> Result<&mut Call, Violation> {
         let call = self.calls.get_mut(&part).ok_or_else(|| Settlement.broken("names no call"))?;
         let was = std::mem::replace(&mut call.stage, to);
+        call.has_started |= to == Stage::Running;
         let promise = if to == Stage::Settled { Settlement } else { Effects };
         promise.demand(from.contains(&was), format_args!("takes a call from {was:?} to {to:?}"))?;
         Ok(call)

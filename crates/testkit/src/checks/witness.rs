@@ -6,7 +6,7 @@ use std::{
 };
 
 use abide_domain::{
-    EventBody as E, Record,
+    Event, EventBody as E, Record,
     ports::{Afterwards, Append, EventStore, Extent, Fence, Grip, StoreError, Token},
 };
 use abide_schema::{EffectClass, Outcome, PromptId, Seq, SessionId, Timestamp};
@@ -14,9 +14,10 @@ use tokio::sync::Notify;
 
 use super::{
     LogChecker,
-    Promise::{Delivery, Effects, Ownership, Replay, Settlement},
+    Promise::{Delivery, Effects, Ownership, Replay, Settlement, Waits},
     Violation,
     log::Standing,
+    tree,
 };
 use crate::lock;
 
@@ -112,14 +113,24 @@ impl Witness {
         let session = &append.session;
         let result = self.store.append(append.clone()).await;
         let tail = self.store.events(session, self.length(session), i32::MAX as usize).await?;
+        let children = self.with(session, |seen| seen.checker.children());
         self.judge(session, |seen| {
             let running = seen.unsettled_calls_of(process);
             seen.read(tail)?;
             let Ok(token) = &result else { return Ok(()) };
             seen.check_fence(&append, *token)?;
             let early = running.iter().any(|key| seen.checker.is_settled(key));
-            Settlement.demand(!early, "a call was settled while its tool was still running")
+            Settlement.demand(!early, "a call was settled while its tool was still running")?;
+            let keeps = append.fence.as_ref().is_some_and(|it| it.afterwards == Afterwards::Keep);
+            Waits.demand(
+                !(keeps && !append.events.is_empty() && seen.checker.only_waits()),
+                "a run keeps its claim while it only waits",
+            )
         });
+        if result.is_ok() {
+            let checked = tree::check_commit(&lock(&self.sessions), &append, &children);
+            self.note(checked.map_err(|violation| violation.within(session)));
+        }
         self.committed.notify_one();
         result
     }
@@ -158,6 +169,24 @@ impl Witness {
         let told = outcome.status;
         let fault = format_args!("{id} of {session} was reported as {told:?}, but is {logged:?}");
         self.note(Delivery.demand(logged == Some(Standing::Ended(told)), fault));
+    }
+
+    /// A callback has been told that `output` is the result of the call with this key.
+    pub(crate) fn acknowledge_result(&self, session: &SessionId, key: &str, output: &str) {
+        self.judge(session, |seen| {
+            let logged = seen.checker.callback(key);
+            let fault = format_args!("{output:?} was acknowledged for {key}, which has {logged:?}");
+            Waits.demand(logged == Some(output), fault)
+        });
+    }
+
+    /// The keys of all calls that wait for a callback.
+    pub(crate) fn awaited_callbacks(&self) -> Vec<String> {
+        lock(&self.sessions).values().flat_map(|seen| seen.checker.awaited_callbacks()).collect()
+    }
+
+    pub(crate) fn schedules(&self, session: &SessionId) -> Vec<String> {
+        self.with(session, |seen| seen.checker.schedules().iter().cloned().collect())
     }
 
     /// A subscriber has been given `record`, having had `count` events before it.
@@ -250,12 +279,18 @@ impl Seen {
     }
 }
 
-/// Without a claim, only what a user asks is written, or a log that is copied in.
+/// Without a claim, only what a user asks is written, what ends a wait, or a log that is copied in.
 fn check_needs_no_claim(append: &Append) -> Result<(), Violation> {
     let is_owners = |record: &&Record| {
         let name = record.name();
-        name == "prompted"
-            || ["step.", "tool.", "turn.", "recovery."].iter().any(|it| name.starts_with(it))
+        let resolves = |event: Event| {
+            matches!(
+                event.body,
+                E::ToolSuccess { by: Some(_), .. } | E::ToolFailed { by: Some(_), .. }
+            )
+        };
+        let prefixes = ["prompted", "step.", "tool.", "turn.", "recovery.", "child.requested"];
+        prefixes.iter().any(|it| name.starts_with(it)) && !record.decode().is_ok_and(resolves)
     };
     let detaches =
         |record: &Record| record.decode().is_ok_and(|it| matches!(it.body, E::Detached { .. }));

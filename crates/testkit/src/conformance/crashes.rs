@@ -1,5 +1,6 @@
 //! Scripts for the crash explorer that together use every kind of commit.
 
+use abide_domain::ports::{Capability, EventStore};
 use abide_runner::{
     Answer, Block, BoxError, Context, Delivery, ErrorKind, FailureKind, FnTool, Item, MessageBody,
     MessageKind, OutcomeStatus, ProviderRequest, Question, RequestBody, Runtime, Session,
@@ -10,7 +11,7 @@ use serde_json::{Value, json};
 use crate::{CrashExplorer, MemoryStore, Reply, Scenario, ScriptedProvider};
 
 /// Generates tests that run the crash explorer on a store: with plain and repeatable tools,
-/// steers, interrupts, approvals, retries, compaction, revert, fork and import.
+/// steers, interrupts, approvals, retries, compaction, revert, fork, import, waits and children.
 ///
 /// The arguments are those of [`store_conformance!`](crate::store_conformance). The store is
 /// opened afresh some hundred times in each test.
@@ -32,7 +33,7 @@ macro_rules! crash_conformance {
             use $crate::conformance::crashes;
             crashes::run(async || {
                 let (store, guard) = $open.await;
-                crashes::$case().await.store(store).keep(guard)
+                crashes::on_store(crashes::$case().await, store).keep(guard)
             });
         }
     };
@@ -46,6 +47,12 @@ macro_rules! crash_conformance {
             a_retry_survives_any_crash
             a_compaction_survives_any_crash
             revert_fork_and_import_survive_any_crash
+            sleeps_and_expiries_survive_any_crash
+            callbacks_survive_any_crash
+            prompts_for_later_and_schedules_survive_any_crash
+            a_tree_survives_any_crash
+            the_interrupt_of_a_tree_survives_any_crash
+            the_deadline_of_a_child_survives_any_crash
         );
     };
     (#$attribute:tt $open:expr) => {
@@ -56,9 +63,21 @@ macro_rules! crash_conformance {
     };
 }
 
+mod waits;
+
+pub use waits::*;
+
 pub fn run(scenario: impl AsyncFn() -> Scenario) {
     let explored = super::block_on(CrashExplorer::new().explore(scenario)).unwrap();
     println!("{explored:?}");
+}
+
+/// A store that cannot find calls by their keys plays the scenario without its deferring tools.
+pub fn on_store(mut scenario: Scenario, store: impl EventStore) -> Scenario {
+    if !store.supports(Capability::CallKeys) {
+        scenario = scenario.without_deferring_tools();
+    }
+    scenario.store(store)
 }
 
 /// Calls the tools that the prompts since its last turn name, and otherwise has no more to say.

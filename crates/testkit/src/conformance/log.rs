@@ -182,3 +182,21 @@ pub async fn event_sizes_are_in_bytes_if_they_are_supported(store: &dyn EventSto
     assert_eq!(store.event_sizes(&id("a"), 1, 2).await, Ok(vec![200_011, 2]));
     assert_eq!(store.event_sizes(&id("b"), 0, 2).await, Ok(vec![]));
 }
+
+pub async fn call_keys_lead_to_their_session_if_they_are_supported(store: &dyn EventStore) {
+    if !store.supports(abide_domain::ports::Capability::CallKeys) {
+        return;
+    }
+    let a = &id("a");
+    let mut append = events("a", 0, 3);
+    append.call_keys = vec![("0a".into(), 1), ("0b".into(), 2)];
+    commit(store, append).await;
+    commit(store, events("b", 0, 1)).await;
+    assert_eq!(store.rebuild(a, 3.into(), Vec::new()).await, Ok(()));
+    assert_eq!(store.find_call("0b").await, Ok(Some((a.clone(), 2))));
+    assert_eq!(store.find_call("0").await, Ok(None));
+
+    assert_eq!(store.delete(a, 3.into(), Timestamp(0)).await, Ok(()));
+    commit(store, events("a", 0, 3)).await;
+    assert_eq!(store.find_call("0b").await, Ok(None));
+}

@@ -52,6 +52,7 @@ macro_rules! store_conformance {
             events_come_back_as_they_were_written
             events_are_paged_by_sequence
             event_sizes_are_in_bytes_if_they_are_supported
+            call_keys_lead_to_their_session_if_they_are_supported
             an_unknown_session_reads_as_nothing
             a_wrong_length_is_a_conflict
             a_write_for_a_deleted_log_is_a_conflict_in_its_namesake

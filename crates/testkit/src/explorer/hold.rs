@@ -50,7 +50,8 @@ impl Tool for HeldTool {
     }
 
     async fn call(&self, context: Context, input: Value) -> Result<ToolOutput, ToolError> {
-        if let Some(gate) = self.hold.gate() {
+        // The user is to act while the child works, and not before it exists.
+        if let Some(gate) = self.hold.gate().filter(|_| !self.spec().delegates) {
             tokio::select! {
                 biased;
                 () = gate.pass() => {}

@@ -1,6 +1,9 @@
 //! What the crash explorer plays: an agent, a store and a script of user actions.
 
-use std::{any::Any, fmt, panic::AssertUnwindSafe, rc::Rc, sync::Arc};
+use std::{
+    any::Any, collections::BTreeSet, fmt, panic::AssertUnwindSafe, rc::Rc, sync::Arc,
+    time::Duration,
+};
 
 use abide_runner::{
     Agent, Answer, BoxError, Delivery, EventStore, Provider, Request, Runtime, RuntimeBuilder,
@@ -12,6 +15,7 @@ use crate::MemoryStore;
 
 type Deed = dyn Fn(Runtime, Session) -> LocalBoxFuture<'static, Result<(), BoxError>>;
 type Person = dyn Fn(&Request) -> Answer;
+type Service = dyn Fn(&str) -> Option<Result<String, String>>;
 type Configure = dyn Fn(RuntimeBuilder) -> RuntimeBuilder;
 
 /// One thing that the user does.
@@ -19,6 +23,7 @@ pub(super) enum Action {
     Open(String),
     Prompt { text: String, delivery: Delivery, midway: bool },
     Interrupt,
+    PassTime(Duration),
     Own(Box<Deed>),
 }
 
@@ -41,7 +46,10 @@ pub struct Scenario {
     pub(super) configure: Vec<Box<Configure>>,
     pub(super) store: Arc<dyn EventStore>,
     pub(super) person: Option<Box<Person>>,
+    pub(super) service: Option<Box<Service>>,
     pub(super) script: Vec<Action>,
+    /// The places in the script of the actions that come while the sessions wait.
+    pub(super) while_waiting: BTreeSet<usize>,
     /// Last, so that they are dropped after all that may use them.
     guards: Vec<Box<dyn Any>>,
 }
@@ -57,6 +65,8 @@ impl Scenario {
             configure: Vec::new(),
             store: Arc::new(MemoryStore::new()),
             person: None,
+            service: None,
+            while_waiting: BTreeSet::new(),
             script: vec![Action::Open("main".into())],
             guards: Vec::new(),
         }
@@ -69,7 +79,7 @@ impl Scenario {
         self
     }
 
-    /// Runs every session as `agent`, with the scenario's model in place of its own.
+    /// Runs every session as `agent`, with the scenario's model in place of its own and its sub-agents'.
     ///
     /// Its own tools replace those of [`tool`](Self::tool), and are watched in the same way.
     pub fn agent(self, agent: Agent) -> Self {
@@ -99,6 +109,8 @@ impl Scenario {
 }
 
 /// The script. An action waits until no session has unfinished work, unless it says otherwise.
+/// Until then people answer, callbacks come, and if neither does, the clock moves to the end of the
+/// first wait.
 impl Scenario {
     /// Sends a prompt. Its id is `action-N`, where N is its place in the script, counted from 1.
     pub fn prompt(self, text: impl Into<String>) -> Self {
@@ -140,8 +152,34 @@ impl Scenario {
         Self { person: Some(Box::new(person)), ..self }
     }
 
+    /// Plays the service that deferring tools hand their work to. Once a call waits, `service` gets
+    /// its key and gives its output or error. With `None` the call is left to its deadline, as one
+    /// must be that a crash cut off before the service heard of it.
+    pub fn calling_back(
+        self,
+        service: impl Fn(&str) -> Option<Result<String, String>> + 'static,
+    ) -> Self {
+        Self { service: Some(Box::new(service)), ..self }
+    }
+
+    /// Has the next action come as soon as nothing runs: before any answer, callback or deadline.
+    pub fn while_waiting(mut self) -> Self {
+        self.while_waiting.insert(self.script.len());
+        self
+    }
+
+    /// Moves the clock on in one jump, as a schedule needs.
+    pub fn pass_time(self, duration: Duration) -> Self {
+        self.then(Action::PassTime(duration))
+    }
+
     fn then(mut self, action: Action) -> Self {
         self.script.push(action);
+        self
+    }
+
+    pub(crate) fn without_deferring_tools(mut self) -> Self {
+        self.tools.retain(|tool| tool.spec().defers.is_none());
         self
     }
 

@@ -133,7 +133,7 @@ impl<'a> Trial<'a> {
         };
         builder = builder.tools(scenario.tools.iter().cloned().map(watched));
         if let Some(agent) = &scenario.agent {
-            let agent = agent.clone().provider(provider()).map_tools(watched);
+            let agent = agent.clone().with_only_provider(provider()).map_tools(watched);
             builder = builder.resolver(move |_| ready(Ok(agent.clone())));
         }
         // Without a delay, events that could have shared a commit get boundaries of their own.
@@ -180,31 +180,53 @@ impl<'a> Trial<'a> {
                 self.witness.acknowledge(session.id(), receipt.id(), Some(since));
             }
             Action::Interrupt => session.interrupt().await?,
+            Action::PassTime(duration) => self.clock.advance(*duration),
             Action::Own(deed) => deed(runtime.clone(), session).await?,
         }
         Ok(())
     }
 
-    /// Waits for the moment of the next action, and has the person answer on the way.
+    /// Waits for the moment of the next action, and ends every wait on the way.
     async fn settle(&self, process: &Process) -> Result<(), Violation> {
+        let runtime = &process.runtime;
         while self.await_rest(process).await?
-            && let Some(person) = &self.scenario.person
-            && let Some(request) = process
-                .runtime
-                .requests(&RequestQuery::default().limit(1))
-                .await
-                .map_err(failed)?
-                .pop()
-        {
-            let answered = process.runtime.answer(&request.id, person(&request), "person").await;
-            answered.map_err(|error| Promise::Scenario.broken(error))?;
-        }
+            && !self.scenario.while_waiting.contains(&self.next)
+            && (self.answer(runtime).await?
+                || self.call_back(runtime).await?
+                || self.pass_wait().await?)
+        {}
         Ok(())
+    }
+
+    /// Returns whether the person had something to answer.
+    async fn answer(&self, runtime: &Runtime) -> Result<bool, Violation> {
+        let Some(person) = &self.scenario.person else { return Ok(false) };
+        let requests = runtime.requests(&RequestQuery::default().limit(1)).await;
+        let Some(request) = requests.map_err(failed)?.pop() else { return Ok(false) };
+        let answered = runtime.answer(&request.id, person(&request), "person").await;
+        answered.map(|_| true).map_err(|error| Promise::Scenario.broken(error))
+    }
+
+    /// Returns whether the service had a result to give.
+    async fn call_back(&self, runtime: &Runtime) -> Result<bool, Violation> {
+        let Some(service) = &self.scenario.service else { return Ok(false) };
+        let mut keys = self.witness.awaited_callbacks().into_iter();
+        let Some((result, key)) = keys.find_map(|key| Some((service(&key)?, key))) else {
+            return Ok(false);
+        };
+        let resolved = runtime.resolve(&key, result.as_deref().map_err(String::as_str)).await;
+        resolved.map(|()| true).map_err(|error| Promise::Waits.broken(error))
+    }
+
+    /// Returns whether a wait ends at some time.
+    async fn pass_wait(&self) -> Result<bool, Violation> {
+        let end = self.witness.next_end_of_wait().await.map_err(failed)?;
+        Ok(end.inspect(|end| self.clock.set(self.clock.now().max(*end))).is_some())
     }
 
     /// Returns false if a call is held first.
     async fn await_rest(&self, process: &Process) -> Result<bool, Violation> {
-        while self.witness.next_due().await.map_err(failed)?.is_some() {
+        while self.witness.next_busy(self.clock.now()).await.map_err(failed)?.is_some() {
             self.witness.verdict()?;
             tokio::select! {
                 biased;
@@ -216,7 +238,7 @@ impl<'a> Trial<'a> {
     }
 }
 
-/// Does what time would: it reaches each timer, and the runtime polls.
+/// Does what time would: it reaches each retry, and the runtime polls.
 async fn keep_time(
     witness: Arc<Witness>,
     clock: ManualClock,
@@ -224,7 +246,7 @@ async fn keep_time(
 ) -> Result<(), abide_runner::Error> {
     loop {
         tokio::time::sleep(TICK).await;
-        if let Some(due) = witness.next_due().await? {
+        if let Some(due) = witness.next_busy(clock.now()).await? {
             clock.set(due.max(clock.now()));
             runtime.scan().await?;
         }

@@ -31,6 +31,10 @@ impl EventStore for FaultStore {
         self.relay(self.inner.event_sizes(session, from, limit)).await
     }
 
+    async fn find_call(&self, key: &str) -> Result<Option<(SessionId, Seq)>, StoreError> {
+        self.relay(self.inner.find_call(key)).await
+    }
+
     async fn enlist(&self, owner: &OwnerId) -> Result<Presence, StoreError> {
         self.relay(self.inner.enlist(owner)).await
     }

@@ -9,8 +9,8 @@ use std::{
 };
 
 use abide_runner::{
-    Answer, Clock, Delivery, Error, ErrorKind, EventStore, PromptId, Receipt, Request, RequestBody,
-    Runtime, Session, SessionId, Status, StoreError, Update,
+    Answer, Clock, Delivery, Error, ErrorKind, EventStore, PromptId, Receipt, Rejection, Request,
+    RequestBody, Runtime, Session, SessionId, Status, StoreError, Update,
 };
 use serde_json::json;
 use tokio_util::task::AbortOnDropHandle;
@@ -80,6 +80,7 @@ impl Visit {
         }
         let expected = |error: &Error| match error.kind() {
             ErrorKind::Conflict | ErrorKind::Unavailable | ErrorKind::Invalid => true,
+            _ if matches!(error, Error::Rejected(Rejection::NoSchedule(_))) => true,
             _ => *error == Error::Store(StoreError::Refused("a simulated fault".into())),
         };
         let unexpected = result.as_ref().err().filter(|error| !expected(error));
@@ -210,7 +211,9 @@ pub(super) async fn unblock_sessions(cluster: &Cluster) -> bool {
             Some(Status::Waiting) => call(cluster, id, |runtime, it| answer(world, runtime, it)),
             Some(Status::Parked) => call(cluster, id, |_, session| async move {
                 session.clear_revert().await?;
-                session.configure(|setup| setup.token_budget = None).await?;
+                if session.info().await?.profile.caller.is_none() {
+                    session.configure(|setup| setup.token_budget = None).await?;
+                }
                 session.wake().await
             }),
             _ => continue,

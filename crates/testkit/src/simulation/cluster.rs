@@ -13,6 +13,7 @@ use super::{
     agent::{self, Model, Weather},
     client::{Follower, Waiter},
     link::{LocalClock, Network},
+    waits,
     world::World,
 };
 use crate::{
@@ -141,6 +142,10 @@ impl Process {
             .policy(|policy| {
                 policy.max_recoveries = 3;
                 policy.max_retries = 2;
+                policy.max_depth = 3;
+                policy.max_children = 2;
+                policy.max_descendants = 8;
+                policy.approval_timeout = (world.seed % 5 == 4).then_some(Duration::from_secs(3));
                 policy.retry_for = world.seed.is_multiple_of(3).then_some(Duration::from_secs(90));
             })
             .lease(Duration::from_secs(3))
@@ -149,7 +154,7 @@ impl Process {
             .max_runs(if world.hold().is_none() && world.one_in(8) { 1 } else { 100 })
             .entropy(move || entropy.bits())
             .clock(clock.clone());
-        for tool in agent::tools(&clock) {
+        for tool in agent::tools(&clock).into_iter().chain(waits::tools(&clock)) {
             builder = builder.tool(WatchedTool { tool, witness: world.witness.clone(), process });
         }
         let runtime = builder.start().await?;

@@ -8,6 +8,7 @@ mod cluster;
 mod deploys;
 mod link;
 mod panics;
+mod waits;
 mod workload;
 mod world;
 
@@ -37,7 +38,7 @@ pub struct Simulated {
 }
 
 /// Runs several runtimes on one store through what `seed` makes up: prompts and their retries,
-/// interrupts, approvals, provider errors, clock jumps, pauses, crashes, shutdowns and store
+/// interrupts, approvals, sleeps, callbacks, schedules, children, provider errors, clock jumps, pauses, crashes, shutdowns and store
 /// faults. It then ends all faults and demands that the requested work finishes. One seed in four
 /// also demands that sessions go on within seconds of crashes, waits and deploys. Each [`Promise`]
 /// is checked throughout.
@@ -105,6 +106,7 @@ impl Simulation {
         for _ in 0..ROUNDS {
             self.pass(ROUND).await?;
             cluster.replenish();
+            waits::remove_schedules(cluster);
             match world.witness.next_due().await.map_err(|it| Promise::Replay.broken(it))? {
                 Some(due) => world.clock.set(due.max(world.clock.now())),
                 None if cluster.has_calls_in_flight() => {}

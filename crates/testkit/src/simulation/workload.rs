@@ -8,6 +8,7 @@ use futures_util::TryStreamExt;
 use super::{
     client::{self, Visit, call},
     cluster::{Cluster, Process},
+    waits,
     world::{DELETED, World},
 };
 use crate::{Fault, Promise, Trigger, lock};
@@ -63,6 +64,12 @@ const USER_MOVES: &[(u64, &str, UserMove)] = &[
     }),
 ];
 
+const WAIT_MOVES: &[(u64, &str, UserMove)] = &[
+    (7, "service: callback", waits::call_back),
+    (2, "user: prompt for later", waits::prompt_for_later),
+    (1, "user: schedule", waits::schedule),
+];
+
 const MISHAPS: &[(u64, &str, Mishap)] = &[
     (3, "process: crash", |_, process| process.store.crash()),
     (3, "process: crash at a commit", |world, process| {
@@ -111,7 +118,8 @@ pub(super) fn make_move(cluster: &Arc<Cluster>) {
     let session =
         world.pick(&known).filter(|_| !fresh).or_else(|| name(world, number).parse().ok());
     if let Some(session) = session {
-        choose(world, USER_MOVES)(cluster, session);
+        let moves = if world.has_waits() && world.one_in(5) { WAIT_MOVES } else { USER_MOVES };
+        choose(world, moves)(cluster, session);
     }
 }
 

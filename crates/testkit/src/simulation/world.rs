@@ -10,6 +10,8 @@ use std::{
     time::Duration,
 };
 
+use abide_schema::SessionId;
+
 use super::deploys::Hold;
 use crate::{ManualClock, MemoryStore, checks::Witness, lock};
 
@@ -24,6 +26,8 @@ pub(super) struct World {
     roughness: u64,
     healed: AtomicBool,
     hold: Mutex<Option<Arc<Hold>>>,
+    /// The calls that have handed work to the outside service, oldest first.
+    pub(super) jobs: Mutex<Vec<(SessionId, String)>>,
     chance: Mutex<fastrand::Rng>,
     occurrences: Mutex<BTreeMap<&'static str, u64>>,
 }
@@ -40,9 +44,15 @@ impl World {
             roughness: chance.u64(0..4),
             healed: AtomicBool::new(false),
             hold: Mutex::default(),
+            jobs: Mutex::default(),
             chance: Mutex::new(chance),
             occurrences: Mutex::default(),
         })
+    }
+
+    /// Whether tools sleep, defer and delegate. The other seeds spend all their moves on plain work.
+    pub(super) fn has_waits(&self) -> bool {
+        self.seed % 5 >= 2
     }
 
     pub(super) fn number(&self, range: Range<u64>) -> u64 {

@@ -7,8 +7,8 @@ use crate::{Record, projection::Change};
 
 /// One atomic write to one session.
 ///
-/// Inside the transaction the store makes the [checks](Self::check); writes the events, changes and
-/// blobs; and last runs the hook. An append without events still makes the checks.
+/// Inside the transaction the store makes the [checks](Self::check); writes the events, changes,
+/// blobs and call keys; and last runs the hook. An append without events still makes the checks.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Append {
@@ -26,6 +26,9 @@ pub struct Append {
     pub changes: Vec<Change>,
     /// Blobs that the session gains.
     pub blobs: Vec<Blob>,
+    /// The keys of calls that a callback may resolve, each with the event that accepted the call.
+    /// Like blobs, they stay through a rebuild and go with the session.
+    pub call_keys: Vec<(String, Seq)>,
     /// The application's own write. It gets the sequence of the last event.
     pub hook: Option<CommitHook>,
     /// The writer will itself run any work that this leaves, so no other needs a hint of that.
@@ -43,6 +46,7 @@ impl Append {
             events: Default::default(),
             changes: Default::default(),
             blobs: Default::default(),
+            call_keys: Default::default(),
             hook: None,
             attended: false,
         }

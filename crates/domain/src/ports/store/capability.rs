@@ -8,4 +8,7 @@ pub enum Capability {
     /// [`event_sizes`](super::EventStore::event_sizes). Without it, a read that is bounded in bytes
     /// takes a few events at a time.
     EventSizes,
+    /// [`Append::call_keys`](super::Append::call_keys) and [`find_call`](super::EventStore::find_call).
+    /// A runtime whose tools defer needs it.
+    CallKeys,
 }

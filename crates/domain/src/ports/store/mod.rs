@@ -80,6 +80,12 @@ pub trait EventStore: Send + Sync + 'static {
         Err(StoreError::unsupported(Capability::EventSizes))
     }
 
+    /// The session that was given this key in [`Append::call_keys`], and the event that came with
+    /// it. It is [`Capability::CallKeys`].
+    async fn find_call(&self, _key: &str) -> Result<Option<(SessionId, Seq)>, StoreError> {
+        Err(StoreError::unsupported(Capability::CallKeys))
+    }
+
     /// The last event of this type, which is one of [`LOOKUP_TYPES`](crate::LOOKUP_TYPES).
     async fn latest(&self, session: &SessionId, kind: &str) -> Result<Option<Record>, StoreError>;
 

@@ -120,12 +120,17 @@ const AT_ONCE_OFFSET: i64 = 1 << 52;
 
 #[doc(hidden)]
 impl Due {
+    /// The due time of work that runs none of the application's code, and so needs no run slot. It
+    /// comes before any other.
+    pub const WITHOUT_SLOT: Timestamp = Timestamp(-AT_ONCE_OFFSET - 1);
+
     /// The due time of work that was accepted at `accepted` and is due at once.
     pub fn at_once(accepted: Timestamp) -> Timestamp {
         Timestamp(accepted.0.clamp(0, AT_ONCE_OFFSET - 1) - AT_ONCE_OFFSET)
     }
 
-    /// Since when work with this due time has waited. A backlog is served in this order.
+    /// Since when work with this due time has waited. A backlog is served in this order. It is
+    /// before 1970 only for [`WITHOUT_SLOT`](Self::WITHOUT_SLOT).
     pub fn waiting_since(due_at: Timestamp) -> Timestamp {
         if due_at < Timestamp::EPOCH { Timestamp(due_at.0 + AT_ONCE_OFFSET) } else { due_at }
     }

@@ -168,7 +168,7 @@ impl World {
     pub async fn wakes(&self, action: Action, prompt: &str) -> bool {
         let mut machine = Machine::new(State::new(self.session.id().clone()), Arc::default());
         self.log().await.iter().for_each(|record| machine.observe(&record.decode().unwrap()));
-        let lookup = Lookup { input: Some(self.input(prompt).await), request: None };
+        let lookup = Lookup { input: Some(self.input(prompt).await), ..Lookup::default() };
         let mut decision = machine.decide();
         let _refused_or_not =
             decision.act(&action, &lookup, Now { time: self.clock.now(), entropy: 0 });

@@ -1,0 +1,221 @@
+//! A call whose tool has returned, and whose result comes from a time, a callback or a child.
+//!
+//! The resolution is the call's result, and needs no claim. A result, a deadline and an interrupt
+//! can race: the first to commit wins.
+
+use std::time::Duration;
+
+use abide_schema::{
+    Blob, CallState, Failure, FailureKind, PartIndex, ResolvedBy, Seq, Timestamp, ToolOutput, Wait,
+};
+
+use crate::{
+    Decision, Effect, Event, EventBody as E, Lookup, Rejection, State,
+    machine::run::Run,
+    ports::Suspension,
+    rules::{call, deadline, limits},
+    text::spill,
+};
+
+type CallResult = Result<ToolOutput, Failure>;
+
+impl Decision {
+    /// Suspends a call as its tool has asked, or says what the model is to be told instead.
+    pub(crate) fn suspend_call(
+        &mut self,
+        run: &Run,
+        part: PartIndex,
+        suspension: &Suspension,
+    ) -> Result<(), Failure> {
+        let now = self.now.time;
+        let on = match suspension {
+            Suspension::For(duration) => Wait::Time { until: deadline::after(now, *duration) },
+            Suspension::Until(time) => Wait::Time { until: deadline::after(now, time.since(now)) },
+            Suspension::Callback(limit) => self.callback(run, part, *limit).ok_or_else(|| {
+                let message =
+                    "The tool deferred its result without having declared that it defers.";
+                Failure::new(FailureKind::Tool, message)
+            })?,
+            Suspension::Child(task) => return self.request_child(run, part, task),
+        };
+        self.emit(E::ToolSuspended { part, on, cut_off: false });
+        Ok(())
+    }
+
+    /// A deferring tool that was cut off may have started its work. Waiting for the callback gives
+    /// a better result than "outcome unknown". Returns whether the call now waits.
+    pub(crate) fn await_possible_callback(&mut self, run: &Run, part: PartIndex) -> bool {
+        let Some(on) = self.callback(run, part, None) else { return false };
+        self.emit(E::ToolSuspended { part, on, cut_off: true });
+        true
+    }
+
+    /// The tool must have declared that it defers when it was called, and must still.
+    fn callback(&self, run: &Run, part: PartIndex, limit: Option<Duration>) -> Option<Wait> {
+        let record = self.state.call_record(part).filter(|record| record.defers)?;
+        let limit = limit.or(self.tool_of(run, part)?.defers)?;
+        let deadline = deadline::after(self.now.time, limit);
+        Some(Wait::Callback { key: record.key.clone(), deadline })
+    }
+
+    pub(crate) fn resolve_by_callback(
+        &mut self,
+        key: &str,
+        result: &CallResult,
+        lookup: &Lookup,
+    ) -> Result<(), Rejection> {
+        match self.state.unsettled_call_with(key) {
+            Some(_) if self.state.stopping => return Err(Rejection::ResultConflict(key.into())),
+            Some(part) => {
+                self.state.check_takes_callback(part, key)?;
+                self.resolve(part, result.clone(), ResolvedBy::Callback);
+            }
+            None if lookup.callback.as_ref() == Some(result) => self.effects.push(Effect::Wake),
+            None => return Err(Rejection::ResultConflict(key.into())),
+        }
+        Ok(())
+    }
+
+    /// Ends a sleep or a wait for a callback whose deadline has come.
+    pub(crate) fn resolve_by_deadline(&mut self, part: PartIndex, wait: &Wait) {
+        let cut_off = self.state.call_record(part).is_some_and(|record| record.cut_offs > 0);
+        let (result, by) = match wait {
+            Wait::Time { until } if *until > self.now.time => {
+                let left = until.since(self.now.time).as_secs();
+                let text = format!("A message from the user ended the wait {left} seconds early.");
+                (Ok(text.into()), ResolvedBy::Prompt)
+            }
+            Wait::Time { .. } => (Ok("The wait is over.".into()), ResolvedBy::Deadline),
+            _ if cut_off => (Err(call::unknown_outcome()), ResolvedBy::Deadline),
+            _ => {
+                let message = "No result came within the call's time limit. What it started may \
+                               still take effect.";
+                (Err(Failure::new(FailureKind::Timeout, message)), ResolvedBy::Deadline)
+            }
+        };
+        self.resolve(part, result, by);
+    }
+
+    pub(crate) fn resolve(&mut self, part: PartIndex, result: CallResult, by: ResolvedBy) {
+        self.emit(match result {
+            Ok(output) => E::ToolSuccess { part, output, opaque: None, by: Some(by) },
+            Err(error) => E::ToolFailed { part, error, opaque: None, by: Some(by) },
+        });
+        self.effects.push(Effect::Wake);
+    }
+}
+
+/// What the model is told of a suspended call that `cause` ends.
+pub(crate) fn cut_short(wait: &Wait, cause: &Failure) -> Failure {
+    let what = match wait {
+        Wait::Callback { .. } => {
+            "The call was waiting for its result. What it started may still take effect."
+        }
+        Wait::Child { .. } => "The sub-agent's answer will not arrive.",
+        _ => "The wait did not run its course.",
+    };
+    Failure::new(cause.kind, format!("{what} {cause}"))
+}
+
+/// A callback's output or error as the log holds it, and the blob for a long one.
+pub fn callback_result(
+    result: Result<String, String>,
+) -> Result<(CallResult, Option<Blob>), Rejection> {
+    let is_output = result.is_ok();
+    let (Ok(mut text) | Err(mut text)) = result;
+    limits::check_result(&text)?;
+    let blob = spill(&mut text);
+    Ok((if is_output { Ok(text.into()) } else { Err(Failure::new(FailureKind::Tool, text)) }, blob))
+}
+
+/// The keys that a store must be able to find a session by. Those of a copied log stay with the
+/// session that it was copied from.
+pub(crate) fn call_keys(events: &[Event]) -> Vec<(String, Seq)> {
+    let own = events.iter().rev().take_while(|event| !matches!(event.body, E::Detached { .. }));
+    let keys = own.filter_map(|event| match &event.body {
+        E::ToolCalled { key, defers: true, .. } => Some((key.clone(), event.seq)),
+        _ => None,
+    });
+    keys.collect()
+}
+
+/// Finds how a call ended, in the events from the one that accepted it on.
+#[derive(Debug, Default)]
+pub struct CallHistory {
+    part: Option<PartIndex>,
+    has_ended: bool,
+    callback: Option<CallResult>,
+}
+
+impl CallHistory {
+    /// Takes the next event.
+    pub fn feed(&mut self, event: Event) {
+        let (part, result, by) = match event.body {
+            E::ToolCalled { part, .. } if self.part.is_none() => return self.part = Some(part),
+            E::ToolSuccess { part, output, by, .. } => (part, Ok(output), by),
+            E::ToolFailed { part, error, by, .. } => (part, Err(error), by),
+            _ => return,
+        };
+        if !self.has_ended && self.part == Some(part) {
+            self.has_ended = true;
+            self.callback = (by == Some(ResolvedBy::Callback)).then_some(result);
+        }
+    }
+
+    /// Whether it needs no more events.
+    pub fn has_ended(&self) -> bool {
+        self.has_ended
+    }
+
+    /// The call's result, if a callback gave it.
+    pub fn into_callback(self) -> Option<CallResult> {
+        self.callback
+    }
+}
+
+impl State {
+    /// The suspended calls of the open step.
+    pub(crate) fn waits(&self) -> impl Iterator<Item = (PartIndex, &Wait)> {
+        let calls = self.step.iter().flat_map(|step| step.unsettled());
+        calls.filter_map(|(part, call)| Some((part, call.state.wait()?)))
+    }
+
+    /// When a wait ends by itself. A child keeps its own deadline.
+    pub(crate) fn deadline_of(&self, wait: &Wait) -> Option<Timestamp> {
+        match wait {
+            Wait::Time { .. } if self.has_steering_prompt() => Some(Timestamp::EPOCH),
+            Wait::Time { until: at } | Wait::Callback { deadline: at, .. } => Some(*at),
+            _ => None,
+        }
+    }
+
+    /// The call with this idempotency key, while it has no result.
+    pub fn unsettled_call_with(&self, key: &str) -> Option<PartIndex> {
+        let mut parts = self.step.iter().flat_map(|step| step.unsettled()).map(|(part, _)| part);
+        parts.find(|part| self.call_record(*part).is_some_and(|record| record.key == key))
+    }
+
+    /// A key is no secret, so it must not give a result to a call that nobody has approved.
+    fn check_takes_callback(&self, part: PartIndex, key: &str) -> Result<(), Rejection> {
+        let record = self.call_record(part).filter(|record| record.defers);
+        let record = record.ok_or_else(|| Rejection::NoCall(key.into()))?;
+        match self.open_call(part).map(|call| &call.state) {
+            Some(CallState::Running | CallState::Suspended { on: Wait::Callback { .. } }) => Ok(()),
+            Some(CallState::Deferred) if record.cut_offs > 0 => Ok(()),
+            _ => Err(Rejection::Conflict(format!("the call {key} does not wait for a callback"))),
+        }
+    }
+
+    pub(crate) fn was_called_back(&self, part: PartIndex) -> bool {
+        self.call_record(part).is_some_and(|it| it.resolved_by == Some(ResolvedBy::Callback))
+    }
+
+    pub(crate) fn on_resolved(&mut self, part: PartIndex, by: Option<ResolvedBy>) {
+        if let Some(record) = self.call_record_mut(part) {
+            record.resolved_by = by;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;
