@@ -1,7 +1,5 @@
 //! The older layout: a row of `message` for each message, and a row of `part` for each part.
 
-use std::collections::HashMap;
-
 use abide_schema::{Seq, Timestamp};
 use rusqlite::Connection;
 use serde::Deserialize;
@@ -10,8 +8,9 @@ use serde_json::value::RawValue;
 use crate::{
     convert::Converter,
     error::Fault,
+    files::File,
     rows::{Row, Select},
-    shapes::{File, Problem, Span, Tokens, ToolState, ending, origin},
+    shapes::{Problem, Span, Tokens, ToolState, ending, origin},
 };
 
 const MESSAGES: Select = Select {
@@ -100,17 +99,26 @@ impl Part {
 }
 
 /// Returns when this layout's history of the session was last written, if it has any.
+///
+/// The turns that begin after `until` are left out.
 pub(crate) fn read(
     connection: &Connection,
     session: &str,
+    until: Option<Timestamp>,
     converter: &mut Converter,
 ) -> Result<Option<Timestamp>, Fault> {
-    let mut reader = Reader { connection, converter, seqs: HashMap::new(), keep_from: None };
+    let mut reader = Reader { connection, converter, keep_from: None };
     let mut last = None;
+    let mut is_past = false;
     MESSAGES.each(connection, [session], |row| {
         let Some(message) = row.parse::<Message>(reader.converter) else { return Ok(()) };
+        is_past |= message.role == "user" && until.is_some_and(|until| row.time > until);
+        if is_past {
+            reader.converter.skip("messages that opencode 2 undid or never copied", row.id);
+            return Ok(());
+        }
         reader.converter.spend(message.provider.len() + message.model.len())?;
-        reader.seqs.insert(row.id.to_owned(), reader.converter.log.length());
+        reader.converter.mark(&row)?;
         let is_summary = message.summary.as_ref().is_some_and(|summary| summary.get() == "true");
         last = last.max(Some(row.time)).max(Some(message.time.or(row.time).1));
         match message.role.as_str() {
@@ -124,16 +132,14 @@ pub(crate) fn read(
     Ok(last)
 }
 
-struct Reader<'a> {
+struct Reader<'a, 'db> {
     connection: &'a Connection,
-    converter: &'a mut Converter,
-    /// Where each message begins in the log.
-    seqs: HashMap<String, Seq>,
+    converter: &'a mut Converter<'db>,
     /// The first message that the compaction under way keeps whole.
     keep_from: Option<Seq>,
 }
 
-impl Reader<'_> {
+impl Reader<'_, '_> {
     fn parts(
         &mut self,
         message: &Row,
@@ -161,21 +167,19 @@ impl Reader<'_> {
                     texts.push(prompt);
                 }
                 // opencode has already put what these hold into text parts.
-                Part::File(File { mime, .. })
-                    if mime == "text/plain" || mime == "application/x-directory" => {}
+                Part::File(file) if file.is_text() => {}
                 Part::File(file) => files.push(file),
                 Part::Compaction { tail_start_id } => tail = tail_start_id,
                 other => other.pass(row, converter),
             }
             Ok(())
         })?;
-        self.keep_from = tail.and_then(|id| self.seqs.get(&id).copied());
+        self.keep_from = tail.and_then(|id| self.converter.start_of(&id));
         let text = texts.join("\n\n");
         if typed || !files.is_empty() {
             self.converter.prompt(message, text, &files, None)?;
         } else if !text.is_empty() {
-            self.converter.spend(text.len())?;
-            self.converter.log.synthetic(text, message.time);
+            self.converter.synthetic(message, text)?;
         }
         Ok(())
     }

@@ -1,25 +1,31 @@
 //! One session's log in the making, and what it leaves out.
 
-use std::fmt;
+use std::{
+    collections::{HashMap, HashSet},
+    fmt,
+};
 
 use abide_domain::{LogBuilder, Record, check_prompt};
 use abide_schema::{
-    Blob, Call, CallState, Delivery, Failure, FailureKind, Image, Part, Profile, Prompt, Timestamp,
-    ToolOutput,
+    Blob, Call, CallState, Delivery, Failure, FailureKind, Image, Part, Profile, Prompt, Seq,
+    Timestamp, ToolOutput,
 };
-use base64::{Engine, engine::general_purpose::STANDARD};
+use rusqlite::Connection;
 use serde_json::Value;
 
 use crate::{
     Error,
+    error::Fault,
+    files::{Bytes, File},
     rows::Row,
-    shapes::{Content, File, Span, ToolState},
+    shapes::{Content, Problem, Span, ToolState},
 };
 
 /// An import is one transaction, so all of a session is in memory at once.
 const MAX_SESSION_BYTES: usize = 256 << 20;
 /// About what the events around one piece of content take.
 const OVERHEAD_BYTES: usize = 512;
+const LONG_TEXTS: &str = "attached texts that a prompt cannot hold";
 const OTHER_FILES: &str = "attachments that are not images in the database";
 
 /// One opencode session, ready to import.
@@ -52,16 +58,44 @@ impl fmt::Display for Skipped {
     }
 }
 
-pub(crate) struct Converter {
+pub(crate) struct Converter<'db> {
     pub(crate) log: LogBuilder,
+    /// The ids of the user's shell commands in the log.
+    pub(crate) shells: HashSet<String>,
+    /// For the files that messages refer to.
+    connection: &'db Connection,
+    /// Where each message begins in the log.
+    starts: HashMap<String, Seq>,
     skipped: Vec<Skipped>,
     bytes: usize,
 }
 
-impl Converter {
-    pub(crate) fn new(profile: Profile, time: Timestamp) -> Result<Self, Error> {
+impl<'db> Converter<'db> {
+    pub(crate) fn new(
+        connection: &'db Connection,
+        profile: Profile,
+        time: Timestamp,
+    ) -> Result<Self, Error> {
         let log = LogBuilder::new(profile, time).map_err(Error::invalid)?;
-        Ok(Self { log, skipped: Vec::new(), bytes: 0 })
+        Ok(Self {
+            log,
+            shells: HashSet::new(),
+            connection,
+            starts: HashMap::new(),
+            skipped: Vec::new(),
+            bytes: 0,
+        })
+    }
+
+    /// Notes that this message begins here, for a compaction that names it.
+    pub(crate) fn mark(&mut self, message: &Row) -> Result<(), Error> {
+        self.count(message.id.len())?;
+        self.starts.insert(message.id.to_owned(), self.log.length());
+        Ok(())
+    }
+
+    pub(crate) fn start_of(&self, message: &str) -> Option<Seq> {
+        self.starts.get(message).copied()
     }
 
     pub(crate) fn skip(&mut self, what: &'static str, row: &str) {
@@ -73,7 +107,11 @@ impl Converter {
 
     /// Counts content that will be kept against the session's limit.
     pub(crate) fn spend(&mut self, bytes: usize) -> Result<(), Error> {
-        self.bytes += bytes + OVERHEAD_BYTES;
+        self.count(bytes + OVERHEAD_BYTES)
+    }
+
+    fn count(&mut self, bytes: usize) -> Result<(), Error> {
+        self.bytes += bytes;
         let fits = self.bytes <= MAX_SESSION_BYTES;
         fits.then_some(()).ok_or(Error::TooLarge { limit: MAX_SESSION_BYTES })
     }
@@ -108,6 +146,40 @@ impl Converter {
         Ok(())
     }
 
+    /// Adds a paragraph to a prompt's text, unless the prompt would then be refused as too long.
+    pub(crate) fn append(&mut self, row: &Row, prompt: &mut String, paragraph: &str) {
+        let separator = if prompt.is_empty() { "" } else { "\n\n" };
+        if prompt.len() + separator.len() + paragraph.len() > Prompt::MAX_BYTES {
+            self.skip(LONG_TEXTS, row.id);
+        } else {
+            prompt.extend([separator, paragraph]);
+        }
+    }
+
+    pub(crate) fn append_file(
+        &mut self,
+        row: &Row,
+        prompt: &mut String,
+        file: &File,
+    ) -> Result<(), Error> {
+        match self.bytes_of(file)? {
+            Bytes::Found(bytes) => {
+                let name = file.name.as_deref().unwrap_or("a file");
+                let text = String::from_utf8_lossy(&bytes);
+                self.append(row, prompt, &format!("Contents of {name}:\n{text}"));
+            }
+            Bytes::TooLarge => self.skip(LONG_TEXTS, row.id),
+            Bytes::Absent => self.skip(OTHER_FILES, row.id),
+        }
+        Ok(())
+    }
+
+    pub(crate) fn synthetic(&mut self, row: &Row, text: String) -> Result<(), Error> {
+        self.spend(text.len())?;
+        self.log.synthetic(text, row.time);
+        Ok(())
+    }
+
     pub(crate) fn text(&mut self, row: &Row, text: String, time: Span) -> Result<(), Error> {
         self.part(row, text.len(), Part::text(text), time)
     }
@@ -131,8 +203,18 @@ impl Converter {
             "pending" | "streaming" => CallState::Pending,
             "completed" => CallState::Completed { output: self.output(row, tool)? },
             "error" => {
-                let message = tool.error.map(|error| Failure::from(error).message);
-                let message = message.unwrap_or_default();
+                // opencode 2 shows the model what a call had written when it failed.
+                if !tool.error.as_ref().is_some_and(Problem::is_of_version_2) {
+                    tool.content.clear();
+                }
+                let mut texts = Vec::from_iter(tool.error.map(|it| Failure::from(it).message));
+                for content in tool.content {
+                    match content {
+                        Content::Text { text } => texts.push(text),
+                        _ => self.skip("attachments of failed calls", row.id),
+                    }
+                }
+                let message = texts.join("\n");
                 self.spend(message.len())?;
                 CallState::Failed { error: Failure::new(FailureKind::Tool, message) }
             }
@@ -177,16 +259,17 @@ impl Converter {
         Ok(output)
     }
 
-    /// Only what the database itself holds: a path or an address in it is never followed.
+    fn bytes_of(&self, file: &File) -> Result<Bytes, Error> {
+        file.bytes(self.connection).map_err(|Fault(error)| error)
+    }
+
     fn image(&mut self, row: &Row, file: &File) -> Result<Option<Image>, Error> {
-        let data = file.url.strip_prefix("data:").and_then(|url| url.split_once(";base64,"));
-        let bytes = data
-            .filter(|_| file.mime.starts_with("image/"))
-            .and_then(|(_, base64)| STANDARD.decode(base64).ok());
+        let is_image = file.mime.starts_with("image/");
+        let bytes = if is_image { self.bytes_of(file)? } else { Bytes::Absent };
         match bytes {
-            None => self.skip(OTHER_FILES, row.id),
-            Some(bytes) if bytes.len() > Blob::MAX_BYTES => self.skip("oversized images", row.id),
-            Some(bytes) => {
+            Bytes::Absent => self.skip(OTHER_FILES, row.id),
+            Bytes::TooLarge => self.skip("oversized images", row.id),
+            Bytes::Found(bytes) => {
                 self.spend(bytes.len())?;
                 let blob = Blob::new(bytes);
                 let image = Image::new(&blob, file.mime.clone());
@@ -205,7 +288,8 @@ mod tests {
     #[test]
     fn a_session_is_refused_once_it_passes_the_limit() {
         let profile = Profile::new("s".parse().unwrap(), "pool");
-        let mut converter = Converter::new(profile, Timestamp::EPOCH).unwrap();
+        let connection = Connection::open_in_memory().unwrap();
+        let mut converter = Converter::new(&connection, profile, Timestamp::EPOCH).unwrap();
         assert_eq!(converter.spend(MAX_SESSION_BYTES - OVERHEAD_BYTES), Ok(()));
         assert_eq!(converter.spend(1), Err(Error::TooLarge { limit: MAX_SESSION_BYTES }));
     }

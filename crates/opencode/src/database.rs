@@ -4,17 +4,22 @@ use std::path::Path;
 
 use abide_schema::{Profile, SessionId, Timestamp, Todo, TodoStatus};
 use rusqlite::{
-    Connection, OpenFlags,
+    Connection, OpenFlags, OptionalExtension,
     hooks::{AuthAction, AuthContext, Authorization},
 };
 
 use crate::{
-    Converted, Error, classic, convert::Converter, error::Fault, journal, projected,
+    Converted, Error, classic,
+    convert::Converter,
+    error::Fault,
+    inbox, journal,
+    projected::{self, Start},
     rows::has_table,
+    upgrade,
 };
 
 /// All that can be read. Other tables hold opencode's keys and tokens.
-const TABLES: [&str; 8] = [
+const TABLES: [&str; 13] = [
     "migration",
     "__drizzle_migrations",
     "session",
@@ -23,6 +28,11 @@ const TABLES: [&str; 8] = [
     "session_message",
     "session_input",
     "todo",
+    "session_v2",
+    "session_part",
+    "session_inbox",
+    "session_pending",
+    "blob",
 ];
 
 /// An opencode database, open for reading. opencode may go on using it meanwhile.
@@ -67,17 +77,36 @@ impl Database {
     }
 
     fn ids(&self) -> Result<Vec<String>, Fault> {
-        let mut ids =
-            self.connection.prepare("SELECT id FROM session ORDER BY time_created, id")?;
+        // opencode 2 copies the sessions in the background, and opencode 1 can still add some.
+        let tables = match (
+            has_table(&self.connection, "session")?,
+            has_table(&self.connection, "session_v2")?,
+        ) {
+            (true, true) => {
+                "(SELECT id, time_created FROM session UNION ALL SELECT id, time_created FROM session_v2)"
+            }
+            (false, true) => "session_v2",
+            (_, false) => "session",
+        };
+        let query = format!("SELECT id FROM {tables} GROUP BY id ORDER BY min(time_created), id");
+        let mut ids = self.connection.prepare(&query)?;
         Ok(ids.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
     }
 
     fn convert(&self, id: &str, pool: &str) -> Result<Converted, Fault> {
         let snapshot = self.connection.unchecked_transaction()?;
-        let mut converter = begin(&snapshot, id, pool)?;
-        let until = classic::read(&snapshot, id, &mut converter)?;
-        projected::read(&snapshot, id, until, &mut converter)?;
-        projected::read_inbox(&snapshot, id, &mut converter)?;
+        let mut converter;
+        if let Some(header) = Header::read(&snapshot, "session_v2", id)? {
+            converter = header.begin(&snapshot, id, pool)?;
+            upgrade::read(&snapshot, id, &mut converter)?;
+        } else {
+            let header = Header::read(&snapshot, "session", id)?
+                .ok_or(rusqlite::Error::QueryReturnedNoRows)?;
+            converter = header.begin(&snapshot, id, pool)?;
+            let until = classic::read(&snapshot, id, None, &mut converter)?;
+            projected::read(&snapshot, id, Start::AfterTime(until), &mut converter)?;
+        }
+        inbox::read(&snapshot, id, &mut converter)?;
         read_todos(&snapshot, id, &mut converter)?;
         Ok(converter.finish()?)
     }
@@ -94,19 +123,43 @@ fn authorize(context: AuthContext<'_>) -> Authorization {
     }
 }
 
-fn begin(connection: &Connection, id: &str, pool: &str) -> Result<Converter, Fault> {
-    const QUERY: &str = "SELECT directory, substr(title, 1, 1000), time_created, revert IS NOT NULL \
-                         FROM session WHERE id = ?";
-    let (directory, title, created, has_undo): (String, Option<String>, i64, bool) =
-        connection.query_row(QUERY, [id], |row| row.try_into())?;
-    let mut profile = Profile::new(id.parse::<SessionId>().map_err(Error::invalid)?, pool);
-    profile.setup.directory = Some(directory.into());
-    profile.attributes.extend(title.map(|title| ("opencode.title".into(), title)));
-    let mut converter = Converter::new(profile, Timestamp(created))?;
-    if has_undo {
-        converter.skip("an undo that was still staged, whose messages are kept", id);
+/// A session's own row.
+struct Header {
+    directory: String,
+    title: Option<String>,
+    created: Timestamp,
+    has_undo: bool,
+}
+
+impl Header {
+    fn read(connection: &Connection, table: &str, id: &str) -> Result<Option<Self>, Fault> {
+        const COLUMNS: &str = "directory, substr(title, 1, 1000), time_created, revert IS NOT NULL";
+        if !has_table(connection, table)? {
+            return Ok(None);
+        }
+        let query = format!("SELECT {COLUMNS} FROM {table} WHERE id = ?");
+        let header = connection.query_row(&query, [id], |row| {
+            let (directory, title, created, has_undo) = row.try_into()?;
+            Ok(Self { directory, title, created: Timestamp(created), has_undo })
+        });
+        Ok(header.optional()?)
     }
-    Ok(converter)
+
+    fn begin<'db>(
+        self,
+        connection: &'db Connection,
+        id: &str,
+        pool: &str,
+    ) -> Result<Converter<'db>, Error> {
+        let mut profile = Profile::new(id.parse::<SessionId>().map_err(Error::invalid)?, pool);
+        profile.setup.directory = Some(self.directory.into());
+        profile.attributes.extend(self.title.map(|title| ("opencode.title".into(), title)));
+        let mut converter = Converter::new(connection, profile, self.created)?;
+        if self.has_undo {
+            converter.skip("an undo that was still staged, whose messages are kept", id);
+        }
+        Ok(converter)
+    }
 }
 
 fn read_todos(connection: &Connection, id: &str, converter: &mut Converter) -> Result<(), Fault> {

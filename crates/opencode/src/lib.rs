@@ -1,4 +1,4 @@
-//! Reads the sessions of an opencode database as Abide logs, for the runtime's `import`.
+//! Reads the sessions of a database of opencode 1 or 2 as Abide logs, for the runtime's `import`.
 //!
 //! The file is opened read-only, and only its journal and history tables can be read. One session
 //! is in memory at a time, and the same rows always give the same log.
@@ -18,11 +18,14 @@ mod classic;
 mod convert;
 mod database;
 mod error;
+mod files;
+mod inbox;
 mod journal;
 mod json;
 mod projected;
 mod rows;
 mod shapes;
+mod upgrade;
 
 pub use convert::{Converted, Skipped};
 pub use database::Database;

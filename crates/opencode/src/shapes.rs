@@ -4,6 +4,8 @@ use abide_schema::{Failure, FailureKind, Finish, ReportedUsage, Timestamp, Usage
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::files::File;
+
 /// When something began and ended.
 #[derive(Clone, Copy, Default, Deserialize)]
 pub(crate) struct Span {
@@ -57,14 +59,6 @@ impl From<Tokens> for Usage {
     }
 }
 
-#[derive(Deserialize)]
-pub(crate) struct File {
-    #[serde(default, alias = "uri")]
-    pub(crate) url: String,
-    #[serde(default)]
-    pub(crate) mime: String,
-}
-
 /// Text, or a file.
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
@@ -102,8 +96,15 @@ pub(crate) struct ToolState {
 #[serde(untagged)]
 pub(crate) enum Problem {
     Text(String),
-    Plain { message: String },
-    Named { name: String, data: Option<Details> },
+    Plain {
+        message: String,
+        #[serde(rename = "type")]
+        kind: Option<String>,
+    },
+    Named {
+        name: String,
+        data: Option<Details>,
+    },
 }
 
 #[derive(Default, Deserialize)]
@@ -118,9 +119,8 @@ impl From<Problem> for Failure {
     fn from(problem: Problem) -> Self {
         let (name, details) = match problem {
             Problem::Named { name, data } => (name, data.unwrap_or_default()),
-            Problem::Text(message) | Problem::Plain { message } => {
-                return Self::new(FailureKind::Unknown, message);
-            }
+            Problem::Text(message) => return Self::new(FailureKind::Unknown, message),
+            Problem::Plain { message, kind } => return Self::new(class(kind.as_deref()), message),
         };
         let kind = match (name.as_str(), details.status_code) {
             ("MessageAbortedError", _) => FailureKind::Interrupted,
@@ -134,6 +134,27 @@ impl From<Problem> for Failure {
             _ => FailureKind::Unknown,
         };
         Self::new(kind, details.message.unwrap_or(name))
+    }
+}
+
+impl Problem {
+    /// Whether it has one of the types that came with opencode 2.
+    pub(crate) fn is_of_version_2(&self) -> bool {
+        matches!(self, Self::Plain { kind: Some(kind), .. } if kind != "unknown")
+    }
+}
+
+/// The class of an error of opencode 2, by its type.
+fn class(kind: Option<&str>) -> FailureKind {
+    match kind.map(|kind| kind.trim_start_matches("provider.")) {
+        Some("aborted") => FailureKind::Interrupted,
+        Some("auth") => FailureKind::Auth,
+        Some("content-filter") => FailureKind::Refusal,
+        Some("invalid-request") => FailureKind::InvalidRequest,
+        Some("invalid-output") => FailureKind::InvalidOutput,
+        Some("rate-limit" | "internal" | "timeout" | "transport") => FailureKind::Transient,
+        Some(kind) if kind == "quota" || kind.ends_with("-limit") => FailureKind::Quota,
+        _ => FailureKind::Unknown,
     }
 }
 

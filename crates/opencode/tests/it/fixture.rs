@@ -27,14 +27,28 @@ pub struct Fixture {
     pub sql: Connection,
     /// Each row is one millisecond later than the one before, and has its time in its id.
     clock: Cell<i64>,
+    /// The session that is read.
+    session: String,
 }
 
 impl Fixture {
     pub fn new() -> Self {
+        Self::from_tables(SCHEMA)
+    }
+
+    /// The rows that the real program wrote, to read the session with this id or title.
+    pub fn recorded(tables: &str, name: &str) -> Self {
+        let mut fixture = Self::from_tables(tables);
+        let find = "SELECT id FROM session_v2 WHERE ? IN (id, title)";
+        fixture.session = fixture.sql.query_row(find, [name], |row| row.get(0)).unwrap();
+        fixture
+    }
+
+    fn from_tables(tables: &str) -> Self {
         let folder = TempDir::new().unwrap();
         let sql = Connection::open(folder.path().join("opencode.db")).unwrap();
-        sql.execute_batch(&format!("PRAGMA synchronous = OFF; {SCHEMA}")).unwrap();
-        Self { folder, sql, clock: Cell::new(999) }
+        sql.execute_batch(&format!("PRAGMA synchronous = OFF; {tables}")).unwrap();
+        Self { folder, sql, clock: Cell::new(999), session: "ses_1".into() }
     }
 
     pub fn with(sql: &str) -> Self {
@@ -80,7 +94,7 @@ impl Fixture {
     }
 
     pub fn read(&self) -> Converted {
-        Database::open(self.path()).unwrap().read("ses_1", "default").unwrap()
+        Database::open(self.path()).unwrap().read(&self.session, "default").unwrap()
     }
 
     /// Also checks what holds of every import: it verifies, it is at rest, and a second one

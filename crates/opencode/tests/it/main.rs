@@ -5,3 +5,4 @@ mod classic;
 mod file;
 mod fixture;
 mod projected;
+mod version_2;

@@ -20,7 +20,7 @@ use crate::{
 pub(crate) struct Args {
     /// What `abide export` wrote; - reads standard input
     file: PathBuf,
-    /// FILE is an opencode database: import all its sessions
+    /// FILE is a database of opencode 1 or 2: import all its sessions
     #[arg(long)]
     opencode: bool,
     /// Keep the file's directory, base URL, configuration, agent and allowed tools. Only for a

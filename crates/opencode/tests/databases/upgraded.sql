@@ -1,0 +1,122 @@
+-- opencode 1.19.5 and then 2.2.5 wrote these rows with a scripted model.
+-- Only the columns that Abide reads are kept, and the directory is renamed.
+CREATE TABLE migration (id);
+INSERT INTO migration VALUES
+('20260127222353_familiar_lady_ursula'),
+('20260211171708_add_project_commands'),
+('20260213144116_wakeful_the_professor'),
+('20260225215848_workspace'),
+('20260227213759_add_session_workspace_id'),
+('20260228203230_blue_harpoon'),
+('20260303231226_add_workspace_fields'),
+('20260309230000_move_org_to_state'),
+('20260312043431_session_message_cursor'),
+('20260323234822_events'),
+('20260410174513_workspace-name'),
+('20260413175956_chief_energizer'),
+('20260423070820_add_icon_url_override'),
+('20260427172553_slow_nightmare'),
+('20260428004200_add_session_path'),
+('20260501142318_next_venus'),
+('20260504145000_add_sync_owner'),
+('20260507164347_add_workspace_time'),
+('20260510033149_session_usage'),
+('20260511000411_data_migration_state'),
+('20260511173437_session-metadata'),
+('20260601010001_normalize_storage_paths'),
+('20260601202201_amazing_prowler'),
+('20260602002951_lowly_union_jack'),
+('20260602182828_add_project_directories'),
+('20260603001617_session_message_projection_indexes'),
+('20260603040000_session_message_projection_order'),
+('20260603141458_session_input_inbox'),
+('20260603160727_jittery_ezekiel_stane'),
+('20260604172448_event_sourced_session_input'),
+('20260605003541_add_session_context_snapshot'),
+('20260605042240_add_context_epoch_agent'),
+('20260611035744_credential'),
+('20260611192811_lush_chimera'),
+('20260612174303_project_dir_strategy'),
+('20260622142730_simplify_session_context_epoch'),
+('20260622170816_reset_v2_session_state'),
+('20260622202450_simplify_session_input'),
+('20260804233008_loose_psylocke'),
+('20260805200742_import_legacy_credentials'),
+('20260808023530_workspace_domain'),
+('20260811161259_execution_claim_attempts'),
+('20260812181746_session_inbox'),
+('20260812213948_worktree'),
+('20260819222447_session_viewed_state'),
+('20260823191254_nullable_workspace_binding'),
+('20260910120000_clear_v1_session_permission'),
+('20260923013825_project_time_active'),
+('20261007190000_azure_cli_external_credential'),
+('20261010180456_project_time_archived'),
+('20261024002554_session_allowance'),
+('20261024175301_drop_session_allowance'),
+('20261025123711_blob'),
+('20261025154125_drop_session_pending'),
+('20261026223005_schedule'),
+('20261029002625_session_part'),
+('20261029073502_session_time_busy'),
+('20261029165540_schedule_checks'),
+('20261030054400_job');
+CREATE TABLE session (id, directory, title, revert, time_created);
+INSERT INTO session VALUES
+('ses_d4e59b956ffequt4Ag2y40NbFq', '/srv/app', 'untouched', NULL, 1798276794026),
+('ses_d4e59aadcffeX4CDobNFNlItak', '/srv/app', 'continued', NULL, 1798276797732),
+('ses_d4e599e0dffenW6fZw5TmdIimv', '/srv/app', 'undone', NULL, 1798276801010);
+CREATE TABLE message (id, session_id, time_created, data);
+INSERT INTO message VALUES
+('msg_2b1a64705001Ne2Yj3HuzXQdIf', 'ses_d4e59b956ffequt4Ag2y40NbFq', 1798276794117, '{"role":"user","time":{"created":1798276794117},"agent":"build","model":{"providerID":"local","modelID":"m"},"summary":{"diffs":[]}}'),
+('msg_2b1a64cb4001v6LCab3jdfFSs7', 'ses_d4e59b956ffequt4Ag2y40NbFq', 1798276795572, '{"parentID":"msg_2b1a64705001Ne2Yj3HuzXQdIf","role":"assistant","mode":"build","agent":"build","path":{"cwd":"/srv/app","root":"/"},"cost":0,"tokens":{"total":110,"input":60,"output":10,"reasoning":0,"cache":{"write":0,"read":40}},"modelID":"m","providerID":"local","time":{"created":1798276795572,"completed":1798276796214},"finish":"stop"}'),
+('msg_2b1a65549001KHJGwQWi7NALeB', 'ses_d4e59aadcffeX4CDobNFNlItak', 1798276797769, '{"role":"user","time":{"created":1798276797769},"agent":"build","model":{"providerID":"local","modelID":"m"},"summary":{"diffs":[]}}'),
+('msg_2b1a659e7001PzjsS2olv5Pkj2', 'ses_d4e59aadcffeX4CDobNFNlItak', 1798276798951, '{"parentID":"msg_2b1a65549001KHJGwQWi7NALeB","role":"assistant","mode":"build","agent":"build","path":{"cwd":"/srv/app","root":"/"},"cost":0,"tokens":{"total":110,"input":60,"output":10,"reasoning":0,"cache":{"write":0,"read":40}},"modelID":"m","providerID":"local","time":{"created":1798276798951,"completed":1798276799385},"finish":"stop"}'),
+('msg_2b1a6623e0017M4xfTTPEsbnoM', 'ses_d4e599e0dffenW6fZw5TmdIimv', 1798276801086, '{"role":"user","time":{"created":1798276801086},"agent":"build","model":{"providerID":"local","modelID":"m"},"summary":{"diffs":[]}}'),
+('msg_2b1a66669001XvqdnOVo7GVEiN', 'ses_d4e599e0dffenW6fZw5TmdIimv', 1798276802153, '{"parentID":"msg_2b1a6623e0017M4xfTTPEsbnoM","role":"assistant","mode":"build","agent":"build","path":{"cwd":"/srv/app","root":"/"},"cost":0,"tokens":{"total":110,"input":60,"output":10,"reasoning":0,"cache":{"write":0,"read":40}},"modelID":"m","providerID":"local","time":{"created":1798276802153,"completed":1798276802741},"finish":"stop"}'),
+('msg_2b1a66e8c001cHA37I3CjoM4UF', 'ses_d4e599e0dffenW6fZw5TmdIimv', 1798276804236, '{"role":"user","time":{"created":1798276804236},"agent":"build","model":{"providerID":"local","modelID":"m"},"summary":{"diffs":[]}}'),
+('msg_2b1a672e8001gR0ni8G7QCmpkw', 'ses_d4e599e0dffenW6fZw5TmdIimv', 1798276805352, '{"parentID":"msg_2b1a66e8c001cHA37I3CjoM4UF","role":"assistant","mode":"build","agent":"build","path":{"cwd":"/srv/app","root":"/"},"cost":0,"tokens":{"total":110,"input":60,"output":10,"reasoning":0,"cache":{"write":0,"read":40}},"modelID":"m","providerID":"local","time":{"created":1798276805352,"completed":1798276806083},"finish":"stop"}');
+CREATE TABLE part (id, message_id, time_created, data);
+INSERT INTO part VALUES
+('prt_2b1a64c95001jn8qjGjMZML216', 'msg_2b1a64705001Ne2Yj3HuzXQdIf', 1798276795547, '{"type":"text","synthetic":true,"text":"Called the Read tool with the following input: {\"filePath\":\"/srv/app/notes.txt\"}"}'),
+('prt_2b1a64c95002BgDFhnZhiPdIT6', 'msg_2b1a64705001Ne2Yj3HuzXQdIf', 1798276795550, '{"type":"text","synthetic":true,"text":"<path>/srv/app/notes.txt</path>\n<type>file</type>\n<content>\n1: Buy milk.\n\n(End of file - total 1 lines)\n</content>"}'),
+('prt_2b1a64c95003Qna3ZFYcjSMzWf', 'msg_2b1a64705001Ne2Yj3HuzXQdIf', 1798276795553, '{"type":"file","mime":"text/plain","filename":"notes.txt","url":"file:///srv/app/notes.txt"}'),
+('prt_2b1a64c96001VO39Fa3AriBRpM', 'msg_2b1a64705001Ne2Yj3HuzXQdIf', 1798276795556, '{"type":"text","text":"Hi"}'),
+('prt_2b1a64f22001b7ZxnARE0oxuZK', 'msg_2b1a64cb4001v6LCab3jdfFSs7', 1798276796194, '{"type":"step-start"}'),
+('prt_2b1a64f250016x9Yf5P6XRcqg9', 'msg_2b1a64cb4001v6LCab3jdfFSs7', 1798276796198, '{"type":"text","text":"Hello.","time":{"start":1798276796197,"end":1798276796201}}'),
+('prt_2b1a64f2f001OfihET5nxzclu2', 'msg_2b1a64cb4001v6LCab3jdfFSs7', 1798276796207, '{"reason":"stop","type":"step-finish","tokens":{"total":110,"input":60,"output":10,"reasoning":0,"cache":{"write":0,"read":40}},"cost":0}'),
+('prt_2b1a65551001D3hp7HZSz5rc8o', 'msg_2b1a65549001KHJGwQWi7NALeB', 1798276797782, '{"type":"text","text":"First"}'),
+('prt_2b1a65b5d001s6OZwQTC0TO9rS', 'msg_2b1a659e7001PzjsS2olv5Pkj2', 1798276799326, '{"type":"step-start"}'),
+('prt_2b1a65b7f001QFRxeSWofCfpWm', 'msg_2b1a659e7001PzjsS2olv5Pkj2', 1798276799359, '{"type":"text","text":"Hello.","time":{"start":1798276799359,"end":1798276799365}}'),
+('prt_2b1a65b8d001E6T8Y7ZbGDZ7it', 'msg_2b1a659e7001PzjsS2olv5Pkj2', 1798276799373, '{"reason":"stop","type":"step-finish","tokens":{"total":110,"input":60,"output":10,"reasoning":0,"cache":{"write":0,"read":40}},"cost":0}'),
+('prt_2b1a66248001meRF7IXNQfhAVP', 'msg_2b1a6623e0017M4xfTTPEsbnoM', 1798276801101, '{"type":"text","text":"First"}'),
+('prt_2b1a66893001A5WX86HOshbixY', 'msg_2b1a66669001XvqdnOVo7GVEiN', 1798276802708, '{"type":"step-start"}'),
+('prt_2b1a668a2001qp9iZ6jEFeiUSh', 'msg_2b1a66669001XvqdnOVo7GVEiN', 1798276802722, '{"type":"text","text":"Hello.","time":{"start":1798276802722,"end":1798276802727}}'),
+('prt_2b1a668ae001c2nVQc2fjLO2aM', 'msg_2b1a66669001XvqdnOVo7GVEiN', 1798276802734, '{"reason":"stop","type":"step-finish","tokens":{"total":110,"input":60,"output":10,"reasoning":0,"cache":{"write":0,"read":40}},"cost":0}'),
+('prt_2b1a66e8f00167tuAYTRfvT7ph', 'msg_2b1a66e8c001cHA37I3CjoM4UF', 1798276804248, '{"type":"text","text":"Second"}'),
+('prt_2b1a675af001sMV2qjKCtWaWr4', 'msg_2b1a672e8001gR0ni8G7QCmpkw', 1798276806063, '{"type":"step-start"}'),
+('prt_2b1a675b3001f0ni1I6YoHBcMA', 'msg_2b1a672e8001gR0ni8G7QCmpkw', 1798276806067, '{"type":"text","text":"Hello.","time":{"start":1798276806067,"end":1798276806071}}'),
+('prt_2b1a675bc001kCj5MYk9GpePMH', 'msg_2b1a672e8001gR0ni8G7QCmpkw', 1798276806076, '{"reason":"stop","type":"step-finish","tokens":{"total":110,"input":60,"output":10,"reasoning":0,"cache":{"write":0,"read":40}},"cost":0}');
+CREATE TABLE session_v2 (id, directory, title, revert, time_created);
+INSERT INTO session_v2 VALUES
+('ses_d4e59b956ffequt4Ag2y40NbFq', '/srv/app', 'untouched', NULL, 1798276794026),
+('ses_d4e59aadcffeX4CDobNFNlItak', '/srv/app', 'continued', NULL, 1798276797732),
+('ses_d4e599e0dffenW6fZw5TmdIimv', '/srv/app', 'undone', NULL, 1798276801010);
+CREATE TABLE session_message (id, session_id, type, seq, time_created, data);
+INSERT INTO session_message VALUES
+('msg_2b1a64705001Ne2Yj3HuzXQdIf', 'ses_d4e59b956ffequt4Ag2y40NbFq', 'user', 0, 1798276794117, '{"text":"[Attachment unavailable after migration: notes.txt (text/plain)]\n\nHi","time":{"created":1798276794117}}'),
+('msg_2b1a6470500118zNXjN9v7kk6C', 'ses_d4e59b956ffequt4Ag2y40NbFq', 'synthetic', 1, 1798276794117, '{"text":"Called the Read tool with the following input: {\"filePath\":\"/srv/app/notes.txt\"}\n\n<path>/srv/app/notes.txt</path>\n<type>file</type>\n<content>\n1: Buy milk.\n\n(End of file - total 1 lines)\n</content>","time":{"created":1798276794117}}'),
+('msg_2b1a64cb4001v6LCab3jdfFSs7', 'ses_d4e59b956ffequt4Ag2y40NbFq', 'assistant', 2, 1798276795572, '{"agent":"build","model":{"providerID":"local","id":"m","variant":"default"},"content":[{"type":"text","text":"Hello."}],"finish":"stop","cost":0,"tokens":{"input":60,"output":10,"reasoning":0,"cache":{"read":40,"write":0}},"time":{"created":1798276795572,"completed":1798276796215}}'),
+('msg_2b1a65549001KHJGwQWi7NALeB', 'ses_d4e59aadcffeX4CDobNFNlItak', 'user', 0, 1798276797769, '{"text":"First","time":{"created":1798276797769}}'),
+('msg_2b1a659e7001PzjsS2olv5Pkj2', 'ses_d4e59aadcffeX4CDobNFNlItak', 'assistant', 1, 1798276798951, '{"agent":"build","model":{"providerID":"local","id":"m","variant":"default"},"content":[{"type":"text","text":"Hello."}],"finish":"stop","cost":0,"tokens":{"input":60,"output":10,"reasoning":0,"cache":{"read":40,"write":0}},"time":{"created":1798276798951,"completed":1798276799387}}'),
+('msg_2b1a6623e0017M4xfTTPEsbnoM', 'ses_d4e599e0dffenW6fZw5TmdIimv', 'user', 0, 1798276801086, '{"text":"First","time":{"created":1798276801086}}'),
+('msg_2b1a66669001XvqdnOVo7GVEiN', 'ses_d4e599e0dffenW6fZw5TmdIimv', 'assistant', 1, 1798276802153, '{"agent":"build","model":{"providerID":"local","id":"m","variant":"default"},"content":[{"type":"text","text":"Hello."}],"finish":"stop","cost":0,"tokens":{"input":60,"output":10,"reasoning":0,"cache":{"read":40,"write":0}},"time":{"created":1798276802153,"completed":1798276802742}}'),
+('msg_2b1a686bb001VqwRs1zxCtHHjt', 'ses_d4e59aadcffeX4CDobNFNlItak', 'user', 5, 1798276810771, '{"time":{"created":1798276810771},"text":"In 2"}'),
+('msg_2b1a6881d001d1olPJRJKn248Y', 'ses_d4e59aadcffeX4CDobNFNlItak', 'assistant', 6, 1798276810788, '{"time":{"created":1798276810788,"streamed":1798276810809,"completed":1798276810811},"agent":"build","model":{"id":"m","providerID":"local","variant":"default"},"content":[{"type":"text","text":"Hello."}],"finish":"stop","rawFinish":"stop","cost":0,"tokens":{"input":60,"output":10,"reasoning":0,"cache":{"read":40,"write":0}}}'),
+('msg_2b1a6883f0019BDZ70kYAD7cAf', 'ses_d4e59aadcffeX4CDobNFNlItak', 'idle', 11, 1798276810815, '{"time":{"created":1798276810815},"outcome":"succeeded"}'),
+('msg_2b1a68858001NdJWQ4TTC0LLKy', 'ses_d4e599e0dffenW6fZw5TmdIimv', 'user', 9, 1798276810861, '{"time":{"created":1798276810861},"text":"Instead"}'),
+('msg_2b1a68874001v3xLXWK5L75w7h', 'ses_d4e599e0dffenW6fZw5TmdIimv', 'assistant', 10, 1798276810875, '{"time":{"created":1798276810875,"streamed":1798276810902,"completed":1798276810905},"agent":"build","model":{"id":"m","providerID":"local","variant":"default"},"content":[{"type":"text","text":"Hello."}],"finish":"stop","rawFinish":"stop","cost":0,"tokens":{"input":60,"output":10,"reasoning":0,"cache":{"read":40,"write":0}}}'),
+('msg_2b1a6889e001G3G65MO3acNe1j', 'ses_d4e599e0dffenW6fZw5TmdIimv', 'idle', 15, 1798276810910, '{"time":{"created":1798276810910},"outcome":"succeeded"}');
+CREATE TABLE session_part (message_id, ordinal, time_created, data);
+CREATE TABLE session_inbox (id, session_id, type, payload, delivery, enqueued_seq, time_created);
+CREATE TABLE blob (hash, data);
