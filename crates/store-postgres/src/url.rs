@@ -5,11 +5,15 @@ use std::{path::PathBuf, time::Duration};
 use percent_encoding::percent_decode_str;
 use tokio_postgres::{Config, config::SslMode};
 
-use crate::{ConnectError, error::cause, tls::Trust};
+use crate::{
+    ConnectError,
+    error::cause,
+    tls::{Identity, Settings, Trust},
+};
 
 pub(crate) struct Target {
     pub(crate) config: Config,
-    pub(crate) trust: Trust,
+    pub(crate) trust: Settings,
     pub(crate) schema: Option<String>,
 }
 
@@ -25,6 +29,8 @@ pub(crate) fn parse(url: &str) -> Result<Target, ConnectError> {
     let (base, query) = url.split_once('?').unwrap_or((url, ""));
     let mut mode = None;
     let mut roots = None;
+    let mut certificate = None;
+    let mut key = None;
     let mut schema = None;
     let mut others = Vec::new();
     for pair in query.split('&').filter(|pair| !pair.is_empty()) {
@@ -32,6 +38,15 @@ pub(crate) fn parse(url: &str) -> Result<Target, ConnectError> {
         match pair.split_once('=') {
             Some(("sslmode", value)) => mode = Some(value),
             Some(("sslrootcert", value)) => roots = decode(value),
+            // libpq takes this from JDBC's URLs. Here it never overrules `sslmode`.
+            Some(("ssl", "true")) => mode = mode.or(Some("require")),
+            Some(("sslcert", value)) => certificate = decode(value),
+            Some(("sslkey", value)) => key = decode(value),
+            Some(("sslpassword", _)) => {
+                return Err(invalid(
+                    "remove `sslpassword`, and the key's passphrase with `openssl pkey`",
+                ));
+            }
             Some(("schema", value)) => schema = decode(value),
             _ => others.push(pair),
         }
@@ -43,7 +58,15 @@ pub(crate) fn parse(url: &str) -> Result<Target, ConnectError> {
     if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
         return Err(invalid("name a host in the URL"));
     }
-    let (ssl_mode, trust) = security(mode, roots)?;
+    if config.get_hosts().is_empty() {
+        // tokio-postgres begins no handshake without a name.
+        for address in config.get_hostaddrs().to_vec() {
+            config.host(address.to_string());
+        }
+    }
+    let (ssl_mode, server) = security(mode, roots)?;
+    let client = if ssl_mode == SslMode::Disable { None } else { identity(certificate, key)? };
+    let trust = Settings { server, client };
     config.ssl_mode(ssl_mode);
     if config.get_application_name().is_none() {
         config.application_name("abide");
@@ -56,18 +79,44 @@ pub(crate) fn parse(url: &str) -> Result<Target, ConnectError> {
 }
 
 /// As in libpq, a certificate is checked only if the mode or a root certificate asks for that.
+/// Unlike there, its name is then checked too, unless the mode is `verify-chain`.
 fn security(mode: Option<&str>, roots: Option<String>) -> Result<(SslMode, Trust), ConnectError> {
     let roots =
         roots.map(|it| if it == "system" { Trust::System } else { Trust::File(PathBuf::from(it)) });
     Ok(match (mode, roots) {
         (Some("disable"), _) => (SslMode::Disable, Trust::Anyone),
-        (None | Some("prefer"), None) => (SslMode::Prefer, Trust::Anyone),
+        (None | Some("allow" | "prefer"), None) => (SslMode::Prefer, Trust::Anyone),
         (Some("require"), None) => (SslMode::Require, Trust::Anyone),
-        (None | Some("prefer" | "require" | "verify-ca" | "verify-full"), roots) => {
+        (Some("verify-chain"), Some(Trust::File(path))) => {
+            (SslMode::Require, Trust::FileForAnyName(path))
+        }
+        // Anyone can get a certificate for some name from a public root.
+        (Some("verify-chain"), _) => {
+            return Err(invalid("sslmode=verify-chain needs `sslrootcert` to name a file"));
+        }
+        (None | Some("allow" | "prefer" | "require" | "verify-ca" | "verify-full"), roots) => {
             (SslMode::Require, roots.unwrap_or(Trust::System))
         }
-        _ => return Err(invalid("set sslmode to disable, prefer, require or verify-full")),
+        _ => {
+            return Err(invalid(
+                "set sslmode to disable, allow, prefer, require, verify-chain or verify-full",
+            ));
+        }
     })
+}
+
+fn identity(
+    certificate: Option<String>,
+    key: Option<String>,
+) -> Result<Option<Identity>, ConnectError> {
+    match (certificate, key) {
+        (Some(certificate), key) => {
+            let key = key.as_ref().unwrap_or(&certificate).into();
+            Ok(Some(Identity { certificate: certificate.into(), key }))
+        }
+        (None, Some(_)) => Err(invalid("`sslkey` needs `sslcert` beside it")),
+        (None, None) => Ok(None),
+    }
 }
 
 /// A name that passes is safe between double quotes and between single quotes.

@@ -19,6 +19,13 @@ use tempfile::TempDir;
 /// The user and group `nobody`, for the server refuses to run as root.
 const NOBODY: u32 = 65_534;
 const START_TIMEOUT: Duration = Duration::from_secs(60);
+/// Who may connect, and how. The tests of TLS make the users that are named here.
+const HBA: &str = "\
+    hostssl   all certified  127.0.0.1/32 cert
+    hostssl   all only_tls   127.0.0.1/32 trust
+    host      all only_tls   127.0.0.1/32 reject
+    host      all all        127.0.0.1/32 password
+";
 
 /// A cluster with a password and a certificate of its own. Dropping it stops and deletes it.
 pub(crate) struct Cluster {
@@ -58,6 +65,11 @@ impl Cluster {
         self.folder.path().join("data/server.crt")
     }
 
+    /// The certificate of the user `certified`. Its key is `client.key`, beside it.
+    pub(crate) fn client_certificate(&self) -> PathBuf {
+        self.folder.path().join("client.crt")
+    }
+
     /// Starts the server on the cluster's port, and waits until it takes connections.
     pub(crate) fn start(&mut self) -> Result<()> {
         ensure!(self.server.is_none(), "PostgreSQL is running already");
@@ -68,6 +80,7 @@ impl Cluster {
             "unix_socket_directories=",
             "max_connections=300",
             "ssl=on",
+            "ssl_ca_file=../client.crt",
         ];
         let mut ready = self.program("pg_isready");
         ready.args(["--quiet", "--host=127.0.0.1", "--username=abide", "--port", &port]);
@@ -121,10 +134,16 @@ impl Cluster {
         let initdb = "--username=abide --pwfile=password --auth=password --encoding=UTF8 \
             --locale=C --no-sync";
         output(self.program("initdb").args(initdb.split(' ')))?;
-        let openssl = "req -x509 -nodes -newkey rsa:2048 -days 2 -subj /CN=abide \
+        fs::write(self.folder.path().join("data/pg_hba.conf"), HBA)?;
+        let server = "req -x509 -nodes -newkey rsa:2048 -days 2 -subj /CN=abide \
             -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE \
             -keyout data/server.key -out data/server.crt";
-        output(self.command("openssl".as_ref()).args(openssl.split(' '))).map(drop)
+        let client = "req -x509 -nodes -newkey rsa:2048 -days 2 -subj /CN=certified \
+            -keyout client.key -out client.crt";
+        for arguments in [server, client] {
+            output(self.command("openssl".as_ref()).args(arguments.split(' ')))?;
+        }
+        Ok(())
     }
 
     fn program(&self, name: &str) -> Command {

@@ -18,6 +18,7 @@ pub(crate) fn test(package: Option<&str>) -> Result<()> {
         .args(["--tests", "--no-fail-fast", "--", "--ignored", "postgres"])
         .env("ABIDE_TEST_POSTGRES", cluster.url())
         .env("ABIDE_TEST_POSTGRES_CERT", cluster.certificate())
+        .env("ABIDE_TEST_POSTGRES_CLIENT_CERT", cluster.client_certificate())
         .status()
         .context("cannot run cargo")?;
     ensure!(status.success(), "the PostgreSQL tests failed");

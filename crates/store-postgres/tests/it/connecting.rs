@@ -71,6 +71,33 @@ async fn postgres_is_encrypted_and_verified_as_the_url_says() {
     }
 }
 
+/// Makes a user that the cluster's `pg_hba.conf` has rules for, and returns its URL.
+async fn url_of(user: &str, parameters: &str) -> String {
+    Schema::new().execute(&format!("CREATE ROLE {user} LOGIN SUPERUSER")).await;
+    url().replacen("abide:", &format!("{user}:"), 1).replace("sslmode=disable", parameters)
+}
+
+#[tokio::test]
+#[ignore = "needs a server: cargo xtask test-postgres"]
+async fn postgres_identifies_a_user_by_its_certificate() {
+    let certificate = std::env::var("ABIDE_TEST_POSTGRES_CLIENT_CERT").unwrap();
+    let url = url_of("certified", "sslmode=require").await;
+    let error = Schema::new().options().connect(&url).await.unwrap_err();
+    assert!(error.to_string().contains("requires a valid client certificate"), "{error}");
+    let key = certificate.replace("client.crt", "client.key");
+    let url = format!("{url}&sslcert={certificate}&sslkey={key}");
+    Schema::new().options().connect(&url).await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs a server: cargo xtask test-postgres"]
+async fn postgres_that_demands_tls_gets_it_from_allow() {
+    let url = url_of("only_tls", "sslmode=allow").await;
+    Schema::new().options().connect(&url).await.unwrap();
+    let error = PostgresStore::connect(&url.replace("=allow", "=disable")).await.unwrap_err();
+    assert!(error.to_string().contains("pg_hba.conf"), "{error}");
+}
+
 #[tokio::test]
 #[ignore = "needs a server: cargo xtask test-postgres"]
 async fn postgres_concurrent_first_open_migrates_once() {

@@ -5,6 +5,7 @@
 mod connecting;
 mod nodes;
 mod postgres_crashes;
+mod tls;
 
 use abide_store_postgres::{
     LeaseClock, PostgresOptions, PostgresStore,
