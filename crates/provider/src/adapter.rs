@@ -16,9 +16,11 @@ macro_rules! adapter {
         pub struct $name(Model);
 
         impl $name {
-            /// The vendor's own server, with the key from the environment.
+            /// The server that [`Protocol::base_url_variable`] names, or else the vendor's own, with
+            /// the key from the environment.
             pub fn from_env() -> Result<Self, ConfigError> {
-                Self::new(&Endpoint::default())
+                let url = Protocol::$name.base_url_from_env();
+                Self::new(&url.into_iter().fold(Endpoint::default(), Endpoint::base_url))
             }
 
             /// The vendor's own server, with this key.

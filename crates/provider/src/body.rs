@@ -13,14 +13,15 @@ pub(crate) struct Body<Entry> {
     pub(crate) fields: Object,
     pub(crate) history_field: &'static str,
     pub(crate) history: Vec<Entry>,
-    pub(crate) tool_choice: Option<Value>,
+    /// The fields that can differ from one request to the next.
+    pub(crate) varying: Object,
 }
 
 impl<Entry: Serialize> Body<Entry> {
     pub(crate) fn encode(self, model: &Model) -> Result<Vec<u8>, Fault> {
-        let Self { mut fields, history_field, history, tool_choice } = self;
+        let Self { mut fields, history_field, history, varying } = self;
         fields.insert(history_field.into(), Value::Null);
-        fields.extend(tool_choice.map(|choice| ("tool_choice".into(), choice)));
+        fields.extend(varying);
         merge(&mut fields, &model.options.extra_body);
 
         let mut json = serde_json::Serializer::new(Vec::new());

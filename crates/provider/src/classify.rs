@@ -11,16 +11,35 @@ use crate::{
     wire::{elements, filled},
 };
 
+/// How the codes for spent credit end. Anthropic has one for each kind of spending limit.
 const QUOTA_CODES: &[&str] = &[
     "insufficient_quota",
+    "insufficient_balance",
     "credit_balance_exhausted",
-    "enforced_spend_limit_reached",
+    "spend_limit_reached",
+    "spend_limit_exceeded",
+    "usage_limit_reached",
+    "budget_exceeded",
+    "exceeded_current_quota_error",
     "billing_error",
+    "billing_not_active",
     "billing_hard_limit_reached",
 ];
-const QUOTA_WORDS: &[&str] = &["credit balance is too low"];
+const QUOTA_WORDS: &[&str] =
+    &["credit balance is too low", "insufficient balance", "specified api usage limits"];
+/// The server could not parse what its model wrote, and another try may well succeed.
+const MISTAKE_WORDS: &[&str] =
+    &["tool_use_failed", "output_parse_failed", "json_validate_failed", "error parsing tool call"];
 const AUTH_WORDS: &[&str] = &["api key not valid", "pass a valid api key", "incorrect api key"];
-const RATE_WORDS: &[&str] = &["rate limit", "rate_limit", "too many requests", "throttl"];
+const RATE_WORDS: &[&str] = &[
+    "rate limit",
+    "rate_limit",
+    "too many requests",
+    "throttl",
+    "per minute",
+    "per day",
+    "please wait",
+];
 const OVERFLOW_WORDS: &[&str] = &[
     "context_length_exceeded",
     "exceed_context_size_error",
@@ -37,10 +56,49 @@ const OVERFLOW_WORDS: &[&str] = &[
     "longer than the context length",
     "reduce the length of the messages",
     "exceeds the maximum number of tokens",
+    "prompt exceeds max",
+    "too many tokens",
+    "too many total text bytes",
+    "prompt: expected maxlength",
+    "range of input length",
+    "`inputs` must have less than",
     // Compaction is also the cure for too many images.
     "too many images",
     "too much media",
     "many-image requests",
+];
+/// One of these with one of [`EXCESS_WORDS`] is an overflow too, however the server joins them.
+const WINDOW_WORDS: &[&str] = &[
+    "context length",
+    "context window",
+    "context size",
+    "context limit",
+    "context_length",
+    "context_window",
+    "n_ctx",
+    "model length",
+    "max_model_len",
+    "max_seq_len",
+    "sequence length",
+    "model token limit",
+    "input length",
+    "input token",
+    "`inputs` tokens",
+    "prompt length",
+    "prompt token",
+];
+const EXCESS_WORDS: &[&str] = &[
+    "exceed",
+    "overflow",
+    "too long",
+    "too large",
+    "too many",
+    "longer than",
+    "larger than",
+    "greater than",
+    "not enough",
+    "must be <",
+    "must not be more",
 ];
 const REASONING_WORDS: &[&str] = &[
     "`signature` in `thinking`",
@@ -166,7 +224,9 @@ impl<'a> Report<'a> {
 
         let text = format!("{} {}", self.codes.join(" "), self.message).to_lowercase();
         let says = |words: &[&str]| words.iter().any(|word| text.contains(word));
-        let out_of_credit = self.codes.iter().any(|code| QUOTA_CODES.contains(code))
+        let is_quota_code = |code: &&str| QUOTA_CODES.iter().any(|end| code.ends_with(end));
+        let overflows = says(OVERFLOW_WORDS) || (says(WINDOW_WORDS) && says(EXCESS_WORDS));
+        let out_of_credit = self.codes.iter().any(is_quota_code)
             || says(QUOTA_WORDS)
             || (self.status == Some(402) && self.retry_after.is_none());
         let fault = |kind| Fault::new(kind, what).detail(self.message);
@@ -176,9 +236,14 @@ impl<'a> Report<'a> {
             Some(401 | 403) => fault(Auth),
             Some(413) => fault(ContextOverflow),
             Some(402 | 429) => fault(Transient),
+            _ if says(MISTAKE_WORDS) => {
+                let mut fault = fault(Transient);
+                fault.model_mistake = true;
+                fault
+            }
             _ if says(RATE_WORDS) => fault(Transient),
             _ if says(AUTH_WORDS) => fault(Auth),
-            _ if says(OVERFLOW_WORDS) => fault(ContextOverflow),
+            _ if overflows => fault(ContextOverflow),
             _ if says(REASONING_WORDS) => {
                 let mut fault = fault(InvalidRequest);
                 fault.refused_reasoning = true;
@@ -192,6 +257,8 @@ impl<'a> Report<'a> {
             Some(408 | 409 | 500..=599) => fault(Transient),
             Some(404 | 405) => fault(InvalidRequest)
                 .advice("Check the model's name and the base URL, which usually ends in /v1."),
+            Some(400) if text.contains("/v1/responses") => fault(InvalidRequest)
+                .advice("The protocol `openai` uses that endpoint, and `openai-chat` does not."),
             Some(400..=499) => fault(InvalidRequest),
             _ => fault(Unknown),
         };

@@ -1,20 +1,32 @@
-//! Where a server is, and the key that it gets.
+//! Where a server is, and the key and headers that it gets.
 
 use std::{env, fmt};
 
 use reqwest::Url;
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::{ConfigError, Protocol, redact::redact};
+use crate::{
+    ConfigError, Protocol,
+    headers::{Headers, Source},
+    redact::redact,
+};
 
-/// A server and its key.
+const ANTHROPIC_TOKEN: &str = "ANTHROPIC_AUTH_TOKEN";
+const ANTHROPIC_HEADERS: &str = "ANTHROPIC_CUSTOM_HEADERS";
+
+/// A server, its key and any extra headers.
 ///
 /// The default is the vendor's own server, with the key from [`Protocol::key_variable`]. A server
 /// at another URL gets that key if it is set, and needs none.
+///
+/// Anthropic has two more variables, which go where its key would: `ANTHROPIC_AUTH_TOKEN` is sent
+/// as a bearer token if there is no key, and `ANTHROPIC_CUSTOM_HEADERS` has a `Name: value` on each
+/// line.
 #[derive(Clone, Default)]
 pub struct Endpoint {
     base_url: Option<String>,
     key: KeySource,
+    headers: Vec<(String, Source)>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -51,6 +63,21 @@ impl Endpoint {
         Self { key: KeySource::None, ..self }
     }
 
+    /// Adds a header to every request, in place of any other of its name.
+    #[must_use]
+    pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.headers.push((name.into(), Source::Given(value.into().into())));
+        self
+    }
+
+    /// As [`header`](Self::header), with the value in this environment variable, which must be
+    /// set. Errors hide the value as they hide a key.
+    #[must_use]
+    pub fn header_env(mut self, name: impl Into<String>, variable: impl Into<String>) -> Self {
+        self.headers.push((name.into(), Source::Variable(variable.into())));
+        self
+    }
+
     pub(crate) fn resolve(&self, protocol: Protocol) -> Result<Server, ConfigError> {
         self.resolve_in(protocol, |name| env::var_os(name).map(|key| key.to_string_lossy().into()))
     }
@@ -60,23 +87,49 @@ impl Endpoint {
         protocol: Protocol,
         environment: impl Fn(&str) -> Option<String>,
     ) -> Result<Server, ConfigError> {
-        let base = parse_url(self.base_url.as_deref().unwrap_or(protocol.vendor_url()))?;
-        let is_vendor = base.origin() == parse_url(protocol.vendor_url())?.origin();
-        let read = |variable: &str, required: bool| match environment(variable) {
-            Some(key) if !key.trim().is_empty() => parse_key(&key).map(Some),
-            _ if required => Err(ConfigError::MissingKey(variable.to_owned())),
-            _ => Ok(None),
-        };
+        let environment = |name: &str| environment(name).filter(|value| !value.trim().is_empty());
+        let vendor = parse_url(protocol.vendor_url())?.origin();
+        let mut url = parse_url(self.base_url.as_deref().unwrap_or(protocol.vendor_url()))?;
+        url.set_path(&format!("{}/{}", url.path().trim_end_matches('/'), protocol.wire().path()));
+        let is_vendor = url.origin() == vendor;
+
+        // Beside a gateway's URL, the token and the headers are that gateway's and not the vendor's.
+        let names_gateway = environment(protocol.base_url_variable())
+            .is_some_and(|url| !parse_url(&url).is_ok_and(|url| url.origin() == vendor));
+        let takes_extras = protocol == Protocol::Anthropic
+            && if is_vendor {
+                !names_gateway
+            } else {
+                matches!(self.key, KeySource::UsualVariable)
+            };
+        let extra = |variable| environment(variable).filter(|_| takes_extras);
+
+        let mut headers = Headers::default();
+        if let Some(lines) = extra(ANTHROPIC_HEADERS) {
+            headers.add_lines(ANTHROPIC_HEADERS, &lines)?;
+        }
+        for (name, source) in &self.headers {
+            headers.add(name, source, environment)?;
+        }
+
         let usual = protocol.key_variable();
         let (key, key_variable) = match &self.key {
-            KeySource::UsualVariable => (read(usual, is_vendor)?, Some(usual.to_owned())),
-            KeySource::Variable(variable) => (read(variable, true)?, Some(variable.clone())),
-            KeySource::Given(key) => (Some(parse_key(key.expose_secret())?), None),
+            KeySource::UsualVariable => match (environment(usual), extra(ANTHROPIC_TOKEN)) {
+                (None, Some(token)) => (Some(token), Some(ANTHROPIC_TOKEN)),
+                (None, None) if is_vendor && !headers.has_credential() => {
+                    return Err(ConfigError::MissingKey(usual.to_owned()));
+                }
+                (key, _) => (key, Some(usual)),
+            },
+            KeySource::Variable(variable) => {
+                let missing = || ConfigError::MissingKey(variable.clone());
+                (Some(environment(variable).ok_or_else(missing)?), Some(variable.as_str()))
+            }
+            KeySource::Given(key) => (Some(key.expose_secret().to_owned()), None),
             KeySource::None => (None, None),
         };
-        let mut url = base;
-        url.set_path(&format!("{}/{}", url.path().trim_end_matches('/'), protocol.wire().path()));
-        Ok(Server { url, is_vendor, key, key_variable })
+        let key = key.as_deref().map(parse_key).transpose()?;
+        Ok(Server { url, is_vendor, key, key_variable: key_variable.map(str::to_owned), headers })
     }
 }
 
@@ -115,12 +168,19 @@ pub(crate) struct Server {
     pub(crate) key: Option<SecretString>,
     /// Where the key is looked for.
     pub(crate) key_variable: Option<String>,
+    pub(crate) headers: Headers,
 }
 
 impl Server {
+    /// Whether the key is Anthropic's other kind, which is sent as a bearer token.
+    pub(crate) fn has_bearer_token(&self) -> bool {
+        self.key_variable.as_deref() == Some(ANTHROPIC_TOKEN)
+    }
+
     /// `text` without the keys, which a server may have echoed.
     pub(crate) fn redact(&self, text: &str) -> String {
-        redact(text, self.url.as_str(), self.key.as_ref().map(ExposeSecret::expose_secret))
+        let key = self.key.iter().map(ExposeSecret::expose_secret);
+        redact(text, self.url.as_str(), key.chain(self.headers.secrets()))
     }
 }
 
@@ -141,11 +201,41 @@ impl fmt::Debug for Server {
 mod tests {
     use super::*;
 
-    fn key(endpoint: &Endpoint, set: &[(&str, &str)]) -> Result<Option<String>, ConfigError> {
+    fn resolve(endpoint: &Endpoint, set: &[(&str, &str)]) -> Result<Server, ConfigError> {
         let environment =
             |name: &str| set.iter().find(|(n, _)| *n == name).map(|(_, key)| (*key).to_owned());
-        let server = endpoint.resolve_in(Protocol::Anthropic, environment)?;
-        Ok(server.key.map(|key| key.expose_secret().to_owned()))
+        endpoint.resolve_in(Protocol::Anthropic, environment)
+    }
+
+    fn key(endpoint: &Endpoint, set: &[(&str, &str)]) -> Result<Option<String>, ConfigError> {
+        Ok(resolve(endpoint, set)?.key.map(|key| key.expose_secret().to_owned()))
+    }
+
+    #[test]
+    fn a_gateways_token_and_headers_go_neither_to_the_vendor_nor_to_a_server_with_its_own_key() {
+        let sent = |endpoint: &Endpoint, set: &[(&str, &str)]| {
+            let server = resolve(endpoint, set)?;
+            Ok((server.has_bearer_token(), server.headers.map.len()))
+        };
+        let set = [
+            (ANTHROPIC_TOKEN, "token"),
+            (ANTHROPIC_HEADERS, "A: 1\r\n\nB: x:y"),
+            ("ANTHROPIC_BASE_URL", "http://127.0.0.1:1"),
+        ];
+        let vendor = Endpoint::default();
+        let gateway = Endpoint::default().base_url("http://127.0.0.1:1/v1");
+
+        assert_eq!(sent(&gateway, &set), Ok((true, 2)));
+        assert_eq!(sent(&vendor, &set[..2]), Ok((true, 2)));
+        assert_eq!(sent(&vendor, &[set[0], ("ANTHROPIC_API_KEY", "key")]), Ok((false, 0)));
+        assert_eq!(sent(&vendor, &set), Err(ConfigError::MissingKey("ANTHROPIC_API_KEY".into())));
+        assert_eq!(sent(&gateway.api_key("other"), &set), Ok((false, 0)));
+    }
+
+    #[test]
+    fn a_header_can_stand_in_for_the_vendors_key() {
+        let endpoint = Endpoint::default().header_env("X-Api-Key", "MINE");
+        assert_eq!(key(&endpoint, &[("MINE", "sk-1")]), Ok(None));
     }
 
     #[test]

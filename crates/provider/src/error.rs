@@ -22,6 +22,13 @@ pub enum ConfigError {
     /// The base URL is not usable, for this reason.
     #[error("the base URL {0}: write it like http://127.0.0.1:8080/v1")]
     InvalidUrl(String),
+    /// An added header cannot be sent.
+    #[error("a header is not usable: {problem}")]
+    #[non_exhaustive]
+    InvalidHeader {
+        /// What is wrong, and what to do.
+        problem: String,
+    },
     /// An option is out of range, or the protocol has no use for it.
     #[error("the model option `{name}` {problem}")]
     #[non_exhaustive]

@@ -21,6 +21,7 @@ pub(crate) struct Fault {
     pub(crate) retry_after: Option<Duration>,
     pub(crate) refused_reasoning: bool,
     pub(crate) refused_images: bool,
+    pub(crate) model_mistake: bool,
 }
 
 impl Fault {
@@ -33,6 +34,7 @@ impl Fault {
             retry_after: None,
             refused_reasoning: false,
             refused_images: false,
+            model_mistake: false,
         }
     }
 
@@ -48,6 +50,10 @@ impl Fault {
 
     pub(crate) fn detail(self, detail: impl Into<String>) -> Self {
         Self { detail: detail.into(), ..self }
+    }
+
+    pub(crate) fn servers_words(&self) -> &str {
+        &self.detail
     }
 
     /// Only the root cause is kept: the outer layers say no more than that a request failed.
@@ -75,6 +81,7 @@ impl Fault {
         error.retry_after = self.retry_after;
         error.refused_reasoning = self.refused_reasoning;
         error.refused_images = self.refused_images;
+        error.model_mistake = self.model_mistake;
         error
     }
 
@@ -86,6 +93,9 @@ impl Fault {
         Some(match (&server.key, &server.key_variable) {
             (Some(_), Some(variable)) => format!("Check that the key in {variable} {access}."),
             (Some(_), None) => format!("Check that the API key {access}."),
+            (None, _) if server.headers.has_credential() => {
+                format!("Check that the key in the added headers {access}.")
+            }
             (None, Some(variable)) => format!("No key was sent: set {variable}."),
             (None, None) => "No key was sent: give the provider an API key.".to_owned(),
         })

@@ -59,10 +59,17 @@ impl From<String> for Content {
 }
 
 impl Turn {
+    pub(crate) fn blocks(&self) -> &[Block] {
+        match self {
+            Self::Assistant { blocks, .. } => blocks,
+            Self::User(_) | Self::System(_) => &[],
+        }
+    }
+
     /// Only hosted tools pause, and only their own origin gets them back.
     fn can_be_resumed(&self) -> bool {
         let is_hosted = |block: &Block| matches!(block, Block::Hosted { .. });
-        matches!(self, Self::Assistant { blocks, .. } if blocks.iter().any(is_hosted))
+        self.blocks().iter().any(is_hosted)
     }
 
     /// Whether the model can speak next.

@@ -6,21 +6,17 @@ use abide_domain::{
     ProviderRequest,
     ports::{Blobs, Provider, ResponseStream},
 };
-use abide_schema::StreamItem;
+use abide_schema::{FailureKind, StreamItem};
 use futures_util::{Stream, StreamExt, TryFutureExt, TryStreamExt};
 
 use crate::{
-    ConfigError, Endpoint, ModelOptions, Protocol, endpoint::Server, fault::Fault,
-    history::History, transport,
+    ConfigError, Dialect, Endpoint, ModelOptions, Protocol, dialect, endpoint::Server,
+    fault::Fault, history::History, transport, window,
 };
-
-/// The smallest window in each family of models. Too small a guess only compacts early.
-const KNOWN_WINDOWS: &[(&str, u64)] =
-    &[("claude-", 200_000), ("gpt-5", 272_000), ("gpt-4.1", 1_000_000), ("gpt-4o", 128_000)];
 
 #[derive(Debug, Clone)]
 pub(crate) struct Model {
-    protocol: Protocol,
+    pub(crate) protocol: Protocol,
     origin: String,
     pub(crate) name: String,
     pub(crate) server: Server,
@@ -54,17 +50,40 @@ impl Model {
         self.name.to_ascii_lowercase().contains(family)
     }
 
+    /// The name in small letters, without a router's prefix such as `openai/`.
+    pub(crate) fn bare_name(&self) -> String {
+        self.name.rsplit('/').next().unwrap_or_default().to_ascii_lowercase()
+    }
+
     async fn respond(
         self,
+        dialect: Dialect,
         request: ProviderRequest,
         blobs: Arc<dyn Blobs>,
     ) -> Result<impl Stream<Item = Result<StreamItem, Fault>>, Fault> {
+        check_tool_count(&request, dialect)?;
         let wire = self.protocol.wire();
         let image_limits = self.options.images.then(|| wire.image_limits());
         let history = History::load(&request, &*blobs, image_limits).await?;
-        let body = wire.body(&self, &request, history)?;
+        let decoder = wire.decoder(&self, &history);
+        let body = wire.body(&self, dialect, &request, history)?;
         let post = wire.headers(&self, transport::post(&self, body)?);
-        transport::send(post, Arc::clone(&self.options), wire.decoder(&self)).await
+        let post = post.headers(self.server.headers.map.clone());
+        transport::send(post, Arc::clone(&self.options), decoder).await
+    }
+}
+
+fn check_tool_count(request: &ProviderRequest, dialect: Dialect) -> Result<(), Fault> {
+    let count = request.tools.len();
+    match dialect.max_tools {
+        Some(most) if count > most => {
+            let what = format!("takes at most {most} tools, and the agent has {count}");
+            Err(Fault::new(FailureKind::InvalidRequest, what).advice(
+                "Give the agent or its MCP servers a shorter list of `tools`, or raise the model \
+                 option `dialect.max_tools` if the server takes more.",
+            ))
+        }
+        _ => Ok(()),
     }
 }
 
@@ -74,13 +93,19 @@ impl Provider for Model {
     }
 
     fn context_window(&self) -> Option<u64> {
-        let known = KNOWN_WINDOWS.iter().find(|(family, _)| self.name.starts_with(family));
-        self.options.context_window.or(known.map(|(_, window)| *window))
+        self.options.context_window.or_else(|| window::default_for(self))
     }
 
     fn stream(&self, request: ProviderRequest, blobs: Arc<dyn Blobs>) -> ResponseStream {
-        let server = self.server.clone();
-        let items = self.clone().respond(request, blobs).try_flatten_stream();
-        items.map_err(move |fault| fault.report(&server)).boxed()
+        let model = self.clone();
+        let mut sent = Dialect::of(self);
+        // An error of a request without a schema says nothing about structured output.
+        if request.output_schema.is_none() {
+            sent.structured_output = Some(false);
+        }
+        let items = self.clone().respond(sent, request, blobs).try_flatten_stream();
+        items
+            .map_err(move |fault| dialect::learn(&model, sent, fault).report(&model.server))
+            .boxed()
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::{ConfigError, Protocol};
+use crate::{ConfigError, Dialect, Protocol};
 
 const MIN_THINKING_BUDGET: u64 = 1024;
 /// Fields that the adapters depend on.
@@ -29,12 +29,12 @@ pub struct ModelOptions {
     pub temperature: Option<f64>,
     /// The most tokens in one response, reasoning included.
     pub max_output_tokens: Option<u64>,
-    /// The context window in tokens. By default it is known only for Claude and GPT models.
+    /// The context window in tokens. By default it comes from a catalogue of hosted models.
     pub context_window: Option<u64>,
     /// Whether the provider may search the web. Off by default.
     pub web_search: bool,
-    /// Whether to ask for prompt caching. On by default, except on a Chat Completions server other
-    /// than OpenAI's, which may refuse the field.
+    /// Whether to ask for prompt caching. On by default, except on a Chat Completions server that
+    /// is not known to take the field.
     pub caching: Option<bool>,
     /// Whether the model takes images. If not, it gets a note in place of each. On by default.
     pub images: bool,
@@ -56,6 +56,8 @@ pub struct ModelOptions {
     pub max_stream_bytes: usize,
     /// The most bytes in one event of a response. 16 MiB by default.
     pub max_event_bytes: usize,
+    /// How the server departs from others of its protocol.
+    pub dialect: Dialect,
     /// Merged into each request: objects by key, and arrays by appending. `null` removes a field.
     pub extra_body: Map<String, Value>,
 }
@@ -78,6 +80,7 @@ impl Default for ModelOptions {
             idle_timeout: Duration::from_secs(300),
             max_stream_bytes: 128 << 20,
             max_event_bytes: 16 << 20,
+            dialect: Dialect::default(),
             extra_body: Map::new(),
         }
     }
@@ -88,7 +91,7 @@ impl Default for ModelOptions {
 #[serde(try_from = "Value")]
 #[non_exhaustive]
 pub enum Thinking {
-    /// `"off"`: not at all.
+    /// `"off"`: not at all, or as little as the model allows.
     Off,
     /// `"adaptive"`: as much as it sees fit.
     Adaptive,
@@ -120,6 +123,7 @@ impl ModelOptions {
             ("idle_timeout", self.idle_timeout.is_zero()),
             ("max_stream_bytes", self.max_stream_bytes == 0),
             ("max_event_bytes", self.max_event_bytes == 0),
+            ("dialect.max_tools", self.dialect.max_tools == Some(0)),
         ];
         for (name, is_zero) in zeros {
             ensure(!is_zero, name, "must be more than 0")?;

@@ -1,8 +1,9 @@
 //! The protocols by name, for configuration.
 
-use std::{fmt, str::FromStr, sync::Arc};
+use std::{env, fmt, str::FromStr, sync::Arc};
 
 use abide_domain::ports::Provider;
+use reqwest::Url;
 use serde::Deserialize;
 
 use crate::{
@@ -53,6 +54,28 @@ impl Protocol {
         match self {
             Self::Anthropic => "ANTHROPIC_API_KEY",
             Self::OpenAi | Self::OpenAiChat => "OPENAI_API_KEY",
+        }
+    }
+
+    /// The environment variable in which its vendor's SDKs look for another server.
+    pub fn base_url_variable(self) -> &'static str {
+        match self {
+            Self::Anthropic => "ANTHROPIC_BASE_URL",
+            Self::OpenAi | Self::OpenAiChat => "OPENAI_BASE_URL",
+        }
+    }
+
+    /// The URL in [`base_url_variable`](Self::base_url_variable), in the form that
+    /// [`Endpoint::base_url`] takes: Anthropic's is written without its `/v1`.
+    pub fn base_url_from_env(self) -> Option<String> {
+        let text = env::var_os(self.base_url_variable())?.to_string_lossy().trim().to_owned();
+        match Url::parse(&text) {
+            Ok(mut url) if self == Self::Anthropic => {
+                let path = url.path().trim_end_matches('/').trim_end_matches("/v1");
+                url.set_path(&format!("{path}/v1"));
+                Some(url.into())
+            }
+            _ => Some(text).filter(|text| !text.is_empty()),
         }
     }
 

@@ -14,13 +14,20 @@ const MIN_URL_KEY_LENGTH: usize = 16;
 /// assert_eq!(abide_provider::redact_url(url), "https://gateway.example/[key]/v1");
 /// ```
 pub fn redact_url(url: &str) -> String {
-    redact(url, url, None)
+    redact(url, url, [])
 }
 
-/// `text` without the API key, and without what may be a key in `url`.
-pub(crate) fn redact(text: &str, url: &str, api_key: Option<&str>) -> String {
+/// `text` without the secrets, and without what may be a key in `url`.
+pub(crate) fn redact<'a>(
+    text: &str,
+    url: &'a str,
+    secrets: impl IntoIterator<Item = &'a str>,
+) -> String {
     let after_host = url.split(['/', '?', '&', '=', '#']).skip(3);
     let in_url = after_host.filter(|part| part.len() >= MIN_URL_KEY_LENGTH);
-    let keys = api_key.filter(|key| key.len() >= MIN_KEY_LENGTH).into_iter().chain(in_url);
-    keys.fold(text.to_owned(), |text, key| text.replace(key, MARK))
+    let secrets = secrets.into_iter().filter(|secret| secret.len() >= MIN_KEY_LENGTH);
+    let mut keys: Vec<&str> = secrets.chain(in_url).collect();
+    // Hiding a key that is part of another first would leave the rest of the other.
+    keys.sort_by_key(|key| std::cmp::Reverse(key.len()));
+    keys.into_iter().fold(text.to_owned(), |text, key| text.replace(key, MARK))
 }

@@ -21,7 +21,9 @@ use tokio::time::timeout;
 
 use crate::{
     ModelOptions, classify,
+    error_lines::ErrorLines,
     fault::Fault,
+    think::ThinkTags,
     wire::{Decoder, Ending, Items},
 };
 
@@ -38,6 +40,7 @@ pub(crate) struct Reader {
     first_wait: Option<Duration>,
     options: Arc<ModelOptions>,
     decoder: Box<dyn Decoder>,
+    think_tags: ThinkTags,
 }
 
 impl Reader {
@@ -51,6 +54,7 @@ impl Reader {
         let held = Arc::clone(&unparsed);
         let limits = Arc::clone(&options);
         let mut total = 0_usize;
+        let mut error_lines = ErrorLines::default();
         let bytes = response.bytes_stream().map(move |chunk| {
             let chunk = chunk.map_err(|error| {
                 Fault::new(FailureKind::Transient, "broke off its response").cause(error)
@@ -61,20 +65,29 @@ impl Reader {
             } else if held.fetch_add(chunk.len(), Relaxed) > limits.max_event_bytes {
                 Err(event_too_large(&limits))
             } else {
-                Ok(chunk)
+                Ok(error_lines.rewrite(&chunk).map_or(chunk, Into::into))
             }
         });
         let events = SseByteStream::new(bytes).boxed();
-        Self { events, unparsed, first_wait: Some(first_wait), options, decoder }
+        let think_tags = ThinkTags::default();
+        Self { events, unparsed, first_wait: Some(first_wait), options, decoder, think_tags }
     }
 
     /// The stream ends at its first error.
     pub(crate) fn into_items(self) -> impl Stream<Item = Result<StreamItem, Fault>> {
         let batches = stream::unfold(Some(self), |reader| async {
             let mut reader = reader?;
-            let mut items = Items::new();
-            let outcome = reader.read(&mut items).await;
-            let rest = matches!(outcome, Ok(Progress::More)).then_some(reader);
+            let mut decoded = Items::new();
+            let outcome = reader.read(&mut decoded).await;
+            let mut items = Items::with_capacity(decoded.len());
+            for item in decoded {
+                reader.think_tags.push(item, &mut items);
+            }
+            let goes_on = matches!(outcome, Ok(Progress::More));
+            if !goes_on {
+                reader.think_tags.flush(&mut items);
+            }
+            let rest = goes_on.then_some(reader);
             Some((stream::iter(items.into_iter().map(Ok).chain(outcome.err().map(Err))), rest))
         });
         batches.flatten()

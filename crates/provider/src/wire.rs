@@ -8,7 +8,9 @@ use reqwest::RequestBuilder;
 use secrecy::ExposeSecret;
 use serde_json::{Map, Value, json};
 
-use crate::{fault::Fault, history::History, images::ImageLimits, model::Model};
+use crate::{
+    Dialect, dialect::Feature, fault::Fault, history::History, images::ImageLimits, model::Model,
+};
 
 /// The translation between Abide and one protocol.
 pub(crate) trait Wire: Sync {
@@ -33,11 +35,12 @@ pub(crate) trait Wire: Sync {
     fn body(
         &self,
         model: &Model,
+        dialect: Dialect,
         request: &ProviderRequest,
         history: History,
     ) -> Result<Vec<u8>, Fault>;
 
-    fn decoder(&self, model: &Model) -> Box<dyn Decoder>;
+    fn decoder(&self, model: &Model, history: &History) -> Box<dyn Decoder>;
 }
 
 /// Turns the events of one response into items. Events that report an error never reach it.
@@ -101,12 +104,23 @@ pub(crate) fn cache_key(request: &ProviderRequest) -> String {
     Blob::new(request.session.as_str().as_bytes()).id().to_string()
 }
 
-/// The schema of a tool's arguments, with the keywords that servers insist on.
-pub(crate) fn parameters(tool: &ToolSpec) -> Value {
-    let mut schema = tool.input_schema.as_object().cloned().unwrap_or_default();
-    schema.insert("type".into(), json!("object"));
-    schema.entry("properties").or_insert_with(|| json!({}));
-    schema.into()
+/// The schema that the server is to hold the answer to, if it can.
+pub(crate) fn output_schema(request: &ProviderRequest, dialect: Dialect) -> Option<&Value> {
+    request.output_schema.as_ref().filter(|_| dialect.has(Feature::StructuredOutput))
+}
+
+/// All output tokens, and those that were reasoning. Gemini and xAI leave reasoning out of their
+/// count of output, but not out of the total.
+pub(crate) fn output_tokens(
+    [input, output, reasoning, total]: [&Value; 4],
+) -> (Option<f64>, Option<f64>) {
+    let reasoning = reasoning.as_f64();
+    let Some(output) = output.as_f64() else { return (None, reasoning) };
+    let apart = match total.as_f64().zip(input.as_f64()) {
+        Some((total, input)) if total > input + output => Some(total - input - output),
+        _ => reasoning.filter(|reasoning| *reasoning > output && total.is_null()),
+    };
+    (Some(output + apart.unwrap_or(0.0)), reasoning.or(apart))
 }
 
 /// The tools to declare, and whether calls are forbidden.

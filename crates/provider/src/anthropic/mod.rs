@@ -1,5 +1,6 @@
 //! Anthropic Messages.
 
+mod postponed;
 mod request;
 mod stream;
 
@@ -8,6 +9,7 @@ use reqwest::{RequestBuilder, header::HeaderValue};
 use secrecy::ExposeSecret;
 
 use crate::{
+    Dialect,
     fault::Fault,
     history::History,
     images::ImageLimits,
@@ -30,12 +32,14 @@ impl Wire for Messages {
 
     fn headers(&self, model: &Model, mut post: RequestBuilder) -> RequestBuilder {
         let options = &model.options;
-        // A key is printable ASCII, so it is always a valid header.
-        if let Some(key) = &model.server.key
-            && let Ok(mut key) = HeaderValue::from_str(key.expose_secret())
-        {
-            key.set_sensitive(true);
-            post = post.header("x-api-key", key);
+        if let Some(key) = model.server.key.as_ref().map(ExposeSecret::expose_secret) {
+            if model.server.has_bearer_token() {
+                post = post.bearer_auth(key);
+            } else if let Ok(mut key) = HeaderValue::from_str(key) {
+                // A key is printable ASCII, so it is always a valid header.
+                key.set_sensitive(true);
+                post = post.header("x-api-key", key);
+            }
         }
         if !options.betas.is_empty() {
             post = post.header("anthropic-beta", options.betas.join(","));
@@ -46,13 +50,14 @@ impl Wire for Messages {
     fn body(
         &self,
         model: &Model,
+        dialect: Dialect,
         request: &ProviderRequest,
         history: History,
     ) -> Result<Vec<u8>, Fault> {
-        request::body(model, request, history).encode(model)
+        request::body(model, dialect, request, history).encode(model)
     }
 
-    fn decoder(&self, _: &Model) -> Box<dyn Decoder> {
-        Box::<stream::Events>::default()
+    fn decoder(&self, _: &Model, history: &History) -> Box<dyn Decoder> {
+        Box::new(stream::Events::new(history))
     }
 }

@@ -5,14 +5,17 @@ use abide_schema::ToolSpec;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::postponed;
 use crate::{
-    ModelOptions, Thinking,
+    Dialect, ModelOptions, Thinking,
     body::Body,
+    dialect::{Feature, NoThinking, thinking_style},
     history::{CallResult, Content, History, Turn, system_note},
     images::Picture,
     model::Model,
     opaque::{self, extend},
-    wire::{Object, Toolset, filled, parameters, present, system_text},
+    schema::{anthropic_format, parameters},
+    wire::{Object, Toolset, filled, output_schema, present, system_text},
 };
 
 /// The protocol requires a limit. Every current model allows this one.
@@ -71,28 +74,42 @@ struct ImageSource {
     data: String,
 }
 
-pub(super) fn body(model: &Model, request: &ProviderRequest, history: History) -> Body<Message> {
+pub(super) fn body(
+    model: &Model,
+    dialect: Dialect,
+    request: &ProviderRequest,
+    mut history: History,
+) -> Body<Message> {
     let options = &model.options;
     let search = json!({"type": "web_search_20250305", "name": "web_search"});
     let toolset = Toolset::new(request, &history, options.web_search.then_some(search), tool);
+    let (thinking, implied_effort) = thinking(model);
+    let caches = options.caching.unwrap_or(true) && dialect.has(Feature::CacheControl);
     let fields = present(json!({
         "model": model.name,
         "stream": true,
         "max_tokens": output_limit(options),
         "temperature": options.temperature,
-        "thinking": options.thinking.map(thinking),
-        "output_config": options.reasoning_effort.as_ref().map(|effort| json!({"effort": effort})),
+        "thinking": thinking,
         // At the top level the server moves the marker, so no message ever changes.
-        "cache_control": options.caching.unwrap_or(true).then(|| json!({"type": "ephemeral"})),
+        "cache_control": caches.then(|| json!({"type": "ephemeral"})),
         "tools": toolset.declared(),
         "system": system_text(request),
     }));
-    Body {
-        fields,
-        history_field: "messages",
-        history: messages(history),
-        tool_choice: toolset.forbidden.then(|| json!({"type": "none"})),
-    }
+    // A search's answer has citations, which the server refuses to combine with a schema.
+    let schema = output_schema(request, dialect).filter(|_| !options.web_search);
+    let output_config = present(json!({
+        "effort": options.reasoning_effort.as_deref().or(implied_effort),
+        "format": schema.and_then(anthropic_format),
+    }));
+    let varying = present(json!({
+        "tool_choice": toolset.forbidden.then(|| json!({"type": "none"})),
+        "output_config": opaque::unless_empty(output_config),
+    }));
+
+    let can_search = options.web_search || options.extra_body.contains_key("tools");
+    postponed::drop_unpaired(&mut history, can_search);
+    Body { fields, history_field: "messages", history: messages(history), varying }
 }
 
 fn output_limit(options: &ModelOptions) -> u64 {
@@ -104,11 +121,22 @@ fn output_limit(options: &ModelOptions) -> u64 {
     })
 }
 
-fn thinking(thinking: Thinking) -> Value {
-    match thinking {
-        Thinking::Off => json!({"type": "disabled"}),
-        Thinking::Adaptive => json!({"type": "adaptive"}),
-        Thinking::Budget(tokens) => json!({"type": "enabled", "budget_tokens": tokens}),
+/// The `thinking` field, and the effort that goes with it.
+fn thinking(model: &Model) -> (Option<Value>, Option<&'static str>) {
+    let style = thinking_style(model);
+    // Newer models leave the text of their thinking out unless they are asked for it.
+    let adaptive = json!({"type": "adaptive", "display": "summarized"});
+    match (model.options.thinking, style.off) {
+        (None, _) => (style.on_by_default.then_some(adaptive), None),
+        (Some(Thinking::Adaptive), _) => (Some(adaptive), None),
+        (Some(Thinking::Budget(tokens)), _) => {
+            (Some(json!({"type": "enabled", "budget_tokens": tokens})), None)
+        }
+        (Some(Thinking::Off), NoThinking::Disabled) => (Some(json!({"type": "disabled"})), None),
+        (Some(Thinking::Off), NoThinking::BetweenTools) => {
+            (Some(json!({"type": "between_tools"})), None)
+        }
+        (Some(Thinking::Off), NoThinking::LowEffort) => (Some(adaptive), Some("low")),
     }
 }
 
@@ -160,6 +188,7 @@ fn assistant(blocks: Vec<Block>, resumed: bool) -> Vec<Part> {
     // A citation is refused without its source, and that of an earlier turn may be compacted away.
     let mut has_sources = false;
     for block in blocks {
+        has_sources |= postponed::late_result_id(&block).is_some();
         match block {
             Block::Text { text, opaque, .. } => {
                 let kept = opaque::fields(opaque.filter(|_| has_sources));
@@ -172,6 +201,7 @@ fn assistant(blocks: Vec<Block>, resumed: bool) -> Vec<Part> {
             Block::Hosted { id, name, input, opaque, result, .. }
                 if result.is_some() || resumed =>
             {
+                let result = result.filter(|result| !postponed::is_marker(result));
                 has_sources |= result.is_some();
                 let call =
                     json!({"type": "server_tool_use", "id": id, "name": name, "input": input});

@@ -2,12 +2,15 @@
 
 use std::{collections::BTreeMap, ops::ControlFlow};
 
+use abide_domain::Block;
 use abide_schema::{Finish, ReportedUsage, StreamItem};
 use serde_json::{Value, json};
 
+use super::postponed;
 use crate::{
     arguments::{CallIds, OpenCall},
     fault::Fault,
+    history::History,
     opaque,
     wire::{Decoder, Items, Object, filled, present, push_delta, take},
 };
@@ -20,6 +23,10 @@ pub(super) struct Events {
     in_doubt: Option<OpenCall>,
     ids: CallIds,
     called: bool,
+    /// The ids of the step's hosted calls that have no result.
+    unanswered: Vec<String>,
+    /// The ids of the previous step's hosted calls that the server runs now.
+    postponed: Vec<String>,
     /// Each report repeats only some counts, and replaces those.
     usage: Object,
     finish: Option<Finish>,
@@ -65,6 +72,20 @@ impl Decoder for Events {
 }
 
 impl Events {
+    pub(super) fn new(history: &History) -> Self {
+        let last_turn = history.turns.last().map_or(&[][..], |turn| turn.blocks());
+        let paused = last_turn.iter().filter_map(|block| match block {
+            Block::Hosted { id, result: None, .. } => Some(id.clone()),
+            _ => None,
+        });
+        let postponed = history.turns.last().into_iter().flat_map(postponed::calls_in);
+        Self {
+            unanswered: paused.collect(),
+            postponed: postponed.map(str::to_owned).collect(),
+            ..Self::default()
+        }
+    }
+
     fn start(&mut self, index: u64, mut block: Value, out: &mut Items) -> Result<(), Fault> {
         if self.open.contains_key(&index) {
             return Err(misplaced("a second start of a block", index));
@@ -90,7 +111,7 @@ impl Events {
                 self.start_call(&kind, block, out)?
             }
             _ if block["tool_use_id"].is_string() => {
-                out.push(hosted_result(block));
+                out.push(self.result(block));
                 return Ok(());
             }
             _ => OpenBlock::Unknown { block: present(block), input: String::new() },
@@ -111,12 +132,25 @@ impl Events {
         let hosted = kind != "tool_use";
         self.called |= !hosted;
         let mut call = OpenCall::start(self.ids.assign(filled(&id)), name, hosted, out);
+        if hosted {
+            self.unanswered.push(call.id().to_owned());
+        }
         // These two types can be told from the call itself.
         if matches!(kind, "tool_use" | "server_tool_use") {
             take(&mut block, "type");
         }
         call.keep(present(block));
         Ok(OpenBlock::Call { call, input })
+    }
+
+    fn result(&mut self, block: Value) -> StreamItem {
+        let is_its_call = |id: &String| block["tool_use_id"] == *id;
+        if let Some(position) = self.unanswered.iter().rposition(is_its_call) {
+            self.unanswered.remove(position);
+        } else if self.postponed.iter().any(is_its_call) {
+            return StreamItem::Opaque { opaque: block };
+        }
+        hosted_result(block)
     }
 
     /// The model went on, so the call before was not cut off.
@@ -140,6 +174,9 @@ impl Events {
             }
         }
         calls.iter_mut().for_each(|call| call.settle(reason, out));
+        if self.called && self.finish == Some(Finish::ToolCalls) {
+            out.extend(self.unanswered.drain(..).map(postponed::marker));
+        }
         out.push(StreamItem::Finish { reason });
     }
 

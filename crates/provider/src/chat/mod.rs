@@ -4,10 +4,12 @@ mod calls;
 mod reasoning;
 mod request;
 mod stream;
+mod strict;
 
 use abide_domain::ProviderRequest;
 
 use crate::{
+    Dialect,
     fault::Fault,
     history::History,
     model::Model,
@@ -24,13 +26,14 @@ impl Wire for Completions {
     fn body(
         &self,
         model: &Model,
+        dialect: Dialect,
         request: &ProviderRequest,
         history: History,
     ) -> Result<Vec<u8>, Fault> {
-        request::body(model, request, history).encode(model)
+        request::body(model, dialect, request, history).encode(model)
     }
 
-    fn decoder(&self, model: &Model) -> Box<dyn Decoder> {
+    fn decoder(&self, model: &Model, _: &History) -> Box<dyn Decoder> {
         Box::new(stream::Chunks::new(model))
     }
 }

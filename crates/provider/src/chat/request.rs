@@ -5,13 +5,16 @@ use abide_schema::ToolSpec;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::reasoning;
+use super::{reasoning, strict};
 use crate::{
+    Dialect,
     body::Body,
+    dialect::Feature,
     history::{CallResult, Content, History, Turn, system_note},
     images::Picture,
     model::Model,
-    wire::{Object, Toolset, cache_key, parameters, present, system_text, take},
+    schema::{openai_format, parameters},
+    wire::{Object, Toolset, cache_key, output_schema, present, system_text, take},
 };
 
 /// What Gemini takes in place of the signature of a call that it did not make.
@@ -41,7 +44,7 @@ pub(super) enum Message {
 
 #[derive(Serialize)]
 pub(super) struct Call {
-    id: String,
+    pub(super) id: String,
     r#type: &'static str,
     function: Function,
     #[serde(skip_serializing_if = "Value::is_null")]
@@ -54,28 +57,50 @@ struct Function {
     arguments: String,
 }
 
-pub(super) fn body(model: &Model, request: &ProviderRequest, history: History) -> Body<Message> {
+pub(super) fn body(
+    model: &Model,
+    dialect: Dialect,
+    request: &ProviderRequest,
+    history: History,
+) -> Body<Message> {
     let options = &model.options;
-    let is_vendor = model.server.is_vendor;
-    let limit_field = if is_vendor { "max_completion_tokens" } else { "max_tokens" };
+    let limit_field = if dialect.has(Feature::MaxCompletionTokens) {
+        "max_completion_tokens"
+    } else {
+        "max_tokens"
+    };
     let toolset = Toolset::new(request, &history, None, tool);
+    let must_not_reason = toolset.declared().is_some() && !dialect.has(Feature::ReasoningWithTools);
+    let effort = options.reasoning_effort.as_deref().or(must_not_reason.then_some("none"));
+    let asks_for_usage = dialect.has(Feature::StreamOptions);
+    let names_cache = options.caching.unwrap_or(model.server.is_vendor);
+    let marks_cache = options.caching.unwrap_or(true) && dialect.has(Feature::CacheControl);
     let fields = present(json!({
         "model": model.name,
         "stream": true,
-        "stream_options": {"include_usage": true},
+        "stream_options": asks_for_usage.then(|| json!({"include_usage": true})),
         limit_field: options.max_output_tokens,
         "temperature": options.temperature,
-        "reasoning_effort": options.reasoning_effort,
+        "reasoning_effort": effort,
         "web_search_options": options.web_search.then(|| json!({})),
-        "prompt_cache_key": options.caching.unwrap_or(is_vendor).then(|| cache_key(request)),
+        "prompt_cache_key": names_cache.then(|| cache_key(request)),
+        "cache_control": marks_cache.then(|| json!({"type": "ephemeral"})),
         "tools": toolset.declared(),
     }));
-    Body {
-        fields,
-        history_field: "messages",
-        history: messages(model, request, history),
-        tool_choice: toolset.forbidden.then(|| json!("none")),
+    let format = output_schema(request, dialect).and_then(openai_format);
+    let varying = present(json!({
+        "tool_choice": toolset.forbidden.then_some("none"),
+        "response_format": format.map(|it| json!({"type": "json_schema", "json_schema": it})),
+    }));
+
+    let mut history = messages(model, request, history);
+    if dialect.has(Feature::ShortCallIds) {
+        strict::shorten_call_ids(&mut history);
     }
+    if dialect.has(Feature::StrictRoles) {
+        history = strict::alternate_roles(history);
+    }
+    Body { fields, history_field: "messages", history, varying }
 }
 
 fn tool(tool: &ToolSpec) -> Value {

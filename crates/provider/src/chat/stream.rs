@@ -10,7 +10,7 @@ use crate::{
     fault::Fault,
     model::Model,
     opaque,
-    wire::{Decoder, Ending, Items, Object, elements, filled, push_delta},
+    wire::{Decoder, Ending, Items, Object, elements, filled, output_tokens, push_delta},
 };
 
 const TEXT_ID: &str = "text:0";
@@ -125,9 +125,15 @@ fn finish(reason: &str) -> Result<Finish, Fault> {
 
 fn usage(usage: &Value) -> StreamItem {
     let input = &usage["prompt_tokens_details"];
+    let (output, reasoning) = output_tokens([
+        &usage["prompt_tokens"],
+        &usage["completion_tokens"],
+        &usage["completion_tokens_details"]["reasoning_tokens"],
+        &usage["total_tokens"],
+    ]);
     StreamItem::Usage(
-        ReportedUsage::new(usage["prompt_tokens"].as_f64(), usage["completion_tokens"].as_f64())
-            .with_reasoning(usage["completion_tokens_details"]["reasoning_tokens"].as_f64())
+        ReportedUsage::new(usage["prompt_tokens"].as_f64(), output)
+            .with_reasoning(reasoning)
             .with_cache(
                 input["cached_tokens"].as_f64().or(usage["prompt_cache_hit_tokens"].as_f64()),
                 input["cache_write_tokens"].as_f64(),

@@ -7,6 +7,7 @@ mod stream;
 use abide_domain::ProviderRequest;
 
 use crate::{
+    Dialect,
     fault::Fault,
     history::History,
     model::Model,
@@ -23,13 +24,14 @@ impl Wire for Responses {
     fn body(
         &self,
         model: &Model,
+        dialect: Dialect,
         request: &ProviderRequest,
         history: History,
     ) -> Result<Vec<u8>, Fault> {
-        request::body(model, request, history).encode(model)
+        request::body(model, dialect, request, history).encode(model)
     }
 
-    fn decoder(&self, model: &Model) -> Box<dyn Decoder> {
+    fn decoder(&self, model: &Model, _: &History) -> Box<dyn Decoder> {
         Box::new(stream::Events::new(model))
     }
 }

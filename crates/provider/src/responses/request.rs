@@ -9,11 +9,14 @@ use serde_json::{Value, json};
 
 use super::output::{self, Output};
 use crate::{
+    Dialect,
     body::Body,
     history::{CallResult, Content, History, Turn},
     images::Picture,
     model::Model,
-    wire::{Toolset, cache_key, parameters, present, system_text},
+    opaque::extend,
+    schema::{openai_format, parameters},
+    wire::{Toolset, cache_key, output_schema, present, system_text},
 };
 
 #[derive(Serialize)]
@@ -24,7 +27,12 @@ pub(super) enum Input {
     Result { r#type: &'static str, call_id: String, output: String },
 }
 
-pub(super) fn body(model: &Model, request: &ProviderRequest, history: History) -> Body<Input> {
+pub(super) fn body(
+    model: &Model,
+    dialect: Dialect,
+    request: &ProviderRequest,
+    history: History,
+) -> Body<Input> {
     let options = &model.options;
     let search = options.web_search.then(|| json!({"type": "web_search"}));
     let toolset = Toolset::new(request, &history, search, tool);
@@ -42,12 +50,13 @@ pub(super) fn body(model: &Model, request: &ProviderRequest, history: History) -
         "tools": toolset.declared(),
         "instructions": system_text(request),
     }));
-    Body {
-        fields,
-        history_field: "input",
-        history: input(history),
-        tool_choice: toolset.forbidden.then(|| json!("none")),
-    }
+    let format = output_schema(request, dialect).and_then(openai_format);
+    let format = format.map(|format| extend(json!({"type": "json_schema"}), Some(format)));
+    let varying = present(json!({
+        "tool_choice": toolset.forbidden.then_some("none"),
+        "text": format.map(|format| json!({"format": format})),
+    }));
+    Body { fields, history_field: "input", history: input(history), varying }
 }
 
 /// Strict mode is the default, and it refuses most ordinary schemas.

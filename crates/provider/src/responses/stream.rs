@@ -11,7 +11,7 @@ use crate::{
     fault::Fault,
     model::Model,
     opaque,
-    wire::{Decoder, Items, Object, elements, filled, present, push_delta, take},
+    wire::{Decoder, Items, Object, elements, filled, output_tokens, present, push_delta, take},
 };
 
 /// Far more than a model makes. It bounds the search for an event's item.
@@ -288,9 +288,15 @@ fn joined(parts: &[Value]) -> String {
 }
 
 fn reported(usage: &Value) -> StreamItem {
+    let (output, reasoning) = output_tokens([
+        &usage["input_tokens"],
+        &usage["output_tokens"],
+        &usage["output_tokens_details"]["reasoning_tokens"],
+        &usage["total_tokens"],
+    ]);
     StreamItem::Usage(
-        ReportedUsage::new(usage["input_tokens"].as_f64(), usage["output_tokens"].as_f64())
-            .with_reasoning(usage["output_tokens_details"]["reasoning_tokens"].as_f64())
+        ReportedUsage::new(usage["input_tokens"].as_f64(), output)
+            .with_reasoning(reasoning)
             .with_cache(
                 usage["input_tokens_details"]["cached_tokens"].as_f64(),
                 usage["input_tokens_details"]["cache_write_tokens"].as_f64(),

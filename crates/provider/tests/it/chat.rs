@@ -47,6 +47,24 @@ async fn text_streams_and_usage_follows_the_finish() {
 }
 
 #[tokio::test]
+async fn reasoning_that_is_counted_apart_is_output() {
+    let cases = [
+        (Some(45), Some(30), [10, 35, 30, 0, 0]),
+        (Some(45), None, [10, 35, 30, 0, 0]),
+        (None, Some(30), [10, 35, 30, 0, 0]),
+        (Some(15), Some(3), [10, 5, 3, 0, 0]),
+    ];
+    for (total, reasoning, expected) in cases {
+        let usage = json!({
+            "prompt_tokens": 10, "completion_tokens": 5, "total_tokens": total,
+            "completion_tokens_details": {"reasoning_tokens": reasoning},
+        });
+        let heard = chat().hear(&[json!({"usage": usage})]).await;
+        assert_eq!(heard.usage(), crate::harness::tokens(expected), "{usage}");
+    }
+}
+
+#[tokio::test]
 async fn a_finish_reason_or_done_ends_an_answer_but_eof_does_not() {
     let text = || delta(json!({"content": "a"}));
     assert_eq!(trace(&[text(), finish("stop")]).await, "text | +a | end | Stop");

@@ -42,6 +42,7 @@ async fn statuses_codes_and_wording_give_the_class() {
         (400, saying("Your credit balance is too low"), Quota),
         (429, json!({"error": {"type": "insufficient_quota"}}), Quota),
         (429, json!({"error": spend_limit}), Quota),
+        (429, json!({"error": {"details": {"error_code": "contract_spend_limit_reached"}}}), Quota),
         (429, saying("You exceeded your current quota"), Transient),
         (429, saying("Please reduce the length of the messages"), Transient),
         (400, saying("Rate limit: reduce the length of the messages"), Transient),
@@ -89,6 +90,59 @@ async fn an_error_inside_a_stream_has_its_class_in_every_protocol() {
         for (reply, kind) in cases.clone() {
             let error = ask(*protocol).send(reply).await.error.unwrap();
             assert_eq!(error.failure.kind, kind, "{protocol}: {error}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn overflow_is_recognized_in_each_servers_words() {
+    let overflows = [
+        "The decoder prompt (length 9) is longer than the maximum model length of 8.",
+        "Keeping 9 tokens when context the overflows: loaded with context length of only 8",
+        "Input is too long for requested model.",
+        "Too many input tokens. Max input tokens: 8, request input token count: 9",
+        "too many tokens: total number of tokens in the prompt cannot exceed 8 - received 9",
+        "Input validation error: `inputs` tokens + `max_new_tokens` must be <= 8",
+        "The input (9 tokens) is longer than the model's context length (8 tokens).",
+        "Your request exceeded model token limit: 8",
+        "prompt token count of 9 exceeds the limit of 8",
+        "invalid params, context window exceeds limit",
+    ];
+    let others = [
+        "Too many tokens, please wait before trying again.",
+        "You exceeded the limit of 8 input tokens per minute",
+        "context deadline exceeded",
+        "max_tokens is too large: 9. This model supports at most 8 completion tokens",
+        "String too long: the description exceeds 1024 characters",
+    ];
+    for message in overflows.into_iter().chain(others) {
+        let kind = error(Reply::json(400, &saying(message))).await.failure.kind;
+        assert_eq!(kind == ContextOverflow, overflows.contains(&message), "{message}");
+    }
+}
+
+#[tokio::test]
+async fn a_call_that_the_server_could_not_parse_is_the_models_mistake() {
+    let body = json!({"error": {"code": "tool_use_failed", "message": "No", "status_code": 400}});
+    for reply in [Reply::json(400, &body), sse(std::slice::from_ref(&body))] {
+        let error = error(reply).await;
+        assert_eq!((error.failure.kind, error.model_mistake), (Transient, true));
+    }
+}
+
+#[tokio::test]
+async fn an_error_on_a_line_of_its_own_is_reported() {
+    let start = r#"data: {"choices": [{"delta": {"content": "error: a"}}]}"#;
+    let lines = [
+        "error: {\"code\": 500, \"message\": \"Out of memory\"}\r\n\r\n",
+        "{\"error\": {\"code\": 500, \"message\": \"Out of memory\"}}\n",
+    ];
+    for line in lines {
+        for chunk_bytes in [1, usize::MAX] {
+            let reply = Reply { chunk_bytes, ..Reply::stream(format!("{start}\n\n{line}")) };
+            let heard = ask(Protocol::OpenAiChat).send(reply).await;
+            assert_eq!(heard.trace(), "text | +error: a | error Transient");
+            assert!(heard.error.unwrap().to_string().ends_with("Out of memory"), "{line}");
         }
     }
 }

@@ -11,11 +11,58 @@ type Verdict = Result<(), &'static str>;
 pub(crate) fn check(protocol: Protocol, body: &Value) -> Verdict {
     rule(body["tools"] != json!([]), "the tools are an empty list")?;
     rule(body["tool_choice"].is_null() || body["tools"].is_array(), "a tool choice has no tools")?;
+    fields(protocol, body)?;
     match protocol {
         Protocol::Anthropic => anthropic(body),
         Protocol::OpenAi => responses(body),
         _ => chat(body),
     }
+}
+
+/// The rules for everything but the history.
+fn fields(protocol: Protocol, body: &Value) -> Verdict {
+    let model = string(&body["model"]);
+    let is = |families: &[&str]| families.iter().any(|family| model.starts_with(family));
+    for tool in list(&body["tools"]) {
+        for schema in [&tool["input_schema"], &tool["parameters"], &tool["function"]["parameters"]]
+        {
+            let combines = ["oneOf", "anyOf", "allOf"].iter().any(|key| schema.get(key).is_some());
+            rule(!combines, "a tool's schema has alternatives at its root")?;
+            let has_items = |it: &Value| it["type"] != "array" || it["items"].is_object();
+            rule(holds_throughout(schema, &has_items), "an array has no items")?;
+        }
+    }
+    rule(!is(&["gpt-"]) || list(&body["tools"]).len() <= 128, "there are too many tools")?;
+
+    let is_closed = |it: &Value| it["type"] != "object" || it["additionalProperties"] == false;
+    let is_strict = |it: &Value| {
+        let count = it["properties"].as_object().map_or(0, |properties| properties.len());
+        is_closed(it) && list(&it["required"]).len() == count
+    };
+    let anthropics = &body["output_config"]["format"]["schema"];
+    rule(holds_throughout(anthropics, &is_closed), "an answer's object is open")?;
+    for format in [&body["text"]["format"], &body["response_format"]["json_schema"]] {
+        let fits = format["strict"] != true || holds_throughout(&format["schema"], &is_strict);
+        rule(fits, "a strict object is open or has an optional property")?;
+    }
+
+    let always_thinks = is(&["claude-fable", "claude-opus-5-5", "claude-sonnet-5-5"]);
+    rule(!always_thinks || body["thinking"]["type"] != "disabled", "thinking cannot be disabled")?;
+    if protocol == Protocol::OpenAiChat {
+        rule(
+            !is(&["gpt-5", "gpt-6", "o3"]) || body["max_tokens"].is_null(),
+            "max_tokens is refused",
+        )?;
+        let reasons = is(&["gpt-5.6", "gpt-6"]) && body["reasoning_effort"] != "none";
+        rule(!reasons || body["tools"].is_null(), "tools come with reasoning")?;
+    }
+    Ok(())
+}
+
+fn holds_throughout(schema: &Value, holds: &dyn Fn(&Value) -> bool) -> bool {
+    let properties = schema["properties"].as_object().into_iter().flat_map(|it| it.values());
+    let mut parts = properties.chain(schema.get("items")).chain(list(&schema["anyOf"]));
+    holds(schema) && parts.all(|part| holds_throughout(part, holds))
 }
 
 fn rule(holds: bool, fault: &'static str) -> Verdict {
@@ -77,6 +124,7 @@ impl<'a> Pairs<'a> {
 
 fn chat(body: &Value) -> Verdict {
     let messages = list(&body["messages"]);
+    let is_mistral = string(&body["model"]).to_lowercase().contains("stral");
     let mut calls = Pairs::default();
     let mut previous = "";
     for message in messages {
@@ -91,7 +139,12 @@ fn chat(body: &Value) -> Verdict {
             role != "assistant" || matches!(previous, "user" | "tool"),
             "the model speaks out of turn",
         )?;
+        let follows_user = matches!(previous, "user" | "tool");
+        rule(!(is_mistral && role == "user" && follows_user), "the user speaks out of turn")?;
         for call in list(&message["tool_calls"]) {
+            let id = string(&call["id"]);
+            let is_short = id.len() == 9 && id.chars().all(|c| c.is_ascii_alphanumeric());
+            rule(!is_mistral || is_short, "a call id is not nine letters or digits")?;
             calls.call(&call["id"], &call["function"]["name"], 40)?;
             rule(holds_an_object(&call["function"]["arguments"]), "arguments are not an object")?;
             rule(body["tools"].is_array(), "there are calls but no tools")?;
@@ -113,8 +166,11 @@ fn anthropic(body: &Value) -> Verdict {
     for message in messages {
         let (role, blocks) = (string(&message["role"]), list(&message["content"]));
         rule(says_something(&message["content"]), "a message is blank")?;
-        hosted.all_answered()?;
         let results = blocks.iter().take_while(|block| block["type"] == "tool_result");
+        // A hosted call can wait for the next response, with only local results in between.
+        if role == "user" && (results.clone().count() < blocks.len() || previous == "user") {
+            hosted.all_answered()?;
+        }
         for result in results.clone() {
             calls.result(&result["tool_use_id"])?;
             rule(says_something(&result["content"]), "a result is blank")?;
@@ -128,7 +184,9 @@ fn anthropic(body: &Value) -> Verdict {
             }
             "assistant" => {
                 rule(previous == "user", "the model speaks out of turn")?;
+                let postponed = hosted.open.clone();
                 anthropic_turn(rest, &mut calls, &mut hosted)?;
+                rule(hosted.open.is_disjoint(&postponed), "a call has no result")?;
             }
             _ => return Err("a role is not allowed"),
         }
@@ -220,6 +278,35 @@ fn responses(body: &Value) -> Verdict {
     calls.all_answered()?;
     let is_input = |item: &Value| item["type"].is_null() || item["type"] == "function_call_output";
     rule(items.last().is_some_and(is_input), "the history does not end on the user's side")
+}
+
+#[test]
+fn the_validators_know_the_rules_of_models_and_schemas() {
+    let hi = json!({"role": "user", "content": "Hi"});
+    let tools = |schema| json!({"tools": [{"input_schema": schema}]});
+    let call = json!({"role": "assistant", "tool_calls": [{"id": "call_1"}]});
+    let open = json!({"format": {"strict": true, "schema": {"type": "object"}}});
+    let cases = [
+        (tools(json!({"oneOf": []})), "a tool's schema has alternatives at its root"),
+        (tools(json!({"properties": {"a": {"type": "array"}}})), "an array has no items"),
+        (json!({"model": "gpt-4o", "tools": vec![json!({}); 129]}), "there are too many tools"),
+        (json!({"output_config": open}), "an answer's object is open"),
+        (json!({"text": open}), "a strict object is open or has an optional property"),
+        (
+            json!({"model": "claude-fable-5", "thinking": {"type": "disabled"}}),
+            "thinking cannot be disabled",
+        ),
+        (json!({"model": "gpt-5", "max_tokens": 1}), "max_tokens is refused"),
+        (json!({"model": "gpt-6", "tools": [{}]}), "tools come with reasoning"),
+        (json!({"model": "mistral", "messages": [hi, hi]}), "the user speaks out of turn"),
+        (
+            json!({"model": "mistral", "messages": [hi, call]}),
+            "a call id is not nine letters or digits",
+        ),
+    ];
+    for (body, fault) in cases {
+        assert_eq!(check(Protocol::OpenAiChat, &body), Err(fault));
+    }
 }
 
 #[test]
