@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use abide_provider::{Endpoint, ModelOptions, Protocol};
+use abide_provider::{Dialect, Endpoint, ModelOptions, Protocol};
 use abide_runner::{Policy, Profile, Rule, RuntimeBuilder};
 use abide_tools::{McpServer, Reference};
 use serde::Deserialize;
@@ -38,12 +38,44 @@ pub(crate) struct Config {
     pub(crate) references: BTreeMap<String, Reference>,
 }
 
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 struct ProviderTable {
-    protocol: Protocol,
+    /// Needless if the provider has a protocol's name.
+    protocol: Option<Protocol>,
     base_url: Option<String>,
     api_key_env: Option<String>,
+    headers: BTreeMap<String, String>,
+    headers_env: BTreeMap<String, String>,
+    dialect: Dialect,
+}
+
+impl ProviderTable {
+    fn protocol(&self, name: &str) -> Result<Protocol> {
+        self.protocol.or_else(|| name.parse().ok()).ok_or_else(|| {
+            Error::usage(format!(
+                "[providers.{name}] needs a `protocol`: anthropic, openai or openai-chat"
+            ))
+        })
+    }
+
+    fn endpoint(&self) -> Endpoint {
+        let mut endpoint = Endpoint::default();
+        if let Some(url) = &self.base_url {
+            // A vendor's key is not for another's server.
+            endpoint = endpoint.base_url(url).without_key();
+        }
+        if let Some(variable) = &self.api_key_env {
+            endpoint = endpoint.api_key_env(variable);
+        }
+        for (name, value) in &self.headers {
+            endpoint = endpoint.header(name, value);
+        }
+        for (name, variable) in &self.headers_env {
+            endpoint = endpoint.header_env(name, variable);
+        }
+        endpoint
+    }
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -67,6 +99,8 @@ pub(crate) struct Limits {
     max_parallel_tools: Option<NonZeroUsize>,
     max_pending: Option<NonZeroUsize>,
     max_recoveries: Option<u32>,
+    /// 0 is no limit.
+    max_failing_steps: Option<u32>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -85,6 +119,10 @@ struct Retry {
 pub(crate) struct Route<'a> {
     pub(crate) protocol: Protocol,
     pub(crate) endpoint: Endpoint,
+    pub(crate) dialect: Dialect,
+    /// The variable that can name its server. It goes with the protocol's usual key, so a provider
+    /// with its own server or key has none.
+    pub(crate) base_url_variable: Option<&'static str>,
     /// The server's name for the model.
     pub(crate) name: &'a str,
 }
@@ -115,6 +153,7 @@ impl Config {
 
     /// A misspelt name would otherwise be a rule or an option that silently does nothing.
     fn check(&self) -> Result<()> {
+        self.providers.iter().try_for_each(|(name, table)| table.protocol(name).map(drop))?;
         let agents = || self.agents.values();
         let models = agents().flat_map(|agent| &agent.model).chain(&self.model);
         models.chain(self.models.keys()).try_for_each(|model| self.route(model).map(drop))?;
@@ -176,22 +215,17 @@ impl Config {
             Error::usage(format!("the model `{model}` must be one of {}", known.join(", ")))
         };
         let (provider, name) = model.split_once('/').ok_or_else(unknown)?;
-        let mut endpoint = Endpoint::default();
-        let Some(table) = self.providers.get(provider) else {
-            return Ok(Route {
-                protocol: provider.parse().map_err(|_| unknown())?,
-                endpoint,
-                name,
-            });
-        };
-        if let Some(url) = &table.base_url {
-            // A vendor's key is not for another's server.
-            endpoint = endpoint.base_url(url).without_key();
-        }
-        if let Some(variable) = &table.api_key_env {
-            endpoint = endpoint.api_key_env(variable);
-        }
-        Ok(Route { protocol: table.protocol, endpoint, name })
+        let plain = ProviderTable::default();
+        let table = self.providers.get(provider).unwrap_or(&plain);
+        let protocol = table.protocol(provider).map_err(|_| unknown())?;
+        let is_usual = table.base_url.is_none() && table.api_key_env.is_none();
+        Ok(Route {
+            protocol,
+            endpoint: table.endpoint(),
+            dialect: table.dialect,
+            base_url_variable: is_usual.then(|| protocol.base_url_variable()),
+            name,
+        })
     }
 
     /// Whether the session's model is that of a provider with a `base_url`.
@@ -204,7 +238,9 @@ impl Config {
     /// The environment variables that no tool may see, besides the usual ones.
     pub(crate) fn secrets(&self) -> impl Iterator<Item = &str> {
         let keys = self.providers.values().flat_map(|provider| &provider.api_key_env);
-        let named = keys.chain(&self.secrets).map(String::as_str);
+        let headers = self.providers.values().flat_map(|provider| provider.headers_env.values());
+        let named = keys.chain(headers).chain(&self.secrets).map(String::as_str);
+        let named = named.chain(["ANTHROPIC_CUSTOM_HEADERS"]);
         named.chain(self.mcp.values().flat_map(McpServer::secrets))
     }
 
@@ -220,6 +256,9 @@ impl Config {
             set(&mut policy.max_parallel_tools, limits.max_parallel_tools);
             set(&mut policy.max_pending, limits.max_pending);
             set(&mut policy.max_recoveries, limits.max_recoveries);
+            if let Some(steps) = limits.max_failing_steps {
+                policy.max_failing_steps = (steps > 0).then_some(steps);
+            }
             set(&mut policy.max_retries, retry.max_retries);
             set(&mut policy.retry_for, retry.max_outage);
             set(&mut policy.retry_base, retry.base);

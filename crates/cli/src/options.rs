@@ -82,6 +82,7 @@ impl SessionOptions {
 
         if let Some(url) = &self.base_url {
             settings.base_url = Some(redact_url(url)).filter(|url| !url.is_empty());
+            settings.env_base_urls.clear();
         }
         if !self.allow.is_empty() {
             settings.allow = self.allow.iter().filter(|tool| !tool.is_empty()).cloned().collect();
@@ -96,6 +97,9 @@ impl SessionOptions {
         let switches = self.model.is_some() || self.agent.is_some();
         if switches && self.base_url.is_none() && config.has_own_server(&profile) {
             settings.base_url = None;
+        }
+        if is_new && self.base_url.is_none() {
+            settings.read_base_urls(&config, &profile)?;
         }
 
         let setup = &mut profile.setup;

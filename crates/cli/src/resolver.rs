@@ -7,7 +7,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use abide_provider::{OpenAiChat, redact_url};
+use abide_provider::{OpenAiChat, Protocol, redact_url};
 use abide_runner::{Agent, BoxError, Profile, Provider, Rule, SystemClock, async_trait};
 use abide_tools::{AgentsMd, Date, Environment};
 
@@ -88,10 +88,14 @@ impl Resolver {
     ) -> Result<Arc<dyn Provider>> {
         let model = config.model(profile)?;
         let mut route = config.route(&model)?;
+        let from_env = route.base_url_variable.and_then(|name| settings.env_base_urls.get(name));
         if let Some(stored) = &settings.base_url {
             route.endpoint = route.endpoint.base_url(self.whole_url(stored)?);
+        } else if let Some(stored) = from_env {
+            route.endpoint = route.endpoint.base_url(whole_env_url(route.protocol, stored)?);
         }
         let mut options = config.models.get(&model).cloned().unwrap_or_default();
+        options.dialect = options.dialect.or(route.dialect);
         options.web_search = settings.web_search.unwrap_or(options.web_search);
         options.context_window =
             settings.context_window.map(NonZeroU64::get).or(options.context_window);
@@ -112,6 +116,19 @@ impl Resolver {
 
     fn toolboxes(&self) -> MutexGuard<'_, Toolboxes> {
         self.toolboxes.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The variable supplies only the key that the stored URL lacks, never another server.
+fn whole_env_url(protocol: Protocol, stored: &str) -> Result<String> {
+    match protocol.base_url_from_env() {
+        Some(given) if redact_url(&given) == stored => Ok(given),
+        _ if stored.contains("[key]") => Err(Error::usage(format!(
+            "the base URL {stored} is stored without what may be its key: set {} as it was when \
+             the session was made, or give --base-url",
+            protocol.base_url_variable()
+        ))),
+        _ => Ok(stored.to_owned()),
     }
 }
 

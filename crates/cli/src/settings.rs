@@ -1,16 +1,21 @@
 //! What a session remembers of the command line, beyond its model, agent and directory.
 
 use std::{
+    collections::BTreeMap,
     num::{NonZeroU32, NonZeroU64},
     path::PathBuf,
     time::Duration,
 };
 
+use abide_provider::{OpenAiChat, Protocol, redact_url};
 use abide_runner::{Profile, Setup};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::error::{Error, Result};
+use crate::{
+    config::Config,
+    error::{Error, Result},
+};
 
 /// The typed form of [`Setup::settings`].
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -18,6 +23,10 @@ use crate::error::{Error, Result};
 pub(crate) struct Settings {
     /// With `[key]` in place of what may be one.
     pub(crate) base_url: Option<String>,
+    /// What each `*_BASE_URL` variable held when the session was made, redacted as `base_url` is.
+    /// The variables are not read again, so they cannot send a stored conversation elsewhere.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) env_base_urls: BTreeMap<String, String>,
     /// An absolute path.
     pub(crate) config: Option<PathBuf>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -37,6 +46,25 @@ impl Settings {
         serde_json::from_value(profile.setup.settings.clone().into_iter().collect()).map_err(|e| {
             Error::failed(format!("the settings of session {} cannot be read: {e}", profile.id))
         })
+    }
+
+    /// Takes the `*_BASE_URL` variables, for a new session. One that is not valid is an error only
+    /// if the session's model would use it.
+    pub(crate) fn read_base_urls(&mut self, config: &Config, profile: &Profile) -> Result<()> {
+        let model = config.model(profile).unwrap_or_default();
+        let needed = config.route(&model).ok().and_then(|route| route.base_url_variable);
+        for protocol in Protocol::ALL {
+            let Some(url) = protocol.base_url_from_env() else { continue };
+            let variable = protocol.base_url_variable();
+            match OpenAiChat::at(&url) {
+                Ok(_) => drop(self.env_base_urls.insert(variable.to_owned(), redact_url(&url))),
+                Err(error) if needed == Some(variable) => {
+                    return Err(Error::usage(format!("cannot use {variable}: {error}")));
+                }
+                Err(_) => {}
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn store(&self, setup: &mut Setup) -> Result<()> {

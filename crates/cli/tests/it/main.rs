@@ -7,6 +7,7 @@ mod harness;
 mod history;
 mod people;
 mod prompts;
+mod providers;
 mod recovery;
 mod run;
 mod serve;

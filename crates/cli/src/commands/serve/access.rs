@@ -47,6 +47,10 @@ fn covers(ours: &Settings, mut its: Settings, model_is_fixed: bool) -> bool {
     if its.base_url.is_none() || model_is_fixed {
         its.base_url.clone_from(&ours.base_url);
     }
+    let is_ours = |(variable, url)| ours.env_base_urls.get(variable) == Some(url);
+    if its.env_base_urls.iter().all(is_ours) || model_is_fixed {
+        its.env_base_urls.clone_from(&ours.env_base_urls);
+    }
     its.max_steps = ours.max_steps;
     its.context_window = ours.context_window;
     its.lease = ours.lease;
@@ -60,7 +64,11 @@ mod tests {
     use super::*;
 
     fn covered(its: Value, model_is_fixed: bool) -> bool {
-        let ours = json!({ "allow": ["edit", "write"], "baseUrl": "http://ours/v1" });
+        let ours = json!({
+            "allow": ["edit", "write"],
+            "baseUrl": "http://ours/v1",
+            "envBaseUrls": { "OPENAI_BASE_URL": "http://ours/v1" },
+        });
         let settings = |json| serde_json::from_value::<Settings>(json).unwrap();
         covers(&settings(ours), settings(its), model_is_fixed)
     }
@@ -83,7 +91,11 @@ mod tests {
 
     #[test]
     fn another_base_url_is_covered_only_if_no_request_can_change_the_model() {
-        let its = json!({ "baseUrl": "http://theirs/v1" });
-        assert!(covered(its.clone(), true) && !covered(its, false));
+        for its in [
+            json!({ "baseUrl": "http://theirs/v1" }),
+            json!({ "envBaseUrls": { "OPENAI_BASE_URL": "http://theirs/v1" } }),
+        ] {
+            assert!(covered(its.clone(), true) && !covered(its, false));
+        }
     }
 }
