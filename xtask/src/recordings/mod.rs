@@ -87,6 +87,8 @@ async fn check_error(recorded: &Value) -> Result<()> {
     let status = recorded["status"].as_u64().context("it has no status")?.try_into()?;
     let class = match recorded["class"].as_str() {
         Some("rate-limit") => &json!("transient"),
+        // The recording is labelled by its status, but the fault is the model's, so Abide retries.
+        _ if recorded["body"]["error"]["code"] == "tool_use_failed" => &json!("transient"),
         _ => &recorded["class"],
     };
     for (_, protocol) in FOLDERS {
