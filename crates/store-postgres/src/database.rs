@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use abide_domain::ports::StoreError;
 use abide_store_sql::{Call, Dialect, Row, Statements};
-use deadpool_postgres::{Manager, Object, Pool, QueueMode};
+use deadpool_postgres::{Manager, ManagerConfig, Object, Pool, QueueMode};
 use sea_query::PostgresQueryBuilder;
 use tokio::time::timeout;
 
 use crate::{
     ConnectError, LeaseClock, PostgresOptions,
     argument::scalar,
+    connector::Connector,
     error::pool_error,
     hints::Channel,
     migrate,
@@ -39,12 +40,14 @@ impl Database {
         options: &PostgresOptions,
         url: &str,
     ) -> std::result::Result<Self, ConnectError> {
-        let url::Target { config, trust, schema } = url::parse(url)?;
+        let url::Target { config, tls, fallback, schema } = url::parse(url)?;
         let schema = options.schema.clone().or(schema).unwrap_or_else(|| "abide".into());
         url::check_schema(&schema)?;
-        let tls = tls::connector(&trust)?;
+        let connector = Connector { tls: tls::connector(&tls)?, fallback };
         let pool = |size| {
-            let pool = Pool::builder(Manager::new(config.clone(), tls.clone())).max_size(size);
+            let manager =
+                Manager::from_connect(config.clone(), connector.clone(), ManagerConfig::default());
+            let pool = Pool::builder(manager).max_size(size);
             // The connection that was used last is the likeliest to have a statement prepared.
             let pool = pool.queue_mode(QueueMode::Lifo).build();
             pool.map_err(|error| ConnectError::Settings(error.to_string()))
@@ -63,7 +66,7 @@ impl Database {
             arrays: true,
         });
         let batch = BatchSql::new(&schema, &statements);
-        let channel = Channel::new(config, tls, &schema);
+        let channel = Channel::new(config, connector, &schema);
         let reserve = reserve::statement(&schema, clock);
         let database = Self {
             writers,

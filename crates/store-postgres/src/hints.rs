@@ -17,9 +17,11 @@ use abide_store_sql::Write;
 use futures_util::future::try_join;
 use tokio::sync::mpsc;
 use tokio_postgres::{AsyncMessage, Config, types::Type};
-use tokio_postgres_rustls::MakeRustlsConnect;
 
-use crate::{argument::argument, database::Database, error::store_error, pipeline::Pipeline};
+use crate::{
+    argument::argument, connector::Connector, database::Database, error::store_error,
+    pipeline::Pipeline,
+};
 
 /// So many of the longest words fit in a payload's 8,000 bytes.
 const WORDS: usize = 50;
@@ -27,7 +29,7 @@ const RECONNECT: Duration = Duration::from_millis(500);
 
 pub(crate) struct Channel {
     config: Config,
-    tls: MakeRustlsConnect,
+    connector: Connector,
     notify: String,
     listen: String,
     /// Random, so that a store can skip its own news.
@@ -35,10 +37,10 @@ pub(crate) struct Channel {
 }
 
 impl Channel {
-    pub(crate) fn new(config: Config, tls: MakeRustlsConnect, name: &str) -> Self {
+    pub(crate) fn new(config: Config, connector: Connector, name: &str) -> Self {
         Self {
             config,
-            tls,
+            connector,
             notify: format!("SELECT pg_notify('{name}', payload) FROM unnest($1) AS payload"),
             listen: format!("LISTEN \"{name}\""),
             sender: format!("{:x}", RandomState::new().hash_one(name)),
@@ -109,7 +111,7 @@ pub(crate) async fn listen(database: Arc<Database>, hints: mpsc::Sender<Hint>) {
 
 async fn listen_once(database: &Database, hints: &mpsc::Sender<Hint>) -> Result<(), StoreError> {
     let channel = &database.channel;
-    let connect = async { channel.config.connect(channel.tls.clone()).await.map_err(store_error) };
+    let connect = async { channel.connector.open(&channel.config).await.map_err(store_error) };
     let (client, mut connection) = database.in_time(connect).await?;
     // A listener that falls behind loses hints, rather than fill the server's queue.
     let forward = |hint| drop(hints.try_send(hint));

@@ -13,6 +13,7 @@
 //! runtime that connected it.
 
 mod argument;
+mod connector;
 mod database;
 mod error;
 mod hints;

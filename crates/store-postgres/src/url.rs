@@ -7,13 +7,15 @@ use tokio_postgres::{Config, config::SslMode};
 
 use crate::{
     ConnectError,
+    connector::Fallback,
     error::cause,
     tls::{Identity, Settings, Trust},
 };
 
 pub(crate) struct Target {
     pub(crate) config: Config,
-    pub(crate) trust: Settings,
+    pub(crate) tls: Settings,
+    pub(crate) fallback: Fallback,
     pub(crate) schema: Option<String>,
 }
 
@@ -66,7 +68,12 @@ pub(crate) fn parse(url: &str) -> Result<Target, ConnectError> {
     }
     let (ssl_mode, server) = security(mode, roots)?;
     let client = if ssl_mode == SslMode::Disable { None } else { identity(certificate, key)? };
-    let trust = Settings { server, client };
+    let tls = Settings { server, client };
+    let (ssl_mode, fallback) = match (ssl_mode, mode) {
+        (SslMode::Prefer, Some("allow")) => (SslMode::Disable, Fallback::ToTls),
+        (SslMode::Prefer, _) => (SslMode::Prefer, Fallback::ToPlain),
+        (fixed, _) => (fixed, Fallback::None),
+    };
     config.ssl_mode(ssl_mode);
     if config.get_application_name().is_none() {
         config.application_name("abide");
@@ -75,7 +82,7 @@ pub(crate) fn parse(url: &str) -> Result<Target, ConnectError> {
         // A listener sends nothing, so only this tells it that the server has gone.
         config.keepalives_idle(Duration::from_secs(30));
     }
-    Ok(Target { config, trust, schema })
+    Ok(Target { config, tls, fallback, schema })
 }
 
 /// As in libpq, a certificate is checked only if the mode or a root certificate asks for that.

@@ -24,6 +24,9 @@ const HBA: &str = "\
     hostssl   all certified  127.0.0.1/32 cert
     hostssl   all only_tls   127.0.0.1/32 trust
     host      all only_tls   127.0.0.1/32 reject
+    hostnossl all only_plain 127.0.0.1/32 trust
+    host      all only_plain 127.0.0.1/32 reject
+    hostnossl all trusted    127.0.0.1/32 trust
     host      all all        127.0.0.1/32 password
 ";
 

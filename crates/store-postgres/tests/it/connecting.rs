@@ -50,8 +50,13 @@ async fn postgres_is_encrypted_and_verified_as_the_url_says() {
     let certificate = std::env::var("ABIDE_TEST_POSTGRES_CERT").unwrap();
     let with = |parameters: &str| url().replace("sslmode=disable", parameters);
     let verified = format!("sslmode=verify-full&sslrootcert={certificate}");
-    let cases =
-        [("sslmode=disable", false), ("", true), ("sslmode=require", true), (&verified, true)];
+    let cases = [
+        ("sslmode=disable", false),
+        ("sslmode=allow", false),
+        ("", true),
+        ("sslmode=require", true),
+        (&verified, true),
+    ];
     for (parameters, encrypted) in cases {
         let store = Schema::new().options().connect(&with(parameters)).await.unwrap();
         let check = hook(move |tx, _| {
@@ -96,6 +101,19 @@ async fn postgres_that_demands_tls_gets_it_from_allow() {
     Schema::new().options().connect(&url).await.unwrap();
     let error = PostgresStore::connect(&url.replace("=allow", "=disable")).await.unwrap_err();
     assert!(error.to_string().contains("pg_hba.conf"), "{error}");
+}
+
+#[tokio::test]
+#[ignore = "needs a server: cargo xtask test-postgres"]
+async fn postgres_prefer_gives_up_tls_only_for_a_rule_against_it() {
+    let url = url_of("only_plain", "sslmode=prefer").await;
+    Schema::new().options().connect(&url).await.unwrap();
+    let error = PostgresStore::connect(&url.replace("=prefer", "=require")).await.unwrap_err();
+    assert!(error.to_string().contains("pg_hba.conf"), "{error}");
+
+    // This user would get in without TLS, and has no password to give over it.
+    let error = PostgresStore::connect(&url_of("trusted", "sslmode=prefer").await).await;
+    assert!(error.unwrap_err().to_string().contains("password authentication failed"));
 }
 
 #[tokio::test]
