@@ -311,7 +311,7 @@ impl World {
         match effect {
             Effect::Wake => {}
             Effect::Prepare => self.preparing = true,
-            Effect::Cancel => {
+            Effect::Cancel(_) => {
                 let cancelled = ProviderError::new(FailureKind::Interrupted, "Cancelled");
                 self.stream(Vec::new(), Some(Some(cancelled)));
             }

@@ -110,7 +110,7 @@ fn a_staged_revert_refuses_new_work() {
 fn a_row_that_is_newer_than_the_state_is_not_decided_on() {
     let mut ahead = Session::new();
     ahead.prompt("p1");
-    let lookup = Lookup { input: Some(ahead.input("p1").clone()), request: None };
+    let lookup = Lookup { input: Some(ahead.input("p1").clone()), ..Lookup::default() };
 
     let refusal = Session::new().act_with(Action::Admit(admission("p1")), &lookup).unwrap_err();
 
