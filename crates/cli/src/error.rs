@@ -35,6 +35,8 @@ pub(crate) enum Error {
     #[error("{0}")]
     Failed(String),
     #[error("{0}")]
+    Store(String),
+    #[error("{0}")]
     Usage(String),
     #[error("{0}")]
     Conflict(String),
@@ -55,7 +57,7 @@ impl Error {
     /// Tells the user, and gives the code to exit with.
     pub(crate) fn report(&self) -> Exit {
         let exit = match self {
-            Self::Failed(_) => Exit::Failed,
+            Self::Failed(_) | Self::Store(_) => Exit::Failed,
             Self::Usage(_) => Exit::Usage,
             Self::Conflict(_) => Exit::Conflict,
             Self::ClosedPipe => return Exit::Done,
@@ -67,7 +69,7 @@ impl Error {
 
 impl From<abide_runner::Error> for Error {
     fn from(error: abide_runner::Error) -> Self {
-        use abide_runner::Error::{NoSession, Rejected};
+        use abide_runner::Error::{NoSession, Rejected, Store, Unreadable};
         let message = match &error {
             NoSession(_) => format!("{error}: `abide sessions` lists them"),
             Rejected(Rejection::NoRequest(_)) => format!("{error}: `abide requests` lists them"),
@@ -79,6 +81,7 @@ impl From<abide_runner::Error> for Error {
             | ErrorKind::NotFound
             | ErrorKind::Unrunnable => Self::Usage(message),
             ErrorKind::Conflict => Self::Conflict(message),
+            _ if matches!(error, Store(_) | Unreadable { .. }) => Self::Store(message),
             _ => Self::Failed(message),
         }
     }
@@ -106,7 +109,7 @@ impl From<OpenError> for Error {
     fn from(error: OpenError) -> Self {
         use OpenErrorKind::{Damaged, Migration, Unavailable};
         match error.kind() {
-            Damaged(_) | Migration { .. } | Unavailable(_) => Self::failed(error),
+            Damaged(_) | Migration { .. } | Unavailable(_) => Self::Store(error.to_string()),
             _ => Self::usage(error),
         }
     }
@@ -115,7 +118,9 @@ impl From<OpenError> for Error {
 impl From<ConnectError> for Error {
     fn from(error: ConnectError) -> Self {
         match error {
-            ConnectError::Unreachable(_) | ConnectError::Migration { .. } => Self::failed(error),
+            ConnectError::Unreachable(_) | ConnectError::Migration { .. } => {
+                Self::Store(error.to_string())
+            }
             _ => Self::usage(error),
         }
     }

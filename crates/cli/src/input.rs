@@ -1,8 +1,17 @@
 //! Reading what the user hands over, within a limit.
 
-use std::{fs::File, io::Read, path::Path};
+use std::{
+    fs::File,
+    io::{self, IsTerminal, Read},
+    path::Path,
+};
 
-use crate::error::{Error, Result};
+use rustix::fs::{FileType, fstat};
+
+use crate::{
+    error::{Error, Result},
+    terminal::keyboard,
+};
 
 /// All of `source`, which errors call `what`. It reads no further than one byte past `limit`.
 fn bytes(what: &str, source: impl Read, limit: usize) -> Result<Vec<u8>> {
@@ -31,6 +40,15 @@ pub(crate) fn file_bytes(what: &str, path: &Path, limit: usize) -> Result<Vec<u8
     bytes(&what, File::open(path).map_err(|error| unreadable(&what, error))?, limit)
 }
 
-fn unreadable(what: &str, error: std::io::Error) -> Error {
+/// Whether standard input holds data, or is a pipe that may still bring some. It reads nothing.
+pub(crate) fn is_piped() -> bool {
+    let stdin = io::stdin();
+    let is_pipe = fstat(&stdin).is_ok_and(|it| FileType::from_raw_mode(it.st_mode).is_fifo());
+    // Asked first, so that data which arrives between the two questions is not missed.
+    let is_awaited = is_pipe && keyboard::has_input().is_ok_and(|ready| !ready);
+    is_awaited || (!stdin.is_terminal() && rustix::io::ioctl_fionread(&stdin).is_ok_and(|n| n > 0))
+}
+
+fn unreadable(what: &str, error: io::Error) -> Error {
     Error::usage(format!("cannot read {what}: {error}"))
 }

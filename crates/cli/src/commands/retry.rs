@@ -4,7 +4,7 @@ use abide_runner::{PromptId, Retry, Scope, SessionId};
 
 use crate::{
     database::{DatabaseOption, IfMissing},
-    drive::{Foreground, Output, Plan, SessionRuntime},
+    drive::{Attempt, Foreground, Output, Plan, Report, SessionRuntime},
     error::{Exit, Result},
     options::{JsonOption, SessionOptions},
     signals::Signals,
@@ -27,19 +27,31 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self) -> Result<Exit> {
-        let database = self.db.open(IfMissing::Empty).await?;
-        let plan = Plan::to_continue(&database, &self.session, &self.options).await?;
-        let mut signals = Signals::catch()?;
-        let local = plan.start(&database, Scope::Requested).await?;
-        let result = self.drive(&local, &mut signals).await;
+        let json = self.format.json;
+        let mut attempt = Attempt { session: self.session.clone(), id: self.id.clone(), json };
+        let start = async {
+            let database = self.db.open(IfMissing::Empty).await?;
+            let plan = Plan::to_continue(&database, &self.session, &self.options).await?;
+            let signals = Signals::catch()?;
+            Ok((plan.start(&database, Scope::Requested).await?, database, signals))
+        };
+        let (local, database, mut signals) = start.await.map_err(|error| attempt.failed(error))?;
+        let report = self.drive(&local, &mut signals, &mut attempt).await;
+        let result = report.map_err(|error| attempt.failed(error)).and_then(|it| it.deliver(json));
         local.stop(&mut signals).await;
         database.close_after(result).await
     }
 
-    async fn drive(&self, local: &SessionRuntime, signals: &mut Signals) -> Result<Exit> {
+    async fn drive(
+        &self,
+        local: &SessionRuntime,
+        signals: &mut Signals,
+        attempt: &mut Attempt,
+    ) -> Result<Report> {
         let output = if self.format.json { Output::Nothing } else { Output::Live };
         let foreground = Foreground::start(local, signals, output).await?;
         let receipt = local.ask(self.id.iter().fold(local.session.retry(), Retry::id)).await?;
-        foreground.prompt(&receipt).await?.deliver(self.format.json)
+        attempt.id = Some(receipt.id().clone());
+        foreground.prompt(&receipt).await
     }
 }

@@ -1,6 +1,9 @@
 //! `abide run`: one prompt, to its outcome.
 
-use std::{io, path::PathBuf};
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
 
 use abide_runner::{
     Blob, Delivery, Image, Prompt, PromptId, Receipt, Scope, SessionId, check_prompt,
@@ -9,7 +12,7 @@ use abide_tools::fit_image;
 
 use crate::{
     database::DatabaseOption,
-    drive::{Foreground, Output, Plan, Report, SessionRuntime},
+    drive::{Attempt, Foreground, Output, Plan, Report, SessionRuntime, new_id},
     error::{Error, Exit, Result},
     input,
     options::{JsonOption, SessionOptions},
@@ -18,6 +21,8 @@ use crate::{
 };
 
 const MAX_SCHEMA_BYTES: usize = 1 << 20;
+/// In place of a prompt or a file, this names standard input.
+const STDIN: &str = "-";
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -35,6 +40,9 @@ pub(crate) struct Args {
     /// Only admit the prompt; `abide resume SESSION` runs it
     #[arg(long)]
     no_resume: bool,
+    /// Attach a text file; - is standard input; repeatable
+    #[arg(long, value_name = "FILE")]
+    file: Vec<PathBuf>,
     /// Attach a PNG or JPEG; repeatable
     #[arg(long, value_name = "FILE")]
     image: Vec<PathBuf>,
@@ -52,13 +60,20 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) async fn run(self) -> Result<Exit> {
         let draft = self.draft()?;
-        let runs = !self.no_resume;
-        let (database, plan) =
-            Plan::to_prompt(&self.db, self.session.as_ref(), &self.options, runs).await?;
-        let mut signals = Signals::catch()?;
-        let local =
-            plan.start(&database, if runs { Scope::Requested } else { Scope::Nothing }).await?;
-        let result = self.drive(&local, &mut signals, draft).await;
+        let json = self.format.json;
+        let session = self.session.clone().unwrap_or_else(new_id);
+        let mut attempt = Attempt { session, id: self.id.clone(), json };
+        let start = async {
+            let runs = !self.no_resume;
+            let (database, plan) =
+                Plan::to_prompt(&self.db, Some(&attempt.session), &self.options, runs).await?;
+            let signals = Signals::catch()?;
+            let scope = if runs { Scope::Requested } else { Scope::Nothing };
+            Ok((plan.start(&database, scope).await?, database, signals))
+        };
+        let (local, database, mut signals) = start.await.map_err(|error| attempt.failed(error))?;
+        let report = self.drive(&local, &mut signals, draft, &mut attempt).await;
+        let result = report.map_err(|error| attempt.failed(error)).and_then(|it| it.deliver(json));
         local.stop(&mut signals).await;
         database.close_after(result).await
     }
@@ -68,15 +83,16 @@ impl Args {
         local: &SessionRuntime,
         signals: &mut Signals,
         draft: Draft,
-    ) -> Result<Exit> {
+        attempt: &mut Attempt,
+    ) -> Result<Report> {
         let session = &local.session;
         let json = self.format.json;
         if self.no_resume {
             let receipt = self.send(local, draft).await?;
-            let id = receipt.id();
+            let id = attempt.id.insert(receipt.id().clone());
             let name = session.id();
             terminal::note(format!("Admitted {id}. `abide resume {name}` runs it."));
-            return Report::admitted(session, &receipt).await?.deliver(json);
+            return Report::admitted(session, &receipt).await;
         }
         let output = match (json, &draft.prompt.output_schema) {
             (true, _) => Output::Nothing,
@@ -85,6 +101,7 @@ impl Args {
         };
         let foreground = Foreground::start(local, signals, output).await?;
         let receipt = self.send(local, draft).await?;
+        attempt.id = Some(receipt.id().clone());
         if self.session.is_none() && !json {
             terminal::note(Safe::styled(style::FAINT, format!("Session {}", session.id())));
         }
@@ -92,7 +109,7 @@ impl Args {
         if let Some(value) = report.value.as_ref().filter(|_| !json) {
             terminal::json(value)?;
         }
-        report.deliver(json)
+        Ok(report)
     }
 
     async fn send(&self, local: &SessionRuntime, draft: Draft) -> Result<Receipt> {
@@ -113,10 +130,18 @@ impl Args {
     }
 
     fn draft(&self) -> Result<Draft> {
+        self.check_stdin()?;
         let mut prompt = Prompt::new(match self.prompt.as_str() {
-            "-" => input::text("the prompt", io::stdin(), Prompt::MAX_BYTES)?.trim_end().to_owned(),
+            STDIN => {
+                input::text("the prompt", io::stdin(), Prompt::MAX_BYTES)?.trim_end().to_owned()
+            }
             text => text.to_owned(),
         });
+        for path in &self.file {
+            // Checked each time, so that neither an empty prompt nor too much text gets further.
+            check_prompt(&prompt)?;
+            prompt.text += &attachment(path)?;
+        }
         if let Some(path) = &self.output_schema {
             let text = input::file_text("the output schema", path, MAX_SCHEMA_BYTES)?;
             prompt.output_schema = Some(serde_json::from_str(&text).map_err(|error| {
@@ -135,6 +160,42 @@ impl Args {
         check_prompt(&prompt)?;
         Ok(Draft { prompt, blobs })
     }
+
+    fn check_stdin(&self) -> Result<()> {
+        let files = self.file.iter().map(PathBuf::as_path);
+        let names = files.chain([Path::new(&self.prompt)]);
+        match names.filter(|name| name.as_os_str() == STDIN).count() {
+            // It is not read unasked, because a script may be keeping it for its next command.
+            0 if input::is_piped() && !self.names_stdin_by_path() => {
+                terminal::note(Safe::styled(style::NOTICE, "warning: ").plain(
+                    "standard input is not read. To send it with the prompt, add `--file -`.",
+                ));
+                Ok(())
+            }
+            0 | 1 => Ok(()),
+            _ => Err(Error::usage("standard input can be read only once: give `-` once")),
+        }
+    }
+
+    fn names_stdin_by_path(&self) -> bool {
+        let mut paths = self.file.iter().chain(&self.image).chain(&self.output_schema);
+        paths.any(|path| path == Path::new("/dev/stdin"))
+    }
+}
+
+/// A file as it follows the prompt's own text.
+fn attachment(path: &Path) -> Result<String> {
+    let (name, text) = if path.as_os_str() == STDIN {
+        let name = "standard input";
+        (name.into(), input::text(name, io::stdin(), Prompt::MAX_BYTES)?)
+    } else {
+        (path.to_string_lossy(), input::file_text("the file", path, Prompt::MAX_BYTES)?)
+    };
+    if text.contains('\0') {
+        return Err(Error::usage(format!("{name} is not UTF-8 text: it holds NUL bytes")));
+    }
+    let text = text.strip_suffix('\n').unwrap_or(&text);
+    Ok(format!("\n\n<file name={}>\n{text}\n</file>", serde_json::Value::from(name)))
 }
 
 /// A prompt that any session would accept, with the bytes of its images.

@@ -59,7 +59,7 @@ impl Shown {
             Safe::styled(style::STRONG, &profile.id).plain(format!(" is {}", view::status(info))),
         )?;
         let directory = profile.setup.directory.as_ref().map(|path| path.display().to_string());
-        let tokens = Some(format!("{} tokens", info.usage.total()));
+        let tokens = Some(view::tokens(&info.usage));
         let facts = [profile.agent.clone(), profile.model.clone(), directory, tokens];
         terminal::print(Safe::styled(
             style::FAINT,

@@ -1,11 +1,13 @@
 //! Driving a session from this process: setting it up, watching it, and saying how it ended.
 
+mod attempt;
 mod foreground;
 mod plan;
 mod report;
 mod session_runtime;
 mod watch;
 
+pub(crate) use attempt::Attempt;
 pub(crate) use foreground::{Foreground, Output, whoami};
 pub(crate) use plan::{Plan, new_id};
 pub(crate) use report::Report;

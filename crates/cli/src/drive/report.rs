@@ -2,7 +2,7 @@
 
 use abide_runner::{
     Failure, FailureKind, Outcome, OutcomeStatus, PromptId, Reason, Receipt, Request, RequestBody,
-    Session, SessionId, Status,
+    Session, SessionId, Status, Usage,
 };
 use serde::Serialize;
 use serde_json::Value;
@@ -11,7 +11,7 @@ use crate::{
     error::{Error, Exit, Result},
     signals::Stop,
     terminal::{self, Safe, style},
-    view::request,
+    view::{self, request},
 };
 
 /// Its JSON form is what `--json` prints.
@@ -31,6 +31,8 @@ pub(crate) struct Report {
     pub(crate) value: Option<Value>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     requests: Vec<Request>,
+    #[serde(skip)]
+    usage: Usage,
     #[serde(skip)]
     exit: Exit,
 }
@@ -76,7 +78,18 @@ impl Report {
         let requests = session.requests().await?;
         let session = session.id().clone();
         let reason = info.reason;
-        Ok(Self { session, status, text, error, reason, id, value, requests, exit })
+        Ok(Self {
+            session,
+            status,
+            text,
+            error,
+            reason,
+            id,
+            value,
+            requests,
+            usage: info.usage,
+            exit,
+        })
     }
 
     /// The report of a prompt that was only to be admitted.
@@ -114,6 +127,10 @@ impl Report {
                 notice(format!(
                     "Session {session} is parked: {reason}. Go on with `abide resume {session}{option}`."
                 ));
+                if raise && self.usage.estimated > 0 {
+                    let spent = view::tokens(&self.usage);
+                    notice(format!("It has spent {spent}: its server did not report all usage."));
+                }
             }
             (Exit::Waiting, ..) => {
                 for pending in &self.requests {

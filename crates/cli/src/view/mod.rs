@@ -5,7 +5,7 @@ pub(crate) mod message;
 pub(crate) mod narrator;
 pub(crate) mod request;
 
-use abide_runner::{SessionInfo, Timestamp};
+use abide_runner::{SessionInfo, Timestamp, Usage};
 
 const HEADLINE_CHARACTERS: usize = 160;
 
@@ -20,6 +20,14 @@ pub(crate) fn headline(text: &str) -> String {
 /// Such as `1 session` or `2 sessions`.
 pub(crate) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Such as `900 tokens`, or `900 tokens (400 estimated)`.
+pub(crate) fn tokens(usage: &Usage) -> String {
+    match usage.estimated {
+        0 => format!("{} tokens", usage.total()),
+        estimated => format!("{} tokens ({estimated} estimated)", usage.total()),
+    }
 }
 
 /// In the user's time zone, to the second.

@@ -31,6 +31,7 @@ pub(crate) struct Narrator {
     /// The last outcome that it has seen.
     pub(crate) verdict: Option<Verdict>,
     interest: Interest,
+    has_mentioned_estimate: bool,
     pieces: Vec<Piece>,
 }
 
@@ -139,8 +140,14 @@ impl Narrator {
             }
             E::RecoveryPlanned { .. } => self.notice("Recovering unfinished work."),
             E::ContextUnavailable { message, .. } => self.notice(&format!("Waiting: {message}")),
-            E::OutputRejected { .. } => {
-                self.notice("The answer does not fit the schema; asking again.")
+            E::OutputRejected { text, .. } => {
+                self.notice(&format!("No usable answer. Asking again: {}", headline(&text)));
+            }
+            E::StepEnded { usage, .. } | E::StepFailed { usage, .. }
+                if usage.estimated > 0 && !self.has_mentioned_estimate =>
+            {
+                self.has_mentioned_estimate = true;
+                self.notice("The server reports no usage, so the token budget counts an estimate.");
             }
             E::CompactionStarted { .. } => self.notice("Summarizing earlier history …"),
             E::CompactionEnded { .. } => self.notice("The summary now stands for it."),
@@ -157,9 +164,15 @@ impl Narrator {
                 self.call(part).input = call::parse(&arguments);
             }
             E::PermissionRequested { part, .. } => self.call(part).reviewed = true,
-            E::ToolCalled { part, deferred: false, .. } | E::ToolStarted { part, .. } => {
-                self.start(part);
+            E::ToolCalled { part, deferred, mended, .. } => {
+                if let Some(arguments) = mended {
+                    self.call(part).input = call::parse(&arguments);
+                }
+                if !deferred {
+                    self.start(part);
+                }
             }
+            E::ToolStarted { part, .. } => self.start(part),
             E::ToolProgress { part, text, .. } => {
                 self.about(part, Safe::styled(style::FAINT, format!("  … {}", headline(&text))));
             }

@@ -1,4 +1,10 @@
-//! Budgets, schemas, images, web search and compaction.
+//! Budgets, schemas, files, images, web search and compaction.
+
+use std::{
+    fs::File,
+    io::{self, Write},
+    process::Stdio,
+};
 
 use serde_json::json;
 
@@ -87,4 +93,74 @@ fn resuming_in_a_directory_that_is_gone_names_the_way_out() {
     gone.close().unwrap();
     home.abide(&["resume", "s1"]).exits(2, &["is gone", "--dir"]);
     assert_eq!(home.abide(&["resume", "s1", "--dir", "."]).ok().stdout, "Done.\n");
+}
+
+#[test]
+fn files_and_standard_input_follow_the_prompt_however_they_were_saved() {
+    let (home, model) = (Home::new(), Model::script([Reply::text("Ok.")]).unwrap());
+    let args = ["--id", "p", "--file", "a b.txt", "--file", "-", "Review"];
+    for text in ["\tcafé\nau lait\n", "\u{feff}\tcafé\r\nau lait\r\n", "\tcafé\rau lait"] {
+        home.write("a b.txt", text);
+        let run = Running::feed(&mut home.prompt_command(&model, &args), text).finish().ok();
+        assert_eq!(run.stderr, "");
+    }
+    let file = |name| format!("\n\n<file name=\"{name}\">\n\tcafé\nau lait\n</file>");
+    let expected = format!("Review{}{}", file("a b.txt"), file("standard input"));
+    assert_eq!(model.received()[0].texts("user"), [expected]);
+}
+
+#[test]
+fn a_file_that_cannot_be_attached_is_named() {
+    let (home, model) = (Home::new(), Model::script([]).unwrap());
+    home.write("latin", b"caf\xe9");
+    home.write("wide", b"a\0b\0");
+    home.write("large", "x".repeat(3 << 20));
+    let cases: &[(&[&str], &str)] = &[
+        (&["--file", "none", "Hi"], "cannot read the file none"),
+        (&["--file", "latin", "Hi"], "latin is not UTF-8"),
+        (&["--file", "wide", "Hi"], "wide is not UTF-8"),
+        (&["--file", "/dev/zero", "Hi"], "larger than the limit"),
+        (&["--file", "large", "--file", "large", "Hi"], "limit"),
+        (&["--file", "large", ""], "the prompt is empty"),
+        (&["--file", "-", "-"], "only once"),
+    ];
+    for (args, cause) in cases {
+        home.prompt(&model, args).exits(2, &[cause]);
+    }
+    assert!(!home.database().exists());
+}
+
+#[test]
+fn piped_input_that_nothing_names_gets_a_warning_and_stays_unread() {
+    let (home, model) = (Home::new(), Model::start(|_| Reply::text("Ok.")).unwrap());
+    let warns = |input: Stdio| {
+        let run = Running::start(home.prompt_command(&model, &["Hi"]).stdin(input)).finish();
+        run.ok().stderr.contains("add `--file -`")
+    };
+    let (reader, mut writer) = io::pipe().unwrap();
+    let pipe = || Stdio::from(reader.try_clone().unwrap());
+    assert!(warns(pipe()), "its writer may only be slow");
+    writer.write_all(b"a diff").unwrap();
+    drop(writer);
+    assert!(warns(pipe()));
+    assert_eq!(io::read_to_string(&reader).unwrap(), "a diff");
+    assert!(!warns(pipe()) && !warns(Stdio::null()));
+    home.write("diff", "a diff");
+    assert!(warns(File::open(home.path("work/diff")).unwrap().into()));
+}
+
+#[test]
+fn estimated_usage_is_called_so() {
+    let reply = |_: &Received| Reply::call("glob", json!({"pattern": "*"})).without_usage();
+    let (home, model) = (Home::new(), Model::start(reply).unwrap());
+    let run = home.prompt(&model, &["--token-budget", "5000", "Go"]).exits(5, &["estimated)"]);
+    assert_eq!(run.stderr.matches("counts an estimate").count(), 1);
+    assert!(home.abide(&["show", "s1"]).ok().stdout.contains("estimated)"));
+}
+
+#[test]
+fn progress_shows_mended_arguments_and_why_the_model_is_asked_again() {
+    let replies = [Reply::call("read", json!({"path": 7})), Reply::text(""), Reply::text("Done.")];
+    let (home, model) = (Home::new(), Model::script(replies).unwrap());
+    home.prompt(&model, &["Go"]).exits(0, &["● read 7\n", "Asking again: Your reply was empty"]);
 }

@@ -158,6 +158,33 @@ fn verify_finds_a_changed_table_and_rebuild_mends_it() {
 }
 
 #[test]
+fn a_store_failure_still_prints_one_json_object() {
+    let (home, model) = (Home::new(), Model::start(|_| Reply::text("Ok.")).unwrap());
+    home.prompt(&model, &["Hi"]).ok();
+    let database = abide_store_sqlite::rusqlite::Connection::open(home.database()).unwrap();
+    let refuse = |events: &str| {
+        let sql = format!(
+            "DROP TRIGGER IF EXISTS refuse; CREATE TRIGGER refuse BEFORE INSERT ON event \
+             WHEN new.type LIKE '{events}' BEGIN SELECT RAISE(ABORT, 'no room'); END"
+        );
+        database.execute_batch(&sql).unwrap();
+    };
+    // While the session is made, while the prompt is admitted, and in the middle of the run.
+    for (events, session) in [("%", "s2"), ("%", "s1"), ("%.text.%", "s1")] {
+        refuse(events);
+        let args = ["--session", session, "--id", "p", "--json", "--base-url", &model.url, "Hi"];
+        let run = home.abide(&[&["run", "--model", "openai-chat/m"], &args[..]].concat());
+        let mut object = run.exits(1, &["no room"]).json();
+        assert!(object["error"]["message"].take().as_str().unwrap().contains("no room"));
+        let error = json!({"type": "store", "message": null});
+        assert_eq!(
+            object,
+            json!({"session": session, "status": "failed", "text": "", "error": error, "id": "p"})
+        );
+    }
+}
+
+#[test]
 #[ignore = "needs a server: run `cargo xtask test-postgres`"]
 fn a_postgres_url_serves_as_the_database() {
     let url = std::env::var("ABIDE_TEST_POSTGRES").unwrap();

@@ -118,3 +118,56 @@ fn a_chat_in_which_nothing_was_said_leaves_no_session() {
     terminal.finish().ok();
     assert_eq!(home.abide(&["sessions", "--json"]).ok().json(), json!([]));
 }
+
+/// The prompts that `keys` make in a new chat.
+fn prompts_of(keys: &str) -> Vec<String> {
+    let (home, model) = (Home::new(), Model::start(|_| Reply::text("Received.")).unwrap());
+    let mut terminal = chat(&home, &model);
+    terminal.press(keys).expect("Received.").press("\x04").expect("\x1b[?2004l");
+    assert!(terminal.raw().contains("\x1b[?2004h"), "pastes were never asked to be marked");
+    terminal.finish().ok();
+    model.received().pop().unwrap().texts("user").into_iter().map(str::to_owned).collect()
+}
+
+/// As a terminal sends a paste.
+fn paste(text: &str) -> String {
+    format!("\x1b[200~{}\x1b[201~", text.replace('\n', "\r"))
+}
+
+fn megabyte() -> String {
+    String::from_iter((0..40_000).map(|n| format!("\tline {n}\tof a café log \\\n")))
+}
+
+#[test]
+fn a_pasted_megabyte_and_one_enter_are_one_exact_prompt() {
+    for text in [megabyte(), "word ".repeat(200_000)] {
+        assert!(prompts_of(&(paste(&text) + "\r")) == [text]);
+    }
+}
+
+#[test]
+fn a_paste_that_the_terminal_does_not_mark_is_one_exact_prompt() {
+    let text = megabyte() + "end";
+    assert!(prompts_of(&(text.replace('\n', "\r") + "\r")) == [text]);
+}
+
+#[test]
+fn a_pasted_document_is_no_command_and_its_escapes_are_no_keys() {
+    let text = "![logo](a.png)\n\x1b[D\x04\x7f\nC:\\";
+    assert_eq!(prompts_of(&(paste(text) + "\r")), [text]);
+}
+
+#[test]
+fn typing_and_pasting_can_be_mixed_and_edited() {
+    let keys = format!("Wy {} junk\x17?\x01\x1b[Ch\r", paste("this\tfails"));
+    assert_eq!(prompts_of(&keys), ["Why this\tfails ?"]);
+}
+
+#[test]
+fn a_paste_past_the_limit_is_refused_whole_and_a_backslash_continues_the_line() {
+    let (home, model) = (Home::new(), Model::start(|_| Reply::text("Received.")).unwrap());
+    let mut terminal = chat(&home, &model);
+    terminal.press("one").press(&paste(&"x\n".repeat(3 << 20))).expect("larger than the limit");
+    terminal.press("\\\r").expect("… ").press("two\r").expect("Received.");
+    assert_eq!(model.received()[0].texts("user"), ["one\ntwo"]);
+}

@@ -9,7 +9,7 @@ use futures_util::{FutureExt, future::BoxFuture};
 
 use super::{
     line::{HELP, Line},
-    screen::{Key, Screen},
+    screen::{Input, Screen},
     shell,
 };
 use crate::{
@@ -79,13 +79,13 @@ impl<'a> Conversation<'a> {
                     Stop::Interrupt => self.interrupt().await,
                     Stop::Terminate => return Ok(stop.into()),
                 },
-                key = self.screen.read() => match key? {
-                    Key::Entered(text) => match Line::parse(&text) {
+                input = self.screen.read() => match input? {
+                    Input::Entered(entry) => match Line::of(&entry) {
                         Line::Quit => return Ok(Exit::Done),
                         line => self.obey(line).await,
                     },
-                    Key::Interrupt => self.interrupt().await,
-                    Key::End => return Ok(Exit::Done),
+                    Input::Interrupt => self.interrupt().await,
+                    Input::End => return Ok(Exit::Done),
                 },
                 told = background => {
                     self.background = None;
@@ -96,7 +96,7 @@ impl<'a> Conversation<'a> {
             };
             // A mistake in one line does not end the conversation.
             if let Err(error) = result {
-                self.screen.print(Safe::styled(style::BAD, "error: ").plain(error))?;
+                self.screen.print_error(&error)?;
             }
         }
     }
@@ -177,8 +177,8 @@ impl<'a> Conversation<'a> {
                     tokens.parse().map_err(|_| Error::usage("write it like /budget 500000"))?;
                 self.change(SessionOptions { token_budget: Some(tokens), ..Default::default() })
                     .await?;
-                let spent = session.info().await?.usage.total();
-                self.tell(format!("The budget is {tokens} tokens, and {spent} are spent."))
+                let spent = view::tokens(&session.info().await?.usage);
+                self.tell(format!("The budget is {tokens} tokens. Spent so far: {spent}."))
             }
             Line::Compact => Ok(session.request_compaction().await?),
             Line::Resume => Ok(session.wake().await?),

@@ -1,5 +1,7 @@
 //! What a typed line means.
 
+use super::editor::Entry;
+
 pub(super) const HELP: &str = "\
 Type to prompt the agent, or to steer it while it works.
   /queue TEXT    prompt it once the current work is done
@@ -29,8 +31,17 @@ pub(super) enum Line<'a> {
 }
 
 impl<'a> Line<'a> {
-    pub(super) fn parse(line: &'a str) -> Self {
-        let line = line.trim();
+    pub(super) fn of(entry: &'a Entry) -> Self {
+        match Self::parse(&entry.text) {
+            Self::Blank => Self::Blank,
+            _ if entry.is_literal => Self::Text(&entry.text),
+            line => line,
+        }
+    }
+
+    /// Text keeps its white space, since the indentation of a first line is part of it.
+    fn parse(text: &'a str) -> Self {
+        let line = text.trim();
         if let Some(command) = line.strip_prefix('!') {
             return Self::Shell(command.trim_start());
         }
@@ -48,7 +59,7 @@ impl<'a> Line<'a> {
             Some("help" | "?") => Self::Help,
             Some("quit" | "exit") => Self::Quit,
             Some(name) if name.chars().all(char::is_alphabetic) => Self::Unknown(word),
-            _ => Self::Text(line),
+            _ => Self::Text(text),
         }
     }
 }

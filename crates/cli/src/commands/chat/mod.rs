@@ -1,7 +1,11 @@
 //! `abide chat`: a conversation in which the person can type at any time.
 
 mod conversation;
+mod editor;
+mod keys;
+mod layout;
 mod line;
+mod raw_terminal;
 mod screen;
 mod shell;
 mod wrap;

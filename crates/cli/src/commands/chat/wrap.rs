@@ -1,9 +1,9 @@
-//! Breaks streaming text between words. The line editor loses its place in a line that the
-//! terminal has to break.
+//! Breaks streaming text between words. The screen could not tell where the cursor is after a line
+//! that the terminal has to break.
 
 use unicode_width::UnicodeWidthChar;
 
-const TAB: &str = "    ";
+pub(super) const TAB: &str = "    ";
 
 #[derive(Debug, Default)]
 pub(super) struct Wrapper {

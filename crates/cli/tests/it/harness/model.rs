@@ -60,6 +60,7 @@ pub(crate) struct Reply {
     refusal: Option<(u16, String)>,
     acts: Vec<Act>,
     calls: usize,
+    hides_usage: bool,
 }
 
 enum Act {
@@ -107,7 +108,11 @@ impl Reply {
         self
     }
 
-    /// Every response reports 100 tokens in and 10 out.
+    pub(crate) fn without_usage(self) -> Self {
+        Self { hides_usage: true, ..self }
+    }
+
+    /// By default, a response reports 100 tokens in and 10 out.
     fn send(self, mut to: &TcpStream) -> io::Result<()> {
         let head = |status, kind| {
             format!("HTTP/1.1 {status} X\r\ncontent-type: {kind}\r\nconnection: close\r\n\r\n")
@@ -125,9 +130,10 @@ impl Reply {
             }
         }
         let finish = if self.calls == 0 { "stop" } else { "tool_calls" };
+        let usage = json!({"prompt_tokens": 100, "completion_tokens": 10});
         event(json!({
             "choices": [{"index": 0, "delta": {}, "finish_reason": finish}],
-            "usage": {"prompt_tokens": 100, "completion_tokens": 10},
+            "usage": (!self.hides_usage).then_some(usage),
         }))?;
         to.write_all(b"data: [DONE]\n\n")
     }
