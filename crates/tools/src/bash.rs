@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::{
     capture::Capture,
     files::session_directory,
-    input::{invalid, parse},
+    input::{builtin_spec, invalid, parse},
     process::{self, Finished, Launch, Secrets},
 };
 
@@ -25,8 +25,8 @@ const NOTE_BYTES: usize = 1 << 10;
 const PROGRESS_BYTES: usize = 200;
 
 const DESCRIPTION: &str = "Runs a bash command in the session's directory and returns its output. \
-    Each call is a new shell with no input and no terminal. Processes left in the background are \
-    ended when the command exits, so start a server and use it in the same call.";
+    Each call is a new shell with no input, terminal or editor. Processes left in the background \
+    are ended when the command exits, so start a server and use it in the same call.";
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -50,7 +50,7 @@ pub struct Bash {
 impl Bash {
     /// A shell whose environment is that of this process, less `secrets`.
     pub fn new(secrets: Secrets) -> Self {
-        let mut spec = ToolSpec::of::<Input>("bash", DESCRIPTION);
+        let mut spec = builtin_spec::<Input>("bash", DESCRIPTION);
         spec.needs_approval = true;
         spec.subject = Some(Subject::Shell("command".into()));
         // A call's own limit comes first, because that one reports the output so far.
@@ -82,7 +82,9 @@ impl Tool for Bash {
 
         let start = || {
             let mut launch = Launch::new("bash", &self.secrets);
-            launch.command().args(["-c", "--", &command]).current_dir(directory);
+            process::unattended(launch.command())
+                .args(["-c", "--", &command])
+                .current_dir(directory);
             process::start(launch, context.presence().lock())
         };
         let on_wait = || context.progress("waiting for other commands to finish");
@@ -140,7 +142,10 @@ fn report(finished: Finished<String>) -> Result<ToolOutput, ToolError> {
         Ok(_) => {}
         Err(error) => note(&mut text, &error.to_string()),
     }
-    if exit.is_ok() { Ok(text.into()) } else { Err(ToolError::Failed(text)) }
+    let Ok(status) = exit else { return Err(ToolError::Failed(text)) };
+    let mut output = ToolOutput::from(text);
+    output.unsuccessful = !status.success();
+    Ok(output)
 }
 
 fn note(text: &mut String, note: &str) {

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::input::{invalid, parse};
+use crate::input::{builtin_spec, invalid, parse};
 
 const MAX_BYTES: usize = 16 << 10;
 const MAX_OPTIONS: usize = 20;
@@ -33,7 +33,7 @@ pub struct Question(ToolSpec);
 impl Question {
     /// The tool.
     pub fn new() -> Self {
-        let mut spec = ToolSpec::of::<Input>("question", DESCRIPTION);
+        let mut spec = builtin_spec::<Input>("question", DESCRIPTION);
         spec.effect = EffectClass::Repeatable;
         // No call is running while the session waits, so this does not hurry the person.
         spec.timeout = Some(Duration::from_mins(1));

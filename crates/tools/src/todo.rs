@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::input::{invalid, parse};
+use crate::input::{builtin_spec, invalid, parse};
 
 const MAX_ENTRIES: usize = 100;
 const MAX_ENTRY_BYTES: usize = 1000;
@@ -31,7 +31,7 @@ pub struct Todo(ToolSpec);
 impl Todo {
     /// The tool.
     pub fn new() -> Self {
-        let mut spec = ToolSpec::of::<Input>("todo", DESCRIPTION);
+        let mut spec = builtin_spec::<Input>("todo", DESCRIPTION);
         spec.effect = EffectClass::Repeatable;
         spec.timeout = Some(Duration::from_mins(1));
         // Of two lists in one step, the later one must win.

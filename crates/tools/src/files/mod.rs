@@ -7,11 +7,13 @@ mod filter;
 mod findings;
 mod glob;
 mod grep;
+mod lookalike;
 mod page;
 mod read;
 mod replace;
 mod roots;
 mod save;
+mod spelling;
 mod walk;
 mod write;
 
@@ -29,6 +31,8 @@ pub use read::Read;
 pub use roots::Roots;
 pub(crate) use roots::open_regular;
 pub use write::Write;
+
+use crate::input::builtin_spec;
 
 const TIMEOUT: Duration = Duration::from_mins(1);
 /// The largest file that a tool holds in memory.
@@ -48,7 +52,7 @@ fn has_cr_line_ends(start: &[u8]) -> bool {
 }
 
 fn reading_spec<Input: JsonSchema>(name: &str, description: &str) -> ToolSpec {
-    let mut spec = ToolSpec::of::<Input>(name, description);
+    let mut spec = builtin_spec::<Input>(name, description);
     spec.effect = EffectClass::Repeatable;
     spec.subject = Some(Subject::Path("path".into()));
     spec.timeout = Some(TIMEOUT);

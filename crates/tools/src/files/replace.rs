@@ -1,6 +1,6 @@
 //! Text replacement that sees a file as `read` shows it, and changes no byte beyond the edit.
 
-use super::{BOM, MAX_FILE_BYTES, has_cr_line_ends};
+use super::{BOM, MAX_FILE_BYTES, has_cr_line_ends, lookalike::NearMatch};
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Edited {
@@ -19,6 +19,8 @@ pub(super) enum Refusal {
     Same,
     #[error("`old` was not found. Read the file again and copy the text exactly, spaces included.")]
     Missing,
+    #[error("`old` was not found, but nearly: {0}")]
+    Differs(NearMatch),
     #[error(
         "`old` matches more than one place, first at lines {0} and {1}. \
          Add the text around the one you mean, or set `all` to true."
@@ -43,7 +45,9 @@ pub(super) fn replace(file: &[u8], old: &str, new: &str, all: bool) -> Result<Ed
     }
 
     let line_at = |at: usize| view[..at].matches('\n').count() + 1;
-    let first = view.find(&old).ok_or(Refusal::Missing)?;
+    let first = view
+        .find(&old)
+        .ok_or_else(|| NearMatch::find(&view, &old).map_or(Refusal::Missing, Refusal::Differs))?;
     // A second match may overlap the first.
     let after = first + first_char.len_utf8();
     if !all && let Some(second) = view[after..].find(&old) {

@@ -12,7 +12,7 @@ use cap_std::{
     fs::{Dir, OpenOptions, OpenOptionsExt},
 };
 
-use super::{Denials, MAX_FILE_BYTES, session_directory};
+use super::{Denials, MAX_FILE_BYTES, lookalike::quote, session_directory, spelling};
 use crate::input::invalid;
 
 const MAX_PATH_BYTES: usize = 4096;
@@ -47,7 +47,8 @@ impl Roots {
         let home = directory.canonicalize().map_err(|error| {
             ToolError::new(format!("the session's directory {}: {error}", directory.display()))
         })?;
-        let target = follow_links(&home.join(path));
+        let target =
+            follow_links(&spelling::as_stored(&home.join(spelling::expand_home(path.as_ref()))));
         let others = self.read_only.iter().filter_map(|root| root.canonicalize().ok());
         // The innermost root decides, so a read-only folder inside the directory stays so.
         let (root, relative, writable) = std::iter::once((home.clone(), true))
@@ -65,6 +66,12 @@ impl Roots {
         if relative.components().any(|part| part == Component::ParentDir) {
             return Err(invalid(format!(
                 "{path} has `..` after a missing folder. Leave both out."
+            )));
+        }
+        if spelling::has_shell_shorthand(&root, &relative) {
+            return Err(invalid(format!(
+                "{path} has a name that only a shell would expand. Use a path inside {}.",
+                home.display()
             )));
         }
         if self.denials.cover(&target, &home) {
@@ -129,9 +136,20 @@ impl Place {
     pub(super) fn error(&self, error: io::Error) -> ToolError {
         let name = &self.name;
         ToolError::new(match error.kind() {
-            io::ErrorKind::NotFound => format!("{name} does not exist. Look for it with `glob`."),
+            io::ErrorKind::NotFound => match self.similar() {
+                Some(path) => format!("{name} does not exist, but {} does.", quote(&path)),
+                None => format!("{name} does not exist. Look for it with `glob`."),
+            },
             _ => format!("{name}: {error}"),
         })
+    }
+
+    /// A path that the model may have meant, and that no rule hides from it.
+    fn similar(&self) -> Option<String> {
+        let found = spelling::similar(&self.root.join(&self.relative))?;
+        let relative = found.strip_prefix(&self.root).ok()?;
+        (follow_links(&found).starts_with(&self.root) && !self.denies(relative, true))
+            .then(|| self.prefix.join(relative).to_string_lossy().into_owned())
     }
 }
 

@@ -1,19 +1,21 @@
-//! One initialized connection, over either transport.
+//! One open connection, over either transport.
 
 use std::{error::Error, time::Duration};
 
 use rmcp::{
-    ClientHandler, Peer, RoleClient, ServiceError, ServiceExt,
+    ClientHandler, ClientLifecycleMode, ClientServiceExt, Peer, RoleClient, ServiceError,
     model::{
-        ClientConfig, ClientRequest, ErrorCode, Implementation, PingRequest,
-        ProgressNotificationParam, ProtocolVersion,
+        ClientConfig, ClientRequest, DiscoverRequest, DiscoverRequestParams, ErrorCode,
+        Implementation, PingRequest, ProgressNotificationParam, ProtocolVersion,
     },
     service::{ClientInitializeError, NotificationContext, RunningService},
     transport::{IntoTransport, streamable_http_client::StreamableHttpError},
 };
 use tokio::{sync::broadcast, time::timeout};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::{
+    changes::Changes,
     config::{Endpoint, Program, secret},
     http,
 };
@@ -29,29 +31,53 @@ const PROGRESS_QUEUE: usize = 64;
 pub(super) struct Connection {
     service: RunningService<RoleClient, Client>,
     pub(super) daemon: Option<Daemon>,
+    pub(super) changes: Changes,
+    /// The task that lists the tools again after each change.
+    follower: Option<AbortOnDropHandle<()>>,
+}
+
+/// How a connection begins.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Handshake {
+    /// `server/discover`, and `initialize` if the server does not know that.
+    Automatic,
+    /// Some older servers exit or hang on any other first request.
+    Initialize,
 }
 
 impl Connection {
     pub(super) async fn open(
         endpoint: &Endpoint,
         secrets: &Secrets,
+        handshake: Handshake,
         limit: Duration,
     ) -> Result<Self, String> {
-        match endpoint {
+        let changes = Changes::default();
+        let (service, daemon) = match endpoint {
             Endpoint::Http(remote) => {
                 let transport = http::transport(remote).map_err(|error| describe(&*error))?;
-                Ok(Self { service: initialize(transport, limit).await?, daemon: None })
+                (begin(transport, &changes, handshake, limit).await?, None)
             }
             Endpoint::Stdio(program) => {
                 let (daemon, output, input) = Daemon::start(launch(program, secrets)?)
                     .await
                     .map_err(|error| format!("cannot start it: {error}. Check `directory`"))?;
-                match initialize((output, input), limit).await {
-                    Ok(service) => Ok(Self { service, daemon: Some(daemon) }),
-                    Err(reason) => Err(reason + &last_words(daemon).await),
+                match begin((output, input), &changes, handshake, limit).await {
+                    Ok(service) => (service, Some(daemon)),
+                    Err(reason) => return Err(reason + &last_words(daemon).await),
                 }
             }
-        }
+        };
+        Ok(Self { service, daemon, changes, follower: None })
+    }
+
+    /// Calls `list` whenever the server's tools have changed, until the connection ends.
+    pub(super) fn on_change<F>(&mut self, list: impl Fn() -> F + Send + Sync + 'static)
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let follow = self.changes.clone().follow(self.peer().clone(), list);
+        self.follower = Some(AbortOnDropHandle::new(tokio::spawn(follow)));
     }
 
     pub(super) fn peer(&self) -> &Peer<RoleClient> {
@@ -63,14 +89,20 @@ impl Connection {
         self.service.service().progress.subscribe()
     }
 
-    /// Whether the server answers a ping promptly once `first` is done.
+    /// Whether the server answers promptly once `first` is done.
     pub(super) async fn responds_after(
         &self,
         first: impl Future<Output = Result<(), ServiceError>>,
     ) -> bool {
         let exchange = async {
             first.await?;
-            self.peer().send_request(ClientRequest::PingRequest(PingRequest::default())).await
+            // Revision 2026-07-28 has no ping.
+            let request = if is_stateless(self.peer()) {
+                ClientRequest::DiscoverRequest(DiscoverRequest::new(DiscoverRequestParams {}))
+            } else {
+                ClientRequest::PingRequest(PingRequest::default())
+            };
+            self.peer().send_request(request).await
         };
         match timeout(COURTESY, exchange).await {
             Ok(Ok(_)) => true,
@@ -81,6 +113,7 @@ impl Connection {
 
     /// Returns what the server's program wrote to standard error, as a suffix for a message.
     pub(super) async fn close(mut self) -> String {
+        self.follower = None;
         if let Err(error) = self.service.close_with_timeout(COURTESY).await {
             tracing::debug!(%error, "an MCP connection did not close in good order");
         }
@@ -89,6 +122,11 @@ impl Connection {
             None => String::new(),
         }
     }
+}
+
+/// Whether the server speaks revision 2026-07-28 or later.
+pub(super) fn is_stateless(peer: &Peer<RoleClient>) -> bool {
+    peer.peer_info().is_some_and(|info| info.protocol_version >= ProtocolVersion::NO_INITIALIZE)
 }
 
 async fn last_words(daemon: Daemon) -> String {
@@ -111,12 +149,22 @@ fn launch(program: &Program, secrets: &Secrets) -> Result<Launch, String> {
     Ok(launch)
 }
 
-async fn initialize<E: Error + Send + Sync + 'static, A>(
+async fn begin<E: Error + Send + Sync + 'static, A>(
     transport: impl IntoTransport<RoleClient, E, A>,
+    changes: &Changes,
+    handshake: Handshake,
     limit: Duration,
 ) -> Result<RunningService<RoleClient, Client>, String> {
     let client = Client { progress: broadcast::Sender::new(PROGRESS_QUEUE) };
-    match timeout(limit, client.serve(transport)).await {
+    let lifecycle = match handshake {
+        Handshake::Automatic => ClientLifecycleMode::Auto {
+            preferred_versions: vec![ProtocolVersion::V_2026_07_28],
+            legacy_version: None,
+        },
+        Handshake::Initialize => ClientLifecycleMode::Initialize,
+    };
+    let transport = changes.observe(transport.into_transport());
+    match timeout(limit, client.serve_with_lifecycle(transport, lifecycle)).await {
         Ok(Ok(service)) => Ok(service),
         Ok(Err(ClientInitializeError::TransportError { error, .. })) => {
             Err(format!("cannot connect: {}", describe(&*error.error)))

@@ -1,18 +1,16 @@
 //! The tools of Model Context Protocol servers.
 
+mod changes;
 mod config;
 mod connection;
 mod http;
+mod listing;
 mod output;
 mod server;
 mod spec;
 mod tool;
 
-use std::{
-    collections::BTreeMap,
-    fmt,
-    sync::{Arc, OnceLock},
-};
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use abide_domain::ports::Tool;
 use futures_util::future::join_all;
@@ -54,32 +52,18 @@ pub struct McpError {
 /// ```
 #[derive(Default)]
 pub struct Mcp {
-    servers: Vec<Arc<Listed>>,
+    servers: Vec<Arc<Server>>,
     failures: Vec<McpError>,
     retries: Vec<AbortOnDropHandle<()>>,
 }
 
-/// A server, with its tools once it has listed them.
-struct Listed {
-    server: Arc<Server>,
-    tools: OnceLock<Vec<Arc<dyn Tool>>>,
-}
-
-impl Listed {
-    async fn list(&self) -> Result<(), McpError> {
-        let tools = McpTool::list(&self.server).await?;
-        self.tools.get_or_init(|| tools);
-        Ok(())
-    }
-
-    async fn list_when_up(self: Arc<Self>) {
-        for pause in server::pauses() {
-            tokio::time::sleep(pause).await;
-            match self.list().await {
-                Ok(()) => return tracing::info!(server = self.server.name, "an MCP server is up"),
-                Err(error) if error.is_misconfigured => return tracing::warn!("{error}"),
-                Err(error) => tracing::debug!("{error}"),
-            }
+async fn connect_when_up(server: Arc<Server>) {
+    for pause in server::pauses() {
+        tokio::time::sleep(pause).await;
+        match server.connection().await {
+            Ok(_) => return tracing::info!(server = server.name, "an MCP server is up"),
+            Err(error) if error.is_misconfigured => return tracing::warn!("{error}"),
+            Err(error) => tracing::debug!("{error}"),
         }
     }
 }
@@ -96,12 +80,13 @@ impl Mcp {
         let configs: BTreeMap<_, _> = servers.into_iter().collect();
         let secrets =
             configs.values().flat_map(McpServer::secrets).fold(secrets.clone(), Secrets::with);
-        let servers = Vec::from_iter(configs.into_iter().map(|(name, config)| {
-            let server = Arc::new(Server::new(name, config, secrets.clone()));
-            Arc::new(Listed { server, tools: OnceLock::new() })
-        }));
-        let listings = join_all(servers.iter().map(|server| server.list())).await;
-        let failures = listings.into_iter().filter_map(Result::err).collect();
+        let servers = Vec::from_iter(
+            configs
+                .into_iter()
+                .map(|(name, config)| Arc::new(Server::new(name, config, secrets.clone()))),
+        );
+        let connections = join_all(servers.iter().map(Server::connection)).await;
+        let failures = connections.into_iter().filter_map(Result::err).collect();
         Self { servers, failures, retries: Vec::new() }
     }
 
@@ -109,19 +94,20 @@ impl Mcp {
     /// Their tools join [`tools`](Self::tools) as they come up, so read those in a resolver.
     #[must_use]
     pub fn keep_trying(mut self) -> Self {
-        let is_down = |listed: &&Arc<Listed>| {
+        let is_down = |server: &&Arc<Server>| {
             let mut failures = self.failures.iter();
-            failures.any(|it| it.server == listed.server.name && !it.is_misconfigured)
+            failures.any(|it| it.server == server.name && !it.is_misconfigured)
         };
-        let retry = |listed: &Arc<Listed>| tokio::spawn(listed.clone().list_when_up());
+        let retry = |server: &Arc<Server>| tokio::spawn(connect_when_up(server.clone()));
         self.retries =
             self.servers.iter().filter(is_down).map(retry).map(AbortOnDropHandle::new).collect();
         self
     }
 
-    /// The tools, named `server__tool`, sorted by server and then by name.
+    /// The tools, named `server__tool`, sorted by server and then by name. They follow the
+    /// changes that a server announces, so read them in a resolver.
     pub fn tools(&self) -> Vec<Arc<dyn Tool>> {
-        self.servers.iter().filter_map(|listed| listed.tools.get()).flatten().cloned().collect()
+        self.servers.iter().flat_map(McpTool::all).collect()
     }
 
     /// The servers that [`connect`](Self::connect) left out.
@@ -133,7 +119,7 @@ impl Mcp {
     /// with a call in flight closes when that ends. A later call connects again.
     pub async fn close(&self) {
         self.retries.iter().for_each(AbortOnDropHandle::abort);
-        join_all(self.servers.iter().map(|listed| listed.server.close())).await;
+        join_all(self.servers.iter().map(|server| server.close())).await;
     }
 }
 

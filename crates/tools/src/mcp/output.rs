@@ -4,6 +4,7 @@ use abide_domain::ports::{BoxError, Context, ToolError};
 use abide_schema::ToolOutput;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
+use serde_json::Value;
 
 use crate::{capture::Capture, picture::Picture};
 
@@ -19,9 +20,8 @@ pub(super) async fn output(
     context: &Context,
     result: CallToolResult,
 ) -> Result<ToolOutput, ToolError> {
-    // Servers are meant to repeat structured content as text, and then once is enough.
-    let has_text = result.content.iter().any(|block| matches!(block, ContentBlock::Text(_)));
-    let structured = result.structured_content.filter(|_| !has_text);
+    let is_new = |data: &Value| !result.content.iter().any(|block| repeats(block, data));
+    let structured = result.structured_content.filter(is_new);
     let pieces = result.content.into_iter().map(piece);
     let pieces = pieces.chain(structured.map(|value| Piece::Text(value.to_string())));
 
@@ -49,6 +49,15 @@ pub(super) async fn output(
     }
     output.text = text.finish();
     if result.is_error == Some(true) { Err(ToolError::Failed(output.text)) } else { Ok(output) }
+}
+
+/// Whether `block` says all that `data` does. Server libraries wrap a plain result in an object of
+/// one field.
+fn repeats(block: &ContentBlock, data: &Value) -> bool {
+    let ContentBlock::Text(content) = block else { return false };
+    let only_field = data.as_object().filter(|it| it.len() == 1).and_then(|it| it.values().next());
+    only_field.is_some_and(|value| *value == content.text)
+        || serde_json::from_str::<Value>(&content.text).is_ok_and(|parsed| parsed == *data)
 }
 
 fn piece(block: ContentBlock) -> Piece {

@@ -1,11 +1,23 @@
-//! A configured server, and its current connection.
+//! A configured server, with its current connection and tools.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
-use tokio::{sync::Mutex, time::Instant};
+use rmcp::{Peer, RoleClient, model::Tool as Listed};
+use tokio::{
+    sync::{Mutex, watch},
+    time::Instant,
+};
 
-use super::{McpError, McpServer, connection::Connection};
-use crate::Secrets;
+use super::{
+    McpError, McpServer,
+    connection::{Connection, Handshake, is_stateless},
+    listing,
+    spec::{Specs, check_names, specs},
+};
+use crate::{Secrets, name};
 
 /// How long a call waits for a server that has gone away, as it does for a restart.
 const RECONNECT_TIME: Duration = Duration::from_secs(10);
@@ -21,30 +33,95 @@ pub(super) struct Server {
     pub(super) name: String,
     pub(super) config: McpServer,
     secrets: Secrets,
-    current: Mutex<Option<Arc<Connection>>>,
+    link: Mutex<Link>,
+    /// `None` until the tools have first been listed.
+    specs: watch::Sender<Option<Specs>>,
+}
+
+struct Link {
+    current: Option<Arc<Connection>>,
+    /// In the order in which they are tried: the one that last worked comes first.
+    handshakes: [Handshake; 2],
 }
 
 impl Server {
     pub(super) fn new(name: String, config: McpServer, secrets: Secrets) -> Self {
-        Self { name, config, secrets, current: Mutex::default() }
+        let handshakes = [Handshake::Automatic, Handshake::Initialize];
+        let link = Mutex::new(Link { current: None, handshakes });
+        Self { name, config, secrets, link, specs: watch::Sender::default() }
+    }
+
+    pub(super) fn specs(&self) -> Option<Specs> {
+        self.specs.borrow().clone()
     }
 
     /// The connection, opened anew if there is none or the last one has died.
-    pub(super) async fn connection(&self) -> Result<Arc<Connection>, McpError> {
-        let mut current = self.current.lock().await;
-        if let Some(live) = current.as_ref().filter(|open| !open.peer().is_transport_closed()) {
+    pub(super) async fn connection(self: &Arc<Self>) -> Result<Arc<Connection>, McpError> {
+        name::check(&self.name).map_err(|reason| self.misconfigured(reason))?;
+        let mut link = self.link.lock().await;
+        link.current.take_if(|open| open.peer().is_transport_closed());
+        if let Some(live) = &link.current {
             return Ok(live.clone());
         }
-        *current = None;
+        let mut connection = self.open(&mut link.handshakes).await?;
+        // A server that has restarted may have other tools.
+        if let Err(error) = self.list(connection.peer()).await {
+            let log = connection.close().await;
+            let is_misconfigured = error.is_misconfigured;
+            return Err(McpError { is_misconfigured, ..self.error(error.reason + &log) });
+        }
+        let server = Arc::downgrade(self);
+        let peer = connection.peer().clone();
+        connection.on_change(move || Self::list_again(server.clone(), peer.clone()));
+        Ok(link.current.insert(Arc::new(connection)).clone())
+    }
+
+    async fn open(&self, handshakes: &mut [Handshake; 2]) -> Result<Connection, McpError> {
         let McpServer { endpoint, startup_timeout, .. } = &self.config;
-        match Connection::open(endpoint, &self.secrets, *startup_timeout).await {
-            Ok(connection) => Ok(current.insert(Arc::new(connection)).clone()),
-            Err(reason) => Err(self.error(reason)),
+        let open =
+            |handshake| Connection::open(endpoint, &self.secrets, handshake, *startup_timeout);
+        let connection = match open(handshakes[0]).await {
+            Ok(connection) => connection,
+            Err(_) => open(handshakes[1]).await.map_err(|reason| self.error(reason))?,
+        };
+        *handshakes = if is_stateless(connection.peer()) {
+            [Handshake::Automatic, Handshake::Initialize]
+        } else {
+            [Handshake::Initialize, Handshake::Automatic]
+        };
+        Ok(connection)
+    }
+
+    /// Only the first list must fit the configuration. Later, a tool may go, and a list that cannot
+    /// be offered leaves the one before it in place.
+    async fn list(&self, peer: &Peer<RoleClient>) -> Result<(), McpError> {
+        let listing = listing::read(&self.name, peer, self.config.startup_timeout).await;
+        let listing = listing.map_err(|reason| self.error(reason))?;
+        if self.specs().is_none() {
+            let offered = check_names(&self.config, &listing).and_then(|()| self.offer(&listing));
+            return offered.map_err(|reason| self.misconfigured(reason));
+        }
+        if let Err(reason) = self.offer(&listing) {
+            tracing::warn!("{}", self.error(reason));
+        }
+        Ok(())
+    }
+
+    async fn list_again(server: Weak<Self>, peer: Peer<RoleClient>) {
+        if let Some(server) = server.upgrade()
+            && let Err(error) = server.list(&peer).await
+        {
+            tracing::warn!("{error}");
         }
     }
 
+    fn offer(&self, listing: &[Listed]) -> Result<(), String> {
+        self.specs.send_replace(Some(specs(&self.name, &self.config, listing)?));
+        Ok(())
+    }
+
     /// As [`connection`](Self::connection), but it tries for some seconds.
-    pub(super) async fn reconnect(&self) -> Result<Arc<Connection>, McpError> {
+    pub(super) async fn reconnect(self: &Arc<Self>) -> Result<Arc<Connection>, McpError> {
         let deadline = Instant::now() + RECONNECT_TIME;
         let mut result = self.connection().await;
         for pause in pauses() {
@@ -60,7 +137,7 @@ impl Server {
     /// Sends no more calls to `connection`, and closes it unless others are still using it.
     /// Returns what [`Connection::close`] does.
     pub(super) async fn retire(&self, connection: Arc<Connection>) -> String {
-        self.current.lock().await.take_if(|current| Arc::ptr_eq(current, &connection));
+        self.link.lock().await.current.take_if(|current| Arc::ptr_eq(current, &connection));
         match Arc::into_inner(connection) {
             Some(connection) => connection.close().await,
             None => String::new(),
@@ -68,7 +145,7 @@ impl Server {
     }
 
     pub(super) async fn close(&self) {
-        let current = self.current.lock().await.take();
+        let current = self.link.lock().await.current.take();
         if let Some(connection) = current {
             self.retire(connection).await;
         }
@@ -84,7 +161,7 @@ impl Server {
     }
 
     /// An error that only a change of the configuration can end.
-    pub(super) fn misconfigured(&self, reason: String) -> McpError {
+    fn misconfigured(&self, reason: String) -> McpError {
         McpError { is_misconfigured: true, ..self.error(reason) }
     }
 }

@@ -1,6 +1,6 @@
 //! From a server's listing to specs that every provider accepts.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use abide_schema::{EffectClass, ToolSpec};
 use rmcp::model::Tool as Listed;
@@ -16,15 +16,18 @@ const MAX_DESCRIPTION_BYTES: usize = 8 << 10;
 const REFUSED_AT_TOP: [&str; 5] = ["allOf", "anyOf", "oneOf", "not", "enum"];
 
 /// Each offered tool's name on the server and its spec, sorted and without repeats.
-pub(super) fn specs(
-    server: &str,
-    config: &McpServer,
-    listing: &[Listed],
-) -> Result<Vec<(String, ToolSpec)>, String> {
+pub(super) type Specs = Arc<[(String, ToolSpec)]>;
+
+/// Fails if the configuration names a tool that is not listed.
+pub(super) fn check_names(config: &McpServer, listing: &[Listed]) -> Result<(), String> {
     let mut named = config.tools.iter().flatten().chain(&config.repeatable);
-    if let Some(unknown) = named.find(|name| listing.iter().all(|tool| tool.name != **name)) {
-        return Err(format!("it has no tool `{unknown}`. Fix `tools` or `repeatable`"));
+    match named.find(|name| listing.iter().all(|tool| tool.name != **name)) {
+        Some(unknown) => Err(format!("it has no tool `{unknown}`. Fix `tools` or `repeatable`")),
+        None => Ok(()),
     }
+}
+
+pub(super) fn specs(server: &str, config: &McpServer, listing: &[Listed]) -> Result<Specs, String> {
     let offered = |name: &String| config.tools.as_ref().is_none_or(|tools| tools.contains(name));
     let by_name: BTreeMap<_, _> = listing
         .iter()

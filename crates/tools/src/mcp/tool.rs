@@ -1,6 +1,6 @@
 //! One tool of a server.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use abide_domain::ports::{Context, Tool, ToolError};
 use abide_schema::{ToolOutput, ToolSpec};
@@ -9,70 +9,91 @@ use rmcp::{
     ServiceError,
     model::{
         CallToolRequest, CallToolRequestParams, CancelledNotificationParam, ClientRequest,
-        JsonObject, ProgressNotificationParam, ServerResult,
+        InputRequest, InputRequests, InputResponses, JsonObject, ProgressNotificationParam,
+        ServerResult,
     },
     service::PeerRequestOptions,
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
-    McpError,
-    connection::{Connection, describe, too_slow},
+    connection::{Connection, describe},
     output::output,
     server::Server,
-    spec::specs,
+    spec::Specs,
 };
-use crate::{input::parse, name};
+use crate::input::parse;
 
-const MAX_PAGES: usize = 100;
+const MAX_ROUNDS: usize = 10;
+/// Before a round for which the server has asked nothing, and so only wants time.
+const ROUND_PAUSE: Duration = Duration::from_millis(250);
+/// How long a result waits for the list of tools that its call has changed.
+const LIST_WAIT: Duration = Duration::from_secs(2);
 const PROGRESS_BYTES: usize = 200;
 const UNKNOWN_OUTCOME: &str = "The call may or may not have taken effect";
 
 pub(super) struct McpTool {
     server: Arc<Server>,
-    /// Its name on the server.
-    name: String,
-    spec: ToolSpec,
+    /// The server's list at the time, and this tool's place in it.
+    specs: Specs,
+    index: usize,
 }
 
 /// How a call that was sent ended without a result.
 enum Fault {
     Cancelled { server_responds: bool },
+    NeedsInput,
     Service(ServiceError),
 }
 
 impl McpTool {
-    pub(super) async fn list(server: &Arc<Server>) -> Result<Vec<Arc<dyn Tool>>, McpError> {
-        name::check(&server.name).map_err(|reason| server.misconfigured(reason))?;
-        let limit = server.config.startup_timeout;
-        let deadline = tokio::time::Instant::now() + limit;
-        let connection = server.connection().await?;
-        let listing = connection.peer().list_all_tools_with_max_pages(MAX_PAGES);
-        let listing = match tokio::time::timeout_at(deadline, listing).await {
-            Ok(listing) => {
-                listing.map_err(|error| format!("cannot list its tools: {}", describe(&error)))
+    /// The tools that `server` offers now.
+    pub(super) fn all(server: &Arc<Server>) -> impl Iterator<Item = Arc<dyn Tool>> {
+        server.specs().into_iter().flat_map(|specs| {
+            let server = server.clone();
+            (0..specs.len()).map(move |index| {
+                Arc::new(Self { server: server.clone(), specs: specs.clone(), index }) as _
+            })
+        })
+    }
+
+    /// Sends the call, and again for as long as the server asks for another round.
+    async fn complete(
+        &self,
+        connection: &Connection,
+        context: &Context,
+        arguments: JsonObject,
+    ) -> Result<ServerResult, Fault> {
+        let name = self.specs[self.index].0.clone();
+        let mut params = CallToolRequestParams::new(name).with_arguments(arguments);
+        for _ in 0..MAX_ROUNDS {
+            let needs = match self.exchange(connection, context, params.clone()).await? {
+                ServerResult::InputRequiredResult(needs) => needs,
+                result => return Ok(result),
+            };
+            let responses = decline(needs.input_requests.unwrap_or_default())?;
+            if responses.is_empty() {
+                tokio::select! {
+                    () = context.cancelled() => return Err(Fault::Cancelled { server_responds: true }),
+                    () = tokio::time::sleep(ROUND_PAUSE) => {}
+                }
             }
-            Err(_) => Err(too_slow(limit)),
-        };
-        let tool = |(name, spec)| Arc::new(Self { server: server.clone(), name, spec }) as _;
-        match listing.map(|listing| specs(&server.name, &server.config, &listing.items)) {
-            Ok(Ok(specs)) => Ok(specs.into_iter().map(tool).collect()),
-            Ok(Err(reason)) => Err(server.misconfigured(reason + &server.retire(connection).await)),
-            Err(reason) => Err(server.error(reason + &server.retire(connection).await)),
+            params.input_responses = Some(responses).filter(|it| !it.is_empty());
+            params.request_state = needs.request_state;
         }
+        Err(Fault::NeedsInput)
     }
 
     async fn exchange(
         &self,
         connection: &Connection,
         context: &Context,
-        arguments: JsonObject,
+        params: CallToolRequestParams,
     ) -> Result<ServerResult, Fault> {
         let meta = JsonObject::from_iter([
             ("abide/sessionId".into(), context.session_id().to_string().into()),
             ("abide/idempotencyKey".into(), context.idempotency_key().into()),
         ]);
-        let params = CallToolRequestParams::new(self.name.clone()).with_arguments(arguments);
         let request = ClientRequest::CallToolRequest(CallToolRequest::new(params));
         let options = PeerRequestOptions::no_options().with_meta(meta.into());
 
@@ -104,12 +125,12 @@ impl McpTool {
 #[async_trait]
 impl Tool for McpTool {
     fn spec(&self) -> &ToolSpec {
-        &self.spec
+        &self.specs[self.index].1
     }
 
     async fn call(&self, context: Context, input: Value) -> Result<ToolOutput, ToolError> {
         let server = &self.server;
-        let arguments = parse(&self.spec, input)?;
+        let arguments = parse(self.spec(), input)?;
         let connection = tokio::select! {
             biased;
             () = context.cancelled() => return Err(ToolError::new("stopped before it was sent")),
@@ -118,8 +139,16 @@ impl Tool for McpTool {
         let lock = connection.daemon.as_ref().zip(context.presence().lock());
         let _keeper = lock.map(|(daemon, lock)| daemon.keep_open(lock)).transpose()?;
 
-        let reason = match self.exchange(&connection, &context, arguments).await {
-            Ok(ServerResult::CallToolResult(result)) => return output(&context, result).await,
+        let reason = match self.complete(&connection, &context, arguments).await {
+            Ok(ServerResult::CallToolResult(result)) => {
+                // So that the model's next step has the tools that this call has added.
+                tokio::select! {
+                    () = connection.changes.listed() => {}
+                    () = context.cancelled() => {}
+                    () = tokio::time::sleep(LIST_WAIT) => {}
+                }
+                return output(&context, result).await;
+            }
             Ok(ServerResult::EmptyResult(_)) => return Ok(ToolOutput::default()),
             Ok(_) => format!("its reply is no tool result. {UNKNOWN_OUTCOME}"),
             // A server that has forgotten this connection refuses everything, a ping too.
@@ -133,6 +162,9 @@ impl Tool for McpTool {
             }
             Err(Fault::Service(ServiceError::ResponseTooLarge { max_line_length })) => {
                 format!("it ran the call, but the reply is over {max_line_length} bytes")
+            }
+            Err(Fault::NeedsInput) => {
+                format!("it needs input that this client cannot give. {UNKNOWN_OUTCOME}")
             }
             Err(Fault::Cancelled { server_responds: true }) => {
                 format!("it was told to stop. {UNKNOWN_OUTCOME}")
@@ -150,6 +182,15 @@ impl Tool for McpTool {
         };
         Err(server.error(reason).into())
     }
+}
+
+/// This client offers no kind of input. A form can be declined, so that the server goes on without.
+fn decline(requests: InputRequests) -> Result<InputResponses, Fault> {
+    let respond = |(key, request)| match request {
+        InputRequest::Elicitation(_) => Ok((key, json!({"action": "decline"}))),
+        _ => Err(Fault::NeedsInput),
+    };
+    requests.into_iter().map(respond).collect()
 }
 
 fn progress_line(update: ProgressNotificationParam) -> String {

@@ -7,6 +7,7 @@ mod descendants;
 mod run;
 mod secrets;
 mod tree;
+mod unattended;
 
 pub(crate) use capacity::start_in_turn;
 #[cfg(feature = "mcp")]
@@ -14,3 +15,4 @@ pub(crate) use daemon::Daemon;
 pub(crate) use run::{Finished, follow, run, start};
 pub use secrets::Secrets;
 pub(crate) use tree::Launch;
+pub(crate) use unattended::unattended;

@@ -2,8 +2,8 @@ use std::ffi::OsString;
 
 /// The names of the environment variables that child processes do not inherit.
 ///
-/// By default: `ANTHROPIC_API_KEY`, `ANTHROPIC_AUTH_TOKEN`, `OPENAI_API_KEY`, `ABIDE_TOKEN` and
-/// `ABIDE_DB`.
+/// By default: `ANTHROPIC_API_KEY`, `ANTHROPIC_AUTH_TOKEN`, `ANTHROPIC_CUSTOM_HEADERS`,
+/// `OPENAI_API_KEY`, `ABIDE_TOKEN` and `ABIDE_DB`.
 #[derive(Debug, Clone)]
 pub struct Secrets(pub(super) Vec<OsString>);
 
@@ -18,7 +18,14 @@ impl Secrets {
 
 impl Default for Secrets {
     fn default() -> Self {
-        let keys = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "OPENAI_API_KEY"];
-        Self(keys.into_iter().chain(["ABIDE_TOKEN", "ABIDE_DB"]).map(Into::into).collect())
+        let names = [
+            "ANTHROPIC_API_KEY",
+            "ANTHROPIC_AUTH_TOKEN",
+            "ANTHROPIC_CUSTOM_HEADERS",
+            "OPENAI_API_KEY",
+            "ABIDE_TOKEN",
+            "ABIDE_DB",
+        ];
+        Self(names.map(Into::into).into())
     }
 }

@@ -1,3 +1,5 @@
+use std::os::unix::fs::PermissionsExt;
+
 use abide_schema::ToolOutput;
 use abide_tools::{Bash, Builtins};
 use serde_json::json;
@@ -51,8 +53,8 @@ async fn bad_input_says_how_to_mend_it() {
     for (input, expected) in [
         (json!({}), "missing field `command`"),
         (json!({"cmd": "ls"}), "expected `command` or `timeout_ms`"),
-        (json!({"command": "ls", "timeout_ms": "5"}), "timeout_ms: invalid type"),
-        (json!({"command": "ls", "timeout_ms": 0}), "nonzero"),
+        (json!({"command": "ls", "timeout_ms": "soon"}), "timeout_ms: invalid type"),
+        (json!({"command": "ls", "timeout_ms": -1}), "nonzero"),
         (json!({"command": "ls", "timeout_ms": u64::MAX}), "at most 3600000"),
         (json!({"command": " "}), "is empty"),
         (json!({"command": "a\0"}), "NUL"),
@@ -69,7 +71,15 @@ async fn bad_input_says_how_to_mend_it() {
 #[tokio::test]
 async fn secrets_stay_out_of_the_environment() {
     let session = Session::new();
-    let secrets = ["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "ABIDE_TOKEN", "ABIDE_DB", "OURS"];
+    let secrets = [
+        "ANTHROPIC_API_KEY",
+        "ANTHROPIC_AUTH_TOKEN",
+        "ANTHROPIC_CUSTOM_HEADERS",
+        "OPENAI_API_KEY",
+        "ABIDE_TOKEN",
+        "ABIDE_DB",
+        "OURS",
+    ];
     let mut process = subprocess("bash::saves_its_environment", session.directory());
     process.envs(secrets.map(|name| (name, "hunter2"))).env("PLAIN", "kept");
     assert!(process.status().await.unwrap().success());
@@ -84,4 +94,44 @@ async fn saves_its_environment() {
     let tools = Builtins::new().secret("OURS").tools();
     let session = Session::at(directory, Host::default());
     session.text(&tools[0], json!({"command": "env > environment"})).await;
+}
+
+#[tokio::test]
+async fn only_a_command_that_exits_with_0_is_successful() {
+    for (command, unsuccessful) in [("true", false), ("exit 1", true), ("kill -9 $$", true)] {
+        let output = Session::new().call(&Bash::default(), json!({"command": command})).await;
+        assert_eq!(output.unwrap().unsuccessful, unsuccessful, "{command}");
+    }
+}
+
+#[tokio::test]
+async fn the_users_editors_pagers_and_password_prompts_never_start() {
+    let session = Session::new();
+    let waits = session.path("waits");
+    session
+        .put("waits", format!("#!/bin/sh\necho \"$@\" >> {}\n", session.path("started").display()));
+    std::fs::set_permissions(&waits, PermissionsExt::from_mode(0o755)).unwrap();
+    let names = ["EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR", "PAGER", "SSH_ASKPASS"];
+    let mut process = subprocess("bash::runs_what_would_wait", session.directory());
+    assert!(process.envs(names.map(|name| (name, &waits))).status().await.unwrap().success());
+    assert!(!session.path("started").exists(), "{}", session.get("started"));
+    let printed = session.get("printed");
+    assert_eq!(printed.matches("There is no editor here").count(), 2, "{printed}");
+    assert!(printed.contains("terminal prompts disabled"), "{printed}");
+}
+
+#[tokio::test]
+#[ignore = "a subprocess of another test"]
+async fn runs_what_would_wait() {
+    let Some(directory) = subprocess_directory() else { return };
+    let command = r#"
+        git init -q . && git config user.name A && git config user.email a@example.test
+        git config core.editor "$PWD/waits" && git config core.askPass "$PWD/waits"
+        git commit -q --allow-empty -m one && git commit -q --allow-empty --amend
+        git rebase -q -i --root
+        printf 'protocol=https\nhost=example.test\n' | git -c credential.helper= credential fill
+        $EDITOR f; $VISUAL f; echo | $PAGER
+        if command -v vim; then vim f; fi"#;
+    let session = Session::at(directory, Host::default());
+    session.put("printed", session.text(&Bash::default(), json!({"command": command})).await);
 }

@@ -7,6 +7,7 @@ mod confinement;
 mod harness;
 #[cfg(feature = "mcp")]
 mod mcp;
+mod mistakes;
 mod people;
 mod processes;
 mod read;

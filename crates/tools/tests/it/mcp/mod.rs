@@ -1,5 +1,7 @@
 #![cfg(target_os = "linux")]
 
+mod conformance;
+mod quirks;
 mod server;
 
 use std::sync::Arc;

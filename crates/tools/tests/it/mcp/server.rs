@@ -68,7 +68,10 @@ fn reply(message: &Value, seen: Value) -> Option<Value> {
         ("tools/call", _) => {
             json!({"content": [], "structuredContent": {"params": params, "seen": seen}})
         }
-        _ => return None,
+        _ => {
+            let error = json!({"code": -32601, "message": "Method not found"});
+            return Some(json!({"jsonrpc": "2.0", "id": message.get("id")?, "error": error}));
+        }
     };
     Some(json!({"jsonrpc": "2.0", "id": message["id"], "result": result}))
 }
