@@ -1,10 +1,10 @@
-//! From a server's listing to specs that every provider accepts.
+//! From a server's listing to the specs of its tools.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use abide_schema::{EffectClass, ToolSpec};
 use rmcp::model::Tool as Listed;
-use serde_json::{Map, Value};
+use serde_json::Map;
 
 use super::McpServer;
 use crate::name::fingerprint;
@@ -12,8 +12,6 @@ use crate::name::fingerprint;
 const MAX_TOOLS: usize = 120;
 const MAX_NAME_BYTES: usize = 64;
 const MAX_DESCRIPTION_BYTES: usize = 8 << 10;
-/// Providers refuse a whole request if one tool has any of these at the top of its schema.
-const REFUSED_AT_TOP: [&str; 5] = ["allOf", "anyOf", "oneOf", "not", "enum"];
 
 /// Each offered tool's name on the server and its spec, sorted and without repeats.
 pub(super) type Specs = Arc<[(String, ToolSpec)]>;
@@ -45,12 +43,7 @@ fn spec(server: &str, config: &McpServer, tool: &Listed) -> ToolSpec {
     let mut schema = Map::clone(&tool.input_schema);
     schema.insert("type".into(), "object".into());
     schema.entry("properties").or_insert_with(|| Map::new().into());
-    let moved: Map<_, _> =
-        REFUSED_AT_TOP.iter().filter_map(|key| schema.shift_remove_entry(*key)).collect();
     let mut description = tool.description.as_deref().unwrap_or(&tool.name).to_owned();
-    if !moved.is_empty() {
-        description += &format!("\nThe arguments must also fit {}", Value::Object(moved));
-    }
     description.truncate(description.floor_char_boundary(MAX_DESCRIPTION_BYTES));
 
     let mut spec = ToolSpec::new(name(server, &tool.name), description, schema.into());

@@ -46,8 +46,8 @@ async fn tools_are_sorted_valid_unique_and_distrusted() {
     for spec in specs {
         assert!(ToolSpec::is_valid_name(&spec.name) && spec.needs_approval);
         assert_eq!(spec.effect == EffectClass::Repeatable, spec.name == "z__echo");
-        assert_eq!(spec.input_schema, json!({"type": "object", "properties": {}}));
-        assert!(spec.description.ends_with(r#"{"anyOf":[{"required":["a"]}]}"#));
+        let schema = json!({"type": "object", "anyOf": [{"required": ["a"]}], "properties": {}});
+        assert_eq!(spec.input_schema, schema);
     }
     let renamed = Session::new().text(&tool(&mcp, "s__a_b_2e7336dc8eba"), json!({})).await;
     assert!(renamed.contains(r#""name":"a.b""#), "{renamed}");
