@@ -4,6 +4,8 @@ use std::{collections::BTreeMap, fmt, path::PathBuf, time::Duration};
 
 use serde::Deserialize;
 
+use super::connection::Handshake;
+
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(2);
 const DEFAULT_STARTUP_TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_TIMEOUT: Duration = Duration::from_hours(30 * 24);
@@ -12,7 +14,7 @@ const MAX_TIMEOUT: Duration = Duration::from_hours(30 * 24);
 ///
 /// It deserializes from a table with either `command` (and `args`, `env`, `secret_env`,
 /// `directory`) or `url` (and `headers`, `token_env`). Both take `tools`, `repeatable`,
-/// `timeout` and `startup_timeout`, the last two written like `"30s"`.
+/// `handshake`, `timeout` and `startup_timeout`, the last two written like `"30s"`.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "Table")]
 pub struct McpServer {
@@ -20,6 +22,8 @@ pub struct McpServer {
     /// The tools to offer, if not all.
     pub(super) tools: Option<Vec<String>>,
     pub(super) repeatable: Vec<String>,
+    /// The one to try first.
+    pub(super) handshake: Handshake,
     pub(super) timeout: Duration,
     pub(super) startup_timeout: Duration,
 }
@@ -88,6 +92,7 @@ impl McpServer {
             endpoint,
             tools: None,
             repeatable: Vec::new(),
+            handshake: Handshake::default(),
             timeout: DEFAULT_TIMEOUT,
             startup_timeout: DEFAULT_STARTUP_TIMEOUT,
         }
@@ -113,6 +118,7 @@ struct Table {
     token_env: Option<String>,
     tools: Option<Vec<String>>,
     repeatable: Vec<String>,
+    handshake: Handshake,
     #[serde(with = "humantime_serde")]
     timeout: Option<Duration>,
     #[serde(with = "humantime_serde")]
@@ -143,6 +149,7 @@ impl TryFrom<Table> for McpServer {
             endpoint,
             tools: table.tools,
             repeatable: table.repeatable,
+            handshake: table.handshake,
             timeout: table.timeout.unwrap_or(DEFAULT_TIMEOUT),
             startup_timeout: table.startup_timeout.unwrap_or(DEFAULT_STARTUP_TIMEOUT),
         })

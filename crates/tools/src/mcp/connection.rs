@@ -37,12 +37,23 @@ pub(super) struct Connection {
 }
 
 /// How a connection begins.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub(super) enum Handshake {
     /// `server/discover`, and `initialize` if the server does not know that.
+    #[default]
     Automatic,
     /// Some older servers exit or hang on any other first request.
     Initialize,
+}
+
+impl Handshake {
+    pub(super) fn other(self) -> Self {
+        match self {
+            Self::Automatic => Self::Initialize,
+            Self::Initialize => Self::Automatic,
+        }
+    }
 }
 
 impl Connection {

@@ -40,14 +40,13 @@ pub(super) struct Server {
 
 struct Link {
     current: Option<Arc<Connection>>,
-    /// In the order in which they are tried: the one that last worked comes first.
-    handshakes: [Handshake; 2],
+    /// The one to try first, which is the one that last worked.
+    handshake: Handshake,
 }
 
 impl Server {
     pub(super) fn new(name: String, config: McpServer, secrets: Secrets) -> Self {
-        let handshakes = [Handshake::Automatic, Handshake::Initialize];
-        let link = Mutex::new(Link { current: None, handshakes });
+        let link = Mutex::new(Link { current: None, handshake: config.handshake });
         Self { name, config, secrets, link, specs: watch::Sender::default() }
     }
 
@@ -63,7 +62,7 @@ impl Server {
         if let Some(live) = &link.current {
             return Ok(live.clone());
         }
-        let mut connection = self.open(&mut link.handshakes).await?;
+        let mut connection = self.open(&mut link.handshake).await?;
         // A server that has restarted may have other tools.
         if let Err(error) = self.list(connection.peer()).await {
             let log = connection.close().await;
@@ -76,18 +75,18 @@ impl Server {
         Ok(link.current.insert(Arc::new(connection)).clone())
     }
 
-    async fn open(&self, handshakes: &mut [Handshake; 2]) -> Result<Connection, McpError> {
+    async fn open(&self, first: &mut Handshake) -> Result<Connection, McpError> {
         let McpServer { endpoint, startup_timeout, .. } = &self.config;
         let open =
             |handshake| Connection::open(endpoint, &self.secrets, handshake, *startup_timeout);
-        let connection = match open(handshakes[0]).await {
+        let connection = match open(*first).await {
             Ok(connection) => connection,
-            Err(_) => open(handshakes[1]).await.map_err(|reason| self.error(reason))?,
+            Err(_) => open(first.other()).await.map_err(|reason| self.error(reason))?,
         };
-        *handshakes = if is_stateless(connection.peer()) {
-            [Handshake::Automatic, Handshake::Initialize]
+        *first = if is_stateless(connection.peer()) {
+            Handshake::Automatic
         } else {
-            [Handshake::Initialize, Handshake::Automatic]
+            Handshake::Initialize
         };
         Ok(connection)
     }
@@ -116,7 +115,10 @@ impl Server {
     }
 
     fn offer(&self, listing: &[Listed]) -> Result<(), String> {
-        self.specs.send_replace(Some(specs(&self.name, &self.config, listing)?));
+        let specs = Some(specs(&self.name, &self.config, listing)?);
+        if specs != self.specs() {
+            self.specs.send_replace(specs);
+        }
         Ok(())
     }
 

@@ -10,7 +10,10 @@ use crate::harness::{Session, subprocess_directory, until};
 
 /// Connects to [`serves_with_a_quirk`].
 async fn with_quirk(session: &Session, quirk: &str) -> Mcp {
-    let mut table = server::stdio(session.directory());
+    connect_with_quirk(server::stdio(session.directory()), quirk).await
+}
+
+async fn connect_with_quirk(mut table: Value, quirk: &str) -> Mcp {
     table["args"][3] = "mcp::quirks::serves_with_a_quirk".into();
     table["env"]["QUIRK"] = quirk.into();
     let mcp = connect([("s", table)]).await;
@@ -39,7 +42,13 @@ async fn a_bad_cursor_ends_the_list_and_loses_no_tool() {
 
 #[tokio::test]
 async fn a_server_that_exits_on_discovery_is_initialized() {
-    assert_eq!(names(&with_quirk(&Session::new(), "exits").await), ["s__first"]);
+    for (handshake, is_asked) in [("automatic", true), ("initialize", false)] {
+        let session = Session::new();
+        let mut table = server::stdio(session.directory());
+        table["handshake"] = handshake.into();
+        assert_eq!(names(&connect_with_quirk(table, "exits").await), ["s__first"]);
+        assert_eq!(session.path("exited").exists(), is_asked);
+    }
 }
 
 #[tokio::test]
@@ -111,7 +120,7 @@ fn serves_with_a_quirk() {
             params["_meta"]["io.modelcontextprotocol/protocolVersion"] == "2026-07-28";
         let result = match (message["method"].as_str().unwrap(), quirk.as_str()) {
             (_, "stateless") if !is_stateless => None,
-            ("server/discover", "exits") => return,
+            ("server/discover", "exits") => return std::fs::write("exited", "").unwrap(),
             ("server/discover", "stateless") => Some(json!({
                 "resultType": "complete",
                 "supportedVersions": ["2026-07-28"],
