@@ -21,6 +21,12 @@ pub trait Tool: Send + Sync + 'static {
     /// What the model and the runtime know of it. It must not change.
     fn spec(&self) -> &ToolSpec;
 
+    /// Whether the set of tools that it came with has changed. The session's agent is then resolved
+    /// again when its context sources are next read, and not only at the next run.
+    fn is_outdated(&self) -> bool {
+        false
+    }
+
     /// Runs one call, which is already on disk. `input` is a JSON object, not yet checked against
     /// the schema.
     ///
@@ -33,6 +39,10 @@ pub trait Tool: Send + Sync + 'static {
 impl<T: Tool + ?Sized> Tool for Arc<T> {
     fn spec(&self) -> &ToolSpec {
         (**self).spec()
+    }
+
+    fn is_outdated(&self) -> bool {
+        (**self).is_outdated()
     }
 
     async fn call(&self, context: Context, input: Value) -> Result<ToolOutput, ToolError> {

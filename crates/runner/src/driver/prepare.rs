@@ -23,12 +23,13 @@ pub(super) struct Prepared {
 
 pub(super) type Preparing = BoxFuture<'static, Result<Prepared, Error>>;
 
-/// The agent of `last` is kept unless the profile has changed since.
+/// The agent of `last` is kept unless the profile or its tools have changed since.
 pub(super) fn prepare(shared: &Arc<Shared>, state: &State, last: Option<&Prepared>) -> Preparing {
     let shared = shared.clone();
     let profile = state.profile().clone();
     let revision = state.revision();
     let kept = last.filter(|last| last.environment.revision == revision);
+    let kept = kept.filter(|last| !last.agent.tools.iter().any(|tool| tool.is_outdated()));
     let kept = kept.map(|last| last.agent.clone());
     Box::pin(async move {
         let agent = match kept {

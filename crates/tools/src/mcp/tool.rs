@@ -128,6 +128,10 @@ impl Tool for McpTool {
         &self.specs[self.index].1
     }
 
+    fn is_outdated(&self) -> bool {
+        self.server.specs().is_none_or(|now| !Arc::ptr_eq(&now, &self.specs))
+    }
+
     async fn call(&self, context: Context, input: Value) -> Result<ToolOutput, ToolError> {
         let server = &self.server;
         let arguments = parse(self.spec(), input)?;
