@@ -22,6 +22,8 @@ const MAX_BYTES: usize = 1 << 20;
 const SERVER_OUTAGE: Duration = Duration::from_hours(12);
 /// The agent of a session that names none.
 pub(crate) const DEFAULT_AGENT: &str = "default";
+/// The built-in tools that a session has only if its agent or `--tool` names them.
+pub(crate) const OPT_IN_TOOLS: [&str; 2] = ["sleep", "task"];
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -81,9 +83,11 @@ impl ProviderTable {
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct AgentTable {
+    /// What `task` tells the model of it.
+    pub(crate) description: Option<String>,
     pub(crate) system: Option<String>,
     model: Option<String>,
-    /// Without a list, every tool.
+    /// Without a list, every tool but the opt-in ones.
     pub(crate) tools: Option<Vec<String>>,
     pub(crate) rules: Vec<Rule>,
     pub(crate) max_steps: Option<NonZeroU32>,
@@ -101,6 +105,13 @@ pub(crate) struct Limits {
     max_recoveries: Option<u32>,
     /// 0 is no limit.
     max_failing_steps: Option<u32>,
+    #[serde(with = "humantime_serde")]
+    approval_timeout: Option<Duration>,
+    /// By tool, in place of `approval_timeout`.
+    pub(crate) approval_timeouts: BTreeMap<String, humantime_serde::Serde<Duration>>,
+    max_depth: Option<u32>,
+    max_children: Option<usize>,
+    max_descendants: Option<u32>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -160,6 +171,7 @@ impl Config {
         let rules = agents().flat_map(|agent| &agent.rules).chain(&self.rules);
         let mut ruled = rules.map(|rule| &rule.tool).filter(|tool| !tool.contains('*'));
         ruled.try_for_each(|tool| self.check_tool(tool))?;
+        self.limits.approval_timeouts.keys().try_for_each(|tool| self.check_tool(tool))?;
         let mut listed = agents().flat_map(|agent| agent.tools.iter().flatten());
         listed.try_for_each(|tool| {
             if self.mcp.contains_key(tool) { Ok(()) } else { self.check_tool(tool) }
@@ -169,7 +181,8 @@ impl Config {
     /// Refuses a name that is neither a built-in tool's nor under a configured MCP server.
     pub(crate) fn check_tool(&self, name: &str) -> Result<()> {
         let builtins = abide_tools::Builtins::new().tools();
-        let builtins: Vec<_> = builtins.iter().map(|tool| tool.spec().name.as_str()).collect();
+        let builtins: Vec<_> =
+            builtins.iter().map(|tool| tool.spec().name.as_str()).chain(OPT_IN_TOOLS).collect();
         if builtins.contains(&name) || self.mcp.keys().any(|server| is_from(server, name)) {
             return Ok(());
         }
@@ -259,6 +272,10 @@ impl Config {
             if let Some(steps) = limits.max_failing_steps {
                 policy.max_failing_steps = (steps > 0).then_some(steps);
             }
+            set(&mut policy.approval_timeout, limits.approval_timeout);
+            set(&mut policy.max_depth, limits.max_depth);
+            set(&mut policy.max_children, limits.max_children);
+            set(&mut policy.max_descendants, limits.max_descendants);
             set(&mut policy.max_retries, retry.max_retries);
             set(&mut policy.retry_for, retry.max_outage);
             set(&mut policy.retry_base, retry.base);

@@ -10,6 +10,7 @@ use abide_provider::redact_url;
 use abide_runner::Profile;
 
 use crate::{
+    config::OPT_IN_TOOLS,
     error::{Error, Result},
     folders,
     resolver::Resolver,
@@ -42,6 +43,9 @@ pub(crate) struct SessionOptions {
     /// Run this tool without asking; repeatable; "" allows none
     #[arg(long, value_name = "TOOL")]
     pub(crate) allow: Vec<String>,
+    /// Add the tool sleep or task; repeatable; "" adds none
+    #[arg(long, value_name = "NAME")]
+    pub(crate) tool: Vec<String>,
     /// How many steps may follow a prompt [default: any number]
     #[arg(long, value_name = "N")]
     pub(crate) max_steps: Option<NonZeroU32>,
@@ -86,6 +90,17 @@ impl SessionOptions {
         }
         if !self.allow.is_empty() {
             settings.allow = self.allow.iter().filter(|tool| !tool.is_empty()).cloned().collect();
+        }
+        if !self.tool.is_empty() {
+            settings.tools = self.tool.iter().filter(|tool| !tool.is_empty()).cloned().collect();
+        }
+        if let Some(other) =
+            self.tool.iter().find(|it| !it.is_empty() && !OPT_IN_TOOLS.contains(&it.as_str()))
+        {
+            let choices = OPT_IN_TOOLS.join(" or ");
+            return Err(Error::usage(format!(
+                "--tool adds {choices}, and not `{other}`: an agent's `tools` chooses among the others"
+            )));
         }
         settings.max_steps = self.max_steps.or(settings.max_steps);
         settings.context_window = self.context_window.or(settings.context_window);

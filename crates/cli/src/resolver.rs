@@ -12,7 +12,7 @@ use abide_runner::{Agent, BoxError, Profile, Provider, Rule, SystemClock, async_
 use abide_tools::{AgentsMd, Date, Environment};
 
 use crate::{
-    config::{Config, is_from},
+    config::{Config, OPT_IN_TOOLS, is_from},
     error::{Error, Result},
     settings::Settings,
     toolbox::Toolbox,
@@ -89,7 +89,11 @@ impl Resolver {
         let model = config.model(profile)?;
         let mut route = config.route(&model)?;
         let from_env = route.base_url_variable.and_then(|name| settings.env_base_urls.get(name));
-        if let Some(stored) = &settings.base_url {
+        // A child's agent may have another model than its parent, and that one's key must not go
+        // to the parent's server.
+        let has_own_server =
+            profile.caller.is_some() && profile.model.is_none() && config.has_own_server(profile);
+        if let Some(stored) = settings.base_url.as_ref().filter(|_| !has_own_server) {
             route.endpoint = route.endpoint.base_url(self.whole_url(stored)?);
         } else if let Some(stored) = from_env {
             route.endpoint = route.endpoint.base_url(whole_env_url(route.protocol, stored)?);
@@ -144,12 +148,14 @@ impl abide_runner::Resolver for Resolver {
         let allowed = settings.allow.iter().map(Rule::allow);
         let rules = Vec::from_iter(config.rules.iter().cloned().chain(table.rules).chain(allowed));
         let mut tools = toolbox.tools(&rules).await;
-        if let Some(listed) = &table.tools {
-            tools.retain(|tool| {
-                let name = &tool.spec().name;
-                listed.iter().any(|entry| entry == name || is_from(entry, name))
-            });
-        }
+        tools.retain(|tool| {
+            let name = &tool.spec().name;
+            let is_listed = match &table.tools {
+                Some(listed) => listed.iter().any(|entry| entry == name || is_from(entry, name)),
+                None => !OPT_IN_TOOLS.contains(&name.as_str()),
+            };
+            is_listed || settings.tools.contains(name)
+        });
         let agent = Agent::new()
             .system(table.system.as_deref().unwrap_or(SYSTEM))
             .provider(provider)

@@ -31,6 +31,9 @@ pub(crate) struct Settings {
     pub(crate) config: Option<PathBuf>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) allow: Vec<String>,
+    /// The opt-in tools that it has, whatever its agent lists.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) tools: Vec<String>,
     pub(crate) max_steps: Option<NonZeroU32>,
     pub(crate) context_window: Option<NonZeroU64>,
     pub(crate) web_search: Option<bool>,

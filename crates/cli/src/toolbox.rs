@@ -2,8 +2,9 @@
 
 use std::{sync::Arc, time::Duration};
 
-use abide_runner::{Rule, Tool};
-use abide_tools::{Builtins, Mcp, References};
+use abide_runner::{Context, Rule, Tool, ToolError, ToolOutput, ToolSpec, async_trait};
+use abide_tools::{Builtins, Delegate, Mcp, References, Sleep};
+use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use crate::{
@@ -40,7 +41,26 @@ impl Toolbox {
     pub(crate) async fn tools(&self, rules: &[Rule]) -> Vec<Arc<dyn Tool>> {
         let start = async || tokio::join!(self.connect(), self.refresh()).0;
         let builtins = self.builtins.clone().rules(rules.to_vec());
-        [builtins.tools(), self.mcp.get_or_init(start).await.tools()].concat()
+        let mcp = self.mcp.get_or_init(start).await.tools();
+        let tools = [builtins.tools(), self.opt_in_tools(), mcp].concat();
+        tools.into_iter().map(|tool| self.with_approval_timeout(tool)).collect()
+    }
+
+    fn opt_in_tools(&self) -> Vec<Arc<dyn Tool>> {
+        let config = &self.config;
+        let task = config.agent_names().into_iter().fold(Delegate::new(), |task, name| {
+            task.agent(name, config.agents.get(name).and_then(|it| it.description.as_deref()))
+        });
+        vec![Arc::new(Sleep::new()), Arc::new(task)]
+    }
+
+    fn with_approval_timeout(&self, tool: Arc<dyn Tool>) -> Arc<dyn Tool> {
+        let Some(timeout) = self.config.limits.approval_timeouts.get(&tool.spec().name) else {
+            return tool;
+        };
+        let mut spec = tool.spec().clone();
+        spec.approval_timeout = Some(**timeout);
+        Arc::new(ConfiguredTool { spec, tool })
     }
 
     pub(crate) async fn close(&self) {
@@ -64,6 +84,27 @@ impl Toolbox {
         if !is_cloned && tokio::time::timeout(FIRST_CLONE_WAIT, refresh).await.is_err() {
             warn("the reference repositories are still being cloned, and will be listed later");
         }
+    }
+}
+
+/// A tool whose spec the configuration has changed.
+struct ConfiguredTool {
+    spec: ToolSpec,
+    tool: Arc<dyn Tool>,
+}
+
+#[async_trait]
+impl Tool for ConfiguredTool {
+    fn spec(&self) -> &ToolSpec {
+        &self.spec
+    }
+
+    fn is_outdated(&self) -> bool {
+        self.tool.is_outdated()
+    }
+
+    async fn call(&self, context: Context, input: Value) -> Result<ToolOutput, ToolError> {
+        self.tool.call(context, input).await
     }
 }
 

@@ -66,6 +66,7 @@ pub use self::{
         requests::RequestQuery,
         retry::Retry,
         runtime::Runtime,
+        schedule::check_schedule,
         session::Session,
         subscription::{Subscription, Update},
         tool_fn::{FnTool, tool_fn},

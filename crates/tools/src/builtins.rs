@@ -53,7 +53,8 @@ impl Builtins {
 
     /// `bash`, `read`, `write`, `edit`, `grep`, `glob`, `question` and `todo`, in that order.
     pub fn tools(&self) -> Vec<Arc<dyn Tool>> {
-        let roots = |tools: &[&str]| self.roots.less(Denials::of(&self.rules, tools));
+        let roots =
+            |tools: &'static [&'static str]| self.roots.less(Denials::of(&self.rules, tools));
         vec![
             Arc::new(Bash::new(self.secrets.clone())),
             Arc::new(Read::new(roots(&["read"]))),

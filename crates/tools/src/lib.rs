@@ -19,7 +19,9 @@ mod picture;
 mod process;
 mod question;
 mod references;
+mod sleep;
 mod sources;
+mod task;
 mod todo;
 
 pub use bash::Bash;
@@ -31,5 +33,7 @@ pub use picture::{InvalidImage, fit_image};
 pub use process::Secrets;
 pub use question::Question;
 pub use references::{Reference, ReferenceError, References};
+pub use sleep::Sleep;
 pub use sources::{AgentsMd, Date, Environment};
+pub use task::Delegate;
 pub use todo::Todo;

@@ -71,15 +71,18 @@ impl Target {
     async fn close(self, answer: Answer) -> Result<Exit> {
         let verb = view::request::verb(&answer);
         let by = self.by.unwrap_or_else(whoami);
-        let request =
-            self.db.inspect(async |it| Ok(it.answer(&self.id, answer, by).await?)).await?;
+        let close = self.db.inspect(async |runtime| {
+            let request = runtime.answer(&self.id, answer, by).await?;
+            let root = runtime.find(&request.session).await?.root().await?.id().clone();
+            Ok((request, root))
+        });
+        let (request, root) = close.await?;
         if self.format.json {
             terminal::json(&request)?
         } else {
             terminal::note(format!(
                 "Recorded as {verb}. Unless a server or a chat has the session, \
-             `abide resume {}` carries on.",
-                request.session
+             `abide resume {root}` carries on."
             ))
         }
         Ok(Exit::Done)

@@ -18,6 +18,7 @@ mod resume;
 mod retry;
 mod revert;
 mod run;
+mod schedule;
 mod serve;
 mod sessions;
 mod show;
@@ -37,6 +38,9 @@ pub(crate) enum Command {
     Resume(resume::Args),
     /// Run a session's failed last turn again, without repeating the prompt
     Retry(retry::Args),
+    /// Have a session prompt itself at recurring times
+    #[command(subcommand)]
+    Schedule(schedule::Command),
     /// Stop a session, whichever process runs it
     Interrupt(interrupt::Args),
     /// List the pending approvals and questions
@@ -63,7 +67,7 @@ pub(crate) enum Command {
     Export(export::Args),
     /// Store an exported session, or opencode's sessions; it starts no work
     Import(import::Args),
-    /// Delete a session for good
+    /// Delete a session and its sub-agents for good
     Delete(delete::Delete),
     /// Delete the finished sessions that are older than a duration
     Prune(delete::Prune),
@@ -91,6 +95,7 @@ impl Command {
             Self::Run(args) => args.run().await,
             Self::Resume(args) => args.run().await,
             Self::Retry(args) => args.run().await,
+            Self::Schedule(command) => command.run().await,
             Self::Interrupt(args) => args.run().await,
             Self::Requests(args) => args.run().await,
             Self::Approve(args) => args.run().await,

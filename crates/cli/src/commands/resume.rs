@@ -34,10 +34,22 @@ impl Args {
         let database = self.db.open(IfMissing::Empty).await?;
         let mut signals = Signals::catch()?;
         let result = match &self.session {
-            Some(id) => self.resume(&database, id, &mut signals).await,
+            Some(id) => self.resume_tree(&database, id, &mut signals).await,
             None => self.resume_unfinished(&database, &mut signals).await,
         };
         database.close_after(result).await
+    }
+
+    /// A sub-agent goes on with the session that began it.
+    async fn resume_tree(
+        &self,
+        db: &Database,
+        id: &SessionId,
+        signals: &mut Signals,
+    ) -> Result<Exit> {
+        let root =
+            db.runtime(Scope::Nothing).start().await?.find(id).await?.root().await?.id().clone();
+        self.resume(db, &root, signals).await
     }
 
     /// One session's trouble does not stop the others. The first trouble gives the exit code.
@@ -72,8 +84,15 @@ impl Args {
             {
                 let profile = &info.profile;
                 let near = here.is_none() || profile.setup.directory == here;
-                if near && profile.pool == POOL && !ids.contains(&profile.id) {
-                    ids.push(profile.id.clone());
+                if near && profile.pool == POOL {
+                    let root = runtime.find(&profile.id).await?.root().await?;
+                    // A child whose root has finished has only to note that its outcome has arrived.
+                    let is_awaited =
+                        profile.caller.is_none() || !root.info().await?.children.is_empty();
+                    let id = if is_awaited { root.id() } else { &profile.id };
+                    if !ids.contains(id) {
+                        ids.push(id.clone());
+                    }
                 }
             }
         }

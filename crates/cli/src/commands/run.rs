@@ -3,12 +3,15 @@
 use std::{
     io,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use abide_runner::{
-    Blob, Delivery, Image, Prompt, PromptId, Receipt, Scope, SessionId, check_prompt,
+    Blob, Clock, Delivery, Image, Prompt, PromptId, Receipt, Scope, SessionId, SystemClock,
+    Timestamp, check_prompt,
 };
 use abide_tools::fit_image;
+use jiff::tz::TimeZone;
 
 use crate::{
     database::DatabaseOption,
@@ -18,6 +21,7 @@ use crate::{
     options::{JsonOption, SessionOptions},
     signals::Signals,
     terminal::{self, Safe, style},
+    view,
 };
 
 const MAX_SCHEMA_BYTES: usize = 1 << 20;
@@ -40,6 +44,12 @@ pub(crate) struct Args {
     /// Only admit the prompt; `abide resume SESSION` runs it
     #[arg(long)]
     no_resume: bool,
+    /// Admit the prompt for this long from now, such as 2h, and return
+    #[arg(long = "in", value_name = "DURATION", value_parser = humantime::parse_duration)]
+    delay: Option<Duration>,
+    /// Admit the prompt for this time, such as "2030-01-31 09:00" (local) or RFC 3339, and return
+    #[arg(long, value_name = "TIME", value_parser = parse_time, conflicts_with = "delay")]
+    at: Option<Timestamp>,
     /// Attach a text file; - is standard input; repeatable
     #[arg(long, value_name = "FILE")]
     file: Vec<PathBuf>,
@@ -64,7 +74,7 @@ impl Args {
         let session = self.session.clone().unwrap_or_else(new_id);
         let mut attempt = Attempt { session, id: self.id.clone(), json };
         let start = async {
-            let runs = !self.no_resume;
+            let runs = !self.no_resume && draft.prompt.at.is_none();
             let (database, plan) =
                 Plan::to_prompt(&self.db, Some(&attempt.session), &self.options, runs).await?;
             let signals = Signals::catch()?;
@@ -87,11 +97,17 @@ impl Args {
     ) -> Result<Report> {
         let session = &local.session;
         let json = self.format.json;
-        if self.no_resume {
+        if self.no_resume || draft.prompt.at.is_some() {
             let receipt = self.send(local, draft).await?;
             let id = attempt.id.insert(receipt.id().clone());
             let name = session.id();
-            terminal::note(format!("Admitted {id}. `abide resume {name}` runs it."));
+            terminal::note(match receipt.input().prompt.at.filter(|_| !self.no_resume) {
+                Some(at) => format!(
+                    "Admitted {id} for {}. A server runs it then, or a later `abide resume {name}`.",
+                    view::time(at)
+                ),
+                None => format!("Admitted {id}. `abide resume {name}` runs it."),
+            });
             return Report::admitted(session, &receipt).await;
         }
         let output = match (json, &draft.prompt.output_schema) {
@@ -120,6 +136,9 @@ impl Args {
         if let Some(id) = &self.id {
             builder = builder.id(id);
         }
+        if let Some(time) = prompt.at {
+            builder = builder.at(time);
+        }
         if let Some(schema) = prompt.output_schema {
             builder = builder.output_schema(schema);
         }
@@ -137,6 +156,7 @@ impl Args {
             }
             text => text.to_owned(),
         });
+        prompt.at = self.at.or(self.delay.map(|delay| SystemClock.now() + delay));
         for path in &self.file {
             // Checked each time, so that neither an empty prompt nor too much text gets further.
             check_prompt(&prompt)?;
@@ -181,6 +201,12 @@ impl Args {
         let mut paths = self.file.iter().chain(&self.image).chain(&self.output_schema);
         paths.any(|path| path == Path::new("/dev/stdin"))
     }
+}
+
+/// A time without an offset is in the user's time zone.
+fn parse_time(text: &str) -> Result<Timestamp, jiff::Error> {
+    let local = || TimeZone::system().to_timestamp(text.parse()?);
+    Ok(Timestamp(text.parse().or_else(|_| local())?.as_millisecond()))
 }
 
 /// A file as it follows the prompt's own text.

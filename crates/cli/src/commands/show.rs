@@ -1,14 +1,15 @@
 //! `abide show`.
 
-use abide_runner::{Input, Message, Request, SessionId, SessionInfo};
+use abide_runner::{ErrorKind, Input, Message, Request, Schedule, SessionId, SessionInfo};
 use serde::Serialize;
 
 use crate::{
     database::DatabaseOption,
+    drive::children,
     error::{Exit, Result},
     options::JsonOption,
     terminal::{self, Safe, style},
-    view,
+    view::{self, child::Descendant},
 };
 
 #[derive(Debug, clap::Args)]
@@ -28,6 +29,10 @@ struct Shown {
     messages: Vec<Message>,
     inbox: Vec<Input>,
     requests: Vec<Request>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    schedules: Vec<Schedule>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    descendants: Vec<Descendant>,
 }
 
 impl Args {
@@ -39,6 +44,12 @@ impl Args {
                 messages: session.transcript().await?,
                 inbox: session.inbox().await?,
                 requests: session.requests().await?,
+                schedules: match session.schedules().await {
+                    // A newer release has written to the session, and the rest can still be shown.
+                    Err(error) if error.kind() == ErrorKind::Unrunnable => Vec::new(),
+                    schedules => schedules?,
+                },
+                descendants: children::all(runtime, &session).await?,
             })
         });
         let shown = read.await?;
@@ -53,14 +64,19 @@ impl Args {
 
 impl Shown {
     fn print(&self) -> Result<()> {
-        let Self { info, messages, inbox, requests } = self;
+        let Self { info, messages, inbox, requests, schedules, descendants } = self;
         let profile = &info.profile;
         terminal::print(
             Safe::styled(style::STRONG, &profile.id).plain(format!(" is {}", view::status(info))),
         )?;
         let directory = profile.setup.directory.as_ref().map(|path| path.display().to_string());
         let tokens = Some(view::tokens(&info.usage));
-        let facts = [profile.agent.clone(), profile.model.clone(), directory, tokens];
+        let below = Some(info.child_usage).filter(|usage| usage.total() > 0);
+        let below = below.map(|usage| format!("{} in sub-agents", view::tokens(&usage)));
+        let parent =
+            profile.caller.as_ref().map(|caller| format!("sub-agent of {}", caller.session));
+        let facts =
+            [parent, profile.agent.clone(), profile.model.clone(), directory, tokens, below];
         terminal::print(Safe::styled(
             style::FAINT,
             Vec::from_iter(facts.into_iter().flatten()).join(", "),
@@ -79,9 +95,19 @@ impl Shown {
             terminal::print("")?;
             view::message::describe(message).into_iter().try_for_each(terminal::print)?;
         }
+        if !descendants.is_empty() {
+            terminal::print(Safe::styled(style::STRONG, "\nsub-agents"))?;
+            descendants.iter().try_for_each(|it| terminal::print(it.describe()))?;
+        }
+        if !schedules.is_empty() {
+            terminal::print(Safe::styled(style::STRONG, "\nschedules"))?;
+            schedules.iter().try_for_each(|it| terminal::print(view::schedule(it)))?;
+        }
         for input in inbox {
+            let time =
+                input.prompt.at.map(|at| format!(", for {}", view::time(at))).unwrap_or_default();
             let heading = Safe::styled(style::STRONG, "\npending")
-                .with(style::FAINT, format!(" {}\n", input.id));
+                .with(style::FAINT, format!(" {}{time}\n", input.id));
             terminal::print(heading.plain(input.prompt.text.trim_end()))?;
         }
         for request in requests {

@@ -6,8 +6,8 @@ use std::{
 };
 
 use abide_runner::{
-    MessageBody, MessageQuery, Outcome, Receipt, Rejection, Request, Seq, Status, Subscription,
-    Update,
+    Clock, MessageBody, MessageQuery, Outcome, Reason, Receipt, Rejection, Request, Seq, Status,
+    Subscription, SystemClock, Update,
 };
 
 use super::{Report, SessionRuntime, Watch, session_runtime::TERMINATION_GRACE};
@@ -17,6 +17,10 @@ use crate::{
     terminal::{self, Safe, keyboard, style},
     view::{narrator::Piece, request},
 };
+
+/// A command sits through a wait that ends within this long.
+const SHORT_WAIT: Duration = Duration::from_mins(1);
+const WAIT_INTERVAL: Duration = Duration::from_millis(100);
 
 /// What is shown while the session works.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -44,27 +48,27 @@ impl<'a> Foreground<'a> {
         signals: &'a mut Signals,
         output: Output,
     ) -> Result<Self> {
-        let watch = Watch::start(&local.session).await?;
+        let watch = Watch::start(&local.runtime, &local.session).await?;
         Ok(Self { local, signals, watch, output, mid_line: false })
     }
 
-    /// Until the prompt has its outcome, or a person is needed who is not here.
+    /// Until the prompt has its outcome, the wait is long, or a person is needed who is not here.
     pub(crate) async fn prompt(mut self, receipt: &Receipt) -> Result<Report> {
         self.watch.narrator.end_with(receipt.input());
         loop {
             let outcome = self.during(receipt.settled()).await?.transpose()?.flatten();
-            if outcome.is_some() || !self.ask().await? {
+            if outcome.is_some() || !self.go_on().await? {
                 let outcome = receipt.try_outcome().await?;
                 return self.report(outcome, Some(receipt)).await;
             }
         }
     }
 
-    /// Until all requested work is done, or a person is needed who is not here.
+    /// Until all requested work is done, the wait is long, or a person is needed who is not here.
     pub(crate) async fn all_work(mut self) -> Result<Report> {
         loop {
             self.during(self.local.session.settled()).await?.transpose()?;
-            if !self.ask().await? {
+            if !self.go_on().await? {
                 let verdict = self.watch.narrator.verdict.take();
                 let outcome = match verdict {
                     Some(verdict) => {
@@ -130,24 +134,41 @@ impl<'a> Foreground<'a> {
         Ok(())
     }
 
-    /// Puts the oldest request to the person at the terminal. Says whether the work can go on.
-    async fn ask(&mut self) -> Result<bool> {
+    /// Sees to what the session waits for, if it can. Says whether the work can go on.
+    async fn go_on(&mut self) -> Result<bool> {
         if self.signals.last().is_some() {
             return Ok(false);
         }
         let info = self.local.session.info().await?;
-        let pending = self.local.session.requests().await?.into_iter().next();
-        let Some(request) = pending.filter(|_| info.status == Status::Waiting) else {
+        if info.status != Status::Waiting {
             // Somebody else may have answered just now.
             return Ok(info.status == Status::Running);
-        };
+        }
+        if let Some(request) = self.local.session.requests().await?.into_iter().next() {
+            return self.ask(request).await;
+        }
+        // A child may have gone on since the session was found at rest.
+        let is_moving = matches!(info.reason, Some(Reason::Child { message: None, .. }));
+        if is_moving || info.wakes_at.is_some_and(|at| at <= SystemClock.now() + SHORT_WAIT) {
+            self.during(tokio::time::sleep(WAIT_INTERVAL)).await?;
+            return Ok(true);
+        }
+        Ok(false)
+    }
+
+    /// Puts `request` to the person at the terminal. Says whether the work can go on.
+    async fn ask(&mut self, request: Request) -> Result<bool> {
         if !io::stdin().is_terminal() {
             return Ok(false);
         }
         // What was typed ahead must not answer a request that had not yet been shown.
         keyboard::discard_typed()?;
         terminal::note(request::describe(&request));
-        let mut elsewhere = self.local.session.subscribe(info.head + 1);
+        let asker = self.local.runtime.find(&request.session).await?;
+        let mut elsewhere = asker.subscribe(asker.info().await?.head + 1);
+        if self.local.runtime.request(&request.id).await?.resolution.is_some() {
+            return Ok(true);
+        }
         loop {
             terminal::ask(&Safe::styled(style::STRONG, request::prompt(&request)));
             tokio::select! {

@@ -1,6 +1,7 @@
 //! Driving a session from this process: setting it up, watching it, and saying how it ended.
 
 mod attempt;
+pub(crate) mod children;
 mod foreground;
 mod plan;
 mod report;

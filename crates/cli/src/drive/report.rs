@@ -2,7 +2,7 @@
 
 use abide_runner::{
     Failure, FailureKind, Outcome, OutcomeStatus, PromptId, Reason, Receipt, Request, RequestBody,
-    Session, SessionId, Status, Usage,
+    Session, SessionId, Status, Timestamp, Usage,
 };
 use serde::Serialize;
 use serde_json::Value;
@@ -23,6 +23,9 @@ pub(crate) struct Report {
     error: Option<Failure>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<Reason>,
+    /// When a wait ends by itself.
+    #[serde(rename = "wakesAt", skip_serializing_if = "Option::is_none")]
+    wakes_at: Option<Timestamp>,
     /// The prompt's id.
     #[serde(skip_serializing_if = "Option::is_none")]
     id: Option<PromptId>,
@@ -84,6 +87,7 @@ impl Report {
             text,
             error,
             reason,
+            wakes_at: info.wakes_at,
             id,
             value,
             requests,
@@ -131,6 +135,14 @@ impl Report {
                     let spent = view::tokens(&self.usage);
                     notice(format!("It has spent {spent}: its server did not report all usage."));
                 }
+            }
+            (Exit::Waiting, Some(reason), _) if self.requests.is_empty() => {
+                notice(format!("Session {session} is waiting: {}.", view::reason(reason)));
+                let when = self.wakes_at.map(|at| format!(" from {}", view::time(at)));
+                let when = when.unwrap_or_default();
+                terminal::note(format!(
+                    "Unless a server has it, `abide resume {session}` carries on{when}."
+                ));
             }
             (Exit::Waiting, ..) => {
                 for pending in &self.requests {

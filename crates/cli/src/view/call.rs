@@ -24,6 +24,7 @@ pub(crate) fn title(tool: &str, input: &Value) -> String {
         "bash" => input["command"].as_str(),
         "read" | "write" | "edit" => input["path"].as_str(),
         "grep" | "glob" => input["pattern"].as_str(),
+        "task" => input["prompt"].as_str(),
         "question" | "todo" => return tool.to_owned(),
         _ => None,
     };

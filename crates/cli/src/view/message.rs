@@ -41,6 +41,7 @@ fn assistant(step: &Assistant) -> Vec<Safe> {
                     CallState::Completed { output } => call::output(&output.text),
                     CallState::Failed { error } => call::failure(error),
                     CallState::Running => call::output("(started)"),
+                    CallState::Suspended { on } => call::output(&super::wait(on)),
                     _ => call::output("(not started)"),
                 });
             }

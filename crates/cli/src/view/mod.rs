@@ -1,11 +1,12 @@
 //! How sessions look to a person. Nothing here does I/O.
 
 pub(crate) mod call;
+pub(crate) mod child;
 pub(crate) mod message;
 pub(crate) mod narrator;
 pub(crate) mod request;
 
-use abide_runner::{SessionInfo, Timestamp, Usage};
+use abide_runner::{Reason, Schedule, SessionInfo, Timestamp, Usage, Wait};
 
 const HEADLINE_CHARACTERS: usize = 160;
 
@@ -41,8 +42,34 @@ pub(crate) fn time(time: Timestamp) -> String {
 /// The status, with its reason or its error.
 pub(crate) fn status(info: &SessionInfo) -> String {
     match (&info.reason, &info.error) {
-        (Some(reason), _) => format!("{}: {reason}", info.status),
+        (Some(why), _) => format!("{}: {}", info.status, reason(why)),
         (None, Some(error)) => format!("{}: {error}", info.status),
         (None, None) => info.status.to_string(),
     }
+}
+
+/// With the time at which the wait ends, if it has one.
+pub(crate) fn reason(reason: &Reason) -> String {
+    match reason {
+        Reason::Sleep { until } => format!("{reason} until {}", time(*until)),
+        Reason::Callback { deadline } => format!("{reason}, by {}", time(*deadline)),
+        Reason::Delayed { at } => format!("{reason}, {}", time(*at)),
+        _ => reason.to_string(),
+    }
+}
+
+/// What a suspended call waits for.
+pub(crate) fn wait(wait: &Wait) -> String {
+    match wait {
+        Wait::Time { until } => format!("(sleeping until {})", time(*until)),
+        Wait::Callback { key, deadline } => {
+            format!("(waiting until {} for a callback with the key {key})", time(*deadline))
+        }
+        Wait::Child { session } => format!("(with the sub-agent {session})"),
+        _ => "(waiting)".into(),
+    }
+}
+
+pub(crate) fn schedule(Schedule { name, cron, timezone, text, next, .. }: &Schedule) -> String {
+    format!("{name}  {cron} in {timezone}, next at {}: {}", time(*next), headline(text))
 }

@@ -133,6 +133,9 @@ impl Narrator {
                     format!("  {} by {by}", request::verb(&answer)),
                 ));
             }
+            E::RequestExpired { .. } => {
+                self.notice("  Nobody answered in time, so the request has expired.")
+            }
             E::Retried { attempt, error, at, .. } => {
                 let wait = at.since(event.time).as_secs_f64().ceil();
                 let wait = humantime::format_duration(Duration::from_secs(wait as u64));
@@ -180,6 +183,7 @@ impl Narrator {
                 let text = format!("  Running it again: {}", headline(&cause));
                 self.about(part, Safe::styled(style::NOTICE, text));
             }
+            E::ToolSuspended { part, on, .. } => self.about(part, call::output(&super::wait(&on))),
             E::ToolSuccess { part, output, .. } => self.about(part, call::output(&output.text)),
             E::ToolFailed { part, error, .. } => self.about(part, call::failure(&error)),
             _ => {}
@@ -217,6 +221,12 @@ impl Narrator {
             self.subject = None;
             self.pieces.push(Piece::Text(text.into()));
         }
+    }
+
+    /// Tells what a sub-agent is doing.
+    pub(crate) fn aside(&mut self, lines: impl IntoIterator<Item = Safe>) -> Vec<Piece> {
+        lines.into_iter().for_each(|line| self.note(line));
+        std::mem::take(&mut self.pieces)
     }
 
     fn notice(&mut self, text: &str) {

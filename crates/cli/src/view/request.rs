@@ -19,7 +19,8 @@ pub(crate) fn describe(request: &Request) -> Safe {
         }
         _ => ("A request of a newer kind".into(), Safe::default()),
     };
-    Safe::styled(style::NOTICE, format!("? {title}\n")).then(detail)
+    let expiry = request.expires_at.map(|at| format!(" (until {})", super::time(at)));
+    Safe::styled(style::NOTICE, format!("? {title}{}\n", expiry.unwrap_or_default())).then(detail)
 }
 
 /// The commands that answer it.

@@ -12,3 +12,4 @@ mod recovery;
 mod run;
 mod serve;
 mod terminal;
+mod waits;

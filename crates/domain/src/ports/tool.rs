@@ -9,7 +9,9 @@ use std::{
     time::Duration,
 };
 
-use abide_schema::{Blob, BlobId, Profile, Question, SessionId, Timestamp, ToolOutput, ToolSpec};
+use abide_schema::{
+    Blob, BlobId, Profile, Question, Rule, SessionId, Timestamp, ToolOutput, ToolSpec,
+};
 use async_trait::async_trait;
 use serde_json::Value;
 
@@ -132,6 +134,11 @@ pub trait CallHost: Send + Sync + 'static {
         true
     }
 
+    /// The rules of the session's ancestors. By default it has none.
+    fn inherited_rules(&self) -> Vec<Rule> {
+        Vec::new()
+    }
+
     /// The proof that the runtime is alive. By default it proves nothing.
     fn presence(&self) -> &Presence {
         static NONE: Presence = Presence::NONE;
@@ -213,6 +220,12 @@ impl Context {
     /// else, as a path does for the target of its link.
     pub fn allows(&self, subject: &str) -> bool {
         self.host.allows(subject)
+    }
+
+    /// The rules of the session's ancestors, if it is a child. A tool that keeps its own agent's
+    /// denials where the runtime cannot, as a search does for each file, must keep these too.
+    pub fn inherited_rules(&self) -> Vec<Rule> {
+        self.host.inherited_rules()
     }
 
     /// A person's answer to `question`.

@@ -102,6 +102,12 @@ impl CallRules {
         Self { agent, profile, tool: call.name.clone(), subject }
     }
 
+    /// Those of the session's ancestors.
+    pub fn inherited(&self) -> Vec<Rule> {
+        let ancestors = std::iter::successors(self.agent.parent.as_ref(), |it| it.parent.as_ref());
+        ancestors.flat_map(|agent| agent.rules.iter().cloned()).collect()
+    }
+
     /// Whether the rules are no stricter with `subject` than with the call's own.
     pub fn allow(&self, subject: &str) -> bool {
         let Some(tool) = self.agent.tool(&self.tool) else { return false };

@@ -2,10 +2,13 @@
 
 use std::{sync::Arc, time::Duration};
 
-use abide_domain::{Action, Admission, Output, PartKind, Signal, ToolEnd, ports::ToolError};
+use abide_domain::{
+    Action, Admission, Output, PartKind, Signal, ToolEnd,
+    ports::{Suspension, Task, ToolError},
+};
 use abide_schema::{
-    Answer, Delivery, FailureKind, Finish, Prompt, ProviderError, Question, ReportedUsage, Setup,
-    StreamItem, ToolOutput,
+    Answer, Delivery, FailureKind, Finish, Prompt, ProviderError, Question, ReportedUsage,
+    Schedule, Setup, StreamItem, Timestamp, ToolOutput,
 };
 use proptest::{collection::vec, option, prelude::*, sample::select};
 use serde_json::{Value, json};
@@ -27,6 +30,12 @@ pub(crate) enum Move {
     /// The context source reads as this from now on.
     Source(Result<Option<String>, String>),
     Wait(Duration),
+    /// A callback for one of the calls that have started.
+    CallBack(usize),
+    /// Deadlines are acted on, and what is owed to children is delivered.
+    Upkeep,
+    /// A child finishes its task.
+    EndChild,
     Crash,
 }
 
@@ -78,6 +87,9 @@ fn any_move() -> impl Strategy<Value = Move> {
         2 => select(sources).prop_map(Move::Source),
         6 => select(vec![1, 60, 100_000]).prop_map(|s| Move::Wait(Duration::from_secs(s))),
         5 => Just(Move::Crash),
+        2 => (0..3_usize).prop_map(Move::CallBack),
+        8 => Just(Move::Upkeep),
+        2 => Just(Move::EndChild),
     ]
 }
 
@@ -86,6 +98,7 @@ fn admission() -> impl Strategy<Value = Action> {
         let mut prompt =
             Prompt::new(if n == 1 { " ".into() } else { "é\0 ".repeat(1 + n % 3 * 90) });
         prompt.output_schema = (n % 8 == 0).then(|| json!({ "type": "object" }));
+        prompt.at = (n % 7 == 3).then_some(Timestamp(90_000));
         let delivery = if n % 2 == 0 { Delivery::Steer } else { Delivery::Queue };
         admit(&format!("p{}", n % 32), prompt, delivery, resume)
     })
@@ -106,6 +119,7 @@ fn action() -> impl Strategy<Value = Action> {
         3 => Just(Action::Compact),
         3 => Just(Action::CommitRevert),
         2 => Just(Action::ClearRevert),
+        1 => Just(Action::SetSchedule(Schedule::new("daily".into(), "@daily".into(), "UTC".into(), "Report".into(), Timestamp(1)))),
         1 => name().prop_map(Action::SwitchAgent),
         1 => name().prop_map(Action::SwitchModel),
         1 => option::of(Just(500)).prop_map(configure),
@@ -127,7 +141,17 @@ fn id() -> impl Strategy<Value = String> {
 }
 
 fn tool() -> impl Strategy<Value = String> {
-    let names = vec!["charge", "charge", "lookup", "lookup", "deploy", "deploy", "no such tool"];
+    let names = vec![
+        "charge",
+        "charge",
+        "lookup",
+        "lookup",
+        "deploy",
+        "deploy",
+        "task",
+        "export",
+        "no such tool",
+    ];
     select(names).prop_map(Into::into)
 }
 
@@ -216,6 +240,13 @@ fn tool_end() -> impl Strategy<Value = ToolEnd> {
         4 => text().prop_map(|text| ToolEnd::Returned(Ok(text.into()))),
         2 => Just(failure(ToolError::Ask(Question::new("Which?")))),
         1 => Just(failure(ToolError::UnknownOutcome("the server died".into()))),
+        5 => select(vec![
+            Suspension::For(Duration::from_secs(60)),
+            Suspension::Callback(None),
+            Suspension::Child(Box::new(Task::new("Do it"))),
+            Suspension::Child(Box::new(Task::new("Hurry").timeout(Duration::ZERO))),
+        ])
+        .prop_map(move |suspension| failure(ToolError::Suspend(suspension))),
         3 => select(vec![
             ToolEnd::Returned(Ok(ToolOutput::default().with_todos(Vec::new()))),
             failure(ToolError::new("")),

@@ -65,7 +65,8 @@ fn any_game_keeps_the_invariants_and_can_be_finished() {
     for_all(400, game(120), |game| {
         let mut world = World::after(&game);
         world.finish();
-        seen.borrow_mut().extend(world.log.iter().map(|event| event.body.kind()));
+        let logs = world.children.values().chain([&world]).flat_map(|it| &it.log);
+        seen.borrow_mut().extend(logs.map(|event| event.body.kind()));
     });
     let missed: Vec<_> = E::KINDS.iter().filter(|kind| !seen.borrow().contains(*kind)).collect();
     assert!(missed.is_empty(), "no game led to {missed:?}");

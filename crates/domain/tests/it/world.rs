@@ -3,12 +3,13 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
+    time::Duration,
 };
 
 use abide_domain::{
-    Action, AgentSpec, Assembled, Assembler, Decision, Effect, Environment, Event, Invocation,
-    Lookup, Machine, Now, Policy, Reading, Signal, State, ToolEnd, ports::Afterwards,
-    projection::Projections,
+    Action, AgentSpec, Assembled, Assembler, Decision, Effect, Environment, Event, Firing,
+    Invocation, Lookup, Machine, Now, Outgoing, OutgoingId, Policy, Reading, Signal, State,
+    ToolEnd, evolve, firing_id, ports::Afterwards, projection::Projections,
 };
 use abide_schema::{
     Answer, EffectClass, FailureKind, Finish, PartIndex, Profile, ProviderError, Question,
@@ -39,6 +40,10 @@ pub(crate) struct World {
     effects: BTreeSet<String>,
     source: Result<Option<String>, String>,
     now: Now,
+    /// The children that it has started, with only benign moves played in them.
+    pub(crate) children: BTreeMap<SessionId, World>,
+    /// The outcome that it has handed to its parent, if it is a child.
+    outcome: Option<Action>,
 }
 
 impl World {
@@ -53,6 +58,7 @@ impl World {
     pub(crate) fn empty(id: SessionId) -> Self {
         let mut policy = Policy::default();
         (policy.max_recoveries, policy.max_retries) = (2, 2);
+        policy.approval_timeout = Some(Duration::from_hours(1));
         (policy.max_parallel_tools, policy.max_pending) = (2, 6);
         let policy = Arc::new(policy);
         Self {
@@ -65,6 +71,8 @@ impl World {
             preparing: false,
             stream: None,
             running: BTreeMap::new(),
+            children: BTreeMap::new(),
+            outcome: None,
             effects: BTreeSet::new(),
             source: Ok(None),
             now: Now { time: Timestamp(1000), entropy: 0 },
@@ -85,6 +93,14 @@ impl World {
     /// Another process's view of a log, maybe with the claim of a dead owner.
     pub(crate) fn replaying(id: &SessionId, log: &[Event], claimed: bool) -> Self {
         let mut world = Self::empty(id.clone());
+        // The children that the log has started are taken to exist, and to have done nothing yet.
+        let mut state = State::new(id.clone());
+        for event in log {
+            evolve(&mut state, event);
+            for Outgoing { to, action, .. } in state.outgoing() {
+                world.children.entry(to.clone()).or_insert_with(|| Self::empty(to)).act(&action);
+            }
+        }
         world.now.entropy = 1 << 100;
         world.decide(|decision, _| decision.replay(log.to_vec()));
         Self { claimed, ..world }
@@ -114,6 +130,13 @@ impl World {
             Move::Signal(signal) => self.signal(&[signal]),
             Move::Source(value) => self.source = value,
             Move::Wait(duration) => self.now.time = self.now.time + duration,
+            Move::CallBack(n) => {
+                if let Some(key) = self.effects.iter().rev().nth(n).cloned() {
+                    self.act(&Action::Resolve { key, result: Ok("called back".into()) });
+                }
+            }
+            Move::Upkeep => self.do_upkeep(),
+            Move::EndChild => self.end_child(),
             Move::Crash => {
                 self.machine.abandon_run();
                 self.stream = None;
@@ -125,11 +148,16 @@ impl World {
     /// Has everyone be helpful, and demands that the session then comes to rest.
     pub(crate) fn finish(&mut self) {
         self.source = Ok(None);
+        self.act(&Action::RemoveSchedule("daily".into()));
+        self.act(&Action::ClearRevert);
         for _ in 0..PATIENCE {
+            self.do_upkeep();
             self.advance();
-            if self.state().is_idle() && !self.machine.is_running() {
-                self.checker.iter().try_for_each(LogChecker::check_finished).unwrap();
-                return assert_eq!(self.state().due_at(), None);
+            if self.state().is_idle()
+                && !self.machine.is_running()
+                && self.state().due_at().is_none()
+            {
+                return self.checker.iter().try_for_each(LogChecker::check_finished).unwrap();
             }
             self.help();
         }
@@ -146,6 +174,8 @@ impl World {
             self.end_call(0, ToolEnd::Returned(Ok("done".into())));
         } else if let Some(at) = self.state().due_at() {
             self.now.time = self.now.time.max(at);
+        } else if !self.awaited_children().is_empty() {
+            self.end_child();
         } else if let Some(request) = waiting {
             let answer = match request.body {
                 RequestBody::Approval { .. } => Answer::Allow,
@@ -158,6 +188,33 @@ impl World {
             self.act(&Action::Configure { from: Setup::default(), to: Setup::default() });
             self.act(&Action::Resume);
         }
+    }
+
+    fn do_upkeep(&mut self) {
+        self.act(&Action::FireDeadlines);
+        for Outgoing { id, to, action, .. } in self.state().outgoing() {
+            if id == OutgoingId::Outcome {
+                self.outcome = Some(action);
+            } else {
+                let new = || Self { now: self.now, ..Self::empty(to.clone()) };
+                self.children.entry(to.clone()).or_insert_with(new).act(&action);
+            }
+            self.act(&Action::RecordDelivered(vec![(id, Ok(()))]));
+        }
+        assert!(!self.state().needs_upkeep(self.now.time), "upkeep is left: {:#?}", self.state());
+    }
+
+    fn awaited_children(&self) -> Vec<SessionId> {
+        self.rows.session.iter().flat_map(|row| row.details.children.clone()).collect()
+    }
+
+    fn end_child(&mut self) {
+        self.do_upkeep();
+        let Some(id) = self.awaited_children().pop() else { return };
+        let child = self.children.get_mut(&id).unwrap();
+        child.finish();
+        let outcome = child.outcome.clone().unwrap();
+        self.act(&outcome);
     }
 
     /// Begins a run if one is due, and takes it as far as it goes unaided.
@@ -184,11 +241,13 @@ impl World {
         let (mut charge, mut lookup, mut deploy) = (tool("charge"), tool("lookup"), tool("deploy"));
         (charge.concurrency, lookup.effect) = (Some(1), EffectClass::Repeatable);
         deploy.needs_approval = true;
+        let (mut task, mut export) = (tool("task"), tool("export"));
+        (task.delegates, export.defers) = (true, Some(Duration::from_secs(60)));
         let profile = self.state().profile();
         let agent = AgentSpec {
             origin: profile.model.as_deref().unwrap_or("first").into(),
             context_window: Some(600),
-            tools: [charge, lookup, deploy].into(),
+            tools: [charge, lookup, deploy, task, export].into(),
             max_steps: profile.agent.as_ref().map(|_| 2),
             ..AgentSpec::default()
         };
@@ -207,6 +266,14 @@ impl World {
             }
             Action::Answer { id, .. } => {
                 lookup.request = self.rows.requests.values().find(|it| it.id == *id).cloned();
+            }
+            Action::FireDeadlines => {
+                for schedule in self.state().schedules() {
+                    let id = firing_id(schedule).unwrap();
+                    let is_admitted = self.rows.inputs.values().any(|it| it.id == id);
+                    let next = self.now.time + Duration::from_hours(24);
+                    lookup.firings.insert(schedule.name.clone(), Firing { next, is_admitted });
+                }
             }
             _ => {}
         }

@@ -1,9 +1,27 @@
 //! Prompts that a session sends itself at recurring times.
 
 use abide_domain::{Action, Rejection};
-use abide_schema::Schedule;
+use abide_schema::{Schedule, Timestamp};
 
 use crate::{Error, Session, cron};
+
+/// Checks the arguments of [`Session::set_schedule`] before any session is made for them.
+pub fn check_schedule(name: &str, cron: &str, timezone: &str, text: &str) -> Result<(), Rejection> {
+    new_schedule(name, cron, timezone, text.into(), Timestamp::EPOCH).map(drop)
+}
+
+fn new_schedule(
+    name: &str,
+    cron: &str,
+    timezone: &str,
+    text: String,
+    now: Timestamp,
+) -> Result<Schedule, Rejection> {
+    let mut schedule = Schedule::new(name.into(), cron.into(), timezone.into(), text, now);
+    abide_domain::check_schedule(&schedule)?;
+    schedule.next = cron::next_firing(cron, timezone, now)?;
+    Ok(schedule)
+}
 
 impl Session {
     /// Has the session queue `text` as a prompt whenever `cron` fires in `timezone`, such as
@@ -18,15 +36,8 @@ impl Session {
         timezone: &str,
         text: impl Into<String>,
     ) -> Result<Schedule, Error> {
-        let mut schedule = Schedule::new(
-            name.into(),
-            cron.into(),
-            timezone.into(),
-            text.into(),
-            Default::default(),
-        );
-        abide_domain::check_schedule(&schedule)?;
-        schedule.next = cron::next_firing(cron, timezone, self.runtime.shared.clock.now())?;
+        let schedule =
+            new_schedule(name, cron, timezone, text.into(), self.runtime.shared.clock.now())?;
         self.act(Action::SetSchedule(schedule)).await?;
         self.schedule(name).await
     }

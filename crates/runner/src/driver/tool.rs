@@ -6,7 +6,7 @@ use abide_domain::{
     CallRules, Invocation, ToolEnd,
     ports::{Blobs, CallHost, CancelReason, Context, Presence, StoreError, Tool, ToolError},
 };
-use abide_schema::{PartIndex, Profile};
+use abide_schema::{PartIndex, Profile, Rule};
 use async_trait::async_trait;
 use futures_util::FutureExt;
 use tokio::sync::mpsc;
@@ -48,6 +48,10 @@ impl CallHost for RunningCall {
 
     fn allows(&self, subject: &str) -> bool {
         self.rules.allow(subject)
+    }
+
+    fn inherited_rules(&self) -> Vec<Rule> {
+        self.rules.inherited()
     }
 
     fn presence(&self) -> &Presence {

@@ -266,5 +266,5 @@ async fn a_session_without_waits_writes_nothing_about_them(w: &World) {
     let data = |name| &log.iter().find(|record| record.name() == name).unwrap().data;
     assert_eq!(*data("tool.called"), format!(r#"{{"part":0,"key":"{}"}}"#, w.jobs.keys("a")[0]));
     assert_eq!(data("tool.success"), r#"{"part":0,"output":{"text":"did a"}}"#);
-    assert_eq!((log.len(), w.store.find_call(&w.jobs.keys("a")[0]).await), (14, Ok(None)));
+    assert_eq!((log.len(), w.store.find_call(&w.jobs.keys("a")[0]).await), (15, Ok(None)));
 }

@@ -47,6 +47,8 @@ pub(super) struct Trial<'a> {
     clock: ManualClock,
     /// The first action that has not been acknowledged.
     next: usize,
+    /// Whether that action has begun, so that it may have taken effect.
+    has_begun: bool,
     /// The crashes so far, in words.
     story: Vec<String>,
 }
@@ -66,7 +68,8 @@ impl<'a> Trial<'a> {
     ) -> Result<Option<usize>, Box<Counterexample>> {
         let witness = Witness::new(scenario.store.clone());
         let clock = ManualClock::new();
-        let mut trial = Self { scenario, witness, clock, next: 0, story: Vec::new() };
+        let mut trial =
+            Self { scenario, witness, clock, next: 0, has_begun: false, story: Vec::new() };
         let played = tokio::time::timeout(patience, trial.live(crashes)).await;
         let stuck = format!("the work has not finished in {patience:?}");
         let played = played.unwrap_or_else(|_| Err(Promise::Progress.broken(stuck)));
@@ -151,7 +154,9 @@ impl<'a> Trial<'a> {
         }
         while let Some(action) = self.scenario.script.get(self.next) {
             process.hold.set(action.is_midway() || self.is_midway(self.next + 1));
+            self.has_begun = true;
             let performed = self.perform(action, &process.runtime).await;
+            self.has_begun = false;
             let fault = |error| format!("action {} failed: {error}", self.next);
             performed.map_err(|error| Promise::Scenario.broken(fault(error)))?;
             self.next += 1;
@@ -191,6 +196,7 @@ impl<'a> Trial<'a> {
         let runtime = &process.runtime;
         while self.await_rest(process).await?
             && !self.scenario.while_waiting.contains(&self.next)
+            && !(self.has_begun && self.scenario.while_waiting.contains(&(self.next + 1)))
             && (self.answer(runtime).await?
                 || self.call_back(runtime).await?
                 || self.pass_wait().await?)
@@ -267,7 +273,11 @@ impl Link for Watched {
     async fn append(&self, append: Arc<Append>) -> Result<Option<Token>, StoreError> {
         // A commit takes time, in which whatever was started too early shows itself.
         tokio::task::yield_now().await;
-        self.witness.append(self.process, append).await
+        // A crash in another session's commit drops this future, and the witness must still see
+        // what the store has done.
+        let (witness, process) = (self.witness.clone(), self.process);
+        let seen = tokio::spawn(async move { witness.append(process, append).await }).await;
+        seen.unwrap_or_else(|panic| Err(StoreError::Refused(panic.to_string())))
     }
 
     async fn delete(

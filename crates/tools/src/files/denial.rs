@@ -9,23 +9,33 @@ use abide_domain::pattern_matches;
 use abide_schema::{Permission, Rule};
 
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Denials(Vec<String>);
+pub(crate) struct Denials {
+    /// The tools whose denials count.
+    tools: &'static [&'static str],
+    patterns: Vec<String>,
+}
 
 impl Denials {
     /// What `rules` deny to any of `tools`.
-    pub(crate) fn of(rules: &[Rule], tools: &[&str]) -> Self {
+    pub(crate) fn of(rules: &[Rule], tools: &'static [&'static str]) -> Self {
+        Self { tools, patterns: Vec::new() }.and(rules)
+    }
+
+    /// With what `rules` deny besides.
+    pub(super) fn and(mut self, rules: &[Rule]) -> Self {
         let applies = |rule: &&Rule| {
             rule.action == Permission::Deny
-                && tools.iter().any(|tool| pattern_matches(&rule.tool, tool))
+                && self.tools.iter().any(|tool| pattern_matches(&rule.tool, tool))
         };
         let pattern = |rule: &Rule| rule.pattern.clone().unwrap_or_else(|| "*".into());
-        Self(rules.iter().filter(applies).map(pattern).collect())
+        self.patterns.extend(rules.iter().filter(applies).map(pattern));
+        self
     }
 
     /// Rules spell a path relative to the session's `directory`, if it is inside that.
     pub(super) fn cover(&self, path: &Path, directory: &Path) -> bool {
         let path = path.strip_prefix(directory).unwrap_or(path).to_string_lossy();
-        self.0.iter().any(|pattern| pattern_matches(pattern, &path))
+        self.patterns.iter().any(|pattern| pattern_matches(pattern, &path))
     }
 }
 

@@ -74,7 +74,8 @@ impl Roots {
                 home.display()
             )));
         }
-        if self.denials.cover(&target, &home) {
+        let denials = self.denials.clone().and(&context.inherited_rules());
+        if denials.cover(&target, &home) {
             return Err(ToolError::new(format!(
                 "{path} leads to a path that a rule denies. Do without it."
             )));
@@ -94,7 +95,7 @@ impl Roots {
             writable,
             root,
             home,
-            denials: self.denials.clone(),
+            denials,
         })
     }
 }

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use abide_runner::{
-    Delivery, MessageQuery, OutcomeStatus, Profile, Reason, Request, RequestBody, Seq, Status,
+    Delivery, MessageQuery, OutcomeStatus, Profile, Reason, Request, RequestBody, Seq, SessionInfo,
+    Status,
 };
 use futures_util::{FutureExt, future::BoxFuture};
 
@@ -43,7 +44,7 @@ pub(super) struct Conversation<'a> {
 
 impl<'a> Conversation<'a> {
     pub(super) async fn start(local: &'a SessionRuntime) -> Result<Self> {
-        let watch = Watch::start(&local.session).await?;
+        let watch = Watch::start(&local.runtime, &local.session).await?;
         let screen = Screen::open()?;
         Ok(Self {
             local,
@@ -117,7 +118,8 @@ impl<'a> Conversation<'a> {
 
     /// Tells how a turn ended and what the session waits for, once its events have been shown.
     async fn examine(&mut self) -> Result<()> {
-        if self.examined.replace(self.watch.head) == Some(self.watch.head) {
+        let is_unchanged = self.examined.replace(self.watch.head) == Some(self.watch.head);
+        if is_unchanged && !self.watch.has_children() {
             return Ok(());
         }
         if let Some(verdict) = self.watch.narrator.verdict.take() {
@@ -144,8 +146,7 @@ impl<'a> Conversation<'a> {
             pending.iter().try_for_each(|it| self.screen.print(request::describe(it)))?;
             self.asking = pending;
         }
-        let busy =
-            matches!(info.status, Status::Running | Status::Waiting).then_some("(working) > ");
+        let busy = is_working(&info).then_some("(working) > ");
         self.screen.set_prompt(self.asking.as_ref().map(request::prompt).or(busy))
     }
 
@@ -248,7 +249,15 @@ impl<'a> Conversation<'a> {
     }
 
     async fn mention_inbox(&mut self) -> Result<()> {
-        match self.local.session.inbox().await?.iter().filter(|it| !it.wake_pending).count() {
+        match self
+            .local
+            .session
+            .inbox()
+            .await?
+            .iter()
+            .filter(|it| !it.wake_pending && it.prompt.at.is_none())
+            .count()
+        {
             0 => Ok(()),
             held => self.tell(format!("{} on hold: /resume goes on.", view::count(held, "prompt"))),
         }
@@ -262,7 +271,7 @@ impl<'a> Conversation<'a> {
     }
 
     async fn is_working(&self) -> Result<bool> {
-        Ok(matches!(self.local.session.info().await?.status, Status::Running | Status::Waiting))
+        Ok(is_working(&self.local.session.info().await?))
     }
 
     async fn profile(&self) -> Result<(Arc<Profile>, Settings)> {
@@ -279,4 +288,10 @@ impl<'a> Conversation<'a> {
     fn tell(&mut self, text: impl std::fmt::Display) -> Result<()> {
         self.screen.print(Safe::styled(style::FAINT, text))
     }
+}
+
+/// A prompt for later keeps nothing from happening now.
+fn is_working(info: &SessionInfo) -> bool {
+    matches!(info.status, Status::Running | Status::Waiting)
+        && !matches!(info.reason, Some(Reason::Delayed { .. }))
 }

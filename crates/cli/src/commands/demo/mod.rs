@@ -65,7 +65,7 @@ async fn present(folder: &Path) -> Result<Exit> {
     let builder = Runtime::builder(open(folder).await?).scope(Scope::Nothing);
     let runtime = builder.poll_interval(POLL_INTERVAL).start().await?;
     let session = runtime.session(SESSION).directory(folder).await?;
-    let mut watch = Watch::start(&session).await?;
+    let mut watch = Watch::start(&runtime, &session).await?;
     terminal::print("The model is a script. The processes, the tools and the database are real.")?;
 
     heading("1. A prompt is stored, and a worker process takes it up.")?;

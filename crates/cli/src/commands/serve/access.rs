@@ -41,6 +41,9 @@ fn covers(ours: &Settings, mut its: Settings, model_is_fixed: bool) -> bool {
     if its.allow.iter().all(allowed) {
         its.allow.clone_from(&ours.allow);
     }
+    if its.tools.iter().all(|tool| ours.tools.contains(tool)) {
+        its.tools.clone_from(&ours.tools);
+    }
     if its.web_search == Some(false) || ours.web_search == Some(true) {
         its.web_search = ours.web_search;
     }
@@ -83,6 +86,7 @@ mod tests {
             json!({ "allow": ["*"] }),
             json!({ "config": "/other.toml" }),
             json!({ "webSearch": true }),
+            json!({ "tools": ["task"] }),
             json!({ "ofNewerVersion": true }),
         ] {
             assert!(!covered(its.clone(), true), "{its}");

@@ -7,8 +7,8 @@ use std::{
 };
 
 use abide_runner::{
-    Answer, BoxError, CallState, Context, FailureKind, FnTool, MessageBody, MessageKind,
-    OutcomeStatus, Runtime, Session, Task, Timestamp, tool_fn,
+    Answer, BoxError, CallState, Context, FailureKind, FnTool, MessageBody, MessageKind, Runtime,
+    Session, Task, Timestamp, tool_fn,
 };
 use serde_json::Value;
 
@@ -133,13 +133,9 @@ pub async fn a_tree_survives_any_crash() -> Scenario {
 
 pub async fn the_interrupt_of_a_tree_survives_any_crash() -> Scenario {
     let check = async |runtime: Runtime, session: Session| {
-        let was_stopped = session.outcome("action-1").await?.status == OutcomeStatus::Interrupted;
         let slept = results(&session, "sleeper").await?.iter().any(Result::is_ok);
         let requests = runtime.requests(&Default::default()).await?;
-        ensure(
-            requests.is_empty() && !(was_stopped && slept),
-            "a child went on after the interrupt",
-        )
+        ensure(requests.is_empty() && !slept, "a child went on after the interrupt")
     };
     tree().prompt("Use sleeper worker").while_waiting().interrupt().act(check)
 }
