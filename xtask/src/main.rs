@@ -16,6 +16,7 @@ mod recordings;
 mod release;
 mod samples;
 mod schema_surface;
+mod server;
 mod simulate;
 mod snapshot;
 
@@ -65,7 +66,7 @@ enum Task {
         /// The model's name there.
         model: String,
     },
-    /// Load `abide serve` with many streams, and with outages of its provider and its store.
+    /// Load `abide serve` with many streams, many sleeping sessions, and outages.
     Load(load::Args),
     /// Replay the recorded provider traffic in a folder through the adapters.
     Recordings { folder: PathBuf },

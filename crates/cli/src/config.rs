@@ -253,7 +253,6 @@ impl Config {
         let keys = self.providers.values().flat_map(|provider| &provider.api_key_env);
         let headers = self.providers.values().flat_map(|provider| provider.headers_env.values());
         let named = keys.chain(headers).chain(&self.secrets).map(String::as_str);
-        let named = named.chain(["ANTHROPIC_CUSTOM_HEADERS"]);
         named.chain(self.mcp.values().flat_map(McpServer::secrets))
     }
 

@@ -4,6 +4,7 @@ const CALL_STATES = {
   pending: ["spin", "writing"],
   deferred: ["clock", "waiting"],
   running: ["spin", "running"],
+  suspended: ["clock", "waiting"],
   completed: ["check", ""],
   failed: ["cross", "failed"],
 };

@@ -93,6 +93,7 @@ class SessionView {
     }
     if (error) return banner("bad", "cross", `The last prompt failed: ${error.message}`);
     if (revert !== null) return banner("waiting", "back", "A revert is staged. No prompt is admitted until it is done or dropped.");
+    if (this.#session.caller) return banner("neutral", "dot", `This is a sub-agent of ${this.#session.caller.session}.`);
     return !writable && banner("neutral", "shield", "Read-only: this session was set up with rights that this server does not give.");
   }
 

@@ -23,6 +23,7 @@ const MILESTONES = {
   "permission.requested": () => ["waiting", "shield", "Approval requested"],
   "question.asked": ({ question }) => ["waiting", "question", "Question asked", question.text],
   "request.answered": ({ answer, by }) => ["accent", "shield", ANSWERS[answer.type] ?? answer.type, `by ${by}`],
+  "request.expired": () => ["neutral", "clock", "Request expired"],
   "run.suspended": () => ["neutral", "stop", "Handed over at shutdown"],
   "recovery.quarantined": ({ error }) => ["bad", "cross", "Continuation dropped", error],
   parked: ({ reason }) => ["parked", "stop", "Parked", explain(reason)],
@@ -41,6 +42,14 @@ function explain(reason) {
   switch (reason.type) {
     case "retry":
       return `It will try again at ${clock(reason.at).textContent}, after: ${reason.error.message}`;
+    case "sleep":
+      return `It sleeps until ${new Date(reason.until).toLocaleString()}.`;
+    case "delayed":
+      return `A prompt waits for ${new Date(reason.at).toLocaleString()}.`;
+    case "callback":
+      return `A call waits for its result until ${new Date(reason.deadline).toLocaleString()}.`;
+    case "child":
+      return `It waits for the sub-agent ${reason.session}${reason.message ? `: ${reason.message}` : "."}`;
     case "crash-loop":
       return `Its process died, and ${reason.attempts} recoveries made no progress.`;
     case "queued":
@@ -81,6 +90,8 @@ function timelineOf(events) {
       call.detail = gist(parseArguments(data.arguments));
     } else if (name === "tool.called" || name === "tool.started") {
       Object.assign(call, data.deferred ? { tone: "waiting", symbol: "clock" } : { tone: "running", symbol: "spin", time });
+    } else if (name === "tool.suspended" || name === "child.requested") {
+      Object.assign(call, { tone: "waiting", symbol: "clock" });
     } else if (name === "tool.success") {
       Object.assign(call, { tone: "good", symbol: "check", took: time - call.time });
     } else if (name === "tool.failed") {

@@ -1,20 +1,37 @@
-//! A support agent that refunds an order once a person has approved, and never twice.
+//! A support agent that refunds an order once a person has approved, and never twice. It can wait
+//! for the warehouse to inspect a return, and asks a sub-agent about the shop's terms.
 
 mod payments;
+mod policy;
+mod warehouse;
+
+use std::time::Duration;
 
 use abide_runner::{
-    Answer, Context, Error, Outcome, RequestBody, Runtime, Tool, ToolError, tool_fn,
+    Agent, Answer, Context, Error, ErrorKind, Outcome, RequestBody, Runtime, Tool, ToolError,
+    tool_fn,
 };
 pub use payments::{AlreadyRefunded, Payments, Refund};
+pub use policy::{Complaint, Verdict};
 use serde::Deserialize;
+pub use warehouse::inspect_tool;
 
-/// The agent's instructions.
-pub const SYSTEM: &str = "You answer mail for a shop. Refund an order if it arrived broken.";
+/// The agent's name in the runtime.
+pub const AGENT: &str = "support";
+const SYSTEM: &str = "You answer mail for a shop. Refund an order if the terms cover its damage.";
+
+/// The agent, with the model left to the runtime.
+pub fn agent(refund: impl Tool, inspect: impl Tool) -> Agent {
+    let agent = Agent::new().system(SYSTEM).tool(refund).tool(inspect);
+    agent.subagent::<Complaint, Verdict>("terms", "Ask what the terms cover", policy::agent())
+}
 
 /// The refund tool. It passes its idempotency key on, so it is safe to run again after a crash.
+/// If nobody approves a refund within two days, it is denied.
 pub fn refund_tool(payments: Payments) -> impl Tool {
     let run = move |call, input| refund(payments.clone(), call, input);
-    tool_fn("refund", "Pay a customer back for an order", run).needs_approval().repeatable()
+    let tool = tool_fn("refund", "Pay a customer back for an order", run).repeatable();
+    tool.needs_approval().approval_timeout(Duration::from_hours(48))
 }
 
 async fn refund(payments: Payments, call: Context, input: Refund) -> Result<String, ToolError> {
@@ -39,13 +56,13 @@ pub struct Mail<'a> {
 /// Has the agent answer `mail`, and `supervisor` decide on each refund.
 ///
 /// Call it again after a crash: it goes on where the work stopped, or gives the stored outcome.
-/// It gives `None` if the session is parked or the mail is on hold.
+/// It gives `None` if the session waits for the warehouse or is parked, or the mail is on hold.
 pub async fn handle<E: From<Error>>(
     runtime: &Runtime,
     mail: &Mail<'_>,
     supervisor: impl AsyncFn(Refund) -> Result<Answer, E>,
 ) -> Result<Option<Outcome>, E> {
-    let session = runtime.session(mail.ticket).await?;
+    let session = runtime.session(mail.ticket).agent(AGENT).await?;
     let receipt = session.prompt(mail.text).id(mail.id).await?;
     loop {
         if let Some(outcome) = receipt.settled().await? {
@@ -56,7 +73,11 @@ pub async fn handle<E: From<Error>>(
             Ok(refund) => supervisor(refund).await?,
             Err(reason) => Answer::Deny { reason: Some(reason) },
         };
-        runtime.answer(&request.id, answer, "supervisor").await?;
+        match runtime.answer(&request.id, answer, "supervisor").await {
+            // It has expired or someone else has answered, and the agent goes on with that.
+            Err(error) if error.kind() == ErrorKind::Conflict => {}
+            answered => drop(answered?),
+        }
     }
 }
 
@@ -79,3 +100,8 @@ struct Library;
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/testing.md")]
 struct Testing;
+
+/// Compiles the examples of the manual's page on waits and sub-agents.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/waits.md")]
+struct Waits;

@@ -2,33 +2,48 @@
 //!
 //! ```sh
 //! ANTHROPIC_API_KEY=... cargo run -p support-agent -- ticket-42 mail-913 "Order 7 came broken"
+//! cargo run -p support-agent -- KEY "The screen is cracked"   # the warehouse's report
 //! ```
 
 use std::{io::stdin, time::Duration};
 
 use abide_provider::Anthropic;
-use abide_runner::{Answer, OutcomeStatus, Runtime};
+use abide_runner::{Answer, OutcomeStatus, Runtime, Scope};
 use abide_store_sqlite::SqliteStore;
 use anyhow::{Context, bail};
-use support_agent::{Mail, Payments, Refund, SYSTEM, handle, refund_tool};
+use support_agent::{AGENT, Mail, Payments, Refund, agent, handle, inspect_tool, refund_tool};
+
+const DATABASE: &str = "support.db";
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let [ticket, id, text] = arguments.as_slice() else {
-        bail!("usage: support-agent TICKET MAIL_ID TEXT");
-    };
+    match arguments.as_slice() {
+        [ticket, id, text] => answer(Mail { ticket, id, text }).await,
+        [key, report] => record_report(key, report).await,
+        _ => bail!("usage: support-agent TICKET MAIL_ID TEXT, or support-agent KEY REPORT"),
+    }
+}
+
+/// The warehouse's side. It needs no model, since it runs no session.
+async fn record_report(key: &str, report: &str) -> anyhow::Result<()> {
+    let builder = Runtime::builder(SqliteStore::open(DATABASE).await?);
+    Ok(builder.scope(Scope::Nothing).start().await?.resolve(key, Ok(report)).await?)
+}
+
+async fn answer(mail: Mail<'_>) -> anyhow::Result<()> {
     let model = Anthropic::from_env()?;
-    let runtime = Runtime::builder(SqliteStore::open("support.db").await?)
+    let inspect =
+        inspect_tool(|order, key| eprintln!("Report on order {order} with the key {key}"));
+    let runtime = Runtime::builder(SqliteStore::open(DATABASE).await?)
         .provider(model)
-        .system(SYSTEM)
-        .tool(refund_tool(Payments::default()))
+        .agent(AGENT, agent(refund_tool(Payments::default()), inspect))
         .start()
         .await?;
-    let outcome = handle(&runtime, &Mail { ticket, id, text }, ask_on_terminal).await;
+    let outcome = handle(&runtime, &mail, ask_on_terminal).await;
     runtime.shutdown(Duration::from_secs(5)).await;
 
-    let outcome = outcome?.context("the ticket is parked, or the mail is on hold")?;
+    let outcome = outcome?.context("there is no answer yet; run this again after the report")?;
     match (outcome.status, outcome.error) {
         // Quoted, so that the model cannot send commands to the terminal.
         (OutcomeStatus::Completed, _) => println!("{:?}", outcome.text),

@@ -6,6 +6,7 @@ pub(crate) mod check;
 pub(crate) mod model;
 mod round;
 pub(crate) mod script;
+mod trees;
 
 use std::{
     collections::BTreeMap,
@@ -28,6 +29,9 @@ pub(crate) struct Options {
     /// It fixes the choices, but not the timing of real processes.
     #[arg(long, default_value_t = 1)]
     seed: u64,
+    /// Kill servers that run trees of sub-agents, in place of single runs.
+    #[arg(long)]
+    trees: bool,
     /// An `abide` to test, in place of a fresh build.
     #[arg(long)]
     binary: Option<PathBuf>,
@@ -37,8 +41,10 @@ pub(crate) struct Options {
 type Tally = BTreeMap<String, usize>;
 
 pub(crate) fn run(options: Options) -> Result<()> {
-    let binary =
-        options.binary.map_or_else(crate::cargo::build_abide, |path| Ok(path.canonicalize()?))?;
+    let binary = options
+        .binary
+        .clone()
+        .map_or_else(crate::cargo::build_abide, |path| Ok(path.canonicalize()?))?;
     let kills_left = AtomicUsize::new(options.kills);
     let tallies: Vec<_> = thread::scope(|scope| {
         let start = |worker| {
@@ -47,6 +53,7 @@ pub(crate) fn run(options: Options) -> Result<()> {
             let binary = &binary;
             let kills_left = &kills_left;
             scope.spawn(move || {
+                let work = if options.trees { trees::work } else { work };
                 work(binary, kills_left, random)
                     .inspect_err(|_| kills_left.store(0, Ordering::Relaxed))
             })

@@ -2,7 +2,7 @@
 
 mod model;
 mod outages;
-mod server;
+mod sleepers;
 mod streams;
 mod subscriber;
 
@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    /// Run only this part. Default: both.
+    /// Run only this part. Default: all.
     part: Option<Part>,
     /// The `abide` to load. Default: one built in this task's own profile.
     #[arg(long)]
@@ -19,6 +19,8 @@ pub(crate) struct Args {
     streams: streams::Args,
     #[command(flatten)]
     outages: outages::Args,
+    #[command(flatten)]
+    sleepers: sleepers::Args,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -27,16 +29,22 @@ enum Part {
     Streams,
     /// The provider is down, and then the store.
     Outages,
+    /// Many sessions sleep, and a few wake.
+    Sleepers,
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let binary = args.binary.clone().map_or_else(crate::cargo::build_abide, Ok)?;
+    let includes = |part| args.part.is_none_or(|chosen| chosen == part);
     crate::block_on(async {
-        if args.part != Some(Part::Outages) {
+        if includes(Part::Streams) {
             streams::run(&args.streams, &binary).await?;
         }
-        if args.part != Some(Part::Streams) {
+        if includes(Part::Outages) {
             outages::run(&args.outages, &binary).await?;
+        }
+        if includes(Part::Sleepers) {
+            sleepers::run(&args.sleepers, &binary).await?;
         }
         Ok(())
     })

@@ -21,11 +21,8 @@ use tokio::{
     time::sleep,
 };
 
-use super::{
-    model::{STREAM_HEAD, read_body},
-    server::Server,
-};
-use crate::postgres::Cluster;
+use super::model::{STREAM_HEAD, read_body};
+use crate::{postgres::Cluster, server::Server};
 
 /// Leaves one mark for each run, and finishes once the file `finish` exists.
 const COMMAND: &str = "echo >> runs; until [ -e finish ]; do sleep 2; done; echo paid";
@@ -85,7 +82,8 @@ pub(super) async fn run(args: &Args, binary: &Path) -> Result<()> {
 async fn trial(args: &Args, binary: &Path, name: &str, db: &str, mut store: Store) -> Result<()> {
     let sessions = args.outage_sessions;
     let (provider, address) = Provider::start().await?;
-    let server = Server::start(binary, address, &["--allow=bash", "--db", db])?;
+    let server =
+        Server::start(binary, &format!("http://{address}/v1"), &["--allow=bash", "--db", db])?;
     let runs = || fs::read(server.path("runs")).map_or(0, |marks| marks.len());
 
     for session in 0..sessions {

@@ -15,9 +15,9 @@ use serde_json::json;
 
 use super::{
     model::{self, Model, Script},
-    server::{self, Server},
     subscriber::{self, Heard},
 };
+use crate::server::{self, Server};
 
 /// How many requests set sessions up at once.
 const SETUP_WIDTH: usize = 32;
@@ -75,7 +75,7 @@ impl Args {
 async fn through_abide(args: &Args, binary: &Path) -> anyhow::Result<Vec<Duration>> {
     let script = args.script(args.sessions);
     let model = Model::start(script).await?;
-    let server = Server::start(binary, model.address, &[])?;
+    let server = Server::start(binary, &format!("http://{}/v1", model.address), &[])?;
     let begin = async |session: usize| {
         let id = format!("s{session}");
         server.call("POST", "/v1/sessions", json!({ "id": id })).await?;

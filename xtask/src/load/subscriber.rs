@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use serde_json::Value;
 use tokio::io::AsyncBufReadExt;
 
-use super::server::Response;
+use crate::server::Response;
 
 #[derive(Default)]
 pub(super) struct Heard {

@@ -239,7 +239,7 @@ fn tool_end() -> impl Strategy<Value = ToolEnd> {
     prop_oneof![
         4 => text().prop_map(|text| ToolEnd::Returned(Ok(text.into()))),
         2 => Just(failure(ToolError::Ask(Question::new("Which?")))),
-        1 => Just(failure(ToolError::UnknownOutcome("the server died".into()))),
+        2 => Just(failure(ToolError::UnknownOutcome("the server died".into()))),
         5 => select(vec![
             Suspension::For(Duration::from_secs(60)),
             Suspension::Callback(None),

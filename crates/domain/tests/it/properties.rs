@@ -62,7 +62,7 @@ pub(crate) fn assert_replays(world: &World) {
 #[test]
 fn any_game_keeps_the_invariants_and_can_be_finished() {
     let seen = RefCell::new(BTreeSet::new());
-    for_all(400, game(120), |game| {
+    for_all(800, game(120), |game| {
         let mut world = World::after(&game);
         world.finish();
         let logs = world.children.values().chain([&world]).flat_map(|it| &it.log);

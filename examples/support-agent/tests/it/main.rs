@@ -2,12 +2,14 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod waits;
+
 use std::future::ready;
 
 use abide_runner::{Answer, Error, Runtime, Tool, tool_fn};
 use abide_testkit::{CrashExplorer, MemoryStore, Reply, Scenario, ScriptedProvider, last_result};
 use serde_json::json;
-use support_agent::{Mail, Payments, Refund, handle, refund_tool};
+use support_agent::{AGENT, Mail, Payments, Refund, agent, handle, inspect_tool, refund_tool};
 
 const MAIL: Mail = Mail { ticket: "ticket-42", id: "mail-913", text: "Order 7 arrived broken" };
 const REFUND: Refund = Refund { order: 7, cents: 1500 };
@@ -39,7 +41,10 @@ fn scenario(tool: impl Tool, answer: Answer, reply: &'static str) -> Scenario {
 
 async fn start(model: ScriptedProvider, payments: &Payments) -> Result<Runtime, Error> {
     let builder = Runtime::builder(MemoryStore::new()).provider(model);
-    builder.tool(refund_tool(payments.clone())).start().await
+    builder
+        .agent(AGENT, agent(refund_tool(payments.clone()), inspect_tool(|_, _| ())))
+        .start()
+        .await
 }
 
 async fn allow(refund: Refund) -> Result<Answer, Error> {

@@ -137,3 +137,14 @@ async fn a_prompt_on_hold_never_wakes_a_run_and_its_repeat_is_never_appended() {
     // Dropping the mock checks its expectations.
     drop(Arc::into_inner(store).unwrap());
 }
+
+#[tokio::test]
+async fn a_store_that_cannot_find_calls_is_refused_for_a_tool_that_defers() {
+    let export = tool_fn("export", "", |call: Context, _: Value| async move { call.defer() });
+    let builder = Runtime::builder(MockStore::new().backed_by(&MemoryStore::new()));
+
+    let builder = builder.provider(charging_model()).tool(export.defers(Duration::from_secs(1)));
+
+    let error = builder.start().await.unwrap_err().to_string();
+    assert!(error.contains("`export`") && error.contains("`CallKeys`"), "{error}");
+}
