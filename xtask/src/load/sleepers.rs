@@ -96,7 +96,7 @@ async fn lateness(server: &Server, timer: usize) -> Result<i64> {
         let kind = format!("session.next.{name}.1");
         log.iter().find(|event| event["type"] == kind).context(format!("no {kind} in {session}"))
     };
-    let due = find("tool.suspended")?["data"]["wait"]["until"].as_i64().context("no end")?;
+    let due = find("tool.suspended")?["data"]["on"]["until"].as_i64().context("no end")?;
     Ok(find("tool.success")?["time"].as_i64().context("no time")? - due)
 }
 
