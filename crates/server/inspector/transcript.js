@@ -50,7 +50,8 @@ class Transcript {
     stream.bytes = offset + new TextEncoder().encode(text).length;
     this.#streams.set(key, stream);
     for (const old of this.#streams.keys()) if (parseInt(old) < message - 200) this.#streams.delete(old);
-    this.#frame ||= requestAnimationFrame(() => {
+    if (this.#frame) return;
+    this.#frame = requestAnimationFrame(() => {
       this.#frame = 0;
       this.#render();
     });

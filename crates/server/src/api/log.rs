@@ -58,7 +58,7 @@ impl JsonSchema for EventView {
                 "seq": generator.subschema_for::<Seq>(),
                 "type": { "type": "string" },
                 "time": generator.subschema_for::<Timestamp>(),
-                "data": { "type": "object" },
+                "data": { "type": "object", "additionalProperties": true },
             },
             "oneOf": kinds.collect::<Vec<_>>(),
         })

@@ -1,6 +1,7 @@
 //! The OpenAPI document, made from the route table and the types of its handlers.
 
 mod signature;
+mod unions;
 
 use abide_runner::{BlobId, PromptId, RequestId, SessionId};
 use schemars::{JsonSchema, SchemaGenerator, generate::SchemaSettings};
@@ -30,6 +31,7 @@ pub(crate) fn document() -> Value {
     }
     let mut schemas = operation.inputs.take_definitions(true);
     schemas.extend(operation.outputs.take_definitions(true));
+    unions::normalize(&mut schemas);
     schemas.sort_keys();
     for schema in schemas.values_mut() {
         // No response has the settings of a set-up.
@@ -139,7 +141,10 @@ impl Operation {
 
     /// The content of a response that holds a `T`.
     pub(crate) fn content<T: JsonSchema>(&mut self, media_type: &str) -> Value {
-        json!({ media_type: { "schema": self.outputs.subschema_for::<T>() } })
+        let mut schema = self.outputs.subschema_for::<T>();
+        // Some generators refuse the schema `true`, and take `{}`, which means the same.
+        schema.ensure_object();
+        json!({ media_type: { "schema": schema } })
     }
 }
 

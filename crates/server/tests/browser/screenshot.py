@@ -8,7 +8,8 @@ from pathlib import Path
 
 from playwright.sync_api import Page, expect
 
-from harness import ROOT, Abide, Beat, chromium
+from harness import Abide, chromium
+from real_server import ROOT, Beat
 
 MIGRATE = """#!/bin/sh
 if [ "$1" = status ]; then echo "0042_invoice_currency: applied, 18,204 rows"; exit; fi

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import Browser, Locator, Page, expect
 
-from harness import TOKEN, Abide, chromium
+from harness import Abide, chromium
+from real_server import TOKEN
 
 # Only a test that is failing waits this long.
 expect.set_options(timeout=60_000)
