@@ -36,6 +36,8 @@ pub(crate) enum Move {
     Upkeep,
     /// A child finishes its task.
     EndChild,
+    /// The children start, and the user then interrupts. Chance alone seldom gives that order.
+    StopChildren,
     Crash,
 }
 
@@ -90,6 +92,7 @@ fn any_move() -> impl Strategy<Value = Move> {
         2 => (0..3_usize).prop_map(Move::CallBack),
         8 => Just(Move::Upkeep),
         2 => Just(Move::EndChild),
+        6 => Just(Move::StopChildren),
     ]
 }
 

@@ -137,6 +137,12 @@ impl World {
             }
             Move::Upkeep => self.do_upkeep(),
             Move::EndChild => self.end_child(),
+            Move::StopChildren => {
+                if self.state().row().is_some_and(|row| !row.details.children.is_empty()) {
+                    self.do_upkeep();
+                    self.act(&Action::Interrupt);
+                }
+            }
             Move::Crash => {
                 self.machine.abandon_run();
                 self.stream = None;

@@ -23,22 +23,22 @@ use crate::{CrashExplorer, MemoryStore, Reply, Scenario, ScriptedProvider};
 /// ```
 #[macro_export]
 macro_rules! crash_conformance {
-    (@all $attributes:tt $open:expr; $($case:ident)*) => {
-        $($crate::crash_conformance!(@case $attributes $open; $case);)*
+    (@all $attributes:tt $open:expr; $crashes:literal $($case:ident)*) => {
+        $($crate::crash_conformance!(@case $attributes $open; $crashes $case);)*
     };
-    (@case [$($attribute:tt)*] $open:expr; $case:ident) => {
+    (@case [$($attribute:tt)*] $open:expr; $crashes:literal $case:ident) => {
         #[test]
         $($attribute)*
         fn $case() {
             use $crate::conformance::crashes;
-            crashes::run(async || {
+            crashes::run($crashes, async || {
                 let (store, guard) = $open.await;
                 crashes::on_store(crashes::$case().await, store).keep(guard)
             });
         }
     };
     (@list $attributes:tt $open:expr) => {
-        $crate::crash_conformance!(@all $attributes $open;
+        $crate::crash_conformance!(@all $attributes $open; 2
             an_unsafe_tool_survives_any_crash
             a_repeatable_tool_survives_any_crash
             steered_and_queued_prompts_survive_any_crash
@@ -50,6 +50,9 @@ macro_rules! crash_conformance {
             sleeps_and_expiries_survive_any_crash
             callbacks_survive_any_crash
             prompts_for_later_and_schedules_survive_any_crash
+        );
+        // A tree has so many commits that pairs of crashes would take minutes on a real store.
+        $crate::crash_conformance!(@all $attributes $open; 1
             a_tree_survives_any_crash
             the_interrupt_of_a_tree_survives_any_crash
             the_deadline_of_a_child_survives_any_crash
@@ -67,8 +70,9 @@ mod waits;
 
 pub use waits::*;
 
-pub fn run(scenario: impl AsyncFn() -> Scenario) {
-    let explored = super::block_on(CrashExplorer::new().explore(scenario)).unwrap();
+pub fn run(crashes: usize, scenario: impl AsyncFn() -> Scenario) {
+    let explored =
+        super::block_on(CrashExplorer::new().crashes(crashes).explore(scenario)).unwrap();
     println!("{explored:?}");
 }
 

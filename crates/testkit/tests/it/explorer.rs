@@ -17,6 +17,14 @@ use serde_json::{Value, json};
 
 abide_testkit::crash_conformance!(async { (MemoryStore::new(), ()) });
 
+#[test]
+fn trees_survive_any_two_crashes() {
+    use abide_testkit::conformance::crashes;
+    crashes::run(2, crashes::a_tree_survives_any_crash);
+    crashes::run(2, crashes::the_interrupt_of_a_tree_survives_any_crash);
+    crashes::run(2, crashes::the_deadline_of_a_child_survives_any_crash);
+}
+
 async fn greeting() -> Scenario {
     Scenario::new(ScriptedProvider::responding(|_| "Hello".into())).prompt("Hi")
 }
