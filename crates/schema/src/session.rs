@@ -232,7 +232,9 @@ impl fmt::Display for Reason {
                 write!(f, "its process died, and {attempts} recoveries made no progress")
             }
             Self::TokenBudget { budget } => write!(f, "its budget of {budget} tokens is spent"),
-            Self::Queued => f.write_str("it waits for a runtime to have a free run slot"),
+            Self::Queued => f.write_str(
+                "no runtime has taken it: none is up, or all their run slots are in use",
+            ),
             Self::Isolated => f.write_str(
                 "it was running at several crashes, and waits for its turn to take a step alone",
             ),

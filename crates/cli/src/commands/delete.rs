@@ -82,7 +82,9 @@ impl Prune {
         }
         deleted.iter().try_for_each(terminal::print)?;
         kept.iter().for_each(|id| {
-            terminal::note(format!("Kept {id}: it is not finished, or cannot be read."))
+            terminal::note(format!(
+                "Kept {id}: it is not finished, has a schedule, or cannot be read."
+            ))
         });
         let verb = if self.dry_run { "Would delete" } else { "Deleted" };
         terminal::note(format!("{verb} {}.", count(deleted.len(), "session")));

@@ -1,6 +1,6 @@
 //! `abide interrupt`.
 
-use abide_runner::{Scope, SessionId};
+use abide_runner::{Scope, SessionId, Status};
 
 use crate::{
     database::{DatabaseOption, IfMissing},
@@ -31,6 +31,8 @@ impl Args {
         let info = interrupt.await?;
         if self.format.json {
             terminal::json(&info)?
+        } else if info.status == Status::Running {
+            terminal::note(format!("The interrupt is recorded, and {} is stopping.", self.session))
         } else {
             terminal::note(format!("Session {} is {}.", self.session, view::status(&info)))
         }

@@ -49,6 +49,9 @@ impl Args {
     ) -> Result<Exit> {
         let root =
             db.runtime(Scope::Nothing).start().await?.find(id).await?.root().await?.id().clone();
+        if root != *id {
+            terminal::note(format!("{id} is a sub-agent, so this command applies to {root}."));
+        }
         self.resume(db, &root, signals).await
     }
 

@@ -101,7 +101,11 @@ impl Args {
             let receipt = self.send(local, draft).await?;
             let id = attempt.id.insert(receipt.id().clone());
             let name = session.id();
-            terminal::note(match receipt.input().prompt.at.filter(|_| !self.no_resume) {
+            terminal::note(match receipt.input().prompt.at {
+                Some(at) if self.no_resume => format!(
+                    "Admitted {id}, on hold. After `abide resume {name}` it runs at {}.",
+                    view::time(at)
+                ),
                 Some(at) => format!(
                     "Admitted {id} for {}. A server runs it then, or a later `abide resume {name}`.",
                     view::time(at)
@@ -204,9 +208,12 @@ impl Args {
 }
 
 /// A time without an offset is in the user's time zone.
-fn parse_time(text: &str) -> Result<Timestamp, jiff::Error> {
+fn parse_time(text: &str) -> Result<Timestamp, String> {
     let local = || TimeZone::system().to_timestamp(text.parse()?);
-    Ok(Timestamp(text.parse().or_else(|_| local())?.as_millisecond()))
+    let time = text.parse().or_else(|_| local()).map_err(|cause: jiff::Error| {
+        format!("write it as \"2030-01-31 09:00\" or 2030-01-31T09:00:00Z ({cause})")
+    })?;
+    Ok(Timestamp(time.as_millisecond()))
 }
 
 /// A file as it follows the prompt's own text.

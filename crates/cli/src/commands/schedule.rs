@@ -88,7 +88,9 @@ impl Set {
             return terminal::json(&schedule);
         }
         let next = view::time(schedule.next);
-        terminal::note(format!("{name} next fires at {next}. `abide serve` runs schedules."));
+        terminal::note(format!(
+            "{name} next fires at {next}, local time. `abide serve` runs schedules."
+        ));
         Ok(())
     }
 }

@@ -112,7 +112,11 @@ impl Shown {
         }
         for request in requests {
             terminal::print(Safe::from("\n").then(view::request::describe(request)))?;
-            terminal::print(format!("Answer with {}.", view::request::commands(request)))?;
+            terminal::print(if view::request::has_expired(request) {
+                format!("`abide resume {}` goes on without it.", profile.id)
+            } else {
+                format!("Answer with {}.", view::request::commands(request))
+            })?;
         }
         Ok(())
     }

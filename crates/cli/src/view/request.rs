@@ -1,6 +1,6 @@
 //! Approvals and questions, and the answers that a person types.
 
-use abide_runner::{Answer, Request, RequestBody};
+use abide_runner::{Answer, Clock, Request, RequestBody, SystemClock};
 
 use super::call;
 use crate::terminal::{Safe, style};
@@ -19,8 +19,14 @@ pub(crate) fn describe(request: &Request) -> Safe {
         }
         _ => ("A request of a newer kind".into(), Safe::default()),
     };
-    let expiry = request.expires_at.map(|at| format!(" (until {})", super::time(at)));
+    let when = if has_expired(request) { "expired at" } else { "until" };
+    let expiry = request.expires_at.map(|at| format!(" ({when} {})", super::time(at)));
     Safe::styled(style::NOTICE, format!("? {title}{}\n", expiry.unwrap_or_default())).then(detail)
+}
+
+/// It is still listed until a runtime has recorded that.
+pub(crate) fn has_expired(request: &Request) -> bool {
+    request.expires_at.is_some_and(|at| at <= SystemClock.now())
 }
 
 /// The commands that answer it.

@@ -232,6 +232,9 @@ events! {
         error: Failure,
         /// When it is due.
         at: Timestamp,
+        /// Until when the outage is waited out, whichever runtime goes on with the session.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        until: Option<Timestamp>,
     }
     /// The wait before the next request ends at another time.
     "session.next.wait.changed.1" => WaitChanged {

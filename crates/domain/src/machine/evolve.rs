@@ -83,7 +83,9 @@ pub(crate) fn project(state: &mut State, event: &Event, rows: &mut Rows) {
             state.amend_step(event);
             state.on_step_closed(Finish::Error, *usage, rows);
         }
-        E::Retried { attempt, error, at } => state.on_retried(event, *attempt, error, *at),
+        E::Retried { attempt, error, at, until } => {
+            state.on_retried(event, *attempt, error, *at, *until)
+        }
         E::WaitChanged { at } => state.on_wait_changed(event, *at),
         E::UsageReported { usage } => state.on_usage_reported(*usage),
         E::ReasoningDropped { .. } => state.on_reasoning_dropped(),

@@ -150,6 +150,11 @@ impl Session {
     }
 
     /// Changes a tool, as a deploy might. The next run sees the change.
+    /// Has a runtime with the default policy go on with the session, between two runs.
+    pub(crate) fn move_to_default_runtime(&mut self) {
+        self.machine = Machine::new(self.state().clone(), Arc::default());
+    }
+
     pub(crate) fn change_tool(&mut self, name: &str, change: impl FnOnce(&mut ToolSpec)) {
         let mut tools = self.agent.tools.to_vec();
         change(tools.iter_mut().find(|tool| tool.name == name).unwrap());

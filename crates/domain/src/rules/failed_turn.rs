@@ -38,7 +38,11 @@ impl Decision {
             self.check_takes_input()?;
             let refuse = |why: &str| Err(Rejection::Conflict(why.into()));
             let output_schema = match &self.state.failure {
-                _ if !self.state.is_idle() => return refuse("the session is working; wait for it"),
+                _ if !self.state.is_idle() => {
+                    return refuse(
+                        "the session is working; wait for it, or resume it to end a wait",
+                    );
+                }
                 None => return refuse("the session's last turn did not fail; send a new prompt"),
                 Some(failed) => failed.output_schema.as_deref().cloned(),
             };

@@ -34,6 +34,10 @@ impl Decision {
                     self.state.check_is_root("take a prompt for later")?;
                 }
                 self.check_takes_input()?;
+                // A child's work ends with its task, so such a prompt would never run.
+                if delivery == Delivery::Queue {
+                    self.state.check_is_root("take a queued prompt")?;
+                }
                 self.emit(E::PromptAdmitted { id, prompt, delivery, request_execution: resume });
             }
         }

@@ -55,9 +55,7 @@ pub fn check_prompt(prompt: &Prompt) -> Result<(), Rejection> {
         return Err(Rejection::Invalid(format!("an image's type must be one of {types}")));
     }
     if prompt.at > Some(Timestamp::LATEST) {
-        let message =
-            "the prompt's time is after the year 9999; give it in milliseconds since 1970";
-        return Err(Rejection::Invalid(message.into()));
+        return Err(Rejection::Invalid("the prompt's time is after the year 9999".into()));
     }
     prompt.output_schema.as_ref().map_or(Ok(()), structured::check_schema)
 }

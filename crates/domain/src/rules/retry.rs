@@ -5,7 +5,11 @@ use std::time::Duration;
 use abide_schema::{Failure, FailureKind, ProviderError, Reason, Timestamp, Usage};
 use serde::{Deserialize, Serialize};
 
-use crate::{Decision, Event, EventBody as E, State, machine::run::Run, rules::timer::Timer};
+use crate::{
+    Decision, Event, EventBody as E, State,
+    machine::run::Run,
+    rules::{deadline, timer::Timer},
+};
 
 /// No retry comes sooner, whatever the provider or the policy says.
 const SHORTEST_WAIT: Duration = Duration::from_millis(100);
@@ -17,6 +21,9 @@ pub(crate) struct Retries {
     count: u32,
     /// The time of the first.
     since: Option<Timestamp>,
+    /// The end of the longest outage that any runtime has agreed to wait out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    until: Option<Timestamp>,
     /// The steps that failed after they had given output.
     pub(crate) failed_steps: u32,
 }
@@ -33,7 +40,7 @@ impl Decision {
         if let Some(step) = &self.state.step {
             // After a local call, the model could make the same call again. A policy that outlasts
             // outages goes on as recovery does, since the model sees the call's result.
-            let may_go_on = step.accepted.is_empty() || self.policy.retry_for.is_some();
+            let may_go_on = step.accepted.is_empty() || self.outage_limit().is_some();
             // Each of these is paid for and stays in the context, so no policy repeats them for long.
             let failed_steps = self.state.turn.attempts.retries.failed_steps;
             let retry =
@@ -72,21 +79,25 @@ impl Decision {
     }
 
     pub(crate) fn may_retry(&self, error: &ProviderError) -> bool {
-        let Retries { count, since, .. } = self.state.turn.attempts.retries;
-        let lasted = since.map_or(Duration::ZERO, |since| self.now.time.since(since));
         error.failure.kind == FailureKind::Transient
-            && (count < self.policy.max_retries
+            && (self.state.turn.attempts.retries.count < self.policy.max_retries
                 || (!error.model_mistake
-                    && self.policy.retry_for.is_some_and(|limit| lasted < limit)))
+                    && self.outage_limit().is_some_and(|limit| self.now.time < limit)))
+    }
+
+    /// Until when transient errors are retried past `max_retries`. A runtime with a shorter limit,
+    /// such as a command beside a server, must not fail a prompt that another would have kept.
+    fn outage_limit(&self) -> Option<Timestamp> {
+        let Retries { since, until, .. } = self.state.turn.attempts.retries;
+        let since = since.unwrap_or(self.now.time);
+        self.policy.retry_for.map(|limit| deadline::after(since, limit)).max(until)
     }
 
     /// The error that the next request follows, if the runner may skip that request because the
     /// provider is failing for others too. It may not if a skip could fail the prompt, or if a user
     /// has asked for the request.
     pub(crate) fn skippable_retry(&self) -> Option<Failure> {
-        let since = self.state.turn.attempts.retries.since?;
-        let margin = self.policy.retry_cap;
-        let has_time = self.now.time.since(since).saturating_add(margin) < self.policy.retry_for?;
+        let has_time = self.now.time + self.policy.retry_cap < self.outage_limit()?;
         match &self.state.timer {
             Some(Timer { reason: Reason::Retry { error, .. }, cut_short: false, .. })
                 if has_time =>
@@ -104,7 +115,8 @@ impl Decision {
             None => self.jitter(doubling(self.policy.retry_base, attempt, self.policy.retry_cap)),
         };
         let at = self.now.time + wait.max(SHORTEST_WAIT);
-        self.emit(E::Retried { attempt, error: error.failure.clone(), at });
+        let until = self.outage_limit();
+        self.emit(E::Retried { attempt, error: error.failure.clone(), at, until });
     }
 
     /// Between half of `wait` and all of it.
@@ -125,9 +137,11 @@ impl State {
         attempt: u32,
         error: &Failure,
         at: Timestamp,
+        until: Option<Timestamp>,
     ) {
         self.timer = Some(Timer::new(event, at, Reason::Retry { at, error: error.clone() }));
         self.turn.attempts.retries.count = attempt;
+        self.turn.attempts.retries.until = until;
         self.turn.attempts.retries.since.get_or_insert(event.time);
         // The failed step cleared this flag. A compaction outside a turn must not set it.
         self.turn.needs_request |= self.turn.last.is_some();

@@ -1,7 +1,7 @@
 //! A call whose tool has returned, and whose result comes from a time, a callback or a child.
 //!
 //! The resolution is the call's result, and needs no claim. A result, a deadline and an interrupt
-//! can race: the first to commit wins.
+//! can race: the first to commit wins, but a result never comes after its deadline.
 
 use std::time::Duration;
 
@@ -65,7 +65,9 @@ impl Decision {
         lookup: &Lookup,
     ) -> Result<(), Rejection> {
         match self.state.unsettled_call_with(key) {
-            Some(_) if self.state.stopping => return Err(Rejection::ResultConflict(key.into())),
+            Some(part) if self.state.stopping || self.is_past_deadline(part) => {
+                return Err(Rejection::ResultConflict(key.into()));
+            }
             Some(part) => {
                 self.state.check_takes_callback(part, key)?;
                 self.resolve(part, result.clone(), ResolvedBy::Callback);
@@ -74,6 +76,12 @@ impl Decision {
             None => return Err(Rejection::ResultConflict(key.into())),
         }
         Ok(())
+    }
+
+    /// No runtime may have been up to record that.
+    fn is_past_deadline(&self, part: PartIndex) -> bool {
+        let wait = self.state.open_call(part).and_then(|call| call.state.wait());
+        matches!(wait, Some(Wait::Callback { deadline, .. }) if *deadline <= self.now.time)
     }
 
     /// Ends a sleep or a wait for a callback whose deadline has come.

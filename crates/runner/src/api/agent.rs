@@ -63,8 +63,8 @@ impl Agent {
         self
     }
 
-    /// Adds a tool that runs `agent` in a child session. Its prompt is the call's `Input` as JSON,
-    /// and its answer must be an `Output`. With `String`, the answer is plain text.
+    /// Adds a tool that runs `agent` in a child session. Its prompt is the call's `Input`, a struct,
+    /// as JSON. Its answer must be an `Output`, and is plain text if that is `String`.
     ///
     /// Whatever `agent` leaves unset comes from this one. It can have no tool that this one lacks,
     /// and this one's rules bind it too.
@@ -177,6 +177,12 @@ impl Agent {
             return Err(format!(
                 "the tool `{}` defers, and the store lacks the capability `CallKeys`",
                 tool.name
+            ));
+        }
+        if let Some(name) = self.subagents.iter().find(|it| !it.takes_object()).map(Subagent::name)
+        {
+            return Err(format!(
+                "the input of the sub-agent `{name}` must be a struct, since a model's arguments are a JSON object"
             ));
         }
         for name in self.subagents.iter().map(Subagent::name) {

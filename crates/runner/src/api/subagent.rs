@@ -39,6 +39,10 @@ impl Subagent {
     pub(crate) fn name(&self) -> &str {
         &self.tool.spec().name
     }
+
+    pub(crate) fn takes_object(&self) -> bool {
+        self.tool.spec().input_schema.get("type").is_none_or(|kind| kind == "object")
+    }
 }
 
 struct DelegatingTool {

@@ -269,3 +269,12 @@ async fn a_child_that_is_made_again_after_its_deletion_does_nothing(w: &World) {
     assert_eq!((outcome.status, w.jobs.runs().len()), (OutcomeStatus::Cancelled, 1));
     until_all_idle(w).await;
 }
+
+#[tokio::test]
+async fn a_subagent_whose_input_is_no_object_is_refused_at_start() {
+    let builder = Runtime::builder(MemoryStore::new()).provider(model());
+
+    let started = builder.subagent::<String, String>("clerk", "", Agent::new()).start().await;
+
+    assert!(started.unwrap_err().to_string().contains("`clerk` must be a struct"));
+}

@@ -244,3 +244,12 @@ fn a_start_that_is_refused_fails_the_call() {
 
     assert!(parent.failure_of_call(0).message.contains("another session has the id"));
 }
+
+#[test]
+fn a_working_child_can_be_steered_and_takes_no_queued_prompt() {
+    let mut child = start_child(&mut parent());
+    let queued = crate::Admission { delivery: abide_schema::Delivery::Queue, ..admission("later") };
+
+    assert!(matches!(child.act(Action::Admit(queued)), Err(Rejection::Conflict(_))));
+    assert_eq!(child.act(Action::Admit(admission("hint"))).unwrap().names(), ["prompt.admitted"]);
+}

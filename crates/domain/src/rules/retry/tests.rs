@@ -140,3 +140,21 @@ fn a_mistake_of_the_model_is_not_waited_out_like_an_outage() {
     session.model_ends(Vec::new(), Err(mistake));
     assert_eq!(session.outcome("p1").unwrap().1, Some(FailureKind::Transient));
 }
+
+#[test]
+fn a_runtime_with_a_shorter_limit_waits_out_an_outage_that_another_began_to() {
+    let mut session = outlasting_outages();
+    session.model_fails(FailureKind::Transient);
+    session.move_to_default_runtime();
+
+    for _ in 0..10 {
+        session.wait_until_due();
+        session.run();
+        assert_eq!(session.model_fails(FailureKind::Transient).names(), ["retried"]);
+    }
+    session.wait(HOUR);
+    session.run();
+    session.model_fails(FailureKind::Transient);
+
+    assert_eq!(session.outcome("p1"), Some((OutcomeStatus::Failed, Some(FailureKind::Transient))));
+}

@@ -68,7 +68,10 @@ fn the_same_result_again_is_harmless_and_another_is_a_conflict() {
 fn of_a_result_a_deadline_and_an_interrupt_the_first_wins() {
     type Move = fn(&mut Session);
     let result: Move = |session| drop(call_back(session, "9 rows"));
-    let deadline: Move = |session| drop(session.fire_deadlines());
+    let deadline: Move = |session| {
+        session.wait(HOUR);
+        session.fire_deadlines();
+    };
     let interrupt: Move = |session| drop(session.act(Action::Interrupt));
     let moves = [
         (result, None),
@@ -78,7 +81,6 @@ fn of_a_result_a_deadline_and_an_interrupt_the_first_wins() {
     for order in [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]] {
         let mut session = exporting();
         session.tool_suspends(0, DEFER);
-        session.wait(HOUR);
 
         order.iter().for_each(|index| moves[*index].0(&mut session));
         session.run();
@@ -203,4 +205,14 @@ fn a_long_result_goes_to_a_blob_and_an_oversized_one_is_refused() {
 
     assert!(result.unwrap_err().message.contains(blob.unwrap().id().as_str()));
     assert!(matches!(callback_result(Ok("x".repeat(5 << 20))), Err(Rejection::TooLarge { .. })));
+}
+
+#[test]
+fn a_late_result_is_refused_even_if_no_runtime_has_recorded_the_timeout() {
+    let mut session = exporting();
+    session.tool_suspends(0, DEFER);
+
+    session.wait(HOUR);
+
+    assert!(is_conflict(call_back(&mut session, "9 rows")));
 }
