@@ -22,17 +22,20 @@ pub(crate) type Attempt = Option<Result<Written>>;
 
 /// The timeout frees the locks of a node that is paused between the two round trips. A commit is
 /// flushed even where the server's default is not to, since a tool starts on the strength of it.
-/// Every statement goes by an index, so one plan serves for all calls and all sizes of table.
+/// Every statement goes by an index, so one plan serves for all calls and all sizes of table. A scan
+/// that cannot be avoided then seems so costly that the server would compile it on every call.
 const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED;
     SET LOCAL idle_in_transaction_session_timeout = '5s';
     SET LOCAL plan_cache_mode = force_generic_plan;
     SET LOCAL enable_seqscan = off;
+    SET LOCAL jit = off;
     SELECT set_config('synchronous_commit', 'on', true)
     WHERE current_setting('synchronous_commit') = 'off'";
 
 /// A hook's statements are planned as the application expects.
-const BEFORE_HOOK: &str =
-    "SET LOCAL plan_cache_mode TO DEFAULT; SET LOCAL enable_seqscan TO DEFAULT";
+const BEFORE_HOOK: &str = "SET LOCAL plan_cache_mode TO DEFAULT;
+    SET LOCAL enable_seqscan TO DEFAULT;
+    SET LOCAL jit TO DEFAULT";
 
 /// The statements that serve a whole batch.
 pub(crate) struct BatchSql {

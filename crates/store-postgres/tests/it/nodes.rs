@@ -251,3 +251,15 @@ async fn postgres_leaves_attended_work_to_its_writer() {
     let appended = [0, 1].map(|head| Hint::Appended { session: id("a"), head });
     assert_eq!(hints.take(2).collect::<Vec<_>>().await, appended);
 }
+
+#[tokio::test]
+#[ignore = "needs a server: cargo xtask test-postgres"]
+async fn postgres_compiles_no_statement_of_an_append() {
+    let schema = Schema::new();
+    let store = schema.connect().await;
+    schema.execute("ALTER TABLE event ADD jit text DEFAULT current_setting('jit')").await;
+
+    commit(&store, events("a", 0, 1)).await;
+
+    assert_eq!(schema.count("event WHERE jit = 'off'").await, 1);
+}
