@@ -58,6 +58,7 @@ pub use self::{
         recovery::Isolation,
         schedule::firing_id,
         suspension::{CallHistory, callback_result},
+        timer::LONGEST_HELD_WAIT,
         turn::outcome,
     },
     text::{count_json_values, spill},

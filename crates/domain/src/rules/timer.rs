@@ -9,7 +9,7 @@ use crate::{Decision, Effect, Event, EventBody as E, State, machine::run::Run};
 
 /// A run keeps its claim through a wait up to this long. For a longer one it ends, and the store's
 /// due time brings the session back.
-const LONGEST_HELD_WAIT: Duration = Duration::from_secs(5);
+pub const LONGEST_HELD_WAIT: Duration = Duration::from_secs(5);
 /// Nodes' clocks can differ by this much without any having been set back.
 const CLOCK_SKEW: Duration = Duration::from_secs(2);
 

@@ -6,7 +6,7 @@ use std::{
 };
 
 use abide_domain::{
-    Assembled, CallRules, Effect, Environment, Invocation, Signal, ToolEnd,
+    Assembled, CallRules, Effect, Environment, Invocation, LONGEST_HELD_WAIT, Signal, ToolEnd,
     ports::{CancelReason, StoreError, Token},
 };
 use abide_schema::{FailureKind, PartIndex, ProviderError, Timestamp};
@@ -161,7 +161,9 @@ impl Work {
         let wake_at = writer.machine.wake_at();
         if self.wait.as_ref().map(|(at, _)| *at) != wake_at {
             let shared = &writer.shared;
-            self.wait = wake_at.map(|at| (at, shared.sleep(at.since(shared.clock.now()))));
+            // A longer wait means that the clock was set back since the decision.
+            let length = |at: Timestamp| at.since(shared.clock.now()).min(LONGEST_HELD_WAIT);
+            self.wait = wake_at.map(|at| (at, shared.sleep(length(at))));
         }
         if let Some((at, _)) = self.wait.take_if(|(_, sleep)| sleep.poll_unpin(cx).is_ready()) {
             self.pending.push(Signal::WaitOver(at));

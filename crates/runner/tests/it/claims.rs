@@ -193,5 +193,7 @@ async fn sleep_without_rival_keeps_tool_result(w: &World) {
     w.until_at_rest().await;
 
     assert_eq!(results(&w.last_request()), ["did a"]);
-    assert_eq!((attempts(w).await, w.info().await.status), (vec![0], Status::Idle));
+    // If the result commits before the failed renewal is reported, the run needs no hand-over.
+    assert!(matches!(attempts(w).await[..], [] | [0]));
+    assert_eq!(w.info().await.status, Status::Idle);
 }
