@@ -123,6 +123,25 @@ impl Resolver {
     }
 }
 
+/// The agents that `task` offers. A child inherits `--base-url`, so an agent is left out if that would
+/// send another provider's key there.
+fn agents_for_tasks<'a>(
+    config: &'a Config,
+    profile: &Profile,
+    settings: &Settings,
+) -> Vec<&'a str> {
+    let provider =
+        |profile: &Profile| Some(config.model(profile).ok()?.split_once('/')?.0.to_owned());
+    let own = provider(profile);
+    let mut names = config.agent_names();
+    names.retain(|name| {
+        let mut child = profile.clone();
+        child.agent = Some((*name).into());
+        settings.base_url.is_none() || config.has_own_server(&child) || provider(&child) == own
+    });
+    names
+}
+
 /// The variable supplies only the key that the stored URL lacks, never another server.
 fn whole_env_url(protocol: Protocol, stored: &str) -> Result<String> {
     match protocol.base_url_from_env() {
@@ -147,7 +166,7 @@ impl abide_runner::Resolver for Resolver {
 
         let allowed = settings.allow.iter().map(Rule::allow);
         let rules = Vec::from_iter(config.rules.iter().cloned().chain(table.rules).chain(allowed));
-        let mut tools = toolbox.tools(&rules).await;
+        let mut tools = toolbox.tools(&rules, &agents_for_tasks(config, &profile, &settings)).await;
         tools.retain(|tool| {
             let name = &tool.spec().name;
             let is_listed = match &table.tools {

@@ -36,19 +36,19 @@ impl Toolbox {
         Ok(Self { config: Arc::new(config), builtins, references, mcp: OnceCell::new() })
     }
 
-    /// Every tool, for an agent with `rules`. A server or a repository that fails is left out,
-    /// with a warning. A server's tools are added once it is up.
-    pub(crate) async fn tools(&self, rules: &[Rule]) -> Vec<Arc<dyn Tool>> {
+    /// Every tool, for an agent with `rules` that may delegate to `agents`. A server or a repository
+    /// that fails is left out, with a warning. A server's tools are added once it is up.
+    pub(crate) async fn tools(&self, rules: &[Rule], agents: &[&str]) -> Vec<Arc<dyn Tool>> {
         let start = async || tokio::join!(self.connect(), self.refresh()).0;
         let builtins = self.builtins.clone().rules(rules.to_vec());
         let mcp = self.mcp.get_or_init(start).await.tools();
-        let tools = [builtins.tools(), self.opt_in_tools(), mcp].concat();
+        let tools = [builtins.tools(), self.opt_in_tools(agents), mcp].concat();
         tools.into_iter().map(|tool| self.with_approval_timeout(tool)).collect()
     }
 
-    fn opt_in_tools(&self) -> Vec<Arc<dyn Tool>> {
+    fn opt_in_tools(&self, agents: &[&str]) -> Vec<Arc<dyn Tool>> {
         let config = &self.config;
-        let task = config.agent_names().into_iter().fold(Delegate::new(), |task, name| {
+        let task = agents.iter().copied().fold(Delegate::new(), |task, name| {
             task.agent(name, config.agents.get(name).and_then(|it| it.description.as_deref()))
         });
         vec![Arc::new(Sleep::new()), Arc::new(task)]

@@ -6,8 +6,8 @@ use std::{
 };
 
 use abide_runner::{
-    Clock, MessageBody, MessageQuery, Outcome, Reason, Receipt, Rejection, Request, Seq, Status,
-    Subscription, SystemClock, Update,
+    Clock, MessageBody, MessageQuery, Outcome, Reason, Receipt, Rejection, Request, Seq, Session,
+    Status, Subscription, SystemClock, Update,
 };
 
 use super::{Report, SessionRuntime, Watch, session_runtime::TERMINATION_GRACE};
@@ -21,6 +21,7 @@ use crate::{
 /// A command sits through a wait that ends within this long.
 const SHORT_WAIT: Duration = Duration::from_mins(1);
 const WAIT_INTERVAL: Duration = Duration::from_millis(100);
+const REQUEST_INTERVAL: Duration = Duration::from_millis(500);
 
 /// What is shown while the session works.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -56,7 +57,7 @@ impl<'a> Foreground<'a> {
     pub(crate) async fn prompt(mut self, receipt: &Receipt) -> Result<Report> {
         self.watch.narrator.end_with(receipt.input());
         loop {
-            let outcome = self.during(receipt.settled()).await?.transpose()?.flatten();
+            let outcome = self.until_needed(receipt.settled()).await?.flatten();
             if outcome.is_some() || !self.go_on().await? {
                 let outcome = receipt.try_outcome().await?;
                 return self.report(outcome, Some(receipt)).await;
@@ -67,7 +68,7 @@ impl<'a> Foreground<'a> {
     /// Until all requested work is done, the wait is long, or a person is needed who is not here.
     pub(crate) async fn all_work(mut self) -> Result<Report> {
         loop {
-            self.during(self.local.session.settled()).await?.transpose()?;
+            self.until_needed(self.local.session.settled()).await?;
             if !self.go_on().await? {
                 let verdict = self.watch.narrator.verdict.take();
                 let outcome = match verdict {
@@ -80,6 +81,23 @@ impl<'a> Foreground<'a> {
                 return self.report(outcome, None).await;
             }
         }
+    }
+
+    /// Shows the session until it has `settled`. Gives `None` if a signal came first, or a request
+    /// that the person at the terminal can answer while other children go on.
+    async fn until_needed<T>(
+        &mut self,
+        settled: impl Future<Output = Result<T, abide_runner::Error>>,
+    ) -> Result<Option<T>> {
+        let session = &self.local.session;
+        let first = async {
+            tokio::select! {
+                biased;
+                settled = settled => settled.map(Some),
+                asked = request_in_tree(session), if io::stdin().is_terminal() => asked.map(|()| None),
+            }
+        };
+        Ok(self.during(first).await?.transpose()?.flatten())
     }
 
     /// Shows the session until `work` ends. Gives `None` if a signal came first.
@@ -241,6 +259,18 @@ impl<'a> Foreground<'a> {
 pub(crate) fn whoami() -> String {
     let name = std::env::var("USER").ok();
     name.filter(|name| !name.trim().is_empty()).unwrap_or_else(|| "the user".into())
+}
+
+/// Ends once a session that waits for children has a request, of its own or of theirs.
+async fn request_in_tree(session: &Session) -> Result<(), abide_runner::Error> {
+    loop {
+        tokio::time::sleep(REQUEST_INTERVAL).await;
+        let info = session.info().await?;
+        let is_for_person = matches!(info.reason, Some(Reason::Approval | Reason::Question));
+        if is_for_person && !info.children.is_empty() {
+            return Ok(());
+        }
+    }
 }
 
 /// Ends once the log has grown, or can no longer be followed.

@@ -185,3 +185,42 @@ fn a_search_by_a_child_keeps_the_denials_of_its_parents_agent() {
     let found = model.received()[2].texts("tool").concat();
     assert!(found.contains("public") && !found.contains("hunter2"), "{found}");
 }
+
+#[test]
+fn run_asks_one_childs_approval_while_its_sibling_works() {
+    let home = Home::new();
+    let (release, held) = std::sync::mpsc::channel::<()>();
+    let held = std::sync::Mutex::new(Some(held));
+    let model = Model::start(move |request| match request.texts("user")[0] {
+        _ if !request.texts("tool").is_empty() => Reply::text("Finished"),
+        "quick" => Reply::bash("true"),
+        "slow" => {
+            let held = held.lock().unwrap().take().unwrap();
+            Reply::text("Slow").and_wait(move || held.recv().unwrap())
+        }
+        _ => Reply::call("task", json!({ "prompt": "quick" }))
+            .and_call("task", json!({ "prompt": "slow" })),
+    })
+    .unwrap();
+    let args = ["run", "Go", "--tool=task", "--model=openai-chat/m", "--base-url", &model.url];
+    let mut terminal = Terminal::start(home.command(&args));
+
+    terminal.expect("Allow?");
+    terminal.press("y\r");
+    release.send(()).unwrap();
+
+    terminal.expect("Finished");
+}
+
+#[test]
+fn task_offers_no_agent_whose_key_would_go_to_the_sessions_base_url() {
+    let (home, model) = (Home::new(), Model::start(|_| Reply::text("Hi")).unwrap());
+    home.configure(
+        "model = 'openai-chat/m'\n[agents.near]\nmodel = 'openai-chat/n'\n[agents.far]\nmodel = 'anthropic/c'",
+    );
+
+    home.abide(&["run", "Hi", "--tool=task", "--base-url", &model.url]).ok();
+
+    let offered = model.received()[0].body["tools"].to_string();
+    assert!(offered.contains("- near") && !offered.contains("- far"), "{offered}");
+}

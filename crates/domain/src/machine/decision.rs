@@ -131,7 +131,10 @@ impl Decision {
             Action::Interrupt => self.interrupt(),
             Action::Answer { id, answer, by } => self.answer(id, answer, by, lookup)?,
             Action::Ask(id, question) => self.ask(id, question)?,
-            Action::SwitchAgent(agent) => self.switch_agent(agent.as_deref()),
+            Action::SwitchAgent(agent) => {
+                self.state.check_may_switch_to(agent.as_deref())?;
+                self.switch_agent(agent.as_deref());
+            }
             Action::SwitchModel(model) => self.switch_model(model.as_deref()),
             Action::Configure { from, to } => self.configure(from, to)?,
             Action::Synthetic(text) => self.note(EventBody::Synthetic { text: text.clone() })?,

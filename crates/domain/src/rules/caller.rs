@@ -54,6 +54,16 @@ impl Decision {
         let id = PromptId::of_task();
         if self.state.profile.caller.is_some() && self.state.inbox.iter().any(|it| it.id == id) {
             self.emit(E::PromptCancelled { id });
+            self.cancel_input_after_task();
+        }
+    }
+
+    /// A child whose task has ended runs nothing more, so its pending prompts would get no outcome.
+    pub(crate) fn cancel_input_after_task(&mut self) {
+        if self.state.task_end.is_some() {
+            for id in self.state.pending_ids(|_| true) {
+                self.emit(E::PromptCancelled { id });
+            }
         }
     }
 }

@@ -68,6 +68,7 @@ impl Decision {
         if input.is_pending() {
             mark_cancelled(&mut input, self.state.length);
             self.emit(E::PromptCancelled { id: id.clone() });
+            self.cancel_input_after_task();
         }
         Ok(input)
     }

@@ -66,6 +66,15 @@ impl Decision {
 }
 
 impl State {
+    /// A child takes its agent and its limits from its parent's agent for as long as it works.
+    pub(crate) fn check_may_switch_to(&self, agent: Option<&str>) -> Result<(), Rejection> {
+        if self.has_open_children() && self.profile.agent.as_deref() != agent {
+            let message = "the session's sub-agents are working; wait for them, or interrupt it";
+            return Err(Rejection::Conflict(message.into()));
+        }
+        Ok(())
+    }
+
     /// The token budget, if it is spent.
     pub(crate) fn spent_budget(&self) -> Option<u64> {
         self.profile.setup.token_budget.filter(|budget| self.tree_usage().total() >= *budget)

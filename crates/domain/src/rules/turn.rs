@@ -187,6 +187,7 @@ impl Decision {
     pub(crate) fn end_turn(&mut self, status: OutcomeStatus, error: Option<Failure>) {
         let message = self.state.turn.last.as_ref().map(|last| last.seq);
         self.emit(E::TurnEnded { verdict: Verdict::new(status, message, error) });
+        self.cancel_input_after_task();
     }
 
     /// A summary need not keep a prompt's schema, and the answer must match it all the same.

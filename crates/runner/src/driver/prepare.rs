@@ -3,7 +3,7 @@
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use abide_domain::{Environment, Reading, Rejection, State, ports::BoxError};
-use abide_schema::Profile;
+use abide_schema::{Phase, Profile};
 use futures_util::{
     FutureExt,
     future::{BoxFuture, join_all},
@@ -59,6 +59,7 @@ async fn resolve(shared: &Shared, profile: &Arc<Profile>) -> Result<BoundAgent, 
 
 /// The profiles of the sessions above this one, its parent first. Each must wait for the one below:
 /// a process that was paused for long can create a child again that has finished and been deleted.
+/// None may be stopping, since its interrupt takes a while to be passed down.
 async fn waiting_ancestors(
     shared: &Shared,
     profile: &Arc<Profile>,
@@ -66,7 +67,7 @@ async fn waiting_ancestors(
     let rows = tree::ancestors(&shared.store, profile).await?;
     let mut below = profile;
     for row in &rows {
-        if !row.waits_for(&below.id) {
+        if !row.waits_for(&below.id) || row.progress.phase == Phase::Stopping {
             return Err(Rejection::Orphaned.into());
         }
         below = &row.details.profile;

@@ -17,6 +17,7 @@ scenarios![
     a_runtime_that_is_asked_for_the_root_recovers_its_children,
     a_parked_child_is_its_roots_reason_and_goes_on_with_it,
     a_child_that_cannot_be_run_is_reported_at_the_root,
+    a_descendant_starts_nothing_once_its_root_is_interrupted,
     a_tree_is_deleted_and_pruned_whole,
     a_copy_of_a_parent_or_a_child_is_no_part_of_the_tree,
     a_child_that_is_made_again_after_its_deletion_does_nothing,
@@ -129,6 +130,21 @@ async fn a_descendants_approval_appears_at_the_root(w: &World) {
     node.runtime.answer(request.id, Answer::Allow, "ann").await.unwrap();
     assert_eq!(receipt.settled().await.unwrap().unwrap().text, "<<<<did leaf>>>>");
     until_all_idle(w).await;
+}
+
+async fn a_descendant_starts_nothing_once_its_root_is_interrupted(w: &World) {
+    let first = node(w, |builder| builder).await;
+    send(&first, "task task risky").await.settled().await.unwrap();
+    let request = w.session.requests().await.unwrap().remove(0);
+    w.kill(first).await;
+    w.observer.answer(&request.id, Answer::Allow, "ann").await.unwrap();
+    w.session.interrupt().await.unwrap();
+
+    // This runtime is asked only for the grandchild, so nothing passes the interrupt down.
+    let second = node(w, |builder| builder.scope(Scope::Requested)).await;
+    second.runtime.find(&request.session).await.unwrap().settled().await.unwrap();
+
+    assert_eq!(w.jobs.runs(), [""; 0]);
 }
 
 async fn an_interrupt_that_is_recorded_while_nothing_runs_reaches_every_descendant(w: &World) {

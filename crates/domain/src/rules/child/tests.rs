@@ -253,3 +253,25 @@ fn a_working_child_can_be_steered_and_takes_no_queued_prompt() {
     assert!(matches!(child.act(Action::Admit(queued)), Err(Rejection::Conflict(_))));
     assert_eq!(child.act(Action::Admit(admission("hint"))).unwrap().names(), ["prompt.admitted"]);
 }
+
+#[test]
+fn a_prompt_that_a_child_has_not_reached_is_cancelled_with_its_task() {
+    let mut child = start_child(&mut parent());
+    child.run();
+    child.act(Action::Admit(admission("hint"))).unwrap();
+
+    child.act(Action::Interrupt).unwrap();
+    child.model_says("Too late");
+
+    assert_eq!(child.outcome("hint"), Some((abide_schema::OutcomeStatus::Cancelled, None)));
+}
+
+#[test]
+fn a_parent_keeps_its_agent_while_a_child_works() {
+    let mut parent = parent();
+
+    let switched = parent.act(Action::SwitchAgent(Some("other".into())));
+
+    assert!(matches!(switched, Err(Rejection::Conflict(why)) if why.contains("sub-agents")));
+    assert!(parent.act(Action::SwitchAgent(None)).is_ok());
+}
