@@ -19,6 +19,8 @@ pub(crate) fn command() -> Command {
             cargo.env_remove(name);
         }
     }
+    // Without it, rustup would obey the toolchain file of any dependency that has one.
+    cargo.envs(option_env!("RUSTUP_TOOLCHAIN").map(|toolchain| ("RUSTUP_TOOLCHAIN", toolchain)));
     cargo.current_dir(crate::root());
     cargo
 }
