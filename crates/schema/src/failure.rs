@@ -47,8 +47,6 @@ pub enum FailureKind {
     InvalidOutput,
     /// The agent's step allowance ran out, or too many steps in a row had only failing calls.
     StepLimit,
-    /// A child session has spent its share of the token budget.
-    Budget,
     /// The tool ran and reported an error, or panicked.
     Tool,
     /// The call names no known tool, or its arguments are not valid. It did not run.
@@ -63,7 +61,10 @@ pub enum FailureKind {
     Restart,
     /// The tool was cut off and may or may not have taken effect.
     UnknownOutcome,
+    /// A child session has spent its share of the token budget.
+    Budget = 18,
+    // Serde needs this variant to be last, and it keeps its released number.
     /// Any other cause, and any class that this version does not know.
     #[serde(other)]
-    Unknown,
+    Unknown = 17,
 }

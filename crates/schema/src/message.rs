@@ -247,11 +247,6 @@ pub enum CallState {
     Deferred,
     /// It has started.
     Running,
-    /// Its tool has returned, and it waits for its result.
-    Suspended {
-        /// What it waits for.
-        on: Wait,
-    },
     /// It gave a result.
     Completed {
         /// The result.
@@ -261,6 +256,11 @@ pub enum CallState {
     Failed {
         /// What the model is told.
         error: Failure,
+    },
+    /// Its tool has returned, and it waits for its result.
+    Suspended {
+        /// What it waits for.
+        on: Wait,
     },
 }
 

@@ -144,34 +144,12 @@ impl fmt::Display for Status {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "kebab-case")]
 #[non_exhaustive]
+#[repr(u8)]
 pub enum Reason {
     /// A call waits for approval.
     Approval,
     /// A call waits for the answer to its question.
     Question,
-    /// A call sleeps.
-    Sleep {
-        /// When it ends.
-        until: Timestamp,
-    },
-    /// A call waits for a callback.
-    Callback {
-        /// When it fails, if no result has come.
-        deadline: Timestamp,
-    },
-    /// A call waits for a child session.
-    Child {
-        /// The child, or the descendant that `message` is about.
-        session: SessionId,
-        /// Why that one is not making progress, if it is not.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        message: Option<String>,
-    },
-    /// A prompt was admitted for later.
-    Delayed {
-        /// When it runs.
-        at: Timestamp,
-    },
     /// A request failed and will be sent again.
     Retry {
         /// When.
@@ -202,12 +180,36 @@ pub enum Reason {
         message: String,
     },
     /// No runtime has taken it yet: all run slots are in use, or no runtime of its pool is up.
-    Queued,
+    Queued = 8,
     /// It was running at several crashes in a row, and waits for its turn to take a step alone.
     Isolated,
+    /// A call sleeps.
+    Sleep {
+        /// When it ends.
+        until: Timestamp,
+    },
+    /// A call waits for a callback.
+    Callback {
+        /// When it fails, if no result has come.
+        deadline: Timestamp,
+    },
+    /// A call waits for a child session.
+    Child {
+        /// The child, or the descendant that `message` is about.
+        session: SessionId,
+        /// Why that one is not making progress, if it is not.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        message: Option<String>,
+    },
+    /// A prompt was admitted for later.
+    Delayed {
+        /// When it runs.
+        at: Timestamp,
+    },
+    // Serde needs this variant to be last, and it keeps its released number.
     /// A reason that this version does not know.
     #[serde(other)]
-    Other,
+    Other = 7,
 }
 
 impl fmt::Display for Reason {

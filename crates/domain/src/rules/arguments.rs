@@ -4,6 +4,7 @@
 //! forbids its type and leaves it one meaning, so valid arguments stay as they are.
 
 use abide_schema::ToolSpec;
+use jsonschema::error::ValidationErrorKind;
 use serde_json::{Map, Value};
 
 use crate::text::{MAX_JSON_DEPTH, clip};
@@ -40,9 +41,16 @@ pub(crate) fn check_arguments(tool: &ToolSpec, input: &Value) -> Result<(), Stri
     let options = jsonschema::options().should_validate_formats(false);
     let Ok(validator) = options.build(&tool.input_schema) else { return Ok(()) };
     validator.validate(input).map_err(|error| {
+        let fault = match error.kind() {
+            // In the words of a typed tool's own check, which released programs look for.
+            ValidationErrorKind::Required { property: Value::String(name) } => {
+                format!("missing field `{name}`")
+            }
+            _ => error.to_string(),
+        };
         let cause = match error.instance_path().as_str() {
-            "" => error.to_string(),
-            path => format!("at `{path}`, {error}"),
+            "" => fault,
+            path => format!("at `{path}`, {fault}"),
         };
         format!("The arguments are not valid: {}.", clip(&cause, MAX_CAUSE_BYTES))
     })

@@ -122,7 +122,7 @@ async fn arguments_that_do_not_fit_go_back_to_the_model() -> Result<(), Error> {
     handle(&start(model.clone(), &payments).await?, &MAIL, allow).await?;
 
     let told = last_result(&model.requests()[1], "refund").unwrap().unwrap_err();
-    assert!(told.contains(r#""cents" is a required property"#), "{told}");
+    assert!(told.contains("missing field `cents`"), "{told}");
     assert_eq!(payments.paid(), [REFUND]);
     Ok(())
 }
