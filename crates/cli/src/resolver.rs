@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    num::NonZeroU64,
+    num::{NonZeroU32, NonZeroU64},
     path::PathBuf,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
@@ -29,11 +29,24 @@ pub(crate) struct Resolver {
     toolboxes: Arc<Mutex<Toolboxes>>,
     /// As this process was given it, with any key.
     base_url: Option<String>,
+    /// Its settings, and its model unless a session names one, replace what sessions remember.
+    template: Option<Arc<Profile>>,
 }
 
 impl Resolver {
     pub(crate) fn new(base_url: Option<String>) -> Self {
         Self { base_url, ..Self::default() }
+    }
+
+    /// Has a session that names no configuration use an empty one.
+    pub(crate) fn ignore_users_configuration(&self) -> Result<()> {
+        self.toolboxes().insert(None, Arc::new(Toolbox::new(Config::default())?));
+        Ok(())
+    }
+
+    /// Runs every session with the settings of `template`, and by default with its model.
+    pub(crate) fn override_sessions_with(&mut self, template: &Profile) {
+        self.template = Some(Arc::new(template.clone()));
     }
 
     /// Finds, without starting or sending anything, what would keep `profile` from running.
@@ -157,7 +170,12 @@ fn whole_env_url(protocol: Protocol, stored: &str) -> Result<String> {
 
 #[async_trait]
 impl abide_runner::Resolver for Resolver {
-    async fn resolve(&self, profile: Arc<Profile>) -> Result<Agent, BoxError> {
+    async fn resolve(&self, mut profile: Arc<Profile>) -> Result<Agent, BoxError> {
+        if let Some(template) = &self.template {
+            let profile = Arc::make_mut(&mut profile);
+            profile.setup.settings.clone_from(&template.setup.settings);
+            profile.model = profile.model.take().or_else(|| template.model.clone());
+        }
         let settings = Settings::of(&profile)?;
         let toolbox = self.toolbox(&settings)?;
         let config = &toolbox.config;
@@ -166,6 +184,13 @@ impl abide_runner::Resolver for Resolver {
 
         let allowed = settings.allow.iter().map(Rule::allow);
         let rules = Vec::from_iter(config.rules.iter().cloned().chain(table.rules).chain(allowed));
+        let steps = settings.max_steps.or(table.max_steps).or(config.limits.max_steps);
+        let agent = rules.iter().cloned().fold(Agent::new().provider(provider), Agent::rule);
+        let agent = steps.map(NonZeroU32::get).into_iter().fold(agent, Agent::max_steps);
+        // Such a session gets none of the rest, so no MCP server is started for it.
+        if profile.queue.is_some() && profile.agent.is_none() {
+            return Ok(agent);
+        }
         let mut tools = toolbox.tools(&rules, &agents_for_tasks(config, &profile, &settings)).await;
         tools.retain(|tool| {
             let name = &tool.spec().name;
@@ -175,18 +200,12 @@ impl abide_runner::Resolver for Resolver {
             };
             is_listed || settings.tools.contains(name)
         });
-        let agent = Agent::new()
+        Ok(agent
             .system(table.system.as_deref().unwrap_or(SYSTEM))
-            .provider(provider)
             .tools(tools)
             .context(Environment::new())
             .context(Date::local(Arc::new(SystemClock)))
             .context(AgentsMd::new())
-            .context(toolbox.references.clone());
-        let agent = rules.into_iter().fold(agent, Agent::rule);
-        Ok(match settings.max_steps.or(table.max_steps).or(config.limits.max_steps) {
-            Some(steps) => agent.max_steps(steps.get()),
-            None => agent,
-        })
+            .context(toolbox.references.clone()))
     }
 }

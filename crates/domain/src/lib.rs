@@ -25,7 +25,8 @@ mod transfer;
 pub use self::{
     context::request::{Block, Item, ProviderRequest},
     log::{
-        event::{ChildRequest, Continuation, Event, EventBody, SourceValue},
+        event::{Event, EventBody},
+        payload::{ChildRequest, Continuation, SourceValue, WorkerClaim},
         record::{CodecError, LOOKUP_TYPES, Record},
     },
     machine::{environment::Policy, rejection::Rejection},
@@ -36,7 +37,7 @@ pub use self::{
 // The state machine. It is public only for Abide's other crates, and can change in any release.
 #[doc(hidden)]
 pub use self::{
-    context::transcript::MessageReader,
+    context::{request::ItemCursor, transcript::MessageReader},
     log::record::{COMPACTION_ENDED, COMPACTION_FAILED, TODO_UPDATED},
     machine::{
         assembler::{Assembled, Assembler, Output, PartKind},
@@ -50,16 +51,20 @@ pub use self::{
     },
     rules::{
         agent::{check_agent, ineffective_rules},
-        arguments::mend_arguments,
+        arguments::{check_arguments, mend_arguments},
+        call_history::CallHistory,
         child::ChildOutcome,
-        limits::{check_blob, check_schedule},
+        definition::{check_definition, remote_specs},
+        guard::GuardVerdict,
+        limits::{check_blob, check_name, check_schedule},
         outbox::{Outgoing, OutgoingId},
         permission::{CallRules, pattern_matches},
         recovery::Isolation,
         schedule::firing_id,
-        suspension::{CallHistory, callback_result},
+        suspension::callback_result,
         timer::LONGEST_HELD_WAIT,
         turn::outcome,
+        worker::{ClaimRequest, Report},
     },
     text::{count_json_values, spill},
     transfer::{builder::LogBuilder, fork::blobs_named_in, import::LogCheck},

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use abide_domain::{
     ProviderRequest,
-    ports::{Blobs, Provider, ResponseStream},
+    ports::{Blobs, PendingBody, Provider, ResponseStream},
 };
 
 use crate::{ConfigError, Endpoint, ModelOptions, Protocol, model::Model};
@@ -61,6 +61,10 @@ macro_rules! adapter {
 
             fn stream(&self, request: ProviderRequest, blobs: Arc<dyn Blobs>) -> ResponseStream {
                 self.0.stream(request, blobs)
+            }
+
+            fn request_body(&self, request: ProviderRequest, blobs: Arc<dyn Blobs>) -> Option<PendingBody> {
+                self.0.request_body(request, blobs)
             }
         }
     };

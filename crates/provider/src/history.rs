@@ -1,7 +1,7 @@
 //! A request's conversation in the shape that all protocols share: it starts and, but for a
 //! pause, ends on the user's side, results follow their calls, and images are loaded.
 
-use abide_domain::{Block, Item, ProviderRequest, ports::Blobs};
+use abide_domain::{Block, Item, ItemCursor, ProviderRequest, ports::Blobs};
 use abide_schema::FailureKind;
 
 use crate::{
@@ -12,8 +12,46 @@ use crate::{
 /// What the user says where a protocol needs a turn that the conversation does not have.
 const FILLER: &str = "continue";
 
+/// A stretch of a conversation.
 pub(crate) struct History {
     pub(crate) turns: Vec<Turn>,
+    /// Whether the turn before it has results.
+    pub(crate) follows_results: bool,
+    /// Whether the request ends with it.
+    pub(crate) is_last: bool,
+}
+
+/// How far a conversation has been read, with all that its next turns depend on.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Position {
+    pub(crate) cursor: ItemCursor,
+    image_bytes: usize,
+    follows_results: bool,
+    /// Whether any call so far has a result.
+    has_calls: bool,
+}
+
+/// The rest of a conversation from some position, in two stretches.
+pub(crate) struct Rest {
+    /// The turns whose bytes no later turn can change.
+    pub(crate) settled: History,
+    /// Where those end.
+    pub(crate) position: Position,
+    pub(crate) open: History,
+    pub(crate) has_calls: bool,
+}
+
+/// The ids that a protocol has given out in a request so far. A clone copies none.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct UsedIds(rpds::HashTrieSetSync<String>);
+
+impl UsedIds {
+    /// Returns whether the id is new.
+    pub(crate) fn insert(&mut self, id: &str) -> bool {
+        let before = self.0.size();
+        self.0.insert_mut(id.into());
+        self.0.size() > before
+    }
 }
 
 pub(crate) enum Turn {
@@ -76,46 +114,67 @@ impl Turn {
     fn invites_reply(&self) -> bool {
         !matches!(self, Self::Assistant { results, .. } if results.is_empty())
     }
+
+    /// Whether it and all before it are written the same way whatever follows. A hosted call is sent
+    /// only if its result follows, and a server with `strict_roles` gets consecutive user messages,
+    /// such as a result's images, as one.
+    fn settles(&self, strict_roles: bool) -> bool {
+        let Self::Assistant { blocks, results } = self else { return false };
+        let speaks = blocks.iter().any(|it| matches!(it, Block::Text { .. } | Block::Call { .. }));
+        let has_pictures = results.iter().any(|result| !result.content.pictures.is_empty());
+        speaks && !self.can_be_resumed() && !(strict_roles && has_pictures)
+    }
 }
 
-impl History {
+impl Rest {
     /// Without `limits`, the model takes no image.
     pub(crate) async fn load(
         request: &ProviderRequest,
+        from: Position,
         blobs: &dyn Blobs,
         limits: Option<ImageLimits>,
+        strict_roles: bool,
     ) -> Result<Self, Fault> {
-        let mut images = ImageLoader::new(blobs, limits);
-        let mut history = Self { turns: Vec::new() };
-        for item in request.items() {
+        let Position { mut cursor, image_bytes, follows_results, mut has_calls } = from.clone();
+        let mut images = ImageLoader::new(blobs, limits, image_bytes);
+        let mut settled = History { turns: Vec::new(), follows_results, is_last: false };
+        let mut open = History { turns: Vec::new(), follows_results, is_last: true };
+        let mut position = from;
+        while let Some(item) = request.next_item(&mut cursor) {
             let turn = match item {
                 Item::User { text, images: own, .. } => {
                     Turn::User(images.attach(text, &own).await?)
                 }
                 Item::System(text) => Turn::System(text),
                 Item::Assistant(mut blocks) => {
-                    history.invite_reply();
+                    open.invite_reply();
                     let results = take_results(&mut blocks, &mut images).await?;
+                    has_calls |= !results.is_empty();
                     Turn::Assistant { blocks, results }
                 }
                 _ => return Err(unknown()),
             };
-            history.turns.push(turn);
+            let settles = turn.settles(strict_roles);
+            let follows_results = turn.invites_reply();
+            open.turns.push(turn);
+            if settles {
+                settled.turns.append(&mut open.turns);
+                open.follows_results = follows_results;
+                let image_bytes = images.loaded_bytes;
+                position =
+                    Position { cursor: cursor.clone(), image_bytes, follows_results, has_calls };
+            }
         }
-        if !(request.resumes_pause && history.turns.last().is_some_and(Turn::can_be_resumed)) {
-            history.invite_reply();
+        if !(request.resumes_pause && open.turns.last().is_some_and(Turn::can_be_resumed)) {
+            open.invite_reply();
         }
-        Ok(history)
+        Ok(Self { settled, position, open, has_calls })
     }
+}
 
-    pub(crate) fn has_calls(&self) -> bool {
-        let has_results =
-            |turn: &Turn| matches!(turn, Turn::Assistant { results, .. } if !results.is_empty());
-        self.turns.iter().any(has_results)
-    }
-
+impl History {
     fn invite_reply(&mut self) {
-        if !self.turns.last().is_some_and(Turn::invites_reply) {
+        if !self.turns.last().map_or(self.follows_results, Turn::invites_reply) {
             self.turns.push(Turn::User(FILLER.to_owned().into()));
         }
     }

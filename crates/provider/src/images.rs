@@ -52,12 +52,17 @@ impl Picture {
 pub(crate) struct ImageLoader<'a> {
     blobs: &'a dyn Blobs,
     limits: Option<ImageLimits>,
-    loaded_bytes: usize,
+    /// In base64, with those of the turns before.
+    pub(crate) loaded_bytes: usize,
 }
 
 impl<'a> ImageLoader<'a> {
-    pub(crate) fn new(blobs: &'a dyn Blobs, limits: Option<ImageLimits>) -> Self {
-        Self { blobs, limits, loaded_bytes: 0 }
+    pub(crate) fn new(
+        blobs: &'a dyn Blobs,
+        limits: Option<ImageLimits>,
+        loaded_bytes: usize,
+    ) -> Self {
+        Self { blobs, limits, loaded_bytes }
     }
 
     pub(crate) async fn attach(

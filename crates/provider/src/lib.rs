@@ -35,6 +35,7 @@ mod images;
 mod model;
 mod opaque;
 mod options;
+mod prefix;
 mod protocol;
 mod redact;
 mod responses;

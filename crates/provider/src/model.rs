@@ -4,20 +4,27 @@ use std::sync::Arc;
 
 use abide_domain::{
     ProviderRequest,
-    ports::{Blobs, Provider, ResponseStream},
+    ports::{Blobs, PendingBody, Provider, ResponseStream},
 };
 use abide_schema::{FailureKind, StreamItem};
+use bytes::Bytes;
 use futures_util::{Stream, StreamExt, TryFutureExt, TryStreamExt};
 
 use crate::{
-    ConfigError, Dialect, Endpoint, ModelOptions, Protocol, dialect, endpoint::Server,
-    fault::Fault, history::History, transport, window,
+    ConfigError, Dialect, Endpoint, ModelOptions, Protocol,
+    dialect::{self, Feature},
+    endpoint::Server,
+    fault::Fault,
+    history::Rest,
+    prefix::{self, Prefix},
+    transport, window,
+    wire::Decoder,
 };
 
 #[derive(Debug, Clone)]
 pub(crate) struct Model {
     pub(crate) protocol: Protocol,
-    origin: String,
+    pub(crate) origin: String,
     pub(crate) name: String,
     pub(crate) server: Server,
     pub(crate) options: Arc<ModelOptions>,
@@ -61,16 +68,54 @@ impl Model {
         request: ProviderRequest,
         blobs: Arc<dyn Blobs>,
     ) -> Result<impl Stream<Item = Result<StreamItem, Fault>>, Fault> {
-        check_tool_count(&request, dialect)?;
+        let key = prefix::Key::new(&self, dialect, &request);
+        let built = self.build(dialect, &request, &*blobs, Prefix::take(&key, &request)).await?;
+        built.prefix.keep(key);
+        let post = self.protocol.wire().headers(&self, transport::post(&self, built.body)?);
+        let post = post.headers(self.server.headers.map.clone());
+        transport::send(post, Arc::clone(&self.options), built.decoder).await
+    }
+
+    /// Encodes what `request` has after `prefix`.
+    async fn build(
+        &self,
+        dialect: Dialect,
+        request: &ProviderRequest,
+        blobs: &dyn Blobs,
+        mut prefix: Prefix,
+    ) -> Result<Built, Fault> {
+        check_tool_count(request, dialect)?;
         let wire = self.protocol.wire();
         let image_limits = self.options.images.then(|| wire.image_limits());
-        let history = History::load(&request, &*blobs, image_limits).await?;
-        let decoder = wire.decoder(&self, &history);
-        let body = wire.body(&self, dialect, &request, history)?;
-        let post = wire.headers(&self, transport::post(&self, body)?);
-        let post = post.headers(self.server.headers.map.clone());
-        transport::send(post, Arc::clone(&self.options), decoder).await
+        let strict_roles = dialect.has(Feature::StrictRoles);
+        let rest = Rest::load(request, prefix.position, blobs, image_limits, strict_roles).await?;
+        prefix.position = rest.position;
+        wire.extend(self, dialect, rest.settled, &mut prefix)?;
+
+        let decoder = wire.decoder(self, &rest.open);
+        let mut whole = prefix.clone();
+        wire.extend(self, dialect, rest.open, &mut whole)?;
+        let body =
+            wire.frame(self, dialect, request, rest.has_calls).around(self, whole.entries)?;
+        Ok(Built { body, decoder, prefix })
     }
+
+    fn dialect_for(&self, request: &ProviderRequest) -> Dialect {
+        let mut dialect = Dialect::of(self);
+        // An error of a request without a schema says nothing about structured output.
+        if request.output_schema.is_none() {
+            dialect.structured_output = Some(false);
+        }
+        dialect
+    }
+}
+
+/// A request that is ready to send.
+struct Built {
+    body: Vec<Bytes>,
+    decoder: Box<dyn Decoder>,
+    /// What the session's next request can begin with.
+    prefix: Prefix,
 }
 
 fn check_tool_count(request: &ProviderRequest, dialect: Dialect) -> Result<(), Fault> {
@@ -98,14 +143,19 @@ impl Provider for Model {
 
     fn stream(&self, request: ProviderRequest, blobs: Arc<dyn Blobs>) -> ResponseStream {
         let model = self.clone();
-        let mut sent = Dialect::of(self);
-        // An error of a request without a schema says nothing about structured output.
-        if request.output_schema.is_none() {
-            sent.structured_output = Some(false);
-        }
+        let sent = self.dialect_for(&request);
         let items = self.clone().respond(sent, request, blobs).try_flatten_stream();
         items
             .map_err(move |fault| dialect::learn(&model, sent, fault).report(&model.server))
             .boxed()
+    }
+
+    fn request_body(&self, request: ProviderRequest, blobs: Arc<dyn Blobs>) -> Option<PendingBody> {
+        let model = self.clone();
+        Some(Box::pin(async move {
+            let dialect = model.dialect_for(&request);
+            let built = model.build(dialect, &request, &*blobs, Prefix::default()).await;
+            built.map(|built| built.body.concat()).map_err(|fault| fault.report(&model.server))
+        }))
     }
 }

@@ -2,13 +2,15 @@
 
 use std::{
     collections::HashMap,
+    convert::Infallible,
     sync::{Arc, LazyLock, Mutex, PoisonError},
     time::Duration,
 };
 
 use abide_schema::{FailureKind, StreamItem};
-use futures_util::Stream;
-use reqwest::{Client, RequestBuilder, Response, header, redirect};
+use bytes::Bytes;
+use futures_util::{Stream, stream};
+use reqwest::{Body, Client, RequestBuilder, Response, header, redirect};
 use tokio::time::{Instant, timeout};
 
 use crate::{
@@ -20,9 +22,11 @@ use crate::{
 };
 
 const MAX_ERROR_BODY_BYTES: usize = 64 << 10;
+/// A larger body is sent from its pieces. A smaller one goes out with the headers, in one write.
+const MAX_COPIED_BYTES: usize = 64 << 10;
 
 /// A request to the model's server, on a client that the whole process shares.
-pub(crate) fn post(model: &Model, json: Vec<u8>) -> Result<RequestBuilder, Fault> {
+pub(crate) fn post(model: &Model, json: Vec<Bytes>) -> Result<RequestBuilder, Fault> {
     static CLIENTS: LazyLock<Mutex<HashMap<(Duration, bool), Client>>> =
         LazyLock::new(Mutex::default);
 
@@ -37,7 +41,13 @@ pub(crate) fn post(model: &Model, json: Vec<u8>) -> Result<RequestBuilder, Fault
     };
     let post = client.post(url.clone()).header(header::ACCEPT, "text/event-stream");
     clients.insert(key, client);
-    Ok(post.header(header::CONTENT_TYPE, "application/json").body(json))
+    let post = post.header(header::CONTENT_TYPE, "application/json");
+    let length: usize = json.iter().map(Bytes::len).sum();
+    if length <= MAX_COPIED_BYTES {
+        return Ok(post.body(json.concat()));
+    }
+    let pieces = stream::iter(json.into_iter().map(Ok::<_, Infallible>));
+    Ok(post.header(header::CONTENT_LENGTH, length).body(Body::wrap_stream(pieces)))
 }
 
 fn client(connect_timeout: Duration, is_local: bool) -> Result<Client, Fault> {

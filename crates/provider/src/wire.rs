@@ -9,7 +9,8 @@ use secrecy::ExposeSecret;
 use serde_json::{Map, Value, json};
 
 use crate::{
-    Dialect, dialect::Feature, fault::Fault, history::History, images::ImageLimits, model::Model,
+    Dialect, body::Frame, dialect::Feature, fault::Fault, history::History, images::ImageLimits,
+    model::Model, prefix::Prefix,
 };
 
 /// The translation between Abide and one protocol.
@@ -32,14 +33,25 @@ pub(crate) trait Wire: Sync {
         post
     }
 
-    fn body(
+    /// `has_calls` says whether the conversation has any.
+    fn frame(
         &self,
         model: &Model,
         dialect: Dialect,
         request: &ProviderRequest,
-        history: History,
-    ) -> Result<Vec<u8>, Fault>;
+        has_calls: bool,
+    ) -> Frame;
 
+    /// Adds the entries for the next stretch of the conversation.
+    fn extend(
+        &self,
+        model: &Model,
+        dialect: Dialect,
+        history: History,
+        prefix: &mut Prefix,
+    ) -> Result<(), Fault>;
+
+    /// `history` is the last stretch of the request.
     fn decoder(&self, model: &Model, history: &History) -> Box<dyn Decoder>;
 }
 
@@ -134,12 +146,12 @@ impl Toolset {
     /// tool left gets one that cannot be called.
     pub(crate) fn new(
         request: &ProviderRequest,
-        history: &History,
+        has_calls: bool,
         hosted: Option<Value>,
         declare: impl Fn(&ToolSpec) -> Value,
     ) -> Self {
         let tools: Vec<Value> = request.tools.iter().map(&declare).chain(hosted).collect();
-        if tools.is_empty() && history.has_calls() {
+        if tools.is_empty() && has_calls {
             let placeholder = ToolSpec::new("no_tools", "No tool is available now.", json!({}));
             return Self { tools: vec![declare(&placeholder)], forbidden: true };
         }

@@ -42,11 +42,12 @@ mod storage;
 pub use abide_domain::count_json_values;
 pub use abide_domain::{
     Block, ChildRequest, CodecError, Continuation, Event, EventBody, Item, Policy, ProviderRequest,
-    Record, Rejection, SourceValue, Trust, check_profile, check_prompt,
+    Record, Rejection, SourceValue, Trust, WorkerClaim, check_definition, check_profile,
+    check_prompt,
     ports::{
         Blobs, BoxError, CallHost, CancelReason, Clock, CommitHook, Context, ContextSource,
-        EventStore, MessageQuery, Presence, Provider, ResponseStream, SessionQuery, StoreError,
-        Suspension, Task, Tool, ToolError,
+        EventStore, MessageQuery, PendingBody, Presence, Provider, ResponseStream, SessionQuery,
+        StoreError, Suspension, Task, Tool, ToolError,
     },
 };
 pub use abide_schema::*;
@@ -56,6 +57,8 @@ pub use self::{
     api::{
         agent::{Agent, Resolver},
         builder::{RuntimeBuilder, Scope},
+        call_claim::CallClaim,
+        claim_calls::ClaimCalls,
         clock::SystemClock,
         compact::Compacted,
         copy::Copied,

@@ -10,6 +10,7 @@ use abide_domain::{
     ports::{Clock, Lease, OwnerId, Presence},
 };
 use futures_util::future::BoxFuture;
+use tokio::sync::Notify;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
@@ -18,7 +19,7 @@ use crate::{
     dispatch::{
         backoff::Backoff, breaker::Breakers, hub::Hub, isolation::IsolationQueue, slots::Slots,
     },
-    storage::retrying::RetryingStore,
+    storage::{retrying::RetryingStore, state_cache::StateCache},
 };
 
 #[derive(Debug, Clone)]
@@ -29,9 +30,10 @@ pub(crate) struct Options {
     pub(crate) commit_delay: Duration,
     pub(crate) cancel_grace: Duration,
     pub(crate) max_runs: usize,
+    pub(crate) state_cache_bytes: usize,
 }
 
-/// One runtime's adapters, settings and tasks. It holds no session's state: a driver does.
+/// One runtime's adapters, settings and tasks. A session's current state is its driver's.
 pub(crate) struct Shared {
     pub(crate) store: RetryingStore,
     pub(crate) clock: Arc<dyn Clock>,
@@ -44,6 +46,9 @@ pub(crate) struct Shared {
     /// Given up when the runtime stops. Running tools keep their clones.
     pub(crate) presence: Mutex<Presence>,
     pub(crate) hub: Arc<Hub>,
+    pub(crate) states: StateCache,
+    /// Notified when a call may have been offered to workers.
+    pub(crate) offered: Notify,
     pub(crate) backoff: Backoff,
     pub(crate) slots: Arc<Slots>,
     pub(crate) isolation: IsolationQueue,

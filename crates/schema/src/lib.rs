@@ -4,6 +4,7 @@
 //! them are well formed.
 
 mod blob;
+mod definition;
 mod delta;
 mod failure;
 mod id;
@@ -18,8 +19,10 @@ mod time;
 mod tool;
 mod usage;
 mod wait;
+mod worker;
 
 pub use blob::{Blob, BlobId, Image, InvalidBlobId};
+pub use definition::{Definition, RemoteTool, SubagentDefinition};
 pub use delta::{Delta, DeltaKind};
 pub use failure::{Failure, FailureKind};
 pub use id::{InvalidId, MAX_ID_LENGTH, PromptId, RequestId, SessionId};
@@ -31,9 +34,12 @@ pub use rule::{Permission, Rule};
 pub use session::{Lineage, Phase, Profile, Reason, SessionInfo, Setup, Status};
 pub use stream::{ProviderError, StreamItem};
 pub use time::Timestamp;
+#[doc(hidden)]
+pub use tool::Remote;
 pub use tool::{EffectClass, Subject, Todo, TodoStatus, ToolOutput, ToolSpec};
 pub use usage::{ReportedUsage, Usage};
 pub use wait::{Caller, ResolvedBy, Schedule, Wait};
+pub use worker::{CallStage, ClaimedCall};
 
 /// An event's position in its session's log. It starts at 0 and has no gaps.
 ///

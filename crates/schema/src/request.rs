@@ -67,6 +67,9 @@ pub enum RequestBody {
         tool: String,
         /// Its arguments.
         input: Value,
+        /// Why a guard wants a person to decide, if one does and has said why.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        reason: Option<String>,
     },
     /// A question to answer in words.
     Question(Question),
@@ -75,7 +78,7 @@ pub enum RequestBody {
 impl RequestBody {
     /// Asks whether `tool` may run with these arguments.
     pub fn approval(tool: impl Into<String>, input: Value) -> Self {
-        Self::Approval { tool: tool.into(), input }
+        Self::Approval { tool: tool.into(), input, reason: None }
     }
 }
 

@@ -35,6 +35,9 @@ pub struct Profile {
     /// The call that it works for, if it is a child session.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub caller: Option<Caller>,
+    /// Where its workers find its calls. It has a queue if, and only if, it has a definition.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub queue: Option<String>,
 }
 
 impl Profile {
@@ -49,6 +52,7 @@ impl Profile {
             setup: Setup::default(),
             parent: None,
             caller: None,
+            queue: None,
         }
     }
 }
@@ -120,7 +124,7 @@ pub enum Status {
     Idle,
     /// Requested work has not finished.
     Running,
-    /// It waits for a person, a time, a callback or a child.
+    /// It waits for a person, a time, a callback, a child or a worker.
     Waiting,
     /// As idle, but its last prompt failed.
     Failed,
@@ -206,6 +210,18 @@ pub enum Reason {
         /// When it runs.
         at: Timestamp,
     },
+    /// A call is offered, and no worker has claimed it.
+    NoWorker {
+        /// Where it is offered.
+        queue: String,
+        /// Its tool.
+        tool: String,
+    },
+    /// A worker has claimed a call.
+    Worker {
+        /// Its tool.
+        tool: String,
+    },
     // Serde needs this variant to be last, and it keeps its released number.
     /// A reason that this version does not know.
     #[serde(other)]
@@ -226,6 +242,10 @@ impl fmt::Display for Reason {
                 write!(f, "in the sub-agent {session}, {message}")
             }
             Self::Delayed { .. } => f.write_str("a prompt was sent for a later time"),
+            Self::NoWorker { queue, tool } => {
+                write!(f, "no worker has taken a call of `{tool}` from the queue `{queue}`")
+            }
+            Self::Worker { tool } => write!(f, "a worker has a call of `{tool}`"),
             Self::Retry { error, .. } => write!(f, "retrying after: {error}"),
             Self::ContextUnavailable { message, .. } | Self::Unrunnable { message } => {
                 f.write_str(message)

@@ -38,6 +38,19 @@ pub struct ToolSpec {
     /// Whether a call may hand its work to a child session. Such calls start once the response is
     /// whole, so that the budget can be shared between them.
     pub delegates: bool,
+    /// Present if workers run it. Only a session's definition has such tools.
+    #[doc(hidden)]
+    pub remote: Option<Remote>,
+}
+
+/// How a tool's calls reach a worker.
+#[doc(hidden)]
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Remote {
+    /// Where they are offered.
+    pub queue: String,
+    /// Whether a worker first gives a verdict on each.
+    pub guarded: bool,
 }
 
 impl ToolSpec {
@@ -56,6 +69,7 @@ impl ToolSpec {
             approval_timeout: None,
             defers: None,
             delegates: false,
+            remote: None,
         }
     }
 

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{SessionId, Timestamp};
+use crate::{CallStage, SessionId, Timestamp};
 
 /// What a suspended call waits for. Whatever ends the wait gives the call its result.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -27,6 +27,18 @@ pub enum Wait {
         /// The child.
         session: SessionId,
     },
+    /// A worker.
+    Worker {
+        /// Where the call is offered.
+        queue: String,
+        /// What the worker is to do.
+        stage: CallStage,
+        /// Whether a worker has it. Until then, this stage is known not to have started.
+        claimed: bool,
+        /// When the call fails, if no worker has claimed it or the worker has not finished.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        deadline: Option<Timestamp>,
+    },
 }
 
 /// What gave a call its result, when that was not its tool.
@@ -42,6 +54,11 @@ pub enum ResolvedBy {
     Deadline,
     /// A steering prompt.
     Prompt,
+    /// The worker that had claimed it.
+    Worker,
+    /// The end of its worker's claim.
+    #[serde(rename = "lost-worker")]
+    LostWorker,
     /// A cause that this version does not know.
     #[serde(other)]
     Other,

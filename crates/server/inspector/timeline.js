@@ -48,6 +48,10 @@ function explain(reason) {
       return `A prompt waits for ${new Date(reason.at).toLocaleString()}.`;
     case "callback":
       return `A call waits for its result until ${new Date(reason.deadline).toLocaleString()}.`;
+    case "no-worker":
+      return `No worker has taken a call of ${reason.tool} from the queue ${reason.queue}.`;
+    case "worker":
+      return `A worker has a call of ${reason.tool}.`;
     case "child":
       return `It waits for the sub-agent ${reason.session}${reason.message ? `: ${reason.message}` : "."}`;
     case "crash-loop":

@@ -69,6 +69,10 @@ pub(crate) fn guarded() -> Vec<Route> {
         PUT "/v1/sessions/{id}/agent" switchAgent => sessions::switch_agent;
         /// Use another model from the next step on
         PUT "/v1/sessions/{id}/model" switchModel => sessions::switch_model;
+        /// Use this system text and these tools from the next step on
+        PUT "/v1/sessions/{id}/definition" setDefinition => sessions::define;
+        /// Get the session's own definition
+        GET "/v1/sessions/{id}/definition" getDefinition => sessions::definition;
 
         /// Admit a prompt, once for each id
         POST "/v1/sessions/{id}/prompts" sendPrompt => prompts::send;
@@ -125,7 +129,17 @@ pub(crate) fn guarded() -> Vec<Route> {
         /// Answer it; the first answer wins
         POST "/v1/requests/{id}" answerRequest => requests::answer;
 
-        /// Give a deferred call its result, by its idempotency key; the first result wins
+        /// Claim calls that are offered to workers, oldest first
+        POST "/v1/calls/claim" claimCalls => calls::claim;
+        /// End a claimed call's guard stage
+        POST "/v1/calls/{id}/verdict" sendVerdict => calls::verdict;
+        /// Keep a claim, and learn whether its call has been cancelled
+        POST "/v1/calls/{id}/heartbeat" sendHeartbeat => calls::heartbeat;
+        /// Give up a claim, and have the call wait for a callback
+        POST "/v1/calls/{id}/defer" deferCall => calls::defer;
+        /// Give up a claim on a call that has not started, and have it offered again
+        POST "/v1/calls/{id}/release" releaseCall => calls::release;
+        /// Give a claimed or deferred call its result; the first result wins
         POST "/v1/calls/{id}/result" sendResult => calls::result;
     }
 }

@@ -79,6 +79,13 @@ impl Server {
         self
     }
 
+    /// Lets requests use every session of the runtime's pool, whatever its directory and settings. It
+    /// is for a server whose token only the program that started it has.
+    pub fn private(mut self) -> Self {
+        self.state.is_private = true;
+        self
+    }
+
     /// How many event streams and waiting requests can be open at once. Default: 10,000.
     pub fn max_streams(mut self, streams: usize) -> Self {
         self.state.streams = Arc::new(Semaphore::new(streams.min(Semaphore::MAX_PERMITS)));

@@ -25,6 +25,7 @@ pub(crate) struct ServerState {
     pub(crate) default_agent: Option<String>,
     pub(crate) default_model: Option<String>,
     pub(crate) covers: Option<Covers>,
+    pub(crate) is_private: bool,
     pub(crate) streams: Arc<Semaphore>,
     pub(crate) last_check: LastCheck,
 }
@@ -48,6 +49,7 @@ impl ServerState {
             default_agent: None,
             default_model: None,
             covers: None,
+            is_private: false,
             streams: Arc::new(Semaphore::new(MAX_STREAMS)),
             last_check: LastCheck::default(),
         }
@@ -62,6 +64,11 @@ impl ServerState {
     }
 
     pub(crate) fn access(&self, session: &Profile) -> Access {
+        // What a child is told reaches its parent, whose rights may be wider.
+        let is_our_root = session.caller.is_none() && session.pool == self.runtime.pool();
+        if self.is_private && session.pool == self.runtime.pool() {
+            return if is_our_root { Access::Write } else { Access::Read };
+        }
         match (&self.setup.directory, &session.setup.directory) {
             (Some(ours), Some(its)) => {
                 if !its.starts_with(ours) || its.components().any(|c| c == Component::ParentDir) {
@@ -77,15 +84,9 @@ impl ServerState {
         };
         let agent_is_listed = match &session.agent {
             Some(agent) => self.agents.contains(agent),
-            None => self.default_agent.is_none(),
+            None => self.default_agent.is_none() || session.queue.is_some(),
         };
-        // What a child is told reaches its parent, whose rights may be wider.
-        let is_root = session.caller.is_none();
-        if covered && agent_is_listed && is_root && session.pool == self.runtime.pool() {
-            Access::Write
-        } else {
-            Access::Read
-        }
+        if covered && agent_is_listed && is_our_root { Access::Write } else { Access::Read }
     }
 
     pub(crate) fn require(&self, needed: Access, session: &Profile) -> Result<(), Problem> {
@@ -116,25 +117,32 @@ impl ServerState {
         needed: Access,
         session: &Session,
     ) -> Result<(), Problem> {
-        self.require(needed, &session.root().await?.info().await?.profile)
+        self.require(needed, &*session.root_profile().await?)
     }
 
-    pub(crate) fn agent(&self, name: Option<String>) -> Result<Option<String>, Problem> {
-        Ok(choose("agent", name, &self.agents)?.or_else(|| self.default_agent.clone()))
+    /// A session with its own definition has no agent unless it names one, since that brings tools.
+    pub(crate) fn agent(
+        &self,
+        name: Option<String>,
+        has_definition: bool,
+    ) -> Result<Option<String>, Problem> {
+        let default = self.default_agent.clone().filter(|_| !has_definition);
+        Ok(choose("agent", name, &self.agents)?.or(default))
     }
 
     pub(crate) fn model(&self, name: Option<String>) -> Result<Option<String>, Problem> {
         Ok(choose("model", name, &self.models)?.or_else(|| self.default_model.clone()))
     }
 
-    /// Gives a session that is about to be opened the host's set-up, and these choices.
+    /// Gives a session that is about to be opened the host's set-up, this agent, and the model
+    /// that a request has named.
     pub(crate) fn with_setup(
         &self,
         open: OpenSession,
         agent: Option<String>,
         model: Option<String>,
     ) -> Result<OpenSession, Problem> {
-        let open = self.agent(agent)?.into_iter().fold(open, OpenSession::agent);
+        let open = agent.into_iter().fold(open, OpenSession::agent);
         let open = self.model(model)?.into_iter().fold(open, OpenSession::model);
         Ok(open.setup(|setup| setup.clone_from(&self.setup)))
     }

@@ -4,7 +4,7 @@
 -- The column stays null. Later code checks the format in every write, and needs no such step.
 ALTER TABLE aggregate ADD COLUMN clock bigint;
 
--- Leads from the key of a call that takes a callback to the event that accepted the call.
+-- Leads from the key of a call that takes a callback, or that a worker runs, to the event that accepted the call.
 CREATE TABLE session_call (
     session_id bigint NOT NULL,
     seq bigint NOT NULL,
@@ -12,3 +12,23 @@ CREATE TABLE session_call (
     PRIMARY KEY (session_id, seq)
 );
 CREATE INDEX session_call_key_idx ON session_call (call_key);
+
+-- The calls that are offered to workers. The last five columns are set while one is claimed.
+CREATE TABLE session_remote_call (
+    session_id bigint NOT NULL,
+    call_key text COLLATE "C" NOT NULL,
+    pool text COLLATE "C" NOT NULL,
+    queue text COLLATE "C" NOT NULL,
+    tool text COLLATE "C" NOT NULL,
+    offered_at bigint NOT NULL,
+    request text COLLATE "C",
+    worker text COLLATE "C",
+    token text COLLATE "C",
+    lease bigint,
+    renewed_at bigint,
+    PRIMARY KEY (session_id, call_key)
+);
+CREATE INDEX session_remote_call_offered_idx
+    ON session_remote_call (pool, queue, offered_at, call_key) WHERE request IS NULL;
+CREATE INDEX session_remote_call_claimed_idx
+    ON session_remote_call (pool, request) WHERE request IS NOT NULL;

@@ -1,6 +1,6 @@
 //! News of commits, from node to node, by NOTIFY.
 //!
-//! A payload is words: the sender, then `due` or `<session>=<head>` for each piece of news.
+//! A payload is words: the sender, then `due`, `offered` or `<session>=<head>` for each piece of news.
 
 use std::{
     future::poll_fn,
@@ -10,7 +10,7 @@ use std::{
 };
 
 use abide_domain::{
-    ports::{Afterwards, Append, Hint, StoreError},
+    ports::{Afterwards, Append, Hint, RemoteCallChange, StoreError},
     projection::Change,
 };
 use abide_store_sql::Write;
@@ -57,6 +57,8 @@ impl Channel {
         let mut words =
             Vec::from_iter(grown.map(|it| format!("{}={}", it.session, it.length() - 1)));
         words.extend(appends.clone().any(may_leave_work).then(|| "due".into()));
+        let mut remote_calls = appends.flat_map(|append| &append.remote_calls);
+        words.extend(remote_calls.any(RemoteCallChange::is_offer).then(|| "offered".into()));
         if !words.is_empty() {
             let payload = |words: &[String]| format!("{} {}", self.sender, words.join(" "));
             let payloads = Vec::from_iter(words.chunks(WORDS).map(payload));
@@ -69,6 +71,7 @@ impl Channel {
             Some((id, head)) => {
                 Some(Hint::Appended { session: id.parse().ok()?, head: head.parse().ok()? })
             }
+            None if word == "offered" => Some(Hint::Offered),
             None => (word == "due").then_some(Hint::Due),
         };
         match payload.split_once(' ') {

@@ -56,6 +56,7 @@ macro_rules! impl_event_store {
             events(session: &SessionId, from: Seq, limit: usize) -> Vec<Record>;
             event_sizes(session: &SessionId, from: Seq, limit: usize) -> Vec<usize>;
             find_call(key: &str) -> Option<(SessionId, Seq)>;
+            remote_calls(query: &RemoteCallQuery) -> Vec<RemoteCall>;
             latest(session: &SessionId, kind: &str) -> Option<Record>;
             heads(sessions: &[SessionId]) -> Vec<(SessionId, Seq)>;
             logs(after: Option<&SessionId>, limit: usize) -> Vec<SessionId>;
@@ -101,6 +102,11 @@ macro_rules! impl_event_store {
                 async fn renew(&self, id: &SessionId, token: Token, lease: Lease) -> Result<Renewal> {
                     let write = Write::Renew { session: id.clone(), token, lease };
                     Ok(self.backend.write(write).await?.renewal)
+                }
+
+                async fn renew_remote_call(&self, id: &SessionId, token: &str, now: Timestamp) -> Result<()> {
+                    let write = Write::RenewRemoteCall { session: id.clone(), token: token.into(), now };
+                    self.backend.write(write).await.map(drop)
                 }
 
                 async fn reserve(&self, ids: Vec<SessionId>, limit: usize, lease: Lease) -> Result<Vec<SessionId>> {

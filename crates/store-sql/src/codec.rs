@@ -3,8 +3,8 @@
 use std::{fmt::Display, str::FromStr};
 
 use abide_domain::{
-    Record,
-    ports::{Due, StoreError},
+    Record, WorkerClaim,
+    ports::{Due, RemoteCall, RemoteCallChange, RemoteClaim, StoreError},
     projection::{Change, Checkpoint, MessageRow, Progress, RecoveryRow, SessionRow},
 };
 use abide_schema::{Input, Prompt, Request, Timestamp};
@@ -75,6 +75,60 @@ pub(crate) fn change(key: i64, change: &Change) -> Result<Call<'_>> {
             call!(Sql::Put(Table::Epoch), key, *seq, *version, state.as_str())
         }
     })
+}
+
+/// The statement that makes `change`. A claim's lease begins at `clock`, if the database has one.
+pub(crate) fn remote_call_change(
+    key: i64,
+    change: &RemoteCallChange,
+    clock: Option<Timestamp>,
+) -> Call<'_> {
+    match change {
+        RemoteCallChange::Remove(call_key) => call!(Sql::RemoveRemoteCall, key, call_key.as_str()),
+        RemoteCallChange::Put(call) => {
+            let claim = call.claim.as_ref().map(|it| &it.claim);
+            call!(
+                Sql::Put(Table::RemoteCall),
+                key,
+                call.key.as_str(),
+                call.pool.as_str(),
+                call.queue.as_str(),
+                call.tool.as_str(),
+                call.offered_at,
+                claim.map(|claim| claim.request.clone()),
+                claim.and_then(|claim| claim.worker.clone()),
+                claim.map(|claim| claim.token.clone()),
+                claim.map(|claim| claim.lease_ms),
+                call.claim.as_ref().map(|it| clock.unwrap_or(it.renewed_at)),
+            )
+        }
+    }
+}
+
+pub(crate) fn remote_call(row: &mut Row) -> Result<RemoteCall> {
+    Ok(RemoteCall {
+        key: row.text()?,
+        pool: row.text()?,
+        queue: row.text()?,
+        tool: row.text()?,
+        offered_at: row.time()?,
+        claim: remote_claim(row)?,
+        session: row.parse()?,
+    })
+}
+
+fn remote_claim(row: &mut Row) -> Result<Option<RemoteClaim>> {
+    let request = row.nullable(Row::text)?;
+    let worker = row.nullable(Row::text)?;
+    let token = row.nullable(Row::text)?;
+    let lease = row.nullable(Row::int)?;
+    let renewed_at = row.nullable(Row::time)?;
+    let whole = || {
+        let mut claim = WorkerClaim::new(request?, token?, lease?);
+        claim.worker = worker;
+        Some(RemoteClaim { claim, renewed_at: renewed_at? })
+    };
+    Ok(whole())
 }
 
 pub(crate) fn record(row: &mut Row) -> Result<Record> {

@@ -2,7 +2,10 @@
 
 use abide_domain::{
     Record,
-    ports::{Claim, Due, DueQuery, Extent, MessageQuery, SessionQuery, StoreError},
+    ports::{
+        Claim, Due, DueQuery, Extent, MessageQuery, RemoteCall, RemoteCallFilter, RemoteCallQuery,
+        SessionQuery, StoreError,
+    },
     projection::{Checkpoint, MessageRow, Projections, SessionRow},
 };
 use abide_schema::{
@@ -10,8 +13,8 @@ use abide_schema::{
 };
 
 use crate::{
-    Backend, Call, Head, Row, Sql, codec,
-    sql::{Kinds, Table},
+    Backend, Call, Head, Param, Row, Sql, codec,
+    sql::{Kinds, RemoteCalls, Table},
     value::call,
 };
 
@@ -49,6 +52,27 @@ impl<B: Backend> Reader<'_, B> {
 
     pub async fn find_call(self, key: &str) -> Result<Option<(SessionId, Seq)>> {
         self.one(call!(Sql::FindCall, key.to_owned()), |row| Ok((row.parse()?, row.int()?))).await
+    }
+
+    pub async fn remote_calls(self, query: &RemoteCallQuery) -> Result<Vec<RemoteCall>> {
+        let (which, own): (_, Vec<Param>) = match query.filter.clone() {
+            RemoteCallFilter::Offered { queue, tools } => {
+                let tools = tools.map(|names| format!(" {} ", names.join(" ")));
+                (RemoteCalls::Offered, vec![queue.into(), tools.into()])
+            }
+            RemoteCallFilter::Request(id) => (RemoteCalls::Request, vec![id.into()]),
+            RemoteCallFilter::Worker(name) => (RemoteCalls::Worker, vec![name.into()]),
+            RemoteCallFilter::Expired(now) => (RemoteCalls::Expired, vec![now.into()]),
+            RemoteCallFilter::Session(id) => (RemoteCalls::Session, vec![id.to_string().into()]),
+        };
+        let (at, key) = query.after.clone().unwrap_or((Timestamp(i64::MIN), String::new()));
+        let call = |limit: usize| {
+            let mut call =
+                call!(Sql::RemoteCalls(which), query.pool.clone(), at, key.clone(), limit);
+            call.params.extend(own.clone());
+            call
+        };
+        self.list(query.limit, call, codec::remote_call).await
     }
 
     pub async fn latest(self, session: &SessionId, kind: &str) -> Result<Option<Record>> {
@@ -129,7 +153,7 @@ impl<B: Backend> Reader<'_, B> {
             Some(_) => Kinds::Other,
         };
         let start = if newest_first { i64::MAX } else { -1 };
-        let after = after.map_or(start.into(), crate::Param::from);
+        let after = after.map_or(start.into(), Param::from);
         let sql = Sql::Messages { newest_first, kinds };
         let kind = kind.as_ref().map(codec::name).transpose()?;
         let call = |limit: usize| {

@@ -22,6 +22,7 @@ type Result<T> = std::result::Result<T, StoreError>;
 pub enum Write {
     Append(Arc<Append>),
     Renew { session: SessionId, token: Token, lease: Lease },
+    RenewRemoteCall { session: SessionId, token: String, now: Timestamp },
     PutBlob { session: SessionId, blob: Blob },
     Rebuild { session: SessionId, expected: Extent, changes: Vec<Change> },
     Delete { session: SessionId, expected: Extent, now: Timestamp },
@@ -126,6 +127,7 @@ impl Write {
         match self {
             Self::Append(append) => &append.session,
             Self::Renew { session, .. }
+            | Self::RenewRemoteCall { session, .. }
             | Self::PutBlob { session, .. }
             | Self::Rebuild { session, .. }
             | Self::Delete { session, .. } => session,
@@ -168,6 +170,11 @@ impl Write {
                         plan.calls.push(call!(Sql::Expire, key()?, head.end_of(*lease)));
                     }
                 }
+            }
+            Self::RenewRemoteCall { token, now, .. } => {
+                let renew =
+                    |key: i64| call!(Sql::RenewRemoteCall, key, token.as_str(), head.now(*now));
+                plan.calls.extend(head.key.map(renew));
             }
             Self::PutBlob { blob, .. } => plan.put_blob(key()?, blob),
             Self::Rebuild { expected, changes, .. } => {
@@ -216,6 +223,9 @@ impl<'a> Plan<'a> {
         append.blobs.iter().for_each(|blob| self.put_blob(key, blob));
         for (call_key, seq) in &append.call_keys {
             self.calls.push(call!(Sql::Put(Table::Call), key, *seq, call_key.as_str()));
+        }
+        for change in &append.remote_calls {
+            self.calls.push(codec::remote_call_change(key, change, head.clock));
         }
         let Some(Fence { grip, afterwards }) = &append.fence else { return Ok(()) };
         if let Grip::Take { owner, lease, .. } = grip {

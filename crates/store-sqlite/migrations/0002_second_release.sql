@@ -4,7 +4,7 @@
 -- The column stays null. Later code checks the format in every write, and needs no such step.
 ALTER TABLE aggregate ADD COLUMN clock INTEGER;
 
--- Leads from the key of a call that takes a callback to the event that accepted the call.
+-- Leads from the key of a call that takes a callback, or that a worker runs, to the event that accepted the call.
 CREATE TABLE session_call (
     session_id INTEGER NOT NULL,
     seq INTEGER NOT NULL,
@@ -12,3 +12,23 @@ CREATE TABLE session_call (
     PRIMARY KEY (session_id, seq)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX session_call_key_idx ON session_call (call_key);
+
+-- The calls that are offered to workers. The last five columns are set while one is claimed.
+CREATE TABLE session_remote_call (
+    session_id INTEGER NOT NULL,
+    call_key TEXT NOT NULL,
+    pool TEXT NOT NULL,
+    queue TEXT NOT NULL,
+    tool TEXT NOT NULL,
+    offered_at INTEGER NOT NULL,
+    request TEXT,
+    worker TEXT,
+    token TEXT,
+    lease INTEGER,
+    renewed_at INTEGER,
+    PRIMARY KEY (session_id, call_key)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX session_remote_call_offered_idx
+    ON session_remote_call (pool, queue, offered_at, call_key) WHERE request IS NULL;
+CREATE INDEX session_remote_call_claimed_idx
+    ON session_remote_call (pool, request) WHERE request IS NOT NULL;

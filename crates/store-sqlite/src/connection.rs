@@ -106,7 +106,11 @@ mod tests {
         ];
         for (sql, _) in STATEMENTS.iter().filter(|(sql, _)| *sql != Sql::Sessions { after: false })
         {
-            let plan = plan(sql);
+            let mut plan = plan(sql);
+            // These sort only the few calls that workers are running, and never a backlog of offers.
+            if matches!(sql, Sql::RemoteCalls(which) if format!("{which:?}") != "Offered") {
+                plan.retain(|step| step != "USE TEMP B-TREE FOR ORDER BY");
+            }
             let costly = |step: &&String| {
                 ["SCAN", "TEMP B-TREE", "AUTOMATIC"].iter().any(|it| step.contains(it))
             };

@@ -11,8 +11,8 @@ use abide_domain::{
     Record,
     ports::{
         Afterwards, Append, Capability, Claim, Due, DueQuery, EventStore, Extent, Fence, Grip,
-        Incarnation, Lease, MessageQuery, OwnerId, Presence, Renewal, SessionQuery, StoreError,
-        Token,
+        Incarnation, Lease, MessageQuery, OwnerId, Presence, RemoteCall, RemoteCallChange,
+        RemoteCallFilter, RemoteCallQuery, Renewal, SessionQuery, StoreError, Token,
     },
     projection::{Change, Checkpoint, MessageRow, Projections, SessionRow},
 };
@@ -63,6 +63,7 @@ struct Session {
     claim: Option<Claim>,
     blobs: BTreeMap<BlobId, Blob>,
     call_keys: BTreeMap<String, Seq>,
+    remote_calls: BTreeMap<String, RemoteCall>,
 }
 
 impl MemoryStore {
@@ -148,10 +149,26 @@ impl Session {
     }
 }
 
+fn matches(filter: &RemoteCallFilter, call: &RemoteCall) -> bool {
+    match (filter, &call.claim) {
+        (RemoteCallFilter::Session(id), _) => call.session == *id,
+        (RemoteCallFilter::Offered { queue, tools }, None) => {
+            call.queue == *queue && tools.as_ref().is_none_or(|tools| tools.contains(&call.tool))
+        }
+        (RemoteCallFilter::Request(id), Some(held)) => held.claim.request == *id,
+        (RemoteCallFilter::Worker(name), Some(held)) => held.claim.worker.as_ref() == Some(name),
+        (RemoteCallFilter::Expired(now), Some(held)) => held.renewed_at + held.lease() <= *now,
+        _ => false,
+    }
+}
+
 #[async_trait]
 impl EventStore for MemoryStore {
     fn supports(&self, capability: Capability) -> bool {
-        matches!(capability, Capability::EventSizes | Capability::CallKeys)
+        matches!(
+            capability,
+            Capability::EventSizes | Capability::CallKeys | Capability::RemoteCalls
+        )
     }
 
     async fn event_sizes(&self, id: &SessionId, from: Seq, limit: usize) -> Result<Vec<usize>> {
@@ -161,6 +178,29 @@ impl EventStore for MemoryStore {
     async fn find_call(&self, key: &str) -> Result<Option<(SessionId, Seq)>> {
         let data = self.data();
         Ok(data.sessions.iter().find_map(|(id, it)| Some((id.clone(), *it.call_keys.get(key)?))))
+    }
+
+    async fn remote_calls(&self, query: &RemoteCallQuery) -> Result<Vec<RemoteCall>> {
+        let position = |call: &RemoteCall| Some((call.offered_at, call.key.clone()));
+        let data = self.data();
+        let all = data.sessions.values().flat_map(|session| session.remote_calls.values());
+        let mut calls = Vec::from_iter(all.filter(|call| {
+            call.pool == query.pool && position(call) > query.after && matches(&query.filter, call)
+        }));
+        calls.sort_by_key(|call| position(call));
+        Ok(calls.into_iter().take(query.limit).cloned().collect())
+    }
+
+    async fn renew_remote_call(&self, id: &SessionId, token: &str, now: Timestamp) -> Result<()> {
+        let mut data = self.data();
+        let calls =
+            data.sessions.get_mut(id).into_iter().flat_map(|it| it.remote_calls.values_mut());
+        if let Some(held) =
+            calls.flat_map(|call| &mut call.claim).find(|it| it.claim.token == token)
+        {
+            held.renewed_at = now;
+        }
+        Ok(())
     }
 
     async fn enlist(&self, owner: &OwnerId) -> Result<Presence> {
@@ -192,6 +232,12 @@ impl EventStore for MemoryStore {
         append.changes.iter().for_each(|change| session.rows.apply(change.clone()));
         session.blobs.extend(append.blobs.iter().map(|blob| (blob.id().clone(), blob.clone())));
         session.call_keys.extend(append.call_keys.iter().cloned());
+        for change in append.remote_calls.iter().cloned() {
+            match change {
+                RemoteCallChange::Put(call) => session.remote_calls.insert(call.key.clone(), *call),
+                RemoteCallChange::Remove(key) => session.remote_calls.remove(&key),
+            };
+        }
         Ok(append.fence.as_ref().and_then(|fence| session.pass(fence, Token(number))))
     }
 

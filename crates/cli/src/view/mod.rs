@@ -66,6 +66,8 @@ pub(crate) fn wait(wait: &Wait) -> String {
             format!("(waiting until {} for a callback with the key {key})", time(*deadline))
         }
         Wait::Child { session } => format!("(with the sub-agent {session})"),
+        Wait::Worker { claimed: true, .. } => "(with a worker)".into(),
+        Wait::Worker { queue, .. } => format!("(waiting for a worker on the queue {queue})"),
         _ => "(waiting)".into(),
     }
 }

@@ -8,8 +8,12 @@ use crate::terminal::{Safe, style};
 /// All that is asked.
 pub(crate) fn describe(request: &Request) -> Safe {
     let (title, detail) = match &request.body {
-        RequestBody::Approval { tool, input, .. } => {
-            (format!("{tool} needs approval"), call::in_full(tool, input))
+        RequestBody::Approval { tool, input, reason, .. } => {
+            let reason = reason.as_deref().map(|it| format!(": {}", super::headline(it)));
+            (
+                format!("{tool} needs approval{}", reason.unwrap_or_default()),
+                call::in_full(tool, input),
+            )
         }
         RequestBody::Question(question) => {
             let options = question.options.iter().zip(1..);

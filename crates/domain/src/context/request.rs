@@ -1,6 +1,6 @@
 //! The request that a provider gets. Whatever is in the log, it is valid.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{iter, ptr, sync::Arc};
 
 use abide_schema::{
     Assistant, Call, CallState, Failure, Image, Message, MessageBody, Part, Prompt, Seq, SessionId,
@@ -43,6 +43,15 @@ pub struct ProviderRequest {
     pub skippable_after: Option<Failure>,
     origin: Arc<str>,
     history: History,
+}
+
+/// A place in a request's conversation, from which a later request of the same origin can go on. It
+/// keeps that conversation in memory. Cloning it copies nothing.
+#[derive(Debug, Clone, Default)]
+pub struct ItemCursor {
+    history: History,
+    next: usize,
+    ids: CallIds,
 }
 
 /// One entry of a request's conversation.
@@ -148,19 +157,49 @@ impl ProviderRequest {
 
     /// The conversation, built as it is read. A longer history never changes an earlier item.
     pub fn items(&self) -> impl Iterator<Item = Item> {
-        let mut ids = CallIds::default();
-        let last = self.history.len().checked_sub(1);
-        self.history.iter().enumerate().filter_map(move |(index, message)| match &message.body {
-            MessageBody::Assistant(assistant) => {
-                let replay = Replay {
-                    seq: message.seq,
-                    native: assistant.origin == *self.origin,
-                    paused: self.resumes_pause && Some(index) == last,
-                };
-                replay.item(assistant, &mut ids)
+        let mut cursor = ItemCursor::default();
+        iter::from_fn(move || self.next_item(&mut cursor))
+    }
+
+    /// The item after `cursor`, which must be new or one that this request [continues](Self::continues).
+    #[doc(hidden)]
+    pub fn next_item(&self, cursor: &mut ItemCursor) -> Option<Item> {
+        cursor.history.clone_from(&self.history);
+        while let Some(message) = self.history.get(cursor.next) {
+            cursor.next += 1;
+            let item = match &message.body {
+                MessageBody::Assistant(assistant) => {
+                    let replay = Replay {
+                        seq: message.seq,
+                        native: assistant.origin == *self.origin,
+                        paused: self.resumes_pause && cursor.next == self.history.len(),
+                    };
+                    replay.item(assistant, &mut cursor.ids)
+                }
+                other => spoken_item(other),
+            };
+            if item.is_some() {
+                return item;
             }
-            other => spoken_item(other),
-        })
+        }
+        None
+    }
+
+    /// Whether it begins with the messages that `cursor` has passed in an earlier request.
+    ///
+    /// A history is only appended to, or else built anew of copies. So if two share a message in
+    /// memory, they share all those before it.
+    #[doc(hidden)]
+    pub fn continues(&self, cursor: &ItemCursor) -> bool {
+        let Some(last) = cursor.next.checked_sub(1) else { return true };
+        let both = self.history.get(last).zip(cursor.history.get(last));
+        both.is_some_and(|(ours, theirs)| ptr::eq(ours, theirs))
+    }
+
+    /// The protocol and model that it was made for.
+    #[doc(hidden)]
+    pub fn origin(&self) -> &Arc<str> {
+        &self.origin
     }
 
     /// How many messages the active context has. Some may give no item.
@@ -253,7 +292,7 @@ impl Replay {
     /// A hosted call goes back only with the provider's own result, which names its id.
     fn hosted(&self, call: &Call, ids: &mut CallIds) -> Option<Block> {
         let whole = call.result_opaque.is_some() || (self.paused && !call.state.is_settled());
-        (self.native && whole && ids.0.insert(call.id.clone())).then(|| Block::Hosted {
+        (self.native && whole && ids.insert(&call.id)).then(|| Block::Hosted {
             id: call.id.clone(),
             name: call.name.clone(),
             input: parse_arguments(&call.arguments).unwrap_or_default(),
@@ -273,16 +312,23 @@ fn drop_dangling_reasoning(blocks: &mut Vec<Block>) {
 }
 
 /// The call ids that a request has used so far.
-#[derive(Default)]
-struct CallIds(HashSet<String>);
+#[derive(Debug, Clone, Default)]
+struct CallIds(rpds::HashTrieSetSync<String>);
 
 impl CallIds {
+    /// Returns whether the id is new.
+    fn insert(&mut self, id: &str) -> bool {
+        let is_new = !self.0.contains(id);
+        self.0.insert_mut(id.into());
+        is_new
+    }
+
     /// The provider's id if it is valid and new, or else one made from the call's position.
     fn assign(&mut self, given: &str, message: Seq, part: usize) -> String {
         let valid = given.len() <= MAX_CALL_ID_LENGTH && ToolSpec::is_valid_name(given);
         let mut id = if valid { given.to_owned() } else { format!("call_{message}_{part}") };
         let mut clashes = 0;
-        while !self.0.insert(id.clone()) {
+        while !self.insert(&id) {
             clashes += 1;
             id = format!("call_{message}_{part}_{clashes}");
         }

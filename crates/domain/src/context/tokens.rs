@@ -1,6 +1,6 @@
 //! Estimates of size. They need no tokenizer, because an overflow is survivable.
 
-use abide_schema::{Assistant, CallState, Message, MessageBody, Part};
+use abide_schema::{Assistant, CallState, Definition, Message, MessageBody, Part};
 use serde_json::Value;
 
 use crate::AgentSpec;
@@ -38,13 +38,25 @@ pub(crate) fn of_message(message: &Message) -> u64 {
                     + PER_IMAGE * prompt.images.len() as u64
                     + prompt.output_schema.as_ref().map_or(0, of_json)
             }
-            MessageBody::Assistant(step) => of_output(step) + of_results(step),
+            MessageBody::Assistant(step) => of_step(step),
             MessageBody::Shell { command, output, .. } => of_text(command) + of_text(output),
             MessageBody::Synthetic { text }
             | MessageBody::System { text }
             | MessageBody::Summary { text } => of_text(text),
             _ => 0,
         }
+}
+
+pub(crate) fn of_step(step: &Assistant) -> u64 {
+    of_output(step) + of_results(step)
+}
+
+pub(crate) fn of_definition(definition: &Definition) -> u64 {
+    let tools = definition.tools.iter();
+    let tools = tools
+        .map(|it| of_text(&it.description) + it.input_schema.values().map(of_json).sum::<u64>());
+    let subagents = definition.subagents.iter().flat_map(|it| &it.system);
+    definition.system.iter().chain(subagents).map(|text| of_text(text)).chain(tools).sum()
 }
 
 pub(crate) fn of_output(step: &Assistant) -> u64 {

@@ -4,7 +4,7 @@ use abide_schema::{
     Assistant, Call, CallState, Finish, Message, MessageBody, Part, PartIndex, Seq, Wait,
 };
 
-use crate::{Event, EventBody as E, log::event::SourceValue, projection::MessageRow};
+use crate::{Event, EventBody as E, log::payload::SourceValue, projection::MessageRow};
 
 /// The message whose content, or whose beginning, this event holds.
 pub(crate) fn content(event: &E) -> Option<MessageBody> {
@@ -71,12 +71,31 @@ pub(crate) fn amend(message: &mut Assistant, event: &E) {
         E::ToolStarted { part } => {
             update(message, *part, |call| call.state = CallState::Running);
         }
-        E::ToolRetried { part, .. } | E::QuestionAsked { part: Some(part), .. } => {
+        E::ToolRetried { part, .. }
+        | E::ToolGuarded { part, .. }
+        | E::QuestionAsked { part: Some(part), .. } => {
             update(message, *part, |call| call.state = CallState::Deferred);
         }
         E::ToolSuspended { part, on, .. } => {
             update(message, *part, |call| call.state = CallState::Suspended { on: on.clone() });
         }
+        E::ToolOffered { part, queue, stage, deadline } => update(message, *part, |call| {
+            let on = Wait::Worker {
+                queue: queue.clone(),
+                stage: *stage,
+                claimed: false,
+                deadline: *deadline,
+            };
+            call.state = CallState::Suspended { on };
+        }),
+        E::ToolClaimed { part, deadline: new_deadline, .. } => update(message, *part, |call| {
+            if let CallState::Suspended { on: Wait::Worker { claimed, deadline, .. } } =
+                &mut call.state
+            {
+                *claimed = true;
+                *deadline = *new_deadline;
+            }
+        }),
         E::ChildRequested { part, child } => update(message, *part, |call| {
             call.state =
                 CallState::Suspended { on: Wait::Child { session: child.session.clone() } };

@@ -3,13 +3,15 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use abide_schema::{
-    Answer, Delivery, Failure, Finish, PartIndex, Phase, Profile, Prompt, PromptId, Question,
-    Reason, RequestId, ResolvedBy, Schedule, Seq, SessionId, Setup, Timestamp, Todo, ToolOutput,
-    Usage, Verdict, Wait, is_default,
+    Answer, CallStage, Definition, Delivery, Failure, Finish, PartIndex, Permission, Phase,
+    Profile, Prompt, PromptId, Question, Reason, RequestId, ResolvedBy, Schedule, Seq, Setup,
+    Timestamp, Todo, ToolOutput, Usage, Verdict, Wait, is_default,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use super::payload::{ChildRequest, Continuation, SourceValue, WorkerClaim};
 
 /// One fact about a session.
 #[derive(Debug, Clone, PartialEq)]
@@ -57,6 +59,21 @@ macro_rules! events {
     };
 }
 
+impl EventBody {
+    /// The acceptance of a call that no runtime will run: a hosted one, or one of a copied history.
+    pub(crate) fn called_elsewhere(part: PartIndex) -> Self {
+        Self::ToolCalled {
+            part,
+            key: String::new(),
+            deferred: false,
+            repeatable: false,
+            defers: false,
+            remote: false,
+            mended: None,
+        }
+    }
+}
+
 events! {
     /// The session exists. It is event 0, and no other.
     "session.next.created.1" => Created {
@@ -77,6 +94,11 @@ events! {
     "session.next.configured.1" => Configured {
         /// All of the new set-up.
         setup: Setup,
+    }
+    /// The session has a definition of its own, in place of any earlier one.
+    "session.next.defined.1" => Defined {
+        /// All of it.
+        definition: Arc<Definition>,
     }
     /// Text in the user's place that no user wrote.
     "session.next.synthetic.1" => Synthetic {
@@ -333,6 +355,9 @@ events! {
         /// Whether its tool declared that a callback may give its result.
         #[serde(default, skip_serializing_if = "is_default")]
         defers: bool,
+        /// Whether a worker is to run it.
+        #[serde(default, skip_serializing_if = "is_default")]
+        remote: bool,
         /// The arguments that it runs with, if the model's had to be mended to fit the schema.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         mended: Option<String>,
@@ -342,7 +367,7 @@ events! {
         /// Its place in the step.
         part: PartIndex,
     }
-    /// A repeatable call was cut off while its owner lived on. It is deferred, to run again.
+    /// A repeatable call was cut off, and not by the death of the session's owner. It is deferred, to run again.
     "session.next.tool.retried.1" => ToolRetried {
         /// Its place in the step.
         part: PartIndex,
@@ -365,6 +390,38 @@ events! {
         /// Whether its tool was cut off, so that there may be nothing to call back.
         #[serde(default, skip_serializing_if = "is_default")]
         cut_off: bool,
+    }
+    /// A call waits for a worker to claim it. Any earlier claim is over.
+    "session.next.tool.offered.1" => ToolOffered {
+        /// Its place in the step.
+        part: PartIndex,
+        /// Where workers find it.
+        queue: String,
+        /// What a worker is to do.
+        stage: CallStage,
+        /// When it fails, if no worker has claimed it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        deadline: Option<Timestamp>,
+    }
+    /// A worker has claimed an offered call, and learns of it once this is on disk.
+    "session.next.tool.claimed.1" => ToolClaimed {
+        /// Its place in the step.
+        part: PartIndex,
+        /// The claim.
+        claim: WorkerClaim,
+        /// When it fails, if the worker has not finished.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        deadline: Option<Timestamp>,
+    }
+    /// A guard has said whether a call may run. The call is deferred until that is acted on.
+    "session.next.tool.guarded.1" => ToolGuarded {
+        /// Its place in the step.
+        part: PartIndex,
+        /// What the guard said.
+        verdict: Permission,
+        /// Why. The model reads the reason for a denial, and a person the reason for asking.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        reason: Option<String>,
     }
     /// A call has its result.
     "session.next.tool.success.1" => ToolSuccess {
@@ -539,48 +596,4 @@ events! {
         /// Why.
         error: String,
     }
-}
-
-/// What one context source says.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct SourceValue {
-    /// The source.
-    pub key: String,
-    /// Absent if it no longer says anything.
-    pub text: Option<String>,
-}
-
-/// The input with which a recovery asks the model to go on.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Continuation {
-    /// The session that it is for.
-    pub session: SessionId,
-    /// The assistant message that it follows. A newer one supersedes it.
-    pub after: Option<Seq>,
-    /// The user text. Absent if the policy omits it.
-    pub text: Option<String>,
-}
-
-/// What a child session is to do, and what its parent reserves for it.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct ChildRequest {
-    /// The child's id.
-    pub session: SessionId,
-    /// Its agent. Absent for the default one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub agent: Option<String>,
-    /// What it is asked.
-    pub prompt: Arc<Prompt>,
-    /// When it is interrupted, if it has not finished.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub deadline: Option<Timestamp>,
-    /// Its share of the parent's token budget, if there is one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub token_budget: Option<u64>,
-    /// Its share of the number of sessions that the tree may have.
-    pub max_descendants: u32,
 }

@@ -171,9 +171,10 @@ impl State {
     /// Refuses an agent that lacks the tool of an accepted call.
     fn check_tools(&self, agent: &AgentSpec) -> Result<(), Rejection> {
         let Some(step) = &self.step else { return Ok(()) };
-        let mut called = step
-            .unsettled()
-            .filter(|(part, call)| step.accepted.contains_key(part) && call.state.wait().is_none());
+        // A remote call whose tool has left the definition fails, and the model is told.
+        let runs_here = |part: &_| step.accepted.get(part).is_some_and(|record| !record.remote);
+        let mut called =
+            step.unsettled().filter(|(part, call)| runs_here(part) && call.state.wait().is_none());
         match called.find(|(_, call)| agent.tool(&call.name).is_none()) {
             None => Ok(()),
             Some((_, call)) => Err(Rejection::Unrunnable(format!(

@@ -75,5 +75,12 @@ impl Loader {
     }
 }
 
+impl From<State> for Loader {
+    /// Starts at a state that is already in memory.
+    fn from(state: State) -> Self {
+        Self { state, outdated: None, replacement: None }
+    }
+}
+
 #[cfg(test)]
 mod tests;

@@ -3,13 +3,13 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use abide_schema::{
-    Answer, Delivery, Failure, Input, PartIndex, Profile, Prompt, PromptId, Question, Request,
-    RequestId, Schedule, Seq, Setup, Timestamp, ToolOutput,
+    Answer, Definition, Delivery, Failure, Input, PartIndex, Profile, Prompt, PromptId, Question,
+    Request, RequestId, Schedule, Seq, Setup, Timestamp, ToolOutput,
 };
 use serde_json::Value;
 
 use crate::{
-    ChildOutcome, Environment, OutgoingId, Output, ProviderRequest,
+    ChildOutcome, ClaimRequest, Environment, OutgoingId, Output, ProviderRequest, Report,
     ports::{CancelReason, ToolError},
 };
 
@@ -27,6 +27,10 @@ pub struct Now {
 pub enum Action {
     /// Create the session, unless it exists.
     Create(Arc<Profile>),
+    /// As [`Create`](Self::Create), with a definition.
+    CreateDefined(Arc<Profile>, Arc<Definition>),
+    /// Use this definition from the next step on.
+    Define(Arc<Definition>),
     /// Put a prompt in the inbox, unless it is a retry.
     Admit(Admission),
     /// Run the failed last turn again, under this id, unless that was asked already.
@@ -83,6 +87,17 @@ pub enum Action {
         /// Its output, or its error.
         result: Result<ToolOutput, Failure>,
     },
+    /// Give a worker those of the calls with these keys that are still on offer.
+    ClaimCalls(ClaimRequest, Vec<String>),
+    /// Take news of a worker's claim.
+    Report {
+        /// The call's idempotency key.
+        key: String,
+        /// The claim's token.
+        token: String,
+        /// The news.
+        report: Report,
+    },
     /// Add a schedule, or replace the one of its name.
     SetSchedule(Schedule),
     /// Remove the schedule of this name.
@@ -93,6 +108,8 @@ pub enum Action {
     StartChild {
         /// Who it is.
         profile: Arc<Profile>,
+        /// Its parent's definition.
+        definition: Option<Arc<Definition>>,
         /// What it is asked.
         prompt: Arc<Prompt>,
         /// Whether it is also to stop.
@@ -127,6 +144,8 @@ pub struct Lookup {
     pub request: Option<Request>,
     /// For [`Action::Resolve`]: the result that a callback gave a call which has since ended.
     pub callback: Option<Result<ToolOutput, Failure>>,
+    /// For [`Action::Report`]: what ended the claim, if it is over.
+    pub claim_end: Option<Report>,
     /// For [`Action::FireDeadlines`]: each schedule that is due, by its name.
     pub firings: BTreeMap<String, Firing>,
 }

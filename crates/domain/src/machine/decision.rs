@@ -11,7 +11,7 @@ use crate::{
         evolve::{Rows, evolve, project},
         run::{Mode, Run},
     },
-    ports::{Afterwards, Append},
+    ports::{Afterwards, Append, RemoteCall, RemoteCallChange},
     projection::{Change, SessionRow},
     rules::suspension,
 };
@@ -77,6 +77,7 @@ impl Machine {
     pub fn decide(&self) -> Decision {
         Decision {
             before: self.state.row(),
+            remote_calls_before: self.state.remote_calls(),
             state: self.state.clone(),
             run: self.run.clone(),
             policy: self.policy.clone(),
@@ -97,6 +98,7 @@ impl Machine {
 #[derive(Debug)]
 pub struct Decision {
     before: Option<SessionRow>,
+    remote_calls_before: Vec<RemoteCall>,
     pub(crate) state: State,
     pub(crate) run: Option<Run>,
     pub(crate) policy: Arc<Policy>,
@@ -119,11 +121,13 @@ impl Decision {
         action.validate()?;
         self.state.check_complete()?;
         match action {
-            Action::Create(profile) => self.create(profile),
-            Action::StartChild { profile, prompt, interrupt } => {
-                self.start_as_child(profile, prompt, *interrupt)?;
+            Action::Create(profile) => self.create(profile, None),
+            Action::CreateDefined(profile, definition) => self.create(profile, Some(definition)),
+            Action::StartChild { profile, definition, prompt, interrupt } => {
+                self.start_as_child(profile, definition.as_ref(), prompt, *interrupt)?;
             }
             _ if self.state.length == 0 => return Err(Rejection::NoSession),
+            Action::Define(definition) => self.redefine(definition)?,
             Action::Admit(admission) => return self.admit(admission, lookup).map(Some),
             Action::Retry(id) => return self.retry_turn(id, lookup).map(Some),
             Action::Cancel(id) => return self.cancel(id, lookup).map(Some),
@@ -144,6 +148,10 @@ impl Decision {
             Action::ClearRevert => self.clear_revert(),
             Action::CommitRevert => self.commit_revert()?,
             Action::Resolve { key, result } => self.resolve_by_callback(key, result, lookup)?,
+            Action::ClaimCalls(request, keys) => self.claim_calls(request, keys),
+            Action::Report { key, token, report } => {
+                self.take_report(key, token, report, lookup)?
+            }
             Action::SetSchedule(schedule) => self.set_schedule(schedule)?,
             Action::RemoveSchedule(name) => self.remove_schedule(name)?,
             Action::FireDeadlines => self.fire_deadlines(lookup)?,
@@ -213,7 +221,9 @@ impl Decision {
 
     /// Closes the decision. Returns the unfenced append, and what follows once it has committed.
     pub fn seal(self) -> Result<(Append, Transition), CodecError> {
-        let Self { before, state, run, policy, events, changes, effects, .. } = self;
+        let Self {
+            before, remote_calls_before, state, run, policy, events, changes, effects, ..
+        } = self;
         let length = before.as_ref().map_or(0, |row| row.progress.head + 1);
         let mut append = Append::new(state.profile.id.clone(), length);
         append.events = events.iter().map(Event::encode).collect::<Result<_, _>>()?;
@@ -231,6 +241,7 @@ impl Decision {
         }
         append.changes.extend(changes);
         append.call_keys = suspension::call_keys(&events);
+        append.remote_calls = RemoteCallChange::between(remote_calls_before, state.remote_calls());
         Ok((append, Transition { machine: Machine { state, run, policy }, events, effects }))
     }
 

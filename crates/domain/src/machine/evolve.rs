@@ -3,7 +3,7 @@
 use abide_schema::Finish;
 
 use crate::{
-    Event, EventBody as E, State,
+    Event, EventBody as E, GuardVerdict, State,
     projection::Change,
     rules::{child::Told, recovery::NextRecovery},
 };
@@ -41,6 +41,7 @@ pub(crate) fn project(state: &mut State, event: &Event, rows: &mut Rows) {
         | E::AgentSwitched { .. }
         | E::ModelSwitched { .. }
         | E::Configured { .. } => state.on_profile(event),
+        E::Defined { definition } => state.on_defined(event, definition),
         E::Synthetic { .. } | E::ShellEnded { .. } => state.add_message(event, rows),
         E::TodoUpdated { .. } => {}
         E::Parked { reason } => state.parked = Some(reason.clone()),
@@ -98,9 +99,9 @@ pub(crate) fn project(state: &mut State, event: &Event, rows: &mut Rows) {
         | E::ToolInputStarted { .. }
         | E::ToolInputEnded { .. }
         | E::ToolStarted { .. } => state.amend_step(event),
-        E::ToolCalled { part, key, repeatable, defers, .. } => {
+        E::ToolCalled { .. } => {
             state.amend_step(event);
-            state.on_called(*part, key, *repeatable, *defers);
+            state.on_called(event);
         }
         E::ToolRetried { part, .. } => {
             state.amend_step(event);
@@ -110,6 +111,18 @@ pub(crate) fn project(state: &mut State, event: &Event, rows: &mut Rows) {
         E::ToolSuspended { part, cut_off, .. } => {
             state.amend_step(event);
             state.on_cut_off(cut_off.then_some(part));
+        }
+        E::ToolOffered { part, deadline, .. } => {
+            state.amend_step(event);
+            state.on_offered(event, *part, *deadline);
+        }
+        E::ToolClaimed { part, claim, .. } => {
+            state.amend_step(event);
+            state.on_claimed(event, *part, claim);
+        }
+        E::ToolGuarded { part, verdict, reason } => {
+            state.amend_step(event);
+            state.on_guarded(*part, GuardVerdict { permission: *verdict, reason: reason.clone() });
         }
         E::ToolSuccess { part, by, .. } | E::ToolFailed { part, by, .. } => {
             state.amend_step(event);

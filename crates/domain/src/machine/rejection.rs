@@ -18,14 +18,16 @@ pub enum Rejection {
     /// There is no request with this id.
     #[error("there is no approval or question with the id {0}")]
     NoRequest(RequestId),
-    /// No call that takes a callback has this key.
-    #[error("no deferred tool call has the key {0:?}")]
+    /// No call that takes a callback, or that a worker runs, has this key.
+    #[error("no deferred or remote tool call has the key {0:?}")]
     NoCall(String),
     /// The session has no schedule of this name.
     #[error("the session has no schedule named {0:?}")]
     NoSchedule(String),
     /// The call has another result: from an earlier callback, its tool, its deadline or an interrupt.
-    #[error("the call {0} has already ended with another result, timed out or been interrupted")]
+    #[error(
+        "the call {0} has another result, has timed out or been interrupted, or has lost this claim"
+    )]
     ResultConflict(String),
     /// The id is taken by another prompt.
     #[error("the id {0} was already used for a different prompt; use a new id")]

@@ -5,12 +5,14 @@ use std::{
     sync::Arc,
 };
 
-use abide_schema::{Input, Profile, PromptId, Reason, Request, Seq, SessionId, Timestamp, Usage};
+use abide_schema::{
+    Definition, Input, Profile, PromptId, Reason, Request, Seq, SessionId, Timestamp, Usage,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     CodecError,
-    context::active::ActiveContext,
+    context::{active::ActiveContext, tokens},
     rules::{
         caller::TaskEnd, compaction::Compaction, failed_turn::FailedTurn, recovery::Recovery,
         schedule::ActiveSchedule, step::Step, timer::Timer, turn::Turn,
@@ -28,7 +30,8 @@ use crate::{
 pub struct State {
     pub(crate) length: Seq,
     pub(crate) profile: Arc<Profile>,
-    /// The event that last changed the profile.
+    pub(crate) definition: Option<Arc<Definition>>,
+    /// The event that last changed the profile or the definition.
     pub(crate) revision: Seq,
     pub(crate) title: Option<Arc<str>>,
     pub(crate) time_created: Timestamp,
@@ -73,6 +76,7 @@ impl State {
         Self {
             length: 0,
             profile: Arc::new(Profile::new(id, "")),
+            definition: None,
             revision: 0,
             title: None,
             time_created: Timestamp::EPOCH,
@@ -110,7 +114,7 @@ impl State {
         &self.profile
     }
 
-    /// Changes whenever the profile does.
+    /// Changes whenever the profile or the definition does.
     pub fn revision(&self) -> Seq {
         self.revision
     }
@@ -119,6 +123,16 @@ impl State {
     pub fn open_message(&self) -> Option<Seq> {
         let compaction = self.compaction.open.as_ref().map(|open| open.seq);
         self.step.as_ref().map(|step| step.seq).or(compaction)
+    }
+
+    /// About how many bytes of text it holds.
+    pub fn estimated_bytes(&self) -> usize {
+        let inputs = self.inbox.iter().chain(&self.turn.inputs);
+        let tokens = self.context.tokens
+            + self.step.as_ref().map_or(0, |step| tokens::of_step(&step.message))
+            + self.definition.as_deref().map_or(0, tokens::of_definition)
+            + inputs.map(|input| tokens::of_text(&input.prompt.text)).sum::<u64>();
+        usize::try_from(tokens.saturating_mul(tokens::BYTES_PER_TOKEN)).unwrap_or(usize::MAX)
     }
 
     /// How many parts the open step has.

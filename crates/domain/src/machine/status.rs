@@ -9,7 +9,7 @@ use crate::{
     rules::timer::Timer,
 };
 
-/// When a run can go on, unless a person, a callback, a child or a deadline changes that first.
+/// When a run can go on, unless a person, a callback, a child, a worker or a deadline changes that first.
 enum Readiness<'a> {
     Now,
     After(&'a Timer),
@@ -126,12 +126,20 @@ impl State {
             RequestBody::Approval { .. } => (0, Timestamp::EPOCH, Reason::Approval),
             _ => (1, Timestamp::EPOCH, Reason::Question),
         });
-        let for_others = self.waits().filter_map(|(_, wait)| match wait.clone() {
-            Wait::Child { session } => {
-                Some((2, Timestamp::EPOCH, Reason::Child { session, message: None }))
+        let for_others = self.waits().filter_map(|(part, wait)| match wait.clone() {
+            Wait::Worker { queue, claimed, .. } => {
+                let tool = self.open_call(part)?.name.clone();
+                Some(if claimed {
+                    (4, Timestamp::EPOCH, Reason::Worker { tool })
+                } else {
+                    (2, Timestamp::EPOCH, Reason::NoWorker { queue, tool })
+                })
             }
-            Wait::Callback { deadline, .. } => Some((3, deadline, Reason::Callback { deadline })),
-            Wait::Time { until } => Some((4, until, Reason::Sleep { until })),
+            Wait::Child { session } => {
+                Some((3, Timestamp::EPOCH, Reason::Child { session, message: None }))
+            }
+            Wait::Callback { deadline, .. } => Some((5, deadline, Reason::Callback { deadline })),
+            Wait::Time { until } => Some((6, until, Reason::Sleep { until })),
             _ => None,
         });
         let first = for_person.chain(for_others).min_by_key(|(rank, time, _)| (*rank, *time));

@@ -6,18 +6,19 @@
 use std::{sync::Arc, time::Duration};
 
 use abide_schema::{
-    Answer, CallState, Delivery, EffectClass, Failure, FailureKind, Finish, Input, MessageBody,
-    OutcomeStatus, PartIndex, Profile, Prompt, ProviderError, Reason, Request, SessionId, Status,
-    StreamItem, Timestamp, ToolSpec, Usage,
+    Answer, CallState, Definition, Delivery, EffectClass, Failure, FailureKind, Finish, Input,
+    MessageBody, OutcomeStatus, PartIndex, Profile, Prompt, ProviderError, Reason, RemoteTool,
+    Request, SessionId, Status, StreamItem, Timestamp, ToolSpec, Usage,
 };
 use serde_json::{Value, json};
 
 use crate::{
-    Action, Admission, AgentSpec, Assembled, Assembler, Decision, Effect, Environment, Event,
-    Invocation, Lookup, Machine, Now, Policy, ProviderRequest, Record, Rejection, Signal, State,
-    ToolEnd,
+    Action, Admission, AgentSpec, Assembled, Assembler, CallHistory, Decision, Effect, Environment,
+    Event, Invocation, Lookup, Machine, Now, Policy, ProviderRequest, Record, Rejection, Signal,
+    State, ToolEnd,
     ports::{Afterwards, Suspension, ToolError},
     projection::Projections,
+    remote_specs,
 };
 
 pub(crate) const HOUR: Duration = Duration::from_hours(1);
@@ -149,12 +150,19 @@ impl Session {
         session
     }
 
-    /// Changes a tool, as a deploy might. The next run sees the change.
     /// Has a runtime with the default policy go on with the session, between two runs.
     pub(crate) fn move_to_default_runtime(&mut self) {
         self.machine = Machine::new(self.state().clone(), Arc::default());
     }
 
+    /// Gives it a definition with these tools, in place of all its tools.
+    pub(crate) fn define(&mut self, tools: impl IntoIterator<Item = RemoteTool>) -> Decided {
+        let definition = Definition::new(tools);
+        self.agent.tools = remote_specs(&definition).collect();
+        self.act(Action::Define(Arc::new(definition))).unwrap()
+    }
+
+    /// Changes a tool, as a deploy might. The next run sees the change.
     pub(crate) fn change_tool(&mut self, name: &str, change: impl FnOnce(&mut ToolSpec)) {
         let mut tools = self.agent.tools.to_vec();
         change(tools.iter_mut().find(|tool| tool.name == name).unwrap());
@@ -172,6 +180,11 @@ impl Session {
             }
             Action::Answer { id, .. } => {
                 lookup.request = self.rows.requests.values().find(|it| it.id == *id).cloned();
+            }
+            Action::Report { token, .. } => {
+                let mut history = CallHistory::new(Some(token));
+                self.log.iter().for_each(|record| history.feed(record.decode().unwrap()));
+                lookup = history.finish();
             }
             _ => {}
         }

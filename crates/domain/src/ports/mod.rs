@@ -8,7 +8,7 @@ mod suspension;
 mod tool;
 
 pub use clock::Clock;
-pub use provider::{Provider, ResponseStream};
+pub use provider::{PendingBody, Provider, ResponseStream};
 pub use source::ContextSource;
 pub use store::*;
 pub use suspension::{Suspension, Task};

@@ -1,13 +1,16 @@
 use std::sync::Arc;
 
 use abide_schema::{ProviderError, StreamItem};
-use futures_util::stream::BoxStream;
+use futures_util::{future::BoxFuture, stream::BoxStream};
 
 use super::Blobs;
 use crate::ProviderRequest;
 
 /// A response. It ends at its first error, and dropping it cancels the request.
 pub type ResponseStream = BoxStream<'static, Result<StreamItem, ProviderError>>;
+
+/// The bytes of a request, once they have been built.
+pub type PendingBody = BoxFuture<'static, Result<Vec<u8>, ProviderError>>;
 
 /// One model behind one protocol.
 ///
@@ -24,6 +27,16 @@ pub trait Provider: Send + Sync + 'static {
 
     /// Sends `request` once. `blobs` has the bytes of its images.
     fn stream(&self, request: ProviderRequest, blobs: Arc<dyn Blobs>) -> ResponseStream;
+
+    /// The body that [`stream`](Self::stream) would send, which holds no key. It sends nothing. By
+    /// default a provider cannot tell.
+    fn request_body(
+        &self,
+        _request: ProviderRequest,
+        _blobs: Arc<dyn Blobs>,
+    ) -> Option<PendingBody> {
+        None
+    }
 }
 
 impl<P: Provider + ?Sized> Provider for Arc<P> {
@@ -37,5 +50,9 @@ impl<P: Provider + ?Sized> Provider for Arc<P> {
 
     fn stream(&self, request: ProviderRequest, blobs: Arc<dyn Blobs>) -> ResponseStream {
         (**self).stream(request, blobs)
+    }
+
+    fn request_body(&self, request: ProviderRequest, blobs: Arc<dyn Blobs>) -> Option<PendingBody> {
+        (**self).request_body(request, blobs)
     }
 }

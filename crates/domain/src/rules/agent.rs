@@ -8,6 +8,7 @@ use super::{
     permission::{pattern_matches, subject_name},
     shell,
 };
+use crate::text::clip;
 
 /// Checks an agent's tools, its rules and the keys of its context sources.
 pub fn check_agent<'a>(
@@ -15,15 +16,21 @@ pub fn check_agent<'a>(
     rules: impl Iterator<Item = &'a Rule>,
     sources: impl Iterator<Item = &'a str>,
 ) -> Result<(), String> {
-    let names = tools.iter().map(|tool| tool.name.as_str());
+    check_tool_names(tools.iter().map(|tool| tool.name.as_str()))?;
+    check_unique("context sources have the key", sources)?;
+    check_patterns(tools, rules)
+}
+
+pub(crate) fn check_tool_names<'a>(
+    names: impl Iterator<Item = &'a str> + Clone,
+) -> Result<(), String> {
     if let Some(name) = names.clone().find(|name| !ToolSpec::is_valid_name(name)) {
+        let name = clip(name, 200);
         return Err(format!(
             "the tool name {name:?} must be 1 to 64 ASCII letters, digits, `_` or `-`"
         ));
     }
-    check_unique("tools are named", names)?;
-    check_unique("context sources have the key", sources)?;
-    check_patterns(tools, rules)
+    check_unique("tools are named", names)
 }
 
 /// Says of each rule that can never match a call of these tools why that is.

@@ -107,7 +107,10 @@ impl State {
     ) {
         let Some(call) = self.open_call(part) else { return };
         let input = parse_arguments(&call.arguments).map(Value::Object).ok().filter(is_shallow);
-        let body = RequestBody::approval(&call.name, input.unwrap_or_default());
+        let mut body = RequestBody::approval(&call.name, input.unwrap_or_default());
+        if let RequestBody::Approval { reason, .. } = &mut body {
+            *reason = self.reason_for_asking(part);
+        }
         self.open_request(event, id, Some(part), body, expires_at, rows);
     }
 

@@ -37,7 +37,7 @@ fn is_text(tool: &ToolSpec, name: &str, value: &Value) -> bool {
 
 /// On a mismatch, says what is wrong in words for the model. A schema that cannot be compiled
 /// leaves the check to the tool.
-pub(crate) fn check_arguments(tool: &ToolSpec, input: &Value) -> Result<(), String> {
+pub fn check_arguments(tool: &ToolSpec, input: &Value) -> Result<(), String> {
     let options = jsonschema::options().should_validate_formats(false);
     let Ok(validator) = options.build(&tool.input_schema) else { return Ok(()) };
     validator.validate(input).map_err(|error| {

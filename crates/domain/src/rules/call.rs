@@ -1,19 +1,21 @@
-//! A local tool call, from its acceptance to its result. It starts only after an event says so.
+//! A tool call, from its acceptance to its result. It starts only after an event says so.
 
 use std::time::Duration;
 
 use abide_schema::{
-    Call, CallState, EffectClass, Failure, FailureKind, PartIndex, Question, RequestId, ResolvedBy,
-    Timestamp, ToolSpec,
+    Call, CallStage, CallState, EffectClass, Failure, FailureKind, PartIndex, Question, RequestId,
+    ResolvedBy, Timestamp, ToolSpec,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Decision, Effect, EventBody as E, Invocation, State, ToolEnd,
+    Decision, Effect, Event, EventBody as E, GuardVerdict, Invocation, State, ToolEnd,
     machine::run::{Execution, Run, Stream},
     ports::ToolError,
-    rules::{arguments, child::Child, limits, permission::Judgement, suspension},
+    rules::{
+        arguments, child::Child, guard, limits, permission::Judgement, suspension, worker::Offer,
+    },
     text::{clip, headline, is_shallow, parse_arguments},
 };
 
@@ -36,6 +38,10 @@ pub(crate) struct CallRecord {
     pub(crate) repeatable: bool,
     /// Whether its tool took callbacks when it was called.
     pub(crate) defers: bool,
+    /// Whether its tool ran in workers when it was called.
+    pub(crate) remote: bool,
+    pub(crate) offer: Option<Offer>,
+    pub(crate) verdict: Option<GuardVerdict>,
     pub(crate) resolved_by: Option<ResolvedBy>,
     pub(crate) child: Option<Child>,
     pub(crate) consent: Consent,
@@ -57,55 +63,49 @@ pub(crate) enum Consent {
     Refused(String),
 }
 
-/// Whether a valid call can start.
+/// What comes next for a valid call.
 #[derive(PartialEq, Eq)]
-enum Readiness {
-    Ready,
-    NeedsApproval,
+enum NextStep {
+    Start,
+    Offer {
+        queue: String,
+        stage: CallStage,
+    },
+    AskForApproval,
     /// It must wait for other calls to end, or for the next run.
-    Queued,
+    Wait,
 }
 
-/// A call that is valid, and that no rule or person forbids.
-struct CheckedCall {
-    readiness: Readiness,
-    name: String,
+/// A call that is valid, and that no rule, guard or person forbids.
+struct CheckedCall<'a> {
+    next: NextStep,
+    spec: &'a ToolSpec,
     input: Value,
     /// Whether `input` differs from what the model wrote.
     is_mended: bool,
-    repeatable: bool,
-    defers: bool,
 }
 
 impl Decision {
     /// Accepts or refuses a call whose arguments are complete, and starts it if it can start.
     pub(crate) fn accept_call(&mut self, run: &mut Run, part: PartIndex, call: &Call) {
         if call.hosted {
-            let key = String::new();
-            return self.emit(E::ToolCalled {
-                part,
-                key,
-                deferred: false,
-                repeatable: false,
-                defers: false,
-                mended: None,
-            });
+            return self.emit(E::called_elsewhere(part));
         }
-        match self.check_call(run, call, &Consent::NotGiven) {
+        match self.check_call(run, call, None) {
             Err(error) => self.emit(E::ToolFailed { part, error, opaque: None, by: None }),
-            Ok(CheckedCall { readiness, name, input, is_mended, repeatable, defers }) => {
+            Ok(CheckedCall { next, spec, input, is_mended }) => {
                 let key = format!("{:032x}", self.unique_bits());
-                let deferred = readiness != Readiness::Ready;
-                let mended = is_mended.then(|| input.to_string());
                 self.emit(E::ToolCalled {
                     part,
                     key: key.clone(),
-                    deferred,
-                    repeatable,
-                    defers,
-                    mended,
+                    deferred: next != NextStep::Start,
+                    repeatable: spec.effect == EffectClass::Repeatable,
+                    defers: spec.defers.is_some(),
+                    remote: spec.remote.is_some(),
+                    mended: is_mended.then(|| input.to_string()),
                 });
-                if !deferred {
+                if next == NextStep::Start {
+                    let name = spec.name.clone();
                     self.invoke(run, Invocation { part, name, input, key, answers: Vec::new() });
                 }
             }
@@ -119,16 +119,20 @@ impl Decision {
                 && let Some(call) = self.state.open_call(part)
                 && let Some(record) = self.state.call_record(part)
             {
-                match self.check_call(run, call, &record.consent) {
+                match self.check_call(run, call, Some(record)) {
                     Err(error) => self.fail_call(part, error),
-                    Ok(CheckedCall { readiness: Readiness::Queued, .. }) => {}
-                    Ok(CheckedCall { readiness: Readiness::NeedsApproval, name, .. }) => {
+                    Ok(CheckedCall { next: NextStep::Wait, .. }) => {}
+                    Ok(CheckedCall { next: NextStep::AskForApproval, spec, .. }) => {
                         let id = RequestId::from_bits(self.unique_bits());
-                        let expires_at = self.expiry(run.agent.tool(&name));
+                        let expires_at = self.expiry(Some(spec));
                         self.emit(E::PermissionRequested { id, part, expires_at });
                     }
-                    Ok(CheckedCall { readiness: Readiness::Ready, name, input, .. }) => {
+                    Ok(CheckedCall { next: NextStep::Offer { queue, stage }, spec, .. }) => {
+                        self.offer(part, queue, stage, spec.timeout);
+                    }
+                    Ok(CheckedCall { next: NextStep::Start, spec, input, .. }) => {
                         let CallRecord { key, answers, .. } = record.clone();
+                        let name = spec.name.clone();
                         self.emit(E::ToolStarted { part });
                         self.invoke(run, Invocation { part, name, input, key, answers });
                     }
@@ -137,14 +141,20 @@ impl Decision {
         }
     }
 
-    fn check_call(
+    /// `record` is absent for a call that has yet to be accepted.
+    fn check_call<'a>(
         &self,
-        run: &Run,
+        run: &'a Run,
         call: &Call,
-        consent: &Consent,
-    ) -> Result<CheckedCall, Failure> {
-        if let Consent::Refused(text) = consent {
+        record: Option<&CallRecord>,
+    ) -> Result<CheckedCall<'a>, Failure> {
+        let consent = record.map(|record| &record.consent);
+        let verdict = record.and_then(|record| record.verdict.as_ref());
+        if let Some(Consent::Refused(text)) = consent {
             return Err(Failure::new(FailureKind::Denied, text));
+        }
+        if let Some(denial) = verdict.and_then(GuardVerdict::denial) {
+            return Err(denial);
         }
         if self.state.step.as_ref().is_some_and(|step| step.last) {
             let message =
@@ -152,32 +162,38 @@ impl Decision {
             return Err(Failure::new(FailureKind::StepLimit, message));
         }
         let (spec, mut input) = resolve(&run.agent.tools, call)?;
+        if record.is_some_and(|record| record.remote != spec.remote.is_some()) {
+            return Err(guard::denied("its tool has been replaced by another of the same name."));
+        }
         let is_mended = arguments::mend_arguments(spec, &mut input);
         if !is_shallow(&input) {
             return Err(invalid("The arguments are nested too deeply.".into()));
         }
         let directory = self.state.profile.setup.directory.as_deref();
-        let approved = *consent == Consent::Approved;
-        let granted = self.state.grants.contains(&call.name);
-        let readiness = match run.agent.judge(spec, &input, directory) {
+        let needs_approval = match run.agent.judge(spec, &input, directory) {
             Judgement::Deny => {
-                let message =
-                    format!("The call was not run: a rule forbids this use of `{}`.", spec.name);
-                return Err(Failure::new(FailureKind::Denied, message));
+                return Err(guard::denied(&format!("a rule forbids this use of `{}`.", spec.name)));
             }
-            Judgement::Ask if !approved && !granted => Readiness::NeedsApproval,
             // A grant for the session never covers what a rule denies, and this may be that.
-            Judgement::MayBeDenied if !approved => Readiness::NeedsApproval,
-            _ if self.may_start(run, spec) => Readiness::Ready,
-            _ => Readiness::Queued,
+            Judgement::MayBeDenied => true,
+            _ if verdict.is_some_and(GuardVerdict::asks) => true,
+            Judgement::Ask => !self.state.grants.contains(&call.name),
+            Judgement::Allow => false,
         };
-        // A call that runs unasked is checked by its tool, which may take more than its schema says.
-        if readiness == Readiness::NeedsApproval {
+        let next = match &spec.remote {
+            Some(remote) if remote.guarded && verdict.is_none() => {
+                NextStep::Offer { queue: remote.queue.clone(), stage: CallStage::Guard }
+            }
+            _ if needs_approval && consent != Some(&Consent::Approved) => NextStep::AskForApproval,
+            Some(remote) => NextStep::Offer { queue: remote.queue.clone(), stage: CallStage::Run },
+            None if self.may_start(run, spec) => NextStep::Start,
+            None => NextStep::Wait,
+        };
+        // A call that runs here unasked is checked by its tool, which may take more than its schema says.
+        if !matches!(next, NextStep::Start | NextStep::Wait) {
             arguments::check_arguments(spec, &input).map_err(invalid)?;
         }
-        let repeatable = spec.effect == EffectClass::Repeatable;
-        let defers = spec.defers.is_some();
-        Ok(CheckedCall { readiness, name: spec.name.clone(), input, is_mended, repeatable, defers })
+        Ok(CheckedCall { next, spec, input, is_mended })
     }
 
     fn may_start(&self, run: &Run, spec: &ToolSpec) -> bool {
@@ -198,11 +214,17 @@ impl Decision {
     }
 
     pub(crate) fn report_progress(&mut self, run: &Run, part: PartIndex, text: &str) {
+        if run.calls.contains_key(&part) {
+            self.record_progress(part, text);
+        }
+    }
+
+    pub(crate) fn record_progress(&mut self, part: PartIndex, text: &str) {
         let due = self.state.call_record(part).is_some_and(|record| {
             record.reports < MAX_PROGRESS_REPORTS
                 && record.reported_at.is_none_or(|at| self.now.time.since(at) >= PROGRESS_INTERVAL)
         });
-        if due && run.calls.contains_key(&part) {
+        if due {
             self.emit(E::ToolProgress { part, text: headline(text, PROGRESS_CHARACTERS) });
         }
     }
@@ -302,10 +324,8 @@ impl Decision {
         }
     }
 
-    /// If an earlier run of the call was cut off, the model must not hear that it never ran.
     fn fail_call(&mut self, part: PartIndex, error: Failure) {
-        let cut_off = self.state.call_record(part).is_some_and(|record| record.cut_offs > 0);
-        let error = if cut_off { unknown_outcome() } else { error };
+        let error = self.state.unless_cut_off(part, error);
         self.emit(E::ToolFailed { part, error, opaque: None, by: None });
     }
 }
@@ -354,14 +374,20 @@ impl State {
         self.step.as_mut()?.accepted.get_mut(&part)
     }
 
-    pub(crate) fn on_called(&mut self, part: PartIndex, key: &str, repeatable: bool, defers: bool) {
-        if let Some(step) = &mut self.step
+    /// If an earlier run of the call was cut off, the model must not hear that it never ran.
+    pub(crate) fn unless_cut_off(&self, part: PartIndex, error: Failure) -> Failure {
+        let cut_off = self.call_record(part).is_some_and(|record| record.cut_offs > 0);
+        if cut_off { unknown_outcome() } else { error }
+    }
+
+    pub(crate) fn on_called(&mut self, event: &Event) {
+        if let E::ToolCalled { part, ref key, repeatable, defers, remote, .. } = event.body
+            && let Some(step) = &mut self.step
             && step.call(part).is_some_and(|call| !call.hosted)
         {
-            step.accepted.insert(
-                part,
-                CallRecord { key: key.into(), repeatable, defers, ..CallRecord::default() },
-            );
+            let key = key.clone();
+            let record = CallRecord { key, repeatable, defers, remote, ..CallRecord::default() };
+            step.accepted.insert(part, record);
         }
     }
 

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use abide_schema::{
-    Blob, Delivery, Failure, FailureKind, Input, OutcomeStatus, Profile, Prompt, PromptId,
-    Timestamp, Verdict,
+    Blob, Definition, Delivery, Failure, FailureKind, Input, OutcomeStatus, Profile, Prompt,
+    PromptId, Timestamp, Verdict,
 };
 use serde::{Deserialize, Serialize};
 
@@ -28,11 +28,12 @@ impl Decision {
     pub(crate) fn start_as_child(
         &mut self,
         profile: &Arc<Profile>,
+        definition: Option<&Arc<Definition>>,
         prompt: &Arc<Prompt>,
         interrupt: bool,
     ) -> Result<(), Rejection> {
         if self.state.length == 0 {
-            self.create(profile);
+            self.create(profile, definition);
             self.emit(E::PromptAdmitted {
                 id: PromptId::of_task(),
                 prompt: prompt.clone(),

@@ -1,18 +1,23 @@
 //! Checks and size limits on input that need no session.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use abide_schema::{
     Answer, Blob, Profile, Prompt, PromptId, Question, Schedule, Setup, Timestamp, ToolOutput,
 };
 
-use crate::{Action, EventBody as E, Rejection, rules::structured, text::is_blank};
+use crate::{
+    Action, ClaimRequest, EventBody as E, GuardVerdict, Rejection, Report, check_definition,
+    rules::structured, text::is_blank,
+};
 
 const MAX_NAME_BYTES: usize = 256;
 const MAX_LABEL_BYTES: usize = 16 << 10;
 const MAX_ANSWER_BYTES: usize = 64 << 10;
 const MAX_SCHEDULE_NAME_BYTES: usize = 64;
 const MAX_SCHEDULE_TEXT_BYTES: usize = 256 << 10;
+const SHORTEST_LEASE: Duration = Duration::from_millis(100);
+const LONGEST_LEASE: Duration = Duration::from_hours(24);
 const MAX_IMAGES: usize = 20;
 const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
@@ -21,6 +26,15 @@ impl Action {
     pub(crate) fn validate(&self) -> Result<(), Rejection> {
         match self {
             Self::Create(profile) => check_profile(profile),
+            Self::CreateDefined(profile, definition) => {
+                check_profile(profile).and_then(|()| check_definition(definition))
+            }
+            Self::Define(definition) => check_definition(definition),
+            Self::ClaimCalls(request, _) => request.check(),
+            Self::Report {
+                report: Report::Verdict(GuardVerdict { reason: Some(reason), .. }),
+                ..
+            } => Rejection::check_size("reason", reason.len(), MAX_ANSWER_BYTES),
             Self::Admit(admission) => check_prompt(&admission.prompt),
             Self::Configure { to, .. } => check_directory(to).and_then(|()| check_setup(to)),
             Self::SwitchAgent(name) => check_name("agent's name", name.as_deref()),
@@ -41,6 +55,23 @@ impl Action {
             }
             _ => Ok(()),
         }
+    }
+}
+
+impl ClaimRequest {
+    /// Checks it before any call is looked for.
+    pub fn check(&self) -> Result<(), Rejection> {
+        check_name("claim's id", Some(&self.id))?;
+        check_name("worker's name", self.worker.as_deref())?;
+        if !(SHORTEST_LEASE..=LONGEST_LEASE).contains(&self.lease) {
+            let message = format!(
+                "a lease is from {} to {} ms; heartbeats make a claim last longer",
+                SHORTEST_LEASE.as_millis(),
+                LONGEST_LEASE.as_millis()
+            );
+            return Err(Rejection::Invalid(message));
+        }
+        Ok(())
     }
 }
 
@@ -108,6 +139,7 @@ pub(crate) fn check_event(event: &E) -> Result<(), Rejection> {
         E::Created { profile } => check_sizes(profile),
         E::Detached { pool, attributes, .. } => check_labels(pool, attributes),
         E::Configured { setup } => check_setup(setup),
+        E::Defined { definition } => check_definition(definition),
         E::ScheduleSet { schedule } => check_schedule(schedule),
         E::ChildRequested { child, .. } => check_prompt(&child.prompt),
         E::AgentSwitched { agent } => check_name("agent's name", agent.as_deref()),
@@ -142,7 +174,8 @@ fn check_setup(setup: &Setup) -> Result<(), Rejection> {
     Rejection::check_size("set-up", json.to_string().len(), MAX_LABEL_BYTES)
 }
 
-pub(crate) fn check_name(what: &'static str, name: Option<&str>) -> Result<(), Rejection> {
+/// Checks a name that is stored and shown. `what` is the user's word for it.
+pub fn check_name(what: &'static str, name: Option<&str>) -> Result<(), Rejection> {
     let Some(name) = name else { return Ok(()) };
     if name.contains(char::is_control) {
         return Err(Rejection::Invalid(format!("the {what} has a control character")));

@@ -82,6 +82,7 @@ impl State {
             to: request.session.clone(),
             action: Action::StartChild {
                 profile: Arc::new(self.profile_of_child(key, request)),
+                definition: self.definition.clone(),
                 prompt: request.prompt.clone(),
                 interrupt,
             },
@@ -118,6 +119,7 @@ impl State {
         profile.agent.clone_from(&request.agent);
         profile.setup.token_budget = request.token_budget;
         profile.parent = None;
+        profile.queue = None;
         profile.caller = Some(caller);
         profile
     }

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use abide_schema::{Failure, FailureKind, OutcomeStatus, Profile, Reason, Setup, Usage};
+use abide_schema::{
+    Definition, Failure, FailureKind, OutcomeStatus, Profile, Reason, Setup, Usage,
+};
 
 use crate::{
     Decision, Effect, Event, EventBody as E, Rejection, State,
@@ -10,9 +12,10 @@ use crate::{
 };
 
 impl Decision {
-    pub(crate) fn create(&mut self, profile: &Arc<Profile>) {
+    pub(crate) fn create(&mut self, profile: &Arc<Profile>, definition: Option<&Arc<Definition>>) {
         if self.state.length == 0 {
             self.emit(E::Created { profile: profile.clone() });
+            self.define(definition);
         }
     }
 
@@ -68,7 +71,11 @@ impl Decision {
 impl State {
     /// A child takes its agent and its limits from its parent's agent for as long as it works.
     pub(crate) fn check_may_switch_to(&self, agent: Option<&str>) -> Result<(), Rejection> {
-        if self.has_open_children() && self.profile.agent.as_deref() != agent {
+        if self.profile.agent.as_deref() == agent { Ok(()) } else { self.check_no_child_works() }
+    }
+
+    pub(crate) fn check_no_child_works(&self) -> Result<(), Rejection> {
+        if self.has_open_children() {
             let message = "the session's sub-agents are working; wait for them, or interrupt it";
             return Err(Rejection::Conflict(message.into()));
         }
@@ -103,6 +110,8 @@ impl State {
             E::Created { profile: created } if event.seq == 0 => {
                 self.time_created = event.time;
                 *profile = Profile::clone(created);
+                // Only a definition gives it a queue.
+                profile.queue = None;
             }
             E::AgentSwitched { agent } => profile.agent.clone_from(agent),
             E::ModelSwitched { model } => {

@@ -11,13 +11,18 @@ const MAX_SCHEMA_BYTES: usize = 256 << 10;
 const MAX_CAUSE_BYTES: usize = 1000;
 
 pub(crate) fn check_schema(schema: &Value) -> Result<(), Rejection> {
+    check_schema_named("output schema", schema)
+}
+
+/// `what` is the user's word for the schema.
+pub(crate) fn check_schema_named(what: &'static str, schema: &Value) -> Result<(), Rejection> {
     if !is_shallow(schema) {
-        return Err(Rejection::Invalid("the output schema is nested too deeply".into()));
+        return Err(Rejection::Invalid(format!("the {what} is nested too deeply")));
     }
-    Rejection::check_size("output schema", schema.to_string().len(), MAX_SCHEMA_BYTES)?;
+    Rejection::check_size(what, schema.to_string().len(), MAX_SCHEMA_BYTES)?;
     jsonschema::validator_for(schema).map(drop).map_err(|error| {
         let cause = clip(&error.to_string(), MAX_CAUSE_BYTES);
-        Rejection::Invalid(format!("the output schema is not a valid JSON Schema: {cause}"))
+        Rejection::Invalid(format!("the {what} is not a valid JSON Schema: {cause}"))
     })
 }
 

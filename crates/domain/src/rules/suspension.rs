@@ -1,4 +1,4 @@
-//! A call whose tool has returned, and whose result comes from a time, a callback or a child.
+//! A call that holds no task, and whose result comes from a time, a callback, a child or a worker.
 //!
 //! The resolution is the call's result, and needs no claim. A result, a deadline and an interrupt
 //! can race: the first to commit wins, but a result never comes after its deadline.
@@ -6,18 +6,19 @@
 use std::time::Duration;
 
 use abide_schema::{
-    Blob, CallState, Failure, FailureKind, PartIndex, ResolvedBy, Seq, Timestamp, ToolOutput, Wait,
+    Blob, CallStage, CallState, Failure, FailureKind, PartIndex, ResolvedBy, Seq, Timestamp,
+    ToolOutput, Wait,
 };
 
 use crate::{
     Decision, Effect, Event, EventBody as E, Lookup, Rejection, State,
     machine::run::Run,
     ports::Suspension,
-    rules::{call, deadline, limits},
+    rules::{call, deadline, limits, worker},
     text::spill,
 };
 
-type CallResult = Result<ToolOutput, Failure>;
+pub(crate) type CallResult = Result<ToolOutput, Failure>;
 
 impl Decision {
     /// Suspends a call as its tool has asked, or says what the model is to be told instead.
@@ -52,8 +53,11 @@ impl Decision {
 
     /// The tool must have declared that it defers when it was called, and must still.
     fn callback(&self, run: &Run, part: PartIndex, limit: Option<Duration>) -> Option<Wait> {
+        self.callback_within(part, limit.or(self.tool_of(run, part)?.defers)?)
+    }
+
+    pub(crate) fn callback_within(&self, part: PartIndex, limit: Duration) -> Option<Wait> {
         let record = self.state.call_record(part).filter(|record| record.defers)?;
-        let limit = limit.or(self.tool_of(run, part)?.defers)?;
         let deadline = deadline::after(self.now.time, limit);
         Some(Wait::Callback { key: record.key.clone(), deadline })
     }
@@ -79,12 +83,16 @@ impl Decision {
     }
 
     /// No runtime may have been up to record that.
-    fn is_past_deadline(&self, part: PartIndex) -> bool {
-        let wait = self.state.open_call(part).and_then(|call| call.state.wait());
-        matches!(wait, Some(Wait::Callback { deadline, .. }) if *deadline <= self.now.time)
+    pub(crate) fn is_past_deadline(&self, part: PartIndex) -> bool {
+        match self.state.open_call(part).and_then(|call| call.state.wait()) {
+            Some(
+                Wait::Callback { deadline, .. } | Wait::Worker { deadline: Some(deadline), .. },
+            ) => *deadline <= self.now.time,
+            _ => false,
+        }
     }
 
-    /// Ends a sleep or a wait for a callback whose deadline has come.
+    /// Ends a wait whose deadline has come.
     pub(crate) fn resolve_by_deadline(&mut self, part: PartIndex, wait: &Wait) {
         let cut_off = self.state.call_record(part).is_some_and(|record| record.cut_offs > 0);
         let (result, by) = match wait {
@@ -95,6 +103,9 @@ impl Decision {
             }
             Wait::Time { .. } => (Ok("The wait is over.".into()), ResolvedBy::Deadline),
             _ if cut_off => (Err(call::unknown_outcome()), ResolvedBy::Deadline),
+            Wait::Worker { stage, claimed, .. } => {
+                (Err(worker::timed_out(*stage, *claimed)), ResolvedBy::Deadline)
+            }
             _ => {
                 let message = "No result came within the call's time limit. What it started may \
                                still take effect.";
@@ -120,6 +131,10 @@ pub(crate) fn cut_short(wait: &Wait, cause: &Failure) -> Failure {
             "The call was waiting for its result. What it started may still take effect."
         }
         Wait::Child { .. } => "The sub-agent's answer will not arrive.",
+        Wait::Worker { stage: CallStage::Run, claimed: true, .. } => {
+            return call::unknown_outcome();
+        }
+        Wait::Worker { .. } => "The call was not run.",
         _ => "The wait did not run its course.",
     };
     Failure::new(cause.kind, format!("{what} {cause}"))
@@ -141,44 +156,12 @@ pub fn callback_result(
 pub(crate) fn call_keys(events: &[Event]) -> Vec<(String, Seq)> {
     let own = events.iter().rev().take_while(|event| !matches!(event.body, E::Detached { .. }));
     let keys = own.filter_map(|event| match &event.body {
-        E::ToolCalled { key, defers: true, .. } => Some((key.clone(), event.seq)),
+        E::ToolCalled { key, defers, remote, .. } if *defers || *remote => {
+            Some((key.clone(), event.seq))
+        }
         _ => None,
     });
     keys.collect()
-}
-
-/// Finds how a call ended, in the events from the one that accepted it on.
-#[derive(Debug, Default)]
-pub struct CallHistory {
-    part: Option<PartIndex>,
-    has_ended: bool,
-    callback: Option<CallResult>,
-}
-
-impl CallHistory {
-    /// Takes the next event.
-    pub fn feed(&mut self, event: Event) {
-        let (part, result, by) = match event.body {
-            E::ToolCalled { part, .. } if self.part.is_none() => return self.part = Some(part),
-            E::ToolSuccess { part, output, by, .. } => (part, Ok(output), by),
-            E::ToolFailed { part, error, by, .. } => (part, Err(error), by),
-            _ => return,
-        };
-        if !self.has_ended && self.part == Some(part) {
-            self.has_ended = true;
-            self.callback = (by == Some(ResolvedBy::Callback)).then_some(result);
-        }
-    }
-
-    /// Whether it needs no more events.
-    pub fn has_ended(&self) -> bool {
-        self.has_ended
-    }
-
-    /// The call's result, if a callback gave it.
-    pub fn into_callback(self) -> Option<CallResult> {
-        self.callback
-    }
 }
 
 impl State {
@@ -193,6 +176,7 @@ impl State {
         match wait {
             Wait::Time { .. } if self.has_steering_prompt() => Some(Timestamp::EPOCH),
             Wait::Time { until: at } | Wait::Callback { deadline: at, .. } => Some(*at),
+            Wait::Worker { deadline, .. } => *deadline,
             _ => None,
         }
     }
@@ -205,13 +189,22 @@ impl State {
 
     /// A key is no secret, so it must not give a result to a call that nobody has approved.
     fn check_takes_callback(&self, part: PartIndex, key: &str) -> Result<(), Rejection> {
-        let record = self.call_record(part).filter(|record| record.defers);
+        let record = self.call_record(part).filter(|record| record.defers || record.remote);
         let record = record.ok_or_else(|| Rejection::NoCall(key.into()))?;
-        match self.open_call(part).map(|call| &call.state) {
-            Some(CallState::Running | CallState::Suspended { on: Wait::Callback { .. } }) => Ok(()),
-            Some(CallState::Deferred) if record.cut_offs > 0 => Ok(()),
-            _ => Err(Rejection::Conflict(format!("the call {key} does not wait for a callback"))),
+        let has_started = match self.open_call(part).map(|call| &call.state) {
+            Some(CallState::Running) => true,
+            Some(CallState::Suspended { on }) => match on {
+                Wait::Callback { .. }
+                | Wait::Worker { stage: CallStage::Run, claimed: true, .. } => true,
+                Wait::Worker { .. } => record.cut_offs > 0,
+                _ => false,
+            },
+            _ => record.cut_offs > 0,
+        };
+        if record.defers && has_started {
+            return Ok(());
         }
+        Err(Rejection::Conflict(format!("the call {key} does not wait for a callback")))
     }
 
     pub(crate) fn was_called_back(&self, part: PartIndex) -> bool {

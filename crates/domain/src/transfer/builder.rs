@@ -153,15 +153,7 @@ impl LogBuilder {
         decision.emit(E::ToolInputStarted { part, id, name, hosted: false });
         decision.emit(E::ToolInputEnded { part, arguments, opaque: None });
         if state == CallState::Running || state.is_settled() {
-            let key = String::new();
-            decision.emit(E::ToolCalled {
-                part,
-                key,
-                deferred: false,
-                repeatable: false,
-                defers: false,
-                mended: None,
-            });
+            decision.emit(E::called_elsewhere(part));
         }
         match state {
             CallState::Completed { mut output } => {

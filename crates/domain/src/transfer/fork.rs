@@ -7,7 +7,7 @@ use std::{
 
 use abide_schema::{BlobId, Lineage, Profile, RequestId, Seq};
 
-use crate::{Decision, Event, EventBody as E, Now, Record, Rejection};
+use crate::{Decision, Event, EventBody as E, Now, Record, Rejection, rules::definition};
 
 impl Decision {
     /// Makes this empty session a copy of `parent`'s `log`, up to the end of the message `at`, or
@@ -24,6 +24,7 @@ impl Decision {
             let id = &self.state.profile.id;
             return Err(Rejection::Conflict(format!("the session {id} exists; choose another id")));
         }
+        let definition = definition::latest_in(&log);
         let rest = log.split_off(at.map_or(log.len(), |at| end_of_message(&log, at)));
         let seq = log.last().ok_or(Rejection::NoSession)?.seq;
         self.adopt(log, Lineage::new(parent.id.clone(), seq), now);
@@ -32,6 +33,7 @@ impl Decision {
         let untrusted =
             rest.iter().any(|event| matches!(event.body, E::Detached { untrusted: true, .. }));
         self.detach(parent, untrusted, now);
+        self.define(definition.as_ref());
         let reverts = rest.iter().filter_map(|event| match event.body {
             E::RevertCommitted { to } => Some(to),
             _ => None,

@@ -24,7 +24,7 @@ const NO_BEGINNING: &str = "a log must begin with a `created` event";
 #[non_exhaustive]
 pub enum Trust {
     /// It is data. The session keeps its conversation and its model's name, and loses its pool,
-    /// attributes, agent, directory, settings, budget and system text.
+    /// attributes, agent, definition, directory, settings, budget and system text.
     #[default]
     Data,
     /// It is your own, as when moving between stores. The session keeps all of those.
@@ -89,7 +89,10 @@ impl Decision {
     /// Data never changes what a session that was already here runs with.
     pub fn import(&mut self, log: Vec<Event>, trust: Trust, now: Now) {
         let before = (self.state.length > 0).then(|| self.state.profile.clone());
+        let own_definition = self.state.definition.clone();
         self.replay(log);
+        let definition =
+            if trust == Trust::Own { self.state.definition.clone() } else { own_definition };
         let theirs = self.state.profile.clone();
         let profile = match (trust, before) {
             (Trust::Own, _) => theirs,
@@ -101,13 +104,16 @@ impl Decision {
             }
         };
         self.detach(&profile, trust == Trust::Data, now);
+        self.define(definition.as_ref());
     }
 
     /// As [`import`](Self::import) of data, but a session that is new here runs with `profile`.
     pub fn import_as(&mut self, log: Vec<Event>, profile: &Profile, now: Now) {
         let before = (self.state.length > 0).then(|| self.state.profile.clone());
+        let definition = self.state.definition.clone();
         self.replay(log);
         self.detach(before.as_deref().unwrap_or(profile), true, now);
+        self.define(definition.as_ref());
     }
 
     /// Cuts a copied log off from where it came, and has the session run with `profile`.
@@ -145,6 +151,7 @@ impl State {
         self.delayed.clear();
         self.schedules.clear();
         self.task_end = None;
+        self.definition = None;
         self.parked = None;
         self.timer = None;
         self.revert = None;
@@ -156,6 +163,7 @@ impl State {
         profile.attributes = attributes.clone();
         profile.agent = None;
         profile.caller = None;
+        profile.queue = None;
         profile.setup = Setup::default();
         if untrusted {
             self.context.sources = None;

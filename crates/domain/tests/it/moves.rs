@@ -3,12 +3,12 @@
 use std::{sync::Arc, time::Duration};
 
 use abide_domain::{
-    Action, Admission, Output, PartKind, Signal, ToolEnd,
+    Action, Admission, GuardVerdict, Output, PartKind, Report, Signal, ToolEnd,
     ports::{Suspension, Task, ToolError},
 };
 use abide_schema::{
-    Answer, Delivery, FailureKind, Finish, Prompt, ProviderError, Question, ReportedUsage,
-    Schedule, Setup, StreamItem, Timestamp, ToolOutput,
+    Answer, Definition, Delivery, FailureKind, Finish, Permission, Prompt, ProviderError, Question,
+    RemoteTool, ReportedUsage, Schedule, Setup, StreamItem, Timestamp, ToolOutput,
 };
 use proptest::{collection::vec, option, prelude::*, sample::select};
 use serde_json::{Value, json};
@@ -32,6 +32,8 @@ pub(crate) enum Move {
     Wait(Duration),
     /// A callback for one of the calls that have started.
     CallBack(usize),
+    /// A worker claims all that is on offer, or else reports on one of its claims.
+    Work(usize, Report),
     /// Deadlines are acted on, and what is owed to children is delivered.
     Upkeep,
     /// A child finishes its task.
@@ -90,10 +92,33 @@ fn any_move() -> impl Strategy<Value = Move> {
         6 => select(vec![1, 60, 100_000]).prop_map(|s| Move::Wait(Duration::from_secs(s))),
         5 => Just(Move::Crash),
         2 => (0..3_usize).prop_map(Move::CallBack),
+        8 => (0..3_usize, report()).prop_map(|(n, report)| Move::Work(n, report)),
         8 => Just(Move::Upkeep),
         2 => Just(Move::EndChild),
         6 => Just(Move::StopChildren),
     ]
+}
+
+/// `pay` is unsafe and defers, and `screen` is guarded and repeatable.
+pub(crate) fn definition() -> Definition {
+    let [mut pay, mut screen] = ["pay", "screen"].map(|it| RemoteTool::new(it, "", <_>::default()));
+    (pay.defers, screen.guarded, screen.repeatable) = (true, true, true);
+    (pay.timeout_ms, screen.timeout_ms) = (Some(90_000), Some(90_000));
+    Definition::new([pay, screen])
+}
+
+fn report() -> impl Strategy<Value = Report> {
+    let verdict = |permission| Report::Verdict(GuardVerdict { permission, reason: None });
+    select(vec![
+        Report::Result(Ok("paid".into())),
+        Report::Progress("paying".into()),
+        Report::Defer(None),
+        Report::Release,
+        Report::Lost,
+        verdict(Permission::Allow),
+        verdict(Permission::Ask),
+        verdict(Permission::Deny),
+    ])
 }
 
 fn admission() -> impl Strategy<Value = Action> {
@@ -117,6 +142,7 @@ fn action() -> impl Strategy<Value = Action> {
     prop_oneof![
         2 => (0..32).prop_map(|n| Action::Cancel(format!("p{n}").parse().unwrap())),
         3 => (0..32).prop_map(|n| Action::Retry(format!("r{n}").parse().unwrap())),
+        2 => Just(Action::Define(Arc::new(definition()))),
         3 => Just(Action::Resume),
         3 => Just(Action::Interrupt),
         3 => Just(Action::Compact),
@@ -153,6 +179,8 @@ fn tool() -> impl Strategy<Value = String> {
         "deploy",
         "task",
         "export",
+        "pay",
+        "screen",
         "no such tool",
     ];
     select(names).prop_map(Into::into)

@@ -7,9 +7,10 @@ use std::{
 };
 
 use abide_domain::{
-    Action, AgentSpec, Assembled, Assembler, Decision, Effect, Environment, Event, Firing,
-    Invocation, Lookup, Machine, Now, Outgoing, OutgoingId, Policy, Reading, Signal, State,
-    ToolEnd, evolve, firing_id, ports::Afterwards, projection::Projections,
+    Action, AgentSpec, Assembled, Assembler, ClaimRequest, Decision, Effect, Environment, Event,
+    EventBody, Firing, Invocation, Lookup, Machine, Now, Outgoing, OutgoingId, Policy, Reading,
+    Report, Signal, State, ToolEnd, evolve, firing_id, ports::Afterwards, projection::Projections,
+    remote_specs,
 };
 use abide_schema::{
     Answer, EffectClass, FailureKind, Finish, PartIndex, Profile, ProviderError, Question,
@@ -135,6 +136,7 @@ impl World {
                     self.act(&Action::Resolve { key, result: Ok("called back".into()) });
                 }
             }
+            Move::Work(n, report) => self.work(n, report),
             Move::Upkeep => self.do_upkeep(),
             Move::EndChild => self.end_child(),
             Move::StopChildren => {
@@ -196,6 +198,26 @@ impl World {
         }
     }
 
+    fn work(&mut self, n: usize, report: Report) {
+        let request = ClaimRequest { id: "r".into(), worker: None, lease: Duration::from_secs(9) };
+        let earlier = self.state().calls_claimed_by("r");
+        let keys = self.log.iter().filter_map(|event| match &event.body {
+            EventBody::ToolCalled { key, remote: true, .. } => Some(key.clone()),
+            _ => None,
+        });
+        self.act(&Action::ClaimCalls(request, keys.collect()));
+        let calls = self.state().calls_claimed_by("r");
+        for call in calls.iter().filter(|it| !earlier.contains(it) && it.tool == "pay") {
+            assert!(self.effects.insert(call.id.clone()), "an unsafe call was claimed twice");
+        }
+        if let Some(call) = calls.iter().cycle().nth(n) {
+            if report == Report::Release {
+                self.effects.remove(&call.id);
+            }
+            self.act(&Action::Report { key: call.id.clone(), token: call.token.clone(), report });
+        }
+    }
+
     fn do_upkeep(&mut self) {
         self.act(&Action::FireDeadlines);
         for Outgoing { id, to, action, .. } in self.state().outgoing() {
@@ -249,11 +271,12 @@ impl World {
         deploy.needs_approval = true;
         let (mut task, mut export) = (tool("task"), tool("export"));
         (task.delegates, export.defers) = (true, Some(Duration::from_secs(60)));
+        let remote = self.state().definition().into_iter().flat_map(|it| remote_specs(it));
         let profile = self.state().profile();
         let agent = AgentSpec {
             origin: profile.model.as_deref().unwrap_or("first").into(),
             context_window: Some(600),
-            tools: [charge, lookup, deploy, task, export].into(),
+            tools: [charge, lookup, deploy, task, export].into_iter().chain(remote).collect(),
             max_steps: profile.agent.as_ref().map(|_| 2),
             ..AgentSpec::default()
         };

@@ -10,10 +10,12 @@ use secrecy::ExposeSecret;
 
 use crate::{
     Dialect,
+    body::Frame,
     fault::Fault,
     history::History,
     images::ImageLimits,
     model::Model,
+    prefix::Prefix,
     wire::{Decoder, Wire},
 };
 
@@ -47,14 +49,24 @@ impl Wire for Messages {
         post.header("anthropic-version", options.api_version.as_deref().unwrap_or(DEFAULT_VERSION))
     }
 
-    fn body(
+    fn frame(
         &self,
         model: &Model,
         dialect: Dialect,
         request: &ProviderRequest,
+        has_calls: bool,
+    ) -> Frame {
+        request::frame(model, dialect, request, has_calls)
+    }
+
+    fn extend(
+        &self,
+        model: &Model,
+        _: Dialect,
         history: History,
-    ) -> Result<Vec<u8>, Fault> {
-        request::body(model, dialect, request, history).encode(model)
+        prefix: &mut Prefix,
+    ) -> Result<(), Fault> {
+        prefix.entries.extend(&request::messages(model, history))
     }
 
     fn decoder(&self, _: &Model, history: &History) -> Box<dyn Decoder> {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::postponed;
 use crate::{
     Dialect, ModelOptions, Thinking,
-    body::Body,
+    body::Frame,
     dialect::{Feature, NoThinking, thinking_style},
     history::{CallResult, Content, History, Turn, system_note},
     images::Picture,
@@ -74,15 +74,15 @@ struct ImageSource {
     data: String,
 }
 
-pub(super) fn body(
+pub(super) fn frame(
     model: &Model,
     dialect: Dialect,
     request: &ProviderRequest,
-    mut history: History,
-) -> Body<Message> {
+    has_calls: bool,
+) -> Frame {
     let options = &model.options;
     let search = json!({"type": "web_search_20250305", "name": "web_search"});
-    let toolset = Toolset::new(request, &history, options.web_search.then_some(search), tool);
+    let toolset = Toolset::new(request, has_calls, options.web_search.then_some(search), tool);
     let (thinking, implied_effort) = thinking(model);
     let caches = options.caching.unwrap_or(true) && dialect.has(Feature::CacheControl);
     let fields = present(json!({
@@ -106,10 +106,7 @@ pub(super) fn body(
         "tool_choice": toolset.forbidden.then(|| json!({"type": "none"})),
         "output_config": opaque::unless_empty(output_config),
     }));
-
-    let can_search = options.web_search || options.extra_body.contains_key("tools");
-    postponed::drop_unpaired(&mut history, can_search);
-    Body { fields, history_field: "messages", history: messages(history), varying }
+    Frame { fields, history_field: "messages", first_entry: None, varying }
 }
 
 fn output_limit(options: &ModelOptions) -> u64 {
@@ -145,7 +142,9 @@ fn tool(tool: &ToolSpec) -> Value {
 }
 
 /// The server joins consecutive messages of one role, so a new one never changes the last.
-fn messages(history: History) -> Vec<Message> {
+pub(super) fn messages(model: &Model, mut history: History) -> Vec<Message> {
+    let can_search = model.options.web_search || model.options.extra_body.contains_key("tools");
+    postponed::drop_unpaired(&mut history, can_search);
     let mut messages = Vec::new();
     let mut push = |role, content: Vec<Part>| {
         if !content.is_empty() {
@@ -158,7 +157,8 @@ fn messages(history: History) -> Vec<Message> {
             Turn::User(user) => push("user", content(user)),
             Turn::System(note) => push("user", content(system_note(&note).into())),
             Turn::Assistant { blocks, results } => {
-                push("assistant", assistant(blocks, index + 1 == count && results.is_empty()));
+                let ends_request = history.is_last && index + 1 == count && results.is_empty();
+                push("assistant", assistant(blocks, ends_request));
                 push("user", results.into_iter().map(result).collect());
             }
         }

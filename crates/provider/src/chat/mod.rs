@@ -10,9 +10,11 @@ use abide_domain::ProviderRequest;
 
 use crate::{
     Dialect,
+    body::Frame,
     fault::Fault,
     history::History,
     model::Model,
+    prefix::Prefix,
     wire::{Decoder, Wire},
 };
 
@@ -23,14 +25,24 @@ impl Wire for Completions {
         "chat/completions"
     }
 
-    fn body(
+    fn frame(
         &self,
         model: &Model,
         dialect: Dialect,
         request: &ProviderRequest,
+        has_calls: bool,
+    ) -> Frame {
+        request::frame(model, dialect, request, has_calls)
+    }
+
+    fn extend(
+        &self,
+        model: &Model,
+        dialect: Dialect,
         history: History,
-    ) -> Result<Vec<u8>, Fault> {
-        request::body(model, dialect, request, history).encode(model)
+        prefix: &mut Prefix,
+    ) -> Result<(), Fault> {
+        prefix.entries.extend(&request::messages(model, dialect, history, &mut prefix.ids))
     }
 
     fn decoder(&self, model: &Model, _: &History) -> Box<dyn Decoder> {

@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use super::{reasoning, strict};
 use crate::{
     Dialect,
-    body::Body,
+    body::Frame,
     dialect::Feature,
-    history::{CallResult, Content, History, Turn, system_note},
+    history::{CallResult, Content, History, Turn, UsedIds, system_note},
     images::Picture,
     model::Model,
     schema::{openai_format, parameters},
@@ -23,9 +23,6 @@ const NO_THOUGHT_SIGNATURE: &str = "skip_thought_signature_validator";
 #[derive(Serialize)]
 #[serde(tag = "role", rename_all = "lowercase")]
 pub(super) enum Message {
-    System {
-        content: String,
-    },
     User {
         content: Value,
     },
@@ -57,19 +54,19 @@ struct Function {
     arguments: String,
 }
 
-pub(super) fn body(
+pub(super) fn frame(
     model: &Model,
     dialect: Dialect,
     request: &ProviderRequest,
-    history: History,
-) -> Body<Message> {
+    has_calls: bool,
+) -> Frame {
     let options = &model.options;
     let limit_field = if dialect.has(Feature::MaxCompletionTokens) {
         "max_completion_tokens"
     } else {
         "max_tokens"
     };
-    let toolset = Toolset::new(request, &history, None, tool);
+    let toolset = Toolset::new(request, has_calls, None, tool);
     let must_not_reason = toolset.declared().is_some() && !dialect.has(Feature::ReasoningWithTools);
     let effort = options.reasoning_effort.as_deref().or(must_not_reason.then_some("none"));
     let asks_for_usage = dialect.has(Feature::StreamOptions);
@@ -93,14 +90,8 @@ pub(super) fn body(
         "response_format": format.map(|it| json!({"type": "json_schema", "json_schema": it})),
     }));
 
-    let mut history = messages(model, request, history);
-    if dialect.has(Feature::ShortCallIds) {
-        strict::shorten_call_ids(&mut history);
-    }
-    if dialect.has(Feature::StrictRoles) {
-        history = strict::alternate_roles(history);
-    }
-    Body { fields, history_field: "messages", history, varying }
+    let first_entry = system_text(request).map(|text| json!({"role": "system", "content": text}));
+    Frame { fields, history_field: "messages", first_entry, varying }
 }
 
 fn tool(tool: &ToolSpec) -> Value {
@@ -114,9 +105,13 @@ fn tool(tool: &ToolSpec) -> Value {
     })
 }
 
-fn messages(model: &Model, request: &ProviderRequest, history: History) -> Vec<Message> {
-    let mut messages =
-        Vec::from_iter(system_text(request).map(|content| Message::System { content }));
+pub(super) fn messages(
+    model: &Model,
+    dialect: Dialect,
+    history: History,
+    ids: &mut UsedIds,
+) -> Vec<Message> {
+    let mut messages = Vec::new();
     for turn in history.turns {
         match turn {
             Turn::User(content) => messages.push(user(content)),
@@ -131,6 +126,12 @@ fn messages(model: &Model, request: &ProviderRequest, history: History) -> Vec<M
         }
     }
     excuse_missing_reasoning(model, &mut messages);
+    if dialect.has(Feature::ShortCallIds) {
+        strict::shorten_call_ids(&mut messages, ids);
+    }
+    if dialect.has(Feature::StrictRoles) {
+        messages = strict::alternate_roles(messages, history.follows_results);
+    }
     messages
 }
 

@@ -1,13 +1,12 @@
 //! Rebuilds the output items of an earlier response, in the form in which the server takes them back.
 
-use std::collections::HashSet;
-
 use abide_domain::Block;
 use abide_schema::ToolSpec;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
+    history::UsedIds,
     opaque::{self, extend},
     wire::{Object, elements, filled, take},
 };
@@ -41,12 +40,12 @@ struct Text {
 /// The server ties reasoning to the items after it by their ids, and refuses either without the
 /// other. So an item keeps its id only behind its reasoning, and encrypted reasoning is sent only
 /// before an item with an id.
-pub(super) fn replay(blocks: Vec<Block>, used: &mut HashSet<String>) -> Vec<Output> {
+pub(super) fn replay(blocks: Vec<Block>, used: &mut UsedIds) -> Vec<Output> {
     let mut linked = Vec::with_capacity(blocks.len());
     let mut thoughts = Vec::<Output>::new();
     let mut behind_reasoning = false;
     for mut item in blocks.into_iter().filter_map(Output::of) {
-        if !item.valid_id().is_some_and(|id| used.insert(id.to_owned())) {
+        if !item.valid_id().is_some_and(|id| used.insert(id)) {
             item.remove_id();
         }
         if item.kind() == "reasoning" {

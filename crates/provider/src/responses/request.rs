@@ -1,7 +1,5 @@
 //! The body of a request.
 
-use std::collections::HashSet;
-
 use abide_domain::ProviderRequest;
 use abide_schema::ToolSpec;
 use serde::Serialize;
@@ -10,8 +8,8 @@ use serde_json::{Value, json};
 use super::output::{self, Output};
 use crate::{
     Dialect,
-    body::Body,
-    history::{CallResult, Content, History, Turn},
+    body::Frame,
+    history::{CallResult, Content, History, Turn, UsedIds},
     images::Picture,
     model::Model,
     opaque::extend,
@@ -27,15 +25,15 @@ pub(super) enum Input {
     Result { r#type: &'static str, call_id: String, output: String },
 }
 
-pub(super) fn body(
+pub(super) fn frame(
     model: &Model,
     dialect: Dialect,
     request: &ProviderRequest,
-    history: History,
-) -> Body<Input> {
+    has_calls: bool,
+) -> Frame {
     let options = &model.options;
     let search = options.web_search.then(|| json!({"type": "web_search"}));
-    let toolset = Toolset::new(request, &history, search, tool);
+    let toolset = Toolset::new(request, has_calls, search, tool);
     let effort = options.reasoning_effort.as_ref();
     let fields = present(json!({
         "model": model.name,
@@ -56,7 +54,7 @@ pub(super) fn body(
         "tool_choice": toolset.forbidden.then_some("none"),
         "text": format.map(|format| json!({"format": format})),
     }));
-    Body { fields, history_field: "input", history: input(history), varying }
+    Frame { fields, history_field: "input", first_entry: None, varying }
 }
 
 /// Strict mode is the default, and it refuses most ordinary schemas.
@@ -70,9 +68,8 @@ fn tool(tool: &ToolSpec) -> Value {
     })
 }
 
-fn input(history: History) -> Vec<Input> {
+pub(super) fn input(history: History, ids: &mut UsedIds) -> Vec<Input> {
     let mut input = Vec::new();
-    let mut ids = HashSet::new();
     for turn in history.turns {
         match turn {
             Turn::User(content) => input.push(user(content)),
@@ -82,7 +79,7 @@ fn input(history: History) -> Vec<Input> {
             Turn::Assistant { blocks, mut results } => {
                 let shown: Vec<_> =
                     results.iter_mut().filter_map(CallResult::take_pictures).collect();
-                input.extend(output::replay(blocks, &mut ids).into_iter().map(Input::Output));
+                input.extend(output::replay(blocks, ids).into_iter().map(Input::Output));
                 input.extend(results.into_iter().map(result));
                 input.extend(shown.into_iter().map(user));
             }

@@ -1,4 +1,5 @@
-//! Whatever is in the log, the next request is valid, and it begins with the bytes of the last.
+//! Whatever is in the log, the next request is valid, it begins with the bytes of the last, and it
+//! does not depend on what an earlier request has left in the cache.
 
 use abide_domain::{Action, AgentSpec, Reading, Record, Signal, ToolEnd};
 use abide_provider::Protocol;
@@ -34,6 +35,14 @@ proptest! {
     ) {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         runtime.block_on(live_then_cut(protocol, script));
+    }
+
+    #[test]
+    fn a_strict_server_gets_the_same_bytes_with_and_without_the_cache(script in script()) {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let mut world = World::open(&[], agent(Protocol::OpenAiChat, true), &[]);
+        world.is_strict = true;
+        script.into_iter().for_each(|step| runtime.block_on(world.take(step)));
     }
 }
 
@@ -83,12 +92,14 @@ struct World {
     sent: Vec<Sent>,
     /// How long the log was when the outgoing request was made.
     made_at: usize,
+    /// Whether Chat Completions is spoken with short call ids and alternating roles.
+    is_strict: bool,
 }
 
 impl World {
     fn open(log: &[Record], agent: AgentSpec, sent: &[Sent]) -> Self {
         let sent = sent.iter().filter(|sent| sent.log_length <= log.len()).cloned().collect();
-        Self { session: Session::open(log, agent).unwrap(), sent, made_at: 0 }
+        Self { session: Session::open(log, agent).unwrap(), sent, made_at: 0, is_strict: false }
     }
 
     async fn take(&mut self, step: Step) {
@@ -120,7 +131,9 @@ impl World {
             Step::Crash { lost } => {
                 let log = &session.log[..session.log.len().saturating_sub(lost)];
                 // A runtime that lacks a called tool would leave the session to others.
-                *self = Self::open(log, agent(protocol_of(&session.agent), true), &self.sent);
+                let restarted =
+                    Self::open(log, agent(protocol_of(&session.agent), true), &self.sent);
+                *self = Self { is_strict: self.is_strict, ..restarted };
             }
         }
     }
@@ -149,7 +162,8 @@ impl World {
             self.finish_tools("3");
         }
         if self.session.outgoing.is_none() {
-            self.session.prompt(Prompt::new("Go on")).unwrap();
+            // Long enough for the conversation to be worth caching.
+            self.session.prompt(Prompt::new("Go on. ".repeat(200))).unwrap();
             self.advance();
         }
         self.session.outgoing.take().expect("a prompt leads to a request")
@@ -157,24 +171,34 @@ impl World {
 
     /// Sends the next request over HTTP, checks it, and lets the session hear the reply.
     async fn send(&mut self, reply: impl FnOnce(Protocol) -> Reply) {
-        let Outgoing { request, assembler, agent } = self.next_request();
+        let Outgoing { mut request, assembler, agent } = self.next_request();
         let protocol = protocol_of(&agent);
         // A summary has a prompt of its own, and other tools are another prefix.
         let is_usual = !request.tools.is_empty();
         let is_paused = request.resumes_pause;
-        let ask = Ask { request, blobs: Shelf(Ok(vec![png(1, 24)])), ..ask(protocol) };
+        // The cache is the whole process's, and other tests have a session `s1` too.
+        request.session = format!("cached-{}", self.is_strict).parse().unwrap();
+        let mut ask = Ask { request, blobs: Shelf(Ok(vec![png(1, 24)])), ..ask(protocol) };
+        let is_strict = self.is_strict && protocol == Protocol::OpenAiChat;
+        if is_strict {
+            ask.options = json!({"dialect": {"short_call_ids": true, "strict_roles": true}});
+        }
 
         let mut server = Server::start([reply(protocol)]).await.unwrap();
         self.session.hear(ask.open(&server.url), assembler).await.unwrap();
         let body = server.requests.try_recv().unwrap().body;
 
+        let blobs = std::sync::Arc::new(ask.blobs.clone());
+        let uncached = ask.provider(&server.url).request_body(ask.request.clone(), blobs).unwrap();
+        assert_eq!(body, String::from_utf8(uncached.await.unwrap()).unwrap());
         let parsed: Value = serde_json::from_str(&body).unwrap();
         assert_eq!(validators::check(protocol, &parsed), Ok(()), "{body}");
         if is_usual && let Some(prefix) = self.expected_prefix(protocol) {
             assert!(body.starts_with(prefix), "\n{body}\ndoes not begin with\n{prefix}");
         }
         // A paused message is still growing.
-        if is_usual && !is_paused {
+        // A strict server gets consecutive user messages as one, so its last message can grow too.
+        if is_usual && !is_paused && !is_strict {
             let prefix = body[..body.rfind(']').unwrap()].to_owned();
             self.sent.push(Sent { protocol, log_length: self.made_at, prefix });
         }

@@ -2,7 +2,7 @@
 
 use abide_domain::ports::StoreError;
 use abide_provider::Protocol;
-use abide_schema::{Blob, Image, MessageBody, Prompt, ToolOutput};
+use abide_schema::{Assistant, Blob, Image, MessageBody, Part, Prompt, ToolOutput};
 use serde_json::json;
 
 use crate::harness::{Ask, KEY, Shelf, ask, assistant, call, sse, text, user};
@@ -177,4 +177,24 @@ async fn extra_fields_are_merged_in() {
     assert_eq!(body["stream_options"], json!({"include_usage": true, "more": true}));
     assert_eq!(body["tools"][1], json!({"type": "novel"}));
     assert_eq!(body.get("temperature"), None);
+}
+
+#[tokio::test]
+async fn a_long_conversation_is_sent_whole_and_its_images_are_read_once() {
+    for protocol in Protocol::ALL {
+        let mut prompt = Prompt::new("Look. ".repeat(50_000));
+        prompt.images.push(Image::new(&png(1, 24), "image/png"));
+        let answer = MessageBody::Assistant(Assistant::new("other/m", vec![Part::text("I see.")]));
+        let history = [MessageBody::user("p".parse().unwrap(), prompt), answer, user("And now?")];
+        let mut ask =
+            ask(*protocol).history(history).with(|it| it.session = "long".parse().unwrap());
+        let mut bodies = Vec::new();
+
+        for blobs in [Ok(vec![png(1, 24)]), Err(StoreError::Unavailable("it is down".into()))] {
+            ask.blobs = Shelf(blobs);
+            bodies.push(ask.body().await);
+        }
+
+        assert!(bodies[0] == bodies[1] && bodies[0].to_string().len() > 300_000);
+    }
 }

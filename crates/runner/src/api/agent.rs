@@ -27,6 +27,8 @@ pub struct Agent {
     system: Option<Arc<str>>,
     provider: Option<Arc<dyn Provider>>,
     tools: Option<Vec<Arc<dyn Tool>>>,
+    /// Those of the session's definition.
+    remote_tools: Vec<ToolSpec>,
     sources: Option<Vec<Arc<dyn ContextSource>>>,
     subagents: Vec<Subagent>,
     rules: Vec<Rule>,
@@ -152,6 +154,24 @@ impl Agent {
         }
     }
 
+    pub(super) fn without_tools_or_context(self) -> Self {
+        Self { system: None, tools: Some(Vec::new()), sources: None, subagents: Vec::new(), ..self }
+    }
+
+    /// Adds a definition's tools and sub-agents, in place of its own that have their names.
+    pub(super) fn with_remote_tools(
+        mut self,
+        tools: Vec<ToolSpec>,
+        subagents: Vec<Subagent>,
+    ) -> Self {
+        let names = tools.iter().map(|tool| tool.name.as_str());
+        let taken = BTreeSet::from_iter(names.chain(subagents.iter().map(Subagent::name)));
+        self.tools.get_or_insert_default().retain(|tool| !taken.contains(&*tool.spec().name));
+        self.subagents.retain(|subagent| !taken.contains(subagent.name()));
+        self.subagents.extend(subagents);
+        Self { remote_tools: tools, ..self }
+    }
+
     /// Its sub-agent of this name, with the gaps filled.
     pub(crate) fn find_subagent(&self, name: &str) -> Option<Self> {
         let agent = self.subagents.iter().find(|it| it.name() == name)?.agent.clone();
@@ -207,7 +227,12 @@ impl Agent {
             system: self.system.clone(),
             origin: provider.origin().into(),
             context_window: self.context_window.or_else(|| provider.context_window()),
-            tools: tools.iter().map(|tool| tool.spec().clone()).collect(),
+            tools: self
+                .remote_tools
+                .iter()
+                .chain(tools.iter().map(|it| it.spec()))
+                .cloned()
+                .collect(),
             rules: self.rules.clone(),
             max_steps: self.max_steps,
             parent: None,

@@ -17,9 +17,9 @@ use serde::de::DeserializeOwned;
 use crate::{
     Agent, Error, Resolver, Runtime, SystemClock,
     api::agent::{Registry, RuleWarnings},
-    dispatch::{scanner, slots::Slots},
+    dispatch::{scanner, slots::Slots, worker_leases},
     shared::{Options, Shared},
-    storage::retrying::RetryingStore,
+    storage::{retrying::RetryingStore, state_cache::StateCache},
 };
 
 const SHORTEST_LEASE: Duration = Duration::from_millis(300);
@@ -65,6 +65,7 @@ impl RuntimeBuilder {
                 commit_delay: Duration::from_millis(20),
                 cancel_grace: Duration::from_secs(5),
                 max_runs: 10_000,
+                state_cache_bytes: 64 << 20,
             },
             defaults: Agent::new(),
             registry: Registry::default(),
@@ -204,6 +205,13 @@ impl RuntimeBuilder {
         self
     }
 
+    /// About how many bytes of recently used sessions it keeps in memory while they do not run, so
+    /// that a prompt or a result need not replay the log. Default: 64 MiB.
+    pub fn state_cache_bytes(mut self, bytes: usize) -> Self {
+        self.options.state_cache_bytes = bytes;
+        self
+    }
+
     /// Replaces the system's clock, as a test does.
     pub fn clock(mut self, clock: impl Clock) -> Self {
         self.clock = Arc::new(clock);
@@ -240,6 +248,8 @@ impl RuntimeBuilder {
             owner,
             presence: Mutex::new(presence),
             hub: Arc::default(),
+            states: StateCache::new(self.options.state_cache_bytes),
+            offered: Default::default(),
             backoff: Default::default(),
             slots: Slots::new(self.options.max_runs),
             isolation: Default::default(),
@@ -253,6 +263,7 @@ impl RuntimeBuilder {
         });
         shared.spawn(scanner::run(shared.clone()));
         shared.spawn(scanner::watch_clock(shared.clone()));
+        shared.spawn(worker_leases::watch(shared.clone()));
         Ok(Runtime::new(shared))
     }
 

@@ -21,7 +21,8 @@ impl Runtime {
         session.waiter().send(command).await.map(drop)
     }
 
-    /// The session that made the call with this idempotency key, if the call's tool defers.
+    /// The session that made the call with this idempotency key, if the call's tool defers or runs
+    /// in workers.
     pub async fn find_by_call(&self, key: &str) -> Result<Session, Error> {
         let store = &self.shared.store;
         let is_key = key.len() <= MAX_KEY_BYTES && key.bytes().all(|it| it.is_ascii_hexdigit());

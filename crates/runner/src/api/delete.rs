@@ -168,6 +168,7 @@ impl Session {
             result => result?,
         }
         shared.backoff.clear(self.id());
+        shared.states.forget(self.id());
         self.announce(0);
         Ok(true)
     }

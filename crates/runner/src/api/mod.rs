@@ -2,10 +2,13 @@
 
 pub(crate) mod agent;
 pub(crate) mod builder;
+pub(crate) mod call_claim;
 pub(crate) mod callback;
+pub(crate) mod claim_calls;
 pub(crate) mod clock;
 pub(crate) mod compact;
 pub(crate) mod copy;
+pub(crate) mod definition;
 pub(crate) mod delete;
 pub(crate) mod export;
 pub(crate) mod fork;

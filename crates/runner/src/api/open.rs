@@ -3,11 +3,14 @@
 use std::{path::PathBuf, sync::Arc};
 
 use abide_domain::{Action, check_profile};
-use abide_schema::{InvalidId, Profile, SessionId, Setup};
+use abide_schema::{Definition, InvalidId, Profile, SessionId, Setup};
 use futures_util::future::BoxFuture;
 use tokio::io::AsyncRead;
 
-use crate::{Copied, Error, Runtime, Session, api::copy::CopyMode};
+use crate::{
+    Copied, Error, Runtime, Session,
+    api::{copy::CopyMode, definition::check_store},
+};
 
 /// A session about to be created or adopted. Await it.
 ///
@@ -17,11 +20,12 @@ use crate::{Copied, Error, Runtime, Session, api::copy::CopyMode};
 pub struct OpenSession {
     runtime: Runtime,
     profile: Result<Profile, InvalidId>,
+    definition: Option<Definition>,
 }
 
 impl OpenSession {
     pub(crate) fn new(runtime: Runtime, id: Result<SessionId, InvalidId>) -> Self {
-        Self { profile: id.map(|id| Profile::new(id, runtime.pool())), runtime }
+        Self { profile: id.map(|id| Profile::new(id, runtime.pool())), definition: None, runtime }
     }
 
     fn with(mut self, change: impl FnOnce(&mut Profile)) -> Self {
@@ -46,6 +50,11 @@ impl OpenSession {
         self.with(|profile| profile.model = Some(name.into()))
     }
 
+    /// Gives it its own system text, and tools that workers run: see [`Runtime::claim_calls`].
+    pub fn definition(self, definition: Definition) -> Self {
+        Self { definition: Some(definition), ..self }
+    }
+
     /// Where its tools work. A relative path is taken from this process's current directory.
     pub fn directory(self, directory: impl Into<PathBuf>) -> Self {
         let directory = directory.into();
@@ -66,7 +75,7 @@ impl OpenSession {
 
     /// Creates or extends the session from an export of it, which must have this id. It is as
     /// [`Runtime::import_file`] with [`Trust::Data`](crate::Trust::Data), but a new session has
-    /// what was set here from the same transaction on.
+    /// what was set here, apart from a definition, from the same transaction on.
     pub async fn import_file(self, file: impl AsyncRead + Unpin) -> Result<Copied, Error> {
         let profile = self.profile?;
         check_profile(&profile)?;
@@ -80,10 +89,17 @@ impl IntoFuture for OpenSession {
 
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
-            let profile = self.profile?;
+            let profile = Arc::new(self.profile?);
             let session = Session::new(self.runtime, profile.id.clone());
+            let create = match self.definition {
+                Some(definition) => {
+                    check_store(&*session.store().inner, &definition)?;
+                    Action::CreateDefined(profile, Arc::new(definition))
+                }
+                None => Action::Create(profile),
+            };
             match session.row().await {
-                Err(Error::NoSession(_)) => session.act(Action::Create(Arc::new(profile))).await?,
+                Err(Error::NoSession(_)) => session.act(create).await?,
                 found => drop(found?),
             }
             Ok(session)

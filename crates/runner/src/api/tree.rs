@@ -1,7 +1,9 @@
 //! A session seen together with its children: what they wait for, and when they are all at rest.
 
+use std::sync::Arc;
+
 use abide_domain::projection::SessionRow;
-use abide_schema::{Reason, Seq, SessionId, SessionInfo, Status};
+use abide_schema::{Profile, Reason, Seq, SessionId, SessionInfo, Status};
 use futures_util::{FutureExt, future::select_all};
 
 use crate::{
@@ -24,9 +26,15 @@ impl Session {
 
     /// The session at the top of its tree, which is itself unless it is a child.
     pub async fn root(&self) -> Result<Self, Error> {
-        let ancestors = tree::ancestors(self.store(), &self.row().await?.details.profile).await?;
-        let id = ancestors.last().map_or(self.id(), |root| &root.details.profile.id);
-        Ok(Self::new(self.runtime.clone(), id.clone()))
+        Ok(Self::new(self.runtime.clone(), self.root_profile().await?.id.clone()))
+    }
+
+    /// What its [root](Self::root) runs with.
+    #[doc(hidden)]
+    pub async fn root_profile(&self) -> Result<Arc<Profile>, Error> {
+        let own = self.row().await?.details.profile;
+        let root = tree::ancestors(self.store(), &own).await?.pop();
+        Ok(root.map_or(own, |root| root.details.profile))
     }
 
     pub(crate) async fn open_descendants(&self) -> Result<Vec<SessionRow>, Error> {
@@ -113,7 +121,10 @@ impl Runtime {
                 Some(Reason::Approval) => (0, Reason::Approval),
                 Some(Reason::Question) => (1, Reason::Question),
                 Some(Reason::Child { .. }) => continue,
-                Some(stuck) if matches!(below.status, Status::Parked | Status::Running) => {
+                Some(stuck)
+                    if matches!(below.status, Status::Parked | Status::Running)
+                        || matches!(stuck, Reason::NoWorker { .. }) =>
+                {
                     (2, of_child(Some(stuck.to_string())))
                 }
                 Some(wait) => (3, of_child(Some(wait.to_string()))),

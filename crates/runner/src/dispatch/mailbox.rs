@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, task::Waker};
 
 use abide_domain::{Action, ports::CommitHook};
-use abide_schema::{Blob, Input, Seq};
+use abide_schema::{Blob, ClaimedCall, Input, Seq};
 use tokio::sync::oneshot;
 
 use super::slots::Slot;
@@ -29,6 +29,8 @@ impl From<Action> for Command {
 pub(crate) struct Reply {
     /// The prompt that the action names, if it names one.
     pub(crate) input: Option<Input>,
+    /// What a worker's request holds in the session, if the action is one.
+    pub(crate) claimed: Vec<ClaimedCall>,
     /// The log's length before the action.
     pub(crate) length_before: Seq,
 }

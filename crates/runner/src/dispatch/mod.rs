@@ -9,3 +9,4 @@ pub(crate) mod mailbox;
 pub(crate) mod scanner;
 pub(crate) mod slots;
 pub(crate) mod waiter;
+pub(crate) mod worker_leases;

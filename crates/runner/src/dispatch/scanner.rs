@@ -91,6 +91,9 @@ async fn handle_hints(shared: &Arc<Shared>, hints: Vec<Hint>) -> Result<(), Stor
             channel.observe(head + 1);
         }
     }
+    if hints.iter().any(|hint| matches!(hint, Hint::Offered | Hint::Anything)) {
+        shared.offered.notify_waiters();
+    }
     if hints.contains(&Hint::Anything) {
         scan(shared).await.map(drop)
     } else if hints.contains(&Hint::Due) {

@@ -21,7 +21,8 @@ pub(super) async fn execute(
     command: &Command,
 ) -> Result<Executed, Error> {
     // Whoever creates a session has just looked for it, and the append looks again.
-    if !matches!(command.action, Action::Create(_)) || writer.state().length() > 0 {
+    let creates = matches!(command.action, Action::Create(_) | Action::CreateDefined(..));
+    if !creates || writer.state().length() > 0 {
         writer.refresh().await?;
     }
     let mut proposal = CommandProposal { command, reply: Reply::default() };
@@ -46,7 +47,11 @@ impl Proposal for CommandProposal<'_> {
         let mut decision = writer.machine.decide();
         let input = decision.act(action, &lookup, now);
         let input = input.map_err(|cause| Error::rejected(writer.session(), cause))?;
-        self.reply = Reply { input, length_before: writer.state().length() };
+        let claimed = match action {
+            Action::ClaimCalls(request, _) => decision.state().calls_claimed_by(&request.id),
+            _ => Vec::new(),
+        };
+        self.reply = Reply { input, claimed, length_before: writer.state().length() };
 
         let runs_here = decision.wakes()
             && shared.serves(&decision.state().profile().pool)
@@ -72,7 +77,10 @@ async fn look_up(writer: &SessionWriter, action: &Action, now: Timestamp) -> Res
         }
         Action::Answer { id, .. } => lookup.request = store.request(id).await?,
         Action::Resolve { key, .. } if writer.state().unsettled_call_with(key).is_none() => {
-            lookup.callback = read_call(writer, key).await?.into_callback();
+            lookup = read_call(writer, key, None).await?;
+        }
+        Action::Report { key, token, .. } if !writer.state().has_claim(token) => {
+            lookup = read_call(writer, key, Some(token)).await?;
         }
         Action::FireDeadlines => {
             for schedule in writer.state().schedules().filter(|schedule| schedule.next <= now) {
@@ -92,14 +100,18 @@ async fn look_up(writer: &SessionWriter, action: &Action, now: Timestamp) -> Res
     Ok(lookup)
 }
 
-/// The events of a call that has ended.
-async fn read_call(writer: &SessionWriter, key: &str) -> Result<CallHistory, Error> {
+/// What the log says of how a call ended, and of how its claim with `token` did.
+async fn read_call(
+    writer: &SessionWriter,
+    key: &str,
+    token: Option<&str>,
+) -> Result<Lookup, Error> {
     const PAGE: usize = 64;
     let log = Log { shared: &writer.shared, session: writer.session() };
     let found =
         log.shared.store.find_call(key).await?.filter(|(session, _)| session == log.session);
     let (_, mut next) = found.ok_or_else(|| Rejection::NoCall(key.into()))?;
-    let mut history = CallHistory::default();
+    let mut history = CallHistory::new(token);
     while !history.has_ended() {
         let page = log.page(next, PAGE, READ_AHEAD_BYTES).await?.records;
         if page.is_empty() {
@@ -110,5 +122,5 @@ async fn read_call(writer: &SessionWriter, key: &str) -> Result<CallHistory, Err
             next += 1;
         }
     }
-    Ok(history)
+    Ok(history.finish())
 }

@@ -129,6 +129,8 @@ impl Driver {
         }
         let ready = match stage {
             Stage::Idle => {
+                // Before it leaves, since the next driver can start at once.
+                self.writer.cache_state();
                 return Poll::Ready(match self.writer.channel.next_when_idle() {
                     WhenIdle::Serve(message) => Some(Input::Message(message)),
                     WhenIdle::LookForWork => Some(Input::Ready(Ok(()))),

@@ -3,14 +3,19 @@
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use abide_domain::{Environment, Reading, Rejection, State, ports::BoxError};
-use abide_schema::{Phase, Profile};
+use abide_schema::{Definition, Phase, Profile};
 use futures_util::{
     FutureExt,
     future::{BoxFuture, join_all},
 };
 
 use super::panic::panic_message;
-use crate::{Agent, Error, api::agent::BoundAgent, shared::Shared, storage::tree};
+use crate::{
+    Agent, Error,
+    api::{agent::BoundAgent, definition::check_store},
+    shared::Shared,
+    storage::tree,
+};
 
 const RESOLVER_TIMEOUT: Duration = Duration::from_secs(120);
 const SOURCE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -27,6 +32,7 @@ pub(super) type Preparing = BoxFuture<'static, Result<Prepared, Error>>;
 pub(super) fn prepare(shared: &Arc<Shared>, state: &State, last: Option<&Prepared>) -> Preparing {
     let shared = shared.clone();
     let profile = state.profile().clone();
+    let definition = state.definition().cloned();
     let revision = state.revision();
     let kept = last.filter(|last| last.environment.revision == revision);
     let kept = kept.filter(|last| !last.agent.tools.iter().any(|tool| tool.is_outdated()));
@@ -34,7 +40,7 @@ pub(super) fn prepare(shared: &Arc<Shared>, state: &State, last: Option<&Prepare
     Box::pin(async move {
         let agent = match kept {
             Some(agent) => agent,
-            None => Arc::new(resolve(&shared, &profile).await?),
+            None => Arc::new(resolve(&shared, &profile, definition.as_deref()).await?),
         };
         let readings = agent.sources.iter().map(|source| async {
             let value = guarded(&shared, SOURCE_TIMEOUT, source.read(&profile)).await;
@@ -47,12 +53,23 @@ pub(super) fn prepare(shared: &Arc<Shared>, state: &State, last: Option<&Prepare
 }
 
 /// A child's agent depends on those of all its ancestors, so they are resolved from the root down.
-async fn resolve(shared: &Shared, profile: &Arc<Profile>) -> Result<BoundAgent, Error> {
+///
+/// A child has a copy of its root's `definition`, which stands for that of each ancestor.
+async fn resolve(
+    shared: &Shared,
+    profile: &Arc<Profile>,
+    definition: Option<&Definition>,
+) -> Result<BoundAgent, Error> {
+    definition.iter().try_for_each(|it| check_store(&*shared.store.inner, it))?;
     let mut parent = None;
     for ancestor in waiting_ancestors(shared, profile).await?.into_iter().rev() {
-        parent = Some(resolve_one(shared, ancestor, parent).await.map_err(Error::unrunnable)?);
+        parent = Some(
+            resolve_one(shared, ancestor, definition, parent).await.map_err(Error::unrunnable)?,
+        );
     }
-    let own = resolve_one(shared, profile.clone(), parent).await.map_err(Error::unrunnable)?;
+    let own = resolve_one(shared, profile.clone(), definition, parent)
+        .await
+        .map_err(Error::unrunnable)?;
     shared.rule_warnings.check_resolved(&own.bound.spec);
     Ok(own.bound)
 }
@@ -89,6 +106,7 @@ struct Resolved {
 async fn resolve_one(
     shared: &Shared,
     profile: Arc<Profile>,
+    definition: Option<&Definition>,
     parent: Option<Resolved>,
 ) -> Result<Resolved, String> {
     let subagent = parent.as_ref().and_then(|parent| {
@@ -101,7 +119,11 @@ async fn resolve_one(
         Some(agent) => agent,
         None => {
             let resolving = shared.resolver.resolve(profile.clone());
-            guarded(shared, RESOLVER_TIMEOUT, resolving).await?.or(&shared.defaults)
+            let agent = guarded(shared, RESOLVER_TIMEOUT, resolving).await?.or(&shared.defaults);
+            match definition {
+                Some(definition) => agent.with_definition(definition, profile.agent.is_some()),
+                None => agent,
+            }
         }
     };
     agent.check(&*shared.store.inner)?;

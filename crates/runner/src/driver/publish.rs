@@ -2,7 +2,11 @@
 
 use std::sync::Arc;
 
-use abide_domain::{Event, EventBody, Record, ports::Append, projection::Change};
+use abide_domain::{
+    Event, EventBody, Record,
+    ports::{Append, RemoteCallChange},
+    projection::Change,
+};
 use abide_schema::{Delta, DeltaKind};
 
 use super::writer::SessionWriter;
@@ -37,6 +41,9 @@ impl SessionWriter {
         self.channel.set_announced(append.next + events.len() as u64);
         if self.channel.has_subscribers() {
             self.publish_events(&append.events, events);
+        }
+        if append.remote_calls.iter().any(RemoteCallChange::is_offer) {
+            self.shared.offered.notify_waiters();
         }
         // An ordinary step changes only the progress, and wakes no waiter.
         let row_changed = append.changes.iter().any(|change| matches!(change, Change::Session(_)));

@@ -110,7 +110,10 @@ impl SessionWriter {
         let mut new_checkpoint = None;
         if stored.incarnation != *incarnation || (stored.length == 0 && known > 0) {
             let mut state = State::new(log.session.clone());
-            if stored.length > 0 {
+            let cached = shared.states.take(log.session, stored.incarnation);
+            if let Some(cached) = cached.filter(|cached| cached.length() <= stored.length) {
+                state = log.catch_up(cached, stored).await?;
+            } else if stored.length > 0 {
                 (state, new_checkpoint) = log.load().await?;
             }
             *machine = Machine::new(state, shared.policy.clone());
@@ -128,6 +131,13 @@ impl SessionWriter {
             self.replace_checkpoint(checkpoint).await;
         }
         Ok(())
+    }
+
+    /// Leaves the state for the session's next driver.
+    pub(super) fn cache_state(&self) {
+        if let Some(incarnation) = self.incarnation {
+            self.shared.states.put(incarnation, self.state());
+        }
     }
 
     /// If this fails, the next load replays the whole log and tries again.

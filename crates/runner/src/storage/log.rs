@@ -133,6 +133,15 @@ impl Log<'_> {
         Ok(loader.finish())
     }
 
+    /// Brings an earlier state of this log up to at least `extent`.
+    pub(crate) async fn catch_up(self, state: State, extent: Extent) -> Result<State, Error> {
+        let mut loader = Loader::from(state);
+        if loader.next() < extent.length {
+            self.read_records(loader.next(), |record| loader.feed(record)).await?;
+        }
+        Ok(loader.finish().0)
+    }
+
     /// The state. An event of a newer release is an error.
     pub(crate) async fn state(self) -> Result<State, Error> {
         let (state, _) = self.load().await?;

@@ -4,4 +4,5 @@ pub(crate) mod append;
 pub(crate) mod health;
 pub(crate) mod log;
 pub(crate) mod retrying;
+pub(crate) mod state_cache;
 pub(crate) mod tree;

@@ -5,8 +5,8 @@ use std::{sync::Arc, time::Duration};
 use abide_domain::{
     Record,
     ports::{
-        Claim, Clock, EventStore, Extent, Lease, MessageQuery, Renewal, SessionQuery, StoreError,
-        Token,
+        Claim, Clock, EventStore, Extent, Lease, MessageQuery, RemoteCall, RemoteCallQuery,
+        Renewal, SessionQuery, StoreError, Token,
     },
     projection::{Change, Checkpoint, MessageRow, Projections, SessionRow},
 };
@@ -51,6 +51,7 @@ impl RetryingStore {
         events(session: &SessionId, from: Seq, limit: usize) -> Vec<Record>;
         event_sizes(session: &SessionId, from: Seq, limit: usize) -> Vec<usize>;
         find_call(key: &str) -> Option<(SessionId, Seq)>;
+        remote_calls(query: &RemoteCallQuery) -> Vec<RemoteCall>;
         extent(session: &SessionId) -> Extent;
         latest(session: &SessionId, kind: &str) -> Option<Record>;
         logs(after: Option<&SessionId>, limit: usize) -> Vec<SessionId>;
@@ -81,6 +82,18 @@ impl RetryingStore {
     ) -> Result<Renewal> {
         let lease = || Lease { now: self.clock.now(), duration };
         self.retry(|| self.inner.renew(session, token, lease())).await
+    }
+
+    /// While this is failing, no worker's lease runs out here.
+    pub(crate) async fn renew_remote_call(&self, session: &SessionId, token: &str) -> Result<()> {
+        let renew = || self.inner.renew_remote_call(session, token, self.clock.now());
+        match renew().await {
+            Err(StoreError::Unavailable(_)) => {
+                let _failing = self.health.write_is_failing();
+                self.retry(renew).await
+            }
+            result => result,
+        }
     }
 
     pub(crate) async fn rebuild(

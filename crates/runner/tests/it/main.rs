@@ -28,3 +28,4 @@ mod storage;
 mod tools;
 mod upgrades;
 mod waits;
+mod workers;

@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use abide_runner::{Session, SessionId, SessionInfo, SessionQuery, Status};
+use abide_runner::{
+    Definition, OpenSession, RemoteTool, Session, SessionId, SessionInfo, SessionQuery, Status,
+    SubagentDefinition,
+};
 use axum::{extract::State, response::NoContent};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -12,7 +15,7 @@ use crate::{
     extract::{Body, Params, Readable, SharedState, Writable},
     json::Json,
     page::{Limit, Page, cursor_error},
-    problem::Problem,
+    problem::{Code, Problem},
     state::{Access, ServerState},
 };
 
@@ -44,7 +47,8 @@ impl SessionView {
     }
 }
 
-/// A session to create.
+/// A session to create. With `system`, `tools`, `subagents` or `queue` it has its own definition, and
+/// gets the server's tools only if it names an `agent`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct NewSession {
@@ -56,18 +60,42 @@ pub(crate) struct NewSession {
     model: Option<String>,
     /// Your own labels, such as a tenant. They are stored, so they must hold no secret.
     attributes: Option<BTreeMap<String, String>>,
+    /// Its own system text.
+    system: Option<String>,
+    /// The tools that workers run for it.
+    tools: Option<Vec<RemoteTool>>,
+    /// Tools that each run a child session.
+    subagents: Option<Vec<SubagentDefinition>>,
+    /// Where its calls are offered. Default: `default`.
+    queue: Option<String>,
+}
+
+impl NewSession {
+    fn take_definition(&mut self) -> Option<Definition> {
+        let Self { system, tools, subagents, queue, .. } = self;
+        let is_given =
+            system.is_some() || tools.is_some() || subagents.is_some() || queue.is_some();
+        let mut definition = Definition::new(tools.take().unwrap_or_default());
+        definition.system = system.take();
+        definition.subagents = subagents.take().unwrap_or_default();
+        definition.queue = queue.take();
+        is_given.then_some(definition)
+    }
 }
 
 pub(crate) async fn create(
     State(state): SharedState,
-    Body(new): Body<NewSession>,
+    Body(mut new): Body<NewSession>,
 ) -> Reply<SessionView> {
     let runtime = &state.runtime;
+    let definition = new.take_definition();
+    let agent = state.agent(new.agent, definition.is_some())?;
     let mut open = new.id.map_or_else(|| runtime.new_session(), |id| runtime.session(id));
     for (key, value) in new.attributes.unwrap_or_default() {
         open = open.attribute(key, value);
     }
-    let session = state.with_setup(open, new.agent, new.model)?.await?;
+    open = definition.into_iter().fold(open, OpenSession::definition);
+    let session = state.with_setup(open, agent, new.model)?.await?;
     SessionView::reply(&state, &session).await
 }
 
@@ -140,7 +168,8 @@ pub(crate) async fn switch_agent(
     Writable(session): Writable,
     Body(choice): Body<AgentChoice>,
 ) -> Reply<SessionView> {
-    session.switch_agent(state.agent(choice.agent)?.as_deref()).await?;
+    let has_definition = session.info().await?.profile.queue.is_some();
+    session.switch_agent(state.agent(choice.agent, has_definition)?.as_deref()).await?;
     SessionView::reply(&state, &session).await
 }
 
@@ -159,4 +188,18 @@ pub(crate) async fn switch_model(
 ) -> Reply<SessionView> {
     session.switch_model(state.model(choice.model)?.as_deref()).await?;
     SessionView::reply(&state, &session).await
+}
+
+pub(crate) async fn define(
+    State(state): SharedState,
+    Writable(session): Writable,
+    Body(definition): Body<Definition>,
+) -> Reply<SessionView> {
+    session.define(definition).await?;
+    SessionView::reply(&state, &session).await
+}
+
+pub(crate) async fn definition(Readable(session, _): Readable) -> Reply<Arc<Definition>> {
+    let none = || Problem::new(Code::NotFound, "the session has no definition of its own");
+    session.definition().await?.map(Json).ok_or_else(none)
 }

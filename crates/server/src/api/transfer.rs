@@ -54,7 +54,9 @@ pub(crate) async fn import(
     if let Some(stored) = state.profile(&id).await? {
         state.require(Access::Write, &stored)?;
     }
-    let copied =
-        state.with_setup(state.runtime.session(id), None, None)?.import_file(&file[..]).await?;
+    let copied = state
+        .with_setup(state.runtime.session(id), state.default_agent.clone(), None)?
+        .import_file(&file[..])
+        .await?;
     SessionView::reply(&state, &copied.session).await
 }

@@ -12,3 +12,4 @@ mod spec;
 mod traces;
 mod transfer;
 mod waits;
+mod workers;

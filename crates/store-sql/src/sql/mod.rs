@@ -1,6 +1,7 @@
 //! Every statement, written once and rendered for a dialect when a store opens.
 
 mod reads;
+mod remote_calls;
 mod tables;
 mod writes;
 
@@ -8,7 +9,7 @@ use std::collections::HashMap;
 
 use sea_query::{Expr, ExprTrait, IntoTableRef, Query, QueryBuilder, SelectStatement, TableRef};
 
-pub(crate) use self::tables::Table;
+pub(crate) use self::{remote_calls::RemoteCalls, tables::Table};
 
 /// Names a statement. The parameters are in brackets: a session is given by its `id` or its `key`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -27,6 +28,8 @@ pub enum Sql {
     EventSizes,
     /// The session and the event of a call. (the call's key)
     FindCall,
+    /// (pool, after time, after key, limit, and those of the kind)
+    RemoteCalls(RemoteCalls),
     /// The last event of a type. (id, type)
     Latest,
     /// Sessions with a log. (after id, limit)
@@ -70,6 +73,10 @@ pub enum Sql {
     RevertMessages,
     /// Moves the end of a claim. (key, time)
     Expire,
+    /// (key, the call's key)
+    RemoveRemoteCall,
+    /// (key, the worker's token, time)
+    RenewRemoteCall,
     /// (blob id, bytes)
     PutBlob,
     /// Deletes all of a session's rows in a table. (key)
@@ -97,7 +104,15 @@ impl Sql {
     /// Whether it writes one session's own rows and nothing else, so that the calls of different
     /// sessions can run in any order, or as one: see [`Dialect::arrays`].
     pub fn is_mergeable(self) -> bool {
-        matches!(self, Self::Create | Self::Put(_) | Self::Progress | Self::Expire | Self::Clear(_))
+        matches!(
+            self,
+            Self::Create
+                | Self::Put(_)
+                | Self::Progress
+                | Self::Expire
+                | Self::Clear(_)
+                | Self::RemoveRemoteCall
+        )
     }
 
     /// How many sessions one [`Heads`](Self::Heads) statement names.
@@ -121,11 +136,14 @@ impl Sql {
             Self::Progress,
             Self::RevertMessages,
             Self::Expire,
+            Self::RemoveRemoteCall,
+            Self::RenewRemoteCall,
             Self::PutBlob,
             Self::DeleteBlobs,
             Self::Forget,
         ];
         all.extend(Self::HEADS.map(Self::Heads));
+        all.extend(RemoteCalls::ALL.map(Self::RemoteCalls));
         all.extend(Table::all().flat_map(|it| [Self::Rows(it), Self::Put(it), Self::Clear(it)]));
         for flag in [false, true] {
             let kinds = [Kinds::All, Kinds::Assistant, Kinds::Other];
@@ -165,6 +183,9 @@ impl<B: QueryBuilder> Dialect<B> {
             Sql::Events => self.events(self.whole(Table::Event)),
             Sql::EventSizes => self.event_sizes(),
             Sql::FindCall => self.find_call(),
+            Sql::RemoteCalls(which) => self.remote_calls(which),
+            Sql::RemoveRemoteCall => self.remove_remote_call(),
+            Sql::RenewRemoteCall => self.renew_remote_call(),
             Sql::Latest => self.latest(),
             Sql::Logs => self.logs(),
             Sql::Sessions { after } => self.sessions(after),

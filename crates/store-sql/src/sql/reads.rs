@@ -167,7 +167,7 @@ impl<B: QueryBuilder> Dialect<B> {
     }
 
     /// The key of the session whose id is this parameter.
-    fn key(&self, param: usize) -> Expr {
+    pub(super) fn key(&self, param: usize) -> Expr {
         self.select("aggregate", &["id"]).and_where(self.is("name", param)).take().into()
     }
 
@@ -182,7 +182,7 @@ impl<B: QueryBuilder> Dialect<B> {
     }
 
     /// sea-query takes only a constant for a limit.
-    fn limited(&self, select: &SelectStatement, param: usize) -> String {
+    pub(super) fn limited(&self, select: &SelectStatement, param: usize) -> String {
         format!("{} LIMIT {}{param}", self.text(select), self.placeholder)
     }
 }

@@ -8,6 +8,7 @@ pub enum Table {
     Execution,
     SessionBlob,
     Call,
+    RemoteCall,
     Session,
     Input,
     Message,
@@ -25,7 +26,7 @@ impl Table {
         [Self::Session, Self::Input, Self::Message, Self::Request, Self::Recovery, Self::Epoch];
 
     pub(crate) fn all() -> impl Iterator<Item = Self> {
-        [Self::Event, Self::Execution, Self::SessionBlob, Self::Call]
+        [Self::Event, Self::Execution, Self::SessionBlob, Self::Call, Self::RemoteCall]
             .into_iter()
             .chain(Self::PROJECTIONS)
     }
@@ -36,6 +37,7 @@ impl Table {
             Self::Execution => "session_execution",
             Self::SessionBlob => "session_blob",
             Self::Call => "session_call",
+            Self::RemoteCall => "session_remote_call",
             Self::Session => "session",
             Self::Input => "session_input",
             Self::Message => "session_message",
@@ -52,6 +54,18 @@ impl Table {
             Self::Execution => &["owner", "token", "expires_at"],
             Self::SessionBlob => &["blob_id"],
             Self::Call => &["seq", "call_key"],
+            Self::RemoteCall => &[
+                "call_key",
+                "pool",
+                "queue",
+                "tool",
+                "offered_at",
+                "request",
+                "worker",
+                "token",
+                "lease",
+                "renewed_at",
+            ],
             Self::Session => &[
                 "id",
                 "pool",

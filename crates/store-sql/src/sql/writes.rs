@@ -50,7 +50,7 @@ impl<B: QueryBuilder> Dialect<B> {
     pub(super) fn update(&self, table: Table, columns: &[&'static str]) -> String {
         let key = Expr::col((table.name(), KEY));
         let mut update = Query::update();
-        update.table(self.table(table.name())).and_where(self.is_named(key.clone()));
+        update.table(self.table(table.name())).and_where(self.is_among(key.clone(), 1));
         if self.arrays {
             let calls = self.calls(&[&[KEY], columns].concat());
             update
@@ -64,7 +64,7 @@ impl<B: QueryBuilder> Dialect<B> {
     }
 
     pub(super) fn clear(&self, table: Table) -> String {
-        let named = self.is_named(Expr::col(KEY));
+        let named = self.is_among(Expr::col(KEY), 1);
         self.text(Query::delete().from_table(self.table(table.name())).and_where(named))
     }
 
@@ -77,12 +77,12 @@ impl<B: QueryBuilder> Dialect<B> {
         select
     }
 
-    /// Whether `key` is the first parameter, or one of its elements.
-    fn is_named(&self, key: Expr) -> Expr {
+    /// Whether `value` is the parameter, or one of its elements.
+    pub(super) fn is_among(&self, value: Expr, param: usize) -> Expr {
         if self.arrays {
-            key.eq(Func::cust("ANY").arg(self.param(1)))
+            value.eq(Func::cust("ANY").arg(self.param(param)))
         } else {
-            key.eq(self.param(1))
+            value.eq(self.param(param))
         }
     }
 

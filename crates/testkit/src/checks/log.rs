@@ -47,7 +47,7 @@ pub struct LogChecker {
     not_before: BTreeMap<PromptId, Timestamp>,
     expiries: BTreeMap<RequestId, Timestamp>,
     schedules: BTreeSet<String>,
-    /// The output that a callback gave each key.
+    /// The output that a callback or a worker gave each key.
     callbacks: BTreeMap<String, String>,
     parent: Option<SessionId>,
     budget: Option<u64>,
@@ -117,6 +117,10 @@ impl LogChecker {
         !self.stopping && self.step.as_ref().is_some_and(StepChecker::only_waits)
     }
 
+    pub(super) fn awaits_worker(&self) -> bool {
+        self.step.as_ref().is_some_and(StepChecker::awaits_worker)
+    }
+
     pub(super) fn parent(&self) -> Option<&SessionId> {
         self.parent.as_ref()
     }
@@ -174,7 +178,12 @@ impl LogChecker {
                 let is_due = self.expiries.remove(id).is_some_and(|at| at <= event.time);
                 Waits.demand(is_due, "expires a request early, or one that is closed")?;
             }
-            E::ToolSuccess { part, output, by: Some(ResolvedBy::Callback), .. } => {
+            E::ToolSuccess {
+                part,
+                output,
+                by: Some(ResolvedBy::Callback | ResolvedBy::Worker),
+                ..
+            } => {
                 Waits.demand(!self.stopping, "lets a callback win against an earlier interrupt")?;
                 let key = self.step.as_ref().and_then(|step| step.key_of(*part));
                 self.callbacks.extend(key.map(|key| (key.into(), output.text.clone())));

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use abide_domain::EventBody as E;
 use abide_schema::{
-    Answer, FailureKind, Finish, PartIndex, RequestId, ResolvedBy, SessionId, Timestamp, Wait,
+    Answer, CallStage, FailureKind, Finish, PartIndex, Permission, RequestId, ResolvedBy,
+    SessionId, Timestamp, Wait,
 };
 
 use super::{
@@ -30,6 +31,11 @@ struct Call {
     /// Whether that request was denied, or has expired.
     refused: bool,
     defers: bool,
+    remote: bool,
+    /// What its guard has said.
+    verdict: Option<Permission>,
+    /// Whether a person has said yes.
+    approved: bool,
     has_started: bool,
     wait: Option<Wait>,
     /// What is reserved for its child.
@@ -48,6 +54,42 @@ enum Stage {
     Settled,
 }
 
+impl Call {
+    fn check_may_start(&self) -> Result<(), Violation> {
+        Effects.demand(self.barred_by.is_none(), "starts a call that nobody allowed")?;
+        let guard_agrees = match self.verdict {
+            None | Some(Permission::Allow) => true,
+            Some(Permission::Ask) => self.approved,
+            Some(_) => false,
+        };
+        Effects.demand(guard_agrees, "starts a call against its guard's verdict")
+    }
+
+    fn is_claimed(&self, wanted: CallStage) -> bool {
+        matches!(self.wait, Some(Wait::Worker { stage, claimed: true, .. }) if stage == wanted)
+    }
+
+    /// Returns its key if the worker is to run it.
+    fn claim(
+        &mut self,
+        end: Option<Timestamp>,
+        time: Timestamp,
+    ) -> Result<Option<String>, Violation> {
+        let Some(Wait::Worker { stage, claimed: claimed @ false, deadline, .. }) = &mut self.wait
+        else {
+            return Err(Effects.broken("claims a call that is not on offer"));
+        };
+        Waits.demand(deadline.is_none_or(|at| time < at), "claims a call after its deadline")?;
+        *claimed = true;
+        *deadline = end;
+        if *stage == CallStage::Guard {
+            return Ok(None);
+        }
+        self.has_started = true;
+        self.check_may_start().map(|()| Some(self.key.clone()))
+    }
+}
+
 impl StepChecker {
     /// Returns the idempotency key of the local call that `event` starts, if it starts one.
     pub(super) fn feed(&mut self, event: &E, time: Timestamp) -> Result<Option<String>, Violation> {
@@ -57,18 +99,41 @@ impl StepChecker {
                 let old = self.calls.insert(*part, Call { hosted: *hosted, ..Call::default() });
                 Settlement.demand(old.is_none(), "begins a call a second time")?;
             }
-            E::ToolCalled { part, key, deferred, repeatable, defers, .. } => {
+            E::ToolCalled { part, key, deferred, repeatable, defers, remote, .. } => {
                 let call =
                     self.shift(*part, &[Arriving], if *deferred { Deferred } else { Running })?;
                 call.key = key.clone();
                 call.repeatable = *repeatable;
                 call.defers = *defers;
+                call.remote = *remote;
                 return Ok((!deferred && !call.hosted).then(|| key.clone()));
             }
             E::ToolStarted { part, .. } => {
                 let call = self.shift(*part, &[Deferred], Running)?;
-                Effects.demand(call.barred_by.is_none(), "starts a call that nobody allowed")?;
+                Effects.demand(!call.remote, "starts a worker's call here")?;
+                call.check_may_start()?;
                 return Ok(Some(call.key.clone()));
+            }
+            E::ToolOffered { part, queue, stage, deadline, .. } => {
+                let call = self.shift(*part, &[Deferred, Suspended], Suspended)?;
+                Effects.demand(call.remote, "offers a call that is no worker's")?;
+                let queue = queue.clone();
+                call.wait = Some(Wait::Worker {
+                    queue,
+                    stage: *stage,
+                    claimed: false,
+                    deadline: *deadline,
+                });
+            }
+            E::ToolClaimed { part, deadline, .. } => {
+                return self.shift(*part, &[Suspended], Suspended)?.claim(*deadline, time);
+            }
+            E::ToolGuarded { part, verdict, .. } => {
+                let call = self.shift(*part, &[Suspended], Deferred)?;
+                Effects
+                    .demand(call.is_claimed(CallStage::Guard), "has a verdict from no worker")?;
+                call.verdict = Some(*verdict);
+                call.wait = None;
             }
             E::PermissionRequested { id, part, .. } => {
                 self.shift(*part, &[Deferred], Deferred)?.barred_by = Some(id.clone());
@@ -78,7 +143,7 @@ impl StepChecker {
             }
             E::RequestAnswered { id, answer, .. } if !matches!(answer, Answer::Deny { .. }) => {
                 for call in self.calls.values_mut() {
-                    call.barred_by.take_if(|request| request == id);
+                    call.approved |= call.barred_by.take_if(|request| request == id).is_some();
                 }
             }
             E::RequestAnswered { id, .. } | E::RequestExpired { id, .. } => {
@@ -93,12 +158,14 @@ impl StepChecker {
                 }
             }
             E::ToolRetried { part, .. } => {
-                let call = self.shift(*part, &[Running], Deferred)?;
+                let call = self.shift(*part, &[self.stage_while_running(*part)], Deferred)?;
+                call.wait = None;
                 Effects.demand(call.repeatable, "runs an unsafe call again")?;
             }
             E::StepPaused { finish, .. } => self.paused = *finish != Finish::Pause,
             E::ToolSuspended { part, on, .. } => {
-                self.shift(*part, &[Running], Suspended)?.wait = Some(on.clone());
+                self.shift(*part, &[self.stage_while_running(*part)], Suspended)?.wait =
+                    Some(on.clone());
             }
             E::ChildRequested { part, child, .. } => {
                 let call = self.shift(*part, &[Running], Suspended)?;
@@ -121,6 +188,11 @@ impl StepChecker {
         Ok(None)
     }
 
+    fn stage_while_running(&self, part: PartIndex) -> Stage {
+        let is_with_worker = self.calls.get(&part).is_some_and(|it| it.is_claimed(CallStage::Run));
+        if is_with_worker { Stage::Suspended } else { Stage::Running }
+    }
+
     fn resolve(
         &mut self,
         part: PartIndex,
@@ -130,15 +202,21 @@ impl StepChecker {
         let call = self.calls.get_mut(&part).ok_or_else(|| Waits.broken("names no call"))?;
         let was = std::mem::replace(&mut call.stage, Stage::Settled);
         Waits.demand(was != Stage::Settled, "ends a wait a second time")?;
-        call.called_back_early = call.wait.is_none();
+        call.called_back_early = call.wait.is_none() && !call.remote;
         let fits = match (by, &call.wait) {
-            (ResolvedBy::Callback, None | Some(Wait::Callback { .. })) => {
+            (ResolvedBy::Callback, None | Some(Wait::Callback { .. } | Wait::Worker { .. })) => {
                 call.defers && call.has_started
             }
             (
                 ResolvedBy::Deadline,
-                Some(Wait::Time { until: at } | Wait::Callback { deadline: at, .. }),
+                Some(
+                    Wait::Time { until: at }
+                    | Wait::Callback { deadline: at, .. }
+                    | Wait::Worker { deadline: Some(at), .. },
+                ),
             ) => *at <= time,
+            (ResolvedBy::Worker, _) => call.is_claimed(CallStage::Run),
+            (ResolvedBy::LostWorker, Some(Wait::Worker { claimed, .. })) => *claimed,
             (ResolvedBy::Prompt, Some(Wait::Time { .. }))
             | (ResolvedBy::Child, Some(Wait::Child { .. })) => true,
             _ => false,
@@ -170,6 +248,11 @@ impl StepChecker {
     pub(super) fn awaited_callbacks(&self) -> impl Iterator<Item = &str> {
         let calls = self.suspended().filter(|it| matches!(it.wait, Some(Wait::Callback { .. })));
         calls.map(|call| call.key.as_str())
+    }
+
+    /// Whether a call is on offer, or with a worker.
+    pub(super) fn awaits_worker(&self) -> bool {
+        self.suspended().any(|call| matches!(call.wait, Some(Wait::Worker { .. })))
     }
 
     /// The children that it waits for, each with its budget.

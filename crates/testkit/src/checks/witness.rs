@@ -116,9 +116,10 @@ impl Witness {
         let children = self.with(session, |seen| seen.checker.children());
         self.judge(session, |seen| {
             let running = seen.unsettled_calls_of(process);
+            let had_worker = seen.checker.awaits_worker();
             seen.read(tail)?;
             let Ok(token) = &result else { return Ok(()) };
-            seen.check_fence(&append, *token)?;
+            seen.check_fence(&append, *token, had_worker)?;
             let early = running.iter().any(|key| seen.checker.is_settled(key));
             Settlement.demand(!early, "a call was settled while its tool was still running")?;
             let keeps = append.fence.as_ref().is_some_and(|it| it.afterwards == Afterwards::Keep);
@@ -171,7 +172,7 @@ impl Witness {
         self.note(Delivery.demand(logged == Some(Standing::Ended(told)), fault));
     }
 
-    /// A callback has been told that `output` is the result of the call with this key.
+    /// A callback or a worker has been told that `output` is the result of the call with this key.
     pub(crate) fn acknowledge_result(&self, session: &SessionId, key: &str, output: &str) {
         self.judge(session, |seen| {
             let logged = seen.checker.callback(key);
@@ -183,6 +184,11 @@ impl Witness {
     /// The keys of all calls that wait for a callback.
     pub(crate) fn awaited_callbacks(&self) -> Vec<String> {
         lock(&self.sessions).values().flat_map(|seen| seen.checker.awaited_callbacks()).collect()
+    }
+
+    /// Whether any call is on offer, or with a worker.
+    pub(crate) fn awaits_worker(&self) -> bool {
+        lock(&self.sessions).values().any(|seen| seen.checker.awaits_worker())
     }
 
     pub(crate) fn schedules(&self, session: &SessionId) -> Vec<String> {
@@ -197,7 +203,7 @@ impl Witness {
         });
     }
 
-    pub(super) fn begin_call(
+    pub(crate) fn begin_call(
         &self,
         process: ProcessId,
         session: &SessionId,
@@ -263,9 +269,14 @@ impl Seen {
         running.map(|(key, _)| key).filter(unsettled).cloned().collect()
     }
 
-    fn check_fence(&mut self, append: &Append, taken: Option<Token>) -> Result<(), Violation> {
+    fn check_fence(
+        &mut self,
+        append: &Append,
+        taken: Option<Token>,
+        had_worker: bool,
+    ) -> Result<(), Violation> {
         let Some(Fence { grip, afterwards }) = &append.fence else {
-            return check_needs_no_claim(append);
+            return check_needs_no_claim(append, had_worker);
         };
         let (needed, held) = match grip {
             Grip::Hold(token) => (Some(*token), Some(*token)),
@@ -279,8 +290,9 @@ impl Seen {
     }
 }
 
-/// Without a claim, only what a user asks is written, what ends a wait, or a log that is copied in.
-fn check_needs_no_claim(append: &Append) -> Result<(), Violation> {
+/// Without a claim, only what a user asks is written, what ends a wait, what a worker
+/// reports, or a log that is copied in.
+fn check_needs_no_claim(append: &Append, had_worker: bool) -> Result<(), Violation> {
     let is_owners = |record: &&Record| {
         let name = record.name();
         let resolves = |event: Event| {
@@ -290,7 +302,11 @@ fn check_needs_no_claim(append: &Append) -> Result<(), Violation> {
             )
         };
         let prefixes = ["prompted", "step.", "tool.", "turn.", "recovery.", "child.requested"];
-        prefixes.iter().any(|it| name.starts_with(it)) && !record.decode().is_ok_and(resolves)
+        let reports = ["claimed", "guarded", "offered", "progress", "retried", "suspended"];
+        let is_report = name.strip_prefix("tool.").is_some_and(|it| reports.contains(&it));
+        prefixes.iter().any(|it| name.starts_with(it))
+            && !(had_worker && is_report)
+            && !record.decode().is_ok_and(resolves)
     };
     let detaches =
         |record: &Record| record.decode().is_ok_and(|it| matches!(it.body, E::Detached { .. }));

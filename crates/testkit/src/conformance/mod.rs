@@ -17,6 +17,7 @@ mod death;
 #[doc(hidden)]
 pub mod fixtures;
 mod log;
+mod remote_calls;
 mod rows;
 
 use abide_domain::ports::EventStore;
@@ -53,6 +54,8 @@ macro_rules! store_conformance {
             events_are_paged_by_sequence
             event_sizes_are_in_bytes_if_they_are_supported
             call_keys_lead_to_their_session_if_they_are_supported
+            offers_are_paged_by_queue_and_tool_if_they_are_supported
+            workers_claims_are_found_and_renewed_if_they_are_supported
             an_unknown_session_reads_as_nothing
             a_wrong_length_is_a_conflict
             a_write_for_a_deleted_log_is_a_conflict_in_its_namesake
@@ -96,7 +99,7 @@ macro_rules! store_conformance {
 
 #[doc(hidden)]
 pub mod cases {
-    pub use super::{blobs::*, claims::*, log::*, rows::*};
+    pub use super::{blobs::*, claims::*, log::*, remote_calls::*, rows::*};
 }
 
 #[doc(hidden)]

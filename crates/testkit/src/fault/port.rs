@@ -6,7 +6,7 @@ use abide_domain::{
     Record,
     ports::{
         Append, Capability, Claim, Due, DueQuery, EventStore, Extent, Hint, Lease, MessageQuery,
-        OwnerId, Presence, Renewal, SessionQuery, StoreError, Token,
+        OwnerId, Presence, RemoteCall, RemoteCallQuery, Renewal, SessionQuery, StoreError, Token,
     },
     projection::{Change, Checkpoint, MessageRow, Projections, SessionRow},
 };
@@ -33,6 +33,19 @@ impl EventStore for FaultStore {
 
     async fn find_call(&self, key: &str) -> Result<Option<(SessionId, Seq)>, StoreError> {
         self.relay(self.inner.find_call(key)).await
+    }
+
+    async fn remote_calls(&self, query: &RemoteCallQuery) -> Result<Vec<RemoteCall>, StoreError> {
+        self.relay(self.inner.remote_calls(query)).await
+    }
+
+    async fn renew_remote_call(
+        &self,
+        session: &SessionId,
+        token: &str,
+        now: Timestamp,
+    ) -> Result<(), StoreError> {
+        self.relay(self.inner.renew_remote_call(session, token, now)).await
     }
 
     async fn enlist(&self, owner: &OwnerId) -> Result<Presence, StoreError> {

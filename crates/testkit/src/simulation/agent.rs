@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use futures_util::{FutureExt, StreamExt};
 use serde_json::{Value, json};
 
-use super::{link::LocalClock, waits, world::World};
+use super::{link::LocalClock, waits, workers, world::World};
 use crate::Reply;
 
 const TOOLS: [&str; 7] = ["charge", "charge", "lookup", "lookup", "deploy", "ask", "missing"];
@@ -69,7 +69,13 @@ fn reply(world: &World) -> Reply {
     let calls =
         if world.one_in(if world.is_healed() { 4 } else { 2 }) { world.number(1..4) } else { 0 };
     for _ in 0..calls {
-        let tools: &[_] = if world.has_waits() && world.one_in(2) { &waits::TOOLS } else { &TOOLS };
+        let tools: &[_] = if world.has_workers() && !world.one_in(3) {
+            &workers::TOOLS
+        } else if world.has_waits() && world.one_in(2) {
+            &waits::TOOLS
+        } else {
+            &TOOLS
+        };
         reply = reply.call(world.pick(tools).unwrap_or_default(), json!({}));
     }
     if calls == 0 {

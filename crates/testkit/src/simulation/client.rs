@@ -17,6 +17,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     cluster::{Cluster, Process},
+    workers,
     world::World,
 };
 use crate::{Promise, Violation, lock};
@@ -103,7 +104,9 @@ pub(super) fn call<Fut>(
     let visit = Visit::begin(&cluster.world, &session);
     cluster.spawn(async move {
         let runtime = &process.runtime;
-        let call = async { call(runtime.clone(), runtime.session(&session).await?).await };
+        let call = async {
+            call(runtime.clone(), workers::open(&visit.world, runtime, &session).await?).await
+        };
         visit.heard(process.serve(call).await);
     });
 }
@@ -117,7 +120,7 @@ pub(super) async fn prompt(cluster: Arc<Cluster>, session: SessionId, number: u6
             let visit = Visit::begin(world, &session);
             let since = world.witness.length(&session);
             let send = async {
-                let session = process.runtime.session(&session).await?;
+                let session = workers::open(world, &process.runtime, &session).await?;
                 let delivery =
                     if number.is_multiple_of(3) { Delivery::Queue } else { Delivery::Steer };
                 let mut prompt = session.prompt(format!("Do task {number}")).delivery(delivery);
@@ -156,7 +159,7 @@ fn await_outcome(visit: Visit, process: &Process, receipt: Receipt) {
 pub(super) fn interrupt(cluster: &Cluster, session: SessionId) {
     let Some(process) = cluster.any_process() else { return };
     let visit = Visit::begin(&cluster.world, &session);
-    let open = process.runtime.session(&session);
+    let open = workers::open(&cluster.world, &process.runtime, &session);
     let waiter = visit.clone();
     let task = AbortOnDropHandle::new(tokio::spawn(async move {
         waiter.heard(async { open.await?.interrupt().await }.await);
@@ -168,7 +171,7 @@ pub(super) fn follow(cluster: &Cluster, session: SessionId) {
     let Some(process) = cluster.any_process() else { return };
     let visit = Visit::begin(&cluster.world, &session);
     let count = Arc::new(AtomicUsize::new(0));
-    let open = process.runtime.session(&session);
+    let open = workers::open(&cluster.world, &process.runtime, &session);
     let reader = visit.clone();
     let counter = count.clone();
     let task = AbortOnDropHandle::new(tokio::spawn(async move {

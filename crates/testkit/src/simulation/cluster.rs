@@ -13,7 +13,7 @@ use super::{
     agent::{self, Model, Weather},
     client::{Follower, Waiter},
     link::{LocalClock, Network},
-    waits,
+    waits, workers,
     world::World,
 };
 use crate::{
@@ -137,6 +137,7 @@ impl Process {
             .provider(model("first"))
             .model("second", model("second"))
             .agent("brief", Agent::new().max_steps(2))
+            .agent(workers::AGENT, Agent::new())
             .context(Weather(clock.clone()))
             .context_window(if world.seed.is_multiple_of(2) { 230 } else { 1000 })
             .policy(|policy| {

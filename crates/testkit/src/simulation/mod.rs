@@ -9,6 +9,7 @@ mod deploys;
 mod link;
 mod panics;
 mod waits;
+mod workers;
 mod workload;
 mod world;
 
@@ -38,8 +39,9 @@ pub struct Simulated {
 }
 
 /// Runs several runtimes on one store through what `seed` makes up: prompts and their retries,
-/// interrupts, approvals, sleeps, callbacks, schedules, children, provider errors, clock jumps, pauses, crashes, shutdowns and store
-/// faults. It then ends all faults and demands that the requested work finishes. One seed in four
+/// interrupts, approvals, sleeps, callbacks, schedules, children, workers, provider errors, clock
+/// jumps, pauses, crashes, shutdowns and store faults.
+/// It then ends all faults and demands that the requested work finishes. One seed in four
 /// also demands that sessions go on within seconds of crashes, waits and deploys. Each [`Promise`]
 /// is checked throughout.
 ///
@@ -83,6 +85,7 @@ impl Simulation {
         let cluster = &self.cluster;
         let world = &self.cluster.world;
         cluster.replenish();
+        workers::start(cluster);
         for _ in 0..MOVES {
             self.pass(world.gap()).await?;
             workload::make_move(cluster);
@@ -109,7 +112,7 @@ impl Simulation {
             waits::remove_schedules(cluster);
             match world.witness.next_due().await.map_err(|it| Promise::Replay.broken(it))? {
                 Some(due) => world.clock.set(due.max(world.clock.now())),
-                None if cluster.has_calls_in_flight() => {}
+                None if cluster.has_calls_in_flight() || world.witness.awaits_worker() => {}
                 None => {
                     world.witness.check_rest().await?;
                     if !client::unblock_sessions(cluster).await {

@@ -8,7 +8,7 @@ use futures_util::TryStreamExt;
 use super::{
     client::{self, Visit, call},
     cluster::{Cluster, Process},
-    waits,
+    waits, workers,
     world::{DELETED, World},
 };
 use crate::{Fault, Promise, Trigger, lock};
@@ -70,6 +70,9 @@ const WAIT_MOVES: &[(u64, &str, UserMove)] = &[
     (1, "user: schedule", waits::schedule),
 ];
 
+const WORKER_MOVES: &[(u64, &str, UserMove)] =
+    &[(3, "service: callback", waits::call_back), (1, "user: redefine", workers::redefine)];
+
 const MISHAPS: &[(u64, &str, Mishap)] = &[
     (3, "process: crash", |_, process| process.store.crash()),
     (3, "process: crash at a commit", |world, process| {
@@ -118,7 +121,13 @@ pub(super) fn make_move(cluster: &Arc<Cluster>) {
     let session =
         world.pick(&known).filter(|_| !fresh).or_else(|| name(world, number).parse().ok());
     if let Some(session) = session {
-        let moves = if world.has_waits() && world.one_in(5) { WAIT_MOVES } else { USER_MOVES };
+        let moves = if world.has_workers() && world.one_in(10) {
+            WORKER_MOVES
+        } else if world.has_waits() && world.one_in(5) {
+            WAIT_MOVES
+        } else {
+            USER_MOVES
+        };
         choose(world, moves)(cluster, session);
     }
 }

@@ -55,6 +55,11 @@ impl World {
         self.seed % 5 >= 2
     }
 
+    /// Whether sessions have definitions, whose calls go to workers.
+    pub(super) fn has_workers(&self) -> bool {
+        self.seed % 7 >= 5
+    }
+
     pub(super) fn number(&self, range: Range<u64>) -> u64 {
         lock(&self.chance).u64(range)
     }

@@ -23,3 +23,13 @@ fn a_seed_reproduces_its_run() {
     }
     assert!(simulate(0).unwrap().occurrences != simulate(1).unwrap().occurrences);
 }
+
+#[test]
+fn simulated_workers_die_pause_and_lose_responses() {
+    let runs = (0..100).filter(|seed| seed % 7 >= 5).map(|seed| simulate(seed).unwrap());
+    let seen = BTreeSet::from_iter(runs.flat_map(|run| run.occurrences.into_keys()));
+    for what in ["death", "proven dead", "pause", "response lost", "result taken", "result refused"]
+    {
+        assert!(seen.contains(format!("worker: {what}").as_str()), "no worker's {what}");
+    }
+}

@@ -34,6 +34,14 @@ pub(super) fn limit(mut server: Server, template: &Profile, config: &Config) -> 
     }))
 }
 
+/// The program that has started a private server has all of its rights. Its sessions remember only
+/// their directory and budget, and otherwise run with the options that the program gives today.
+pub(super) fn private(server: Server, template: &Profile, config: &Config) -> Server {
+    let mut setup = template.setup.clone();
+    setup.settings.clear();
+    server.private().setup(setup).agents(config.agent_names()).models(config.models.keys())
+}
+
 /// Whether `its` settings allow nothing that `ours` do not. Only differences that are known to be
 /// harmless are overlooked, so a setting that is added later counts.
 fn covers(ours: &Settings, mut its: Settings, model_is_fixed: bool) -> bool {

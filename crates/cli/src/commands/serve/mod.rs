@@ -2,9 +2,10 @@
 
 mod access;
 mod connections;
+mod parent;
 mod token;
 
-use std::{num::NonZeroUsize, time::Duration};
+use std::{future::pending, num::NonZeroUsize, path::PathBuf, time::Duration};
 
 use abide_runner::{Profile, Runtime, Scope, SessionId};
 use abide_server::Server;
@@ -13,6 +14,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
+use self::parent::Parent;
 use crate::{
     database::{DatabaseOption, IfMissing, POOL},
     error::{Error, Exit, Result},
@@ -38,6 +40,12 @@ pub(crate) struct Args {
     /// How many sessions run at once
     #[arg(long, value_name = "N", default_value = "10000")]
     max_runs: NonZeroUsize,
+    /// Create and run the sessions of this pool, in place of the command line's
+    #[arg(long, value_name = "NAME", default_value = POOL)]
+    pool: String,
+    /// Serve only the program that starts this, as the SDKs do; see the manual's page on workers
+    #[arg(long, value_name = "LOCK")]
+    private: Option<PathBuf>,
     /// Log JSON lines to standard error, with one for each run, step and tool call
     #[arg(long)]
     pub(crate) json: bool,
@@ -49,8 +57,15 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self) -> Result<Exit> {
-        let resolver = self.options.resolver();
+        let parent = self.private.as_deref().map(Parent::adopt).transpose()?;
+        let mut resolver = self.options.resolver();
+        if parent.is_some() {
+            resolver.ignore_users_configuration()?;
+        }
         let template = self.template(&resolver)?;
+        if parent.is_some() {
+            resolver.override_sessions_with(&template);
+        }
         let settings = Settings::of(&template)?;
         let config = resolver.config(&settings)?;
         let listener = self.bind().await?;
@@ -59,14 +74,18 @@ impl Args {
         raise_file_limit();
 
         let database = self.db.open(IfMissing::Create).await?;
-        let builder = database.runtime(Scope::All).resolver(resolver.clone());
+        let builder = database.runtime(Scope::All).pool(&self.pool).resolver(resolver.clone());
         let builder = config.waiting_out_outages(builder);
         let builder = config.tune(builder, settings.lease).max_runs(self.max_runs.get());
         let served = async {
             let runtime = builder.start().await?;
-            let server = access::limit(Server::new(runtime.clone(), token), &template, &config)?;
+            let server = Server::new(runtime.clone(), token);
+            let server = match parent {
+                Some(_) => access::private(server, &template, &config),
+                None => access::limit(server, &template, &config)?,
+            };
             self.note(&format!("Requests need the token in {source}"));
-            self.serve(listener, server.router(), &runtime, &mut signals).await
+            self.serve(listener, server.router(), &runtime, &mut signals, parent.as_ref()).await
         };
         let result = served.await;
         resolver.close().await;
@@ -75,11 +94,13 @@ impl Args {
 
     /// What new sessions run with. With no model, the server can still show and drive others.
     fn template(&self, resolver: &Resolver) -> Result<Profile> {
-        let template = self.options.apply(Profile::new(SessionId::from_bits(0), POOL), resolver)?;
+        let template =
+            self.options.apply(Profile::new(SessionId::from_bits(0), &self.pool), resolver)?;
         abide_runner::check_profile(&template)?;
         resolver.check_names(&template)?;
         match resolver.config(&Settings::of(&template)?)?.model(&template) {
             Ok(_) => resolver.check(&template)?,
+            Err(missing) if self.private.is_some() => return Err(missing),
             Err(missing) => self.note(&format!("New sessions cannot run, because {missing}")),
         }
         Ok(template)
@@ -100,6 +121,7 @@ impl Args {
         router: Router,
         runtime: &Runtime,
         signals: &mut Signals,
+        parent: Option<&Parent>,
     ) -> Result<Exit> {
         let address = listener.local_addr().map_err(Error::failed)?;
         if !address.ip().is_loopback() {
@@ -112,12 +134,21 @@ impl Args {
         let http = tokio::spawn(http);
         terminal::print(format!("listening on http://{address}"))?;
 
-        signals.next().await;
-        let grace = humantime::format_duration(self.grace);
-        self.note(&format!("Shutting down: running work has {grace}; a second signal cancels it"));
+        let orphaned = async {
+            match parent {
+                Some(parent) => parent.watch(runtime).await,
+                None => pending().await,
+            }
+        };
+        let grace = tokio::select! {
+            _ = signals.next() => self.grace,
+            () = orphaned => Duration::ZERO,
+        };
+        let time = humantime::format_duration(grace);
+        self.note(&format!("Shutting down: running work has {time}; a second signal cancels it"));
         // Requests are still answered meanwhile, so that clients see the work end.
         tokio::select! {
-            () = runtime.shutdown(self.grace) => {}
+            () = runtime.shutdown(grace) => {}
             _ = signals.next() => runtime.shutdown(Duration::ZERO).await,
         }
         closing.cancel();
@@ -128,7 +159,11 @@ impl Args {
     }
 
     fn note(&self, message: &str) {
-        if self.json { tracing::info!("{message}") } else { terminal::note(message) }
+        if self.json {
+            tracing::info!("{message}");
+        } else if self.private.is_none() {
+            terminal::note(message);
+        }
     }
 }
 

@@ -2,13 +2,13 @@ use std::{any::Any, fmt, sync::Arc};
 
 use abide_schema::{Blob, Seq, SessionId};
 
-use super::{Claim, Extent, Fence, Incarnation, StoreError};
+use super::{Claim, Extent, Fence, Incarnation, RemoteCallChange, StoreError};
 use crate::{Record, projection::Change};
 
 /// One atomic write to one session.
 ///
 /// Inside the transaction the store makes the [checks](Self::check); writes the events, changes,
-/// blobs and call keys; and last runs the hook. An append without events still makes the checks.
+/// blobs, call keys and remote calls; and last runs the hook. An append without events still makes the checks.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Append {
@@ -26,9 +26,11 @@ pub struct Append {
     pub changes: Vec<Change>,
     /// Blobs that the session gains.
     pub blobs: Vec<Blob>,
-    /// The keys of calls that a callback may resolve, each with the event that accepted the call.
+    /// The keys of calls that a callback or a worker may resolve, each with the event that accepted the call.
     /// Like blobs, they stay through a rebuild and go with the session.
     pub call_keys: Vec<(String, Seq)>,
+    /// What changes among the session's calls that wait for workers. They go with the session.
+    pub remote_calls: Vec<RemoteCallChange>,
     /// The application's own write. It gets the sequence of the last event.
     pub hook: Option<CommitHook>,
     /// The writer will itself run any work that this leaves, so no other needs a hint of that.
@@ -47,6 +49,7 @@ impl Append {
             changes: Default::default(),
             blobs: Default::default(),
             call_keys: Default::default(),
+            remote_calls: Default::default(),
             hook: None,
             attended: false,
         }

@@ -11,4 +11,9 @@ pub enum Capability {
     /// [`Append::call_keys`](super::Append::call_keys) and [`find_call`](super::EventStore::find_call).
     /// A runtime whose tools defer needs it.
     CallKeys,
+    /// [`Append::remote_calls`](super::Append::remote_calls),
+    /// [`remote_calls`](super::EventStore::remote_calls) and
+    /// [`renew_remote_call`](super::EventStore::renew_remote_call). A session whose definition has
+    /// tools needs it, and `CallKeys` too.
+    RemoteCalls,
 }

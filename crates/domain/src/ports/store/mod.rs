@@ -6,6 +6,7 @@ mod claim;
 mod error;
 mod extent;
 mod query;
+mod remote_call;
 
 use std::sync::Arc;
 
@@ -20,6 +21,7 @@ pub use self::{
     error::StoreError,
     extent::{Extent, Incarnation},
     query::{Due, DueQuery, Hint, MessageQuery, SessionQuery},
+    remote_call::{RemoteCall, RemoteCallChange, RemoteCallFilter, RemoteCallQuery, RemoteClaim},
 };
 use crate::{
     Record,
@@ -84,6 +86,22 @@ pub trait EventStore: Send + Sync + 'static {
     /// it. It is [`Capability::CallKeys`].
     async fn find_call(&self, _key: &str) -> Result<Option<(SessionId, Seq)>, StoreError> {
         Err(StoreError::unsupported(Capability::CallKeys))
+    }
+
+    /// The rows that [`Append::remote_calls`] has left. It is [`Capability::RemoteCalls`].
+    async fn remote_calls(&self, _query: &RemoteCallQuery) -> Result<Vec<RemoteCall>, StoreError> {
+        Err(StoreError::unsupported(Capability::RemoteCalls))
+    }
+
+    /// Has the lease of the worker's claim with this token begin again at `now`, even if it has
+    /// ended. Without such a claim it does nothing. It is [`Capability::RemoteCalls`].
+    async fn renew_remote_call(
+        &self,
+        _session: &SessionId,
+        _token: &str,
+        _now: Timestamp,
+    ) -> Result<(), StoreError> {
+        Err(StoreError::unsupported(Capability::RemoteCalls))
     }
 
     /// The last event of this type, which is one of [`LOOKUP_TYPES`](crate::LOOKUP_TYPES).

@@ -151,4 +151,6 @@ pub enum Hint {
     Due,
     /// Anything may have changed.
     Anything,
+    /// Some call may have been offered to workers.
+    Offered,
 }

@@ -2,9 +2,9 @@ use std::time::Duration;
 
 use abide_schema::{CallState, Delivery, FailureKind, ProviderError, Reason, Status};
 
-use super::{CallHistory, callback_result};
+use super::callback_result;
 use crate::{
-    Action, Admission, Lookup, Rejection, Signal,
+    Action, Admission, CallHistory, Lookup, Rejection, Signal,
     machine::testing::{Decided, HOUR, Session, admission, call},
     ports::{Suspension, ToolError},
 };
@@ -24,7 +24,7 @@ fn call_back(session: &mut Session, output: &str) -> Result<Decided, Rejection> 
         serde_json::from_str(&from_call.take(1).last().unwrap().data).unwrap();
     let action =
         Action::Resolve { key: called["key"].as_str().unwrap().into(), result: Ok(output.into()) };
-    session.act_with(action, &Lookup { callback: history.into_callback(), ..Lookup::default() })
+    session.act_with(action, &Lookup { callback: history.finish().callback, ..Lookup::default() })
 }
 
 fn is_conflict(result: Result<Decided, Rejection>) -> bool {
