@@ -1,0 +1,34 @@
+"""LLM agent sessions that survive crashes, with tools in Python."""
+
+from . import errors, types
+from ._context import Context, Deferred
+from ._options import Options, PrivateOptions
+from ._outcome import Outcome
+from ._receipt import AsyncReceipt
+from ._runtime import AsyncRuntime
+from ._session import AsyncSession
+from ._sync import Receipt, Runtime, Session
+from ._tool import Subagent, Tool, ToolOptions, tool
+from .errors import AbideError, ToolError
+
+__all__ = [
+    "AbideError",
+    "AsyncReceipt",
+    "AsyncRuntime",
+    "AsyncSession",
+    "Context",
+    "Deferred",
+    "Options",
+    "Outcome",
+    "PrivateOptions",
+    "Receipt",
+    "Runtime",
+    "Session",
+    "Subagent",
+    "Tool",
+    "ToolError",
+    "ToolOptions",
+    "errors",
+    "tool",
+    "types",
+]

@@ -1,0 +1,72 @@
+"""The options that `Runtime` and `AsyncRuntime` share."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, TypedDict
+
+from ._tool import Subagent, Tool
+from ._units import Duration
+
+StrPath = str | os.PathLike[str]
+
+
+class Options(TypedDict, total=False):
+    """The options of any runtime."""
+
+    system: str | None
+    """The system text of its sessions."""
+    tools: Sequence[Tool[..., Any]]
+    """The tools that its sessions have, and that this process runs."""
+    subagents: Sequence[Subagent]
+    """Tools that each run a child session."""
+    agent: str | None
+    """Adds the tools of one of the server's agents. `default` has the shell and file tools."""
+    queue: str | None
+    """Where its sessions offer their calls, and where this process claims them."""
+    concurrency: int
+    """How many calls this process runs at once. With 0, other processes run all. Default: 64."""
+    lease: Duration
+    """How long a call stays claimed without a heartbeat. Default: 30 s."""
+    grace: Duration
+    """How long running tools get to finish when the runtime is closed. Default: 10 s."""
+    retry_for: Duration
+    """How long a request is retried while the server fails or is away. Default: 30 s."""
+
+
+class PrivateOptions(Options, total=False):
+    """The options of a runtime that starts its own server."""
+
+    model: str | None
+    """Such as `anthropic/claude-sonnet-5`. Its key comes from the environment."""
+    base_url: str | None
+    """The model's server, ending in `/v1`."""
+    config: StrPath | None
+    """A configuration file. No other is read."""
+    server_args: Sequence[str]
+    """More arguments for `abide serve`, such as `["--max-steps", "50"]`."""
+
+
+def check_options(options: Mapping[str, object], allowed: type) -> None:
+    """A misspelt option is an error, as a misspelt keyword argument is."""
+    if unknown := options.keys() - allowed.__annotations__.keys():
+        raise TypeError(f"the runtime has no option {min(unknown)!r}")
+
+
+def server_arguments(options: PrivateOptions) -> list[str]:
+    flags = {
+        "--model": options.get("model"),
+        "--base-url": options.get("base_url"),
+        "--config": options.get("config"),
+    }
+    given = [f"{flag}={os.fspath(value)}" for flag, value in flags.items() if value is not None]
+    return [*given, *options.get("server_args", ())]
+
+
+def tools_by_name(options: Options) -> dict[str, Tool[..., Any]]:
+    tools: dict[str, Tool[..., Any]] = {}
+    for tool in options.get("tools", ()):
+        if not isinstance(tool, Tool):
+            raise TypeError(f"{tool!r} is not a tool: decorate it with @tool")
+        if tools.setdefault(tool.name, tool) is not tool:
+            raise ValueError(f"two tools are named {tool.name}")
+    return tools

@@ -1,0 +1,93 @@
+"""A prompt that is on disk, and the ways to wait for it."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import TYPE_CHECKING, Generic
+
+from pydantic import TypeAdapter
+
+from . import types
+from ._client import segment
+from ._outcome import Outcome, T, parse_outcome
+from ._stream import text_of
+from ._units import Duration, seconds
+from .errors import WaitTimeoutError
+
+if TYPE_CHECKING:
+    from ._session import AsyncSession
+
+WAIT_SECONDS = 30
+
+
+class AsyncReceipt(Generic[T]):
+    """Proof that a prompt is on disk. Its work goes on whether or not anyone waits for it."""
+
+    def __init__(
+        self, session: AsyncSession, receipt: types.Receipt, output: TypeAdapter[T] | None
+    ) -> None:
+        self.id = receipt.id
+        self._session = session
+        self._admitted_seq = receipt.admitted_seq
+        self._output = output
+        self._path = f"/prompts/{segment(receipt.id)}"
+
+    async def outcome(self, timeout: Duration | None = None) -> Outcome[T]:
+        """Waits for the prompt to end, through retries and approvals, and returns any outcome.
+
+        Raises:
+            WaitTimeoutError: It has not ended within `timeout`.
+        """
+        try:
+            limit = None if timeout is None else seconds(timeout)
+            return await asyncio.wait_for(self._wait(), limit)
+        except asyncio.TimeoutError:
+            # With a short timeout, the server may not even have been asked yet.
+            if (outcome := (await self._state(wait=0)).outcome) is not None:
+                return parse_outcome(outcome, self._output)
+            raise WaitTimeoutError(f"prompt {self.id} has not ended yet") from None
+
+    async def stream(self) -> AsyncGenerator[types.Frame, None]:
+        """Follows the session from this prompt's admission to its end."""
+        async with aclosing(self._session.stream(after=self._admitted_seq - 1)) as frames:
+            async for frame in frames:
+                yield frame
+                if isinstance(frame, types.EventTurnEnded1 | types.EventPromptCancelled1):
+                    # The event may be about another prompt.
+                    state = await self._state(wait=0)
+                    if isinstance(frame, types.EventPromptCancelled1):
+                        if frame.seq == state.cancelled_seq:
+                            return
+                    elif state.promoted_seq is not None and state.promoted_seq < frame.seq:
+                        return
+
+    async def stream_text(self) -> AsyncGenerator[str, None]:
+        """Gives the text that the model writes for this prompt, with no gap or repeat."""
+
+        async def own_frames() -> AsyncGenerator[types.Frame, None]:
+            has_begun = False
+            async with aclosing(self.stream()) as frames:
+                async for frame in frames:
+                    if isinstance(frame, types.EventPrompted1) and frame.data.id == self.id:
+                        has_begun = True
+                    if has_begun:
+                        yield frame
+
+        async with aclosing(own_frames()) as frames, aclosing(text_of(frames)) as texts:
+            async for text in texts:
+                yield text
+
+    async def cancel(self) -> None:
+        """Takes the prompt out of the inbox. It is a conflict once the model has seen it."""
+        await self._session._request("DELETE", self._path)
+
+    async def _wait(self) -> Outcome[T]:
+        while (outcome := (await self._state(wait=WAIT_SECONDS)).outcome) is None:
+            self._session._runtime._check_worker()
+        return parse_outcome(outcome, self._output)
+
+    async def _state(self, wait: int) -> types.PromptState:
+        body = await self._session._request("GET", self._path, query={"wait": wait})
+        return types.PromptState.model_validate_json(body)

@@ -1,0 +1,203 @@
+"""One conversation, as a handle on its routes."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import AsyncGenerator, Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import BaseModel, TypeAdapter
+
+from . import types
+from ._client import Query, segment
+from ._outcome import Outcome, T
+from ._receipt import AsyncReceipt
+from ._signature import json_schema
+from ._stream import follow
+from ._units import Duration, timestamp
+from .errors import PromptError
+
+if TYPE_CHECKING:
+    from ._runtime import AsyncRuntime
+
+
+def new_id() -> str:
+    """An id that is made here, so that its request is safe to repeat."""
+    return uuid.uuid4().hex
+
+
+class AsyncSession:
+    """A conversation that survives crashes. `AsyncRuntime.session` gives one."""
+
+    def __init__(self, runtime: AsyncRuntime, id: str, new: types.NewSession) -> None:
+        self.id = id
+        self._runtime = runtime
+        self._new = new
+        self._path = f"/v1/sessions/{segment(id)}"
+        self._is_open = False
+
+    def __repr__(self) -> str:
+        return f"<AsyncSession {self.id}>"
+
+    async def run(
+        self,
+        text: str,
+        *,
+        id: str | None = None,
+        output: type[T] | None = None,
+        images: Sequence[types.NewImage] = (),
+        timeout: Duration | None = None,
+    ) -> Outcome[T]:
+        """Sends a prompt as `prompt` does, and waits for its answer.
+
+        Raises:
+            PromptError: The prompt failed, or was interrupted or cancelled.
+            WaitTimeoutError: It has not ended within `timeout`. Its work goes on.
+        """
+        receipt = await self.prompt(text, id=id, output=output, images=images)
+        outcome = await receipt.outcome(timeout)
+        if outcome.status != "completed":
+            raise PromptError(outcome)
+        return outcome
+
+    async def prompt(
+        self,
+        text: str,
+        *,
+        id: str | None = None,
+        output: type[T] | None = None,
+        images: Sequence[types.NewImage] = (),
+        delivery: Literal["steer", "queue"] = "steer",
+        at: datetime | None = None,
+    ) -> AsyncReceipt[T]:
+        """Sends a prompt, and returns once it is on disk.
+
+        Args:
+            text: What is asked.
+            id: The same id again gives the first prompt's receipt, and starts nothing.
+            output: The type of the answer, such as a pydantic model.
+            images: Images that go with the text.
+            delivery: With `steer` it joins any work in hand at the next step. With `queue` it
+                waits until that work has its answer.
+            at: It does not run before this time.
+        """
+        adapter = None if output is None else TypeAdapter(output)
+        prompt = types.NewPrompt(
+            id=new_id() if id is None else id,
+            text=text,
+            images=list(images),
+            delivery=delivery,
+            at=timestamp(at),
+            output_schema=None if adapter is None else json_schema(adapter),
+        )
+        await self.open()
+        body = await self._request("POST", "/prompts", prompt)
+        return AsyncReceipt(self, types.Receipt.model_validate_json(body), adapter)
+
+    async def open(self) -> None:
+        """Creates the session if need be, and gives it this program's system text and tools.
+
+        The methods that start work do this first.
+        """
+        if self._is_open:
+            return
+        new = self._new
+        body = await self._runtime._client.request("POST", "/v1/sessions", new)
+        session = types.Session.model_validate_json(body)
+        # A program that defines nothing, or that steers a child, takes the session as it is.
+        defines = any(part is not None for part in (new.system, new.tools, new.subagents))
+        if defines and session.caller is None:
+            definition = types.Definition(
+                system=new.system, tools=new.tools, subagents=new.subagents, queue=new.queue
+            )
+            await self._request("PUT", "/definition", definition)
+            if session.agent != new.agent:
+                await self._request("PUT", "/agent", types.AgentChoice(agent=new.agent))
+        if new.model is not None and session.model != new.model:
+            await self._request("PUT", "/model", types.ModelChoice(model=new.model))
+        self._is_open = True
+
+    async def retry(
+        self, *, id: str | None = None, output: type[T] | None = None
+    ) -> AsyncReceipt[T]:
+        """Runs the failed last turn again. `output` is the type that its prompt was given."""
+        await self.open()
+        retry = types.NewRetry(id=new_id() if id is None else id)
+        receipt = types.Receipt.model_validate_json(await self._request("POST", "/retry", retry))
+        return AsyncReceipt(self, receipt, None if output is None else TypeAdapter(output))
+
+    async def interrupt(self) -> types.Session:
+        """Stops the current work, and that of its children. Prompts in the inbox go on hold."""
+        return await self._command("/interrupt")
+
+    async def resume(self) -> types.Session:
+        """Goes on with work that is on hold or parked."""
+        return await self._command("/resume")
+
+    async def compact(self) -> types.Session:
+        """Asks for a summary to replace the older part of the model's context."""
+        return await self._command("/compact")
+
+    async def revert(self, to: int) -> types.Session:
+        """Goes back to the message whose `seq` is `to`."""
+        return await self._command("/revert", types.Revert(to=to))
+
+    async def fork(self, id: str | None = None, *, at: int | None = None) -> AsyncSession:
+        """Copies the conversation into a new session, up to the message whose `seq` is `at`."""
+        copy = await self._command("/fork", types.Fork(id=id, at=at))
+        return AsyncSession(self._runtime, copy.id, self._new.model_copy(update={"id": copy.id}))
+
+    async def delete(self) -> None:
+        """Deletes the session and its children. A running one must be interrupted first."""
+        await self._request("DELETE", "", repeatable=False)
+        self._is_open = False
+
+    async def info(self) -> types.Session:
+        """Its status and the reason for it, its attributes and what it has spent."""
+        return types.Session.model_validate_json(await self._request("GET", ""))
+
+    async def messages(self) -> list[types.Message]:
+        """The transcript, oldest first."""
+        path = f"{self._path}/messages"
+        pages = self._runtime._client.items(types.MessagePage, path, {"order": "asc"})
+        return [message async for message in pages]
+
+    async def children(self) -> list[types.Session]:
+        """The sessions that its sub-agents ran in, oldest first."""
+        pages = self._runtime._client.items(types.SessionPage, "/v1/sessions", {"parent": self.id})
+        return [child async for child in pages]
+
+    async def requests(self) -> list[types.Request]:
+        """The approvals and questions that it and its children wait for."""
+        pages = self._runtime._client.items(types.RequestPage, "/v1/requests", {"session": self.id})
+        return [request async for request in pages]
+
+    def events(self) -> AsyncGenerator[types.Event, None]:
+        """The log as it is now."""
+        return self._runtime._client.items(types.EventPage, f"{self._path}/log")
+
+    def stream(self, *, after: int | None = None) -> AsyncGenerator[types.Frame, None]:
+        """Follows the log for ever, from its start or after the event whose `seq` is `after`.
+
+        It reconnects by itself, and neither loses nor repeats an event. Deltas can be lost.
+        """
+        return follow(self._runtime._client, f"{self._path}/events", after)
+
+    async def _command(self, route: str, body: BaseModel | None = None) -> types.Session:
+        # A repeat could act on work that was started after the first attempt.
+        reply = await self._request("POST", route, body, repeatable=False)
+        return types.Session.model_validate_json(reply)
+
+    async def _request(
+        self,
+        method: str,
+        route: str,
+        body: BaseModel | None = None,
+        *,
+        query: Query | None = None,
+        repeatable: bool = True,
+    ) -> bytes:
+        return await self._runtime._client.request(
+            method, self._path + route, body, query=query, repeatable=repeatable
+        )

@@ -1,0 +1,187 @@
+"""The sync interface, which runs the async one on an event loop in another thread.
+
+A method that needs no wrapping of its result takes one line here.
+"""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Mapping, Sequence
+from datetime import datetime
+from functools import wraps
+from typing import Any, Concatenate, Generic, Literal, ParamSpec, TypeVar
+
+from typing_extensions import Self, Unpack
+
+from . import types
+from ._loop import LoopThread
+from ._options import Options, PrivateOptions, StrPath
+from ._outcome import Outcome, T
+from ._receipt import AsyncReceipt
+from ._runtime import AsyncRuntime
+from ._session import AsyncSession
+from ._units import Duration
+
+P = ParamSpec("P")
+R = TypeVar("R")
+Inner = TypeVar("Inner")
+
+
+class _Wrapper(Generic[Inner]):
+    def __init__(self, inner: Inner, thread: LoopThread) -> None:
+        self._inner = inner
+        self._thread = thread
+
+
+def _blocking(
+    method: Callable[Concatenate[Any, P], Coroutine[Any, Any, R]],
+) -> Callable[Concatenate[_Wrapper[Any], P], R]:
+    @wraps(method)
+    def call(self: _Wrapper[Any], /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self._thread.run(method(self._inner, *args, **kwargs))
+
+    return call
+
+
+def _iterating(
+    method: Callable[Concatenate[Any, P], AsyncGenerator[R, None]],
+) -> Callable[Concatenate[_Wrapper[Any], P], Generator[R, None, None]]:
+    @wraps(method)
+    def call(self: _Wrapper[Any], /, *args: P.args, **kwargs: P.kwargs) -> Generator[R, None, None]:
+        items = method(self._inner, *args, **kwargs)
+
+        async def step() -> list[R]:
+            async for item in items:
+                return [item]
+            return []
+
+        # If the reader stops early, the event loop closes `items` once nothing refers to it.
+        while batch := self._thread.run(step()):
+            yield from batch
+
+    return call
+
+
+class Receipt(_Wrapper[AsyncReceipt[T]]):
+    """Proof that a prompt is on disk. Its work goes on whether or not anyone waits for it."""
+
+    @property
+    def id(self) -> str:
+        return self._inner.id
+
+    def outcome(self, timeout: Duration | None = None) -> Outcome[T]:
+        """Waits for the prompt to end, as `AsyncReceipt.outcome` does."""
+        return self._thread.run(self._inner.outcome(timeout))
+
+    stream = _iterating(AsyncReceipt.stream)
+    stream_text = _iterating(AsyncReceipt.stream_text)
+    cancel = _blocking(AsyncReceipt.cancel)
+
+
+class Session(_Wrapper[AsyncSession]):
+    """A conversation that survives crashes. `Runtime.session` gives one."""
+
+    @property
+    def id(self) -> str:
+        return self._inner.id
+
+    def __repr__(self) -> str:
+        return f"<Session {self.id}>"
+
+    def prompt(
+        self,
+        text: str,
+        *,
+        id: str | None = None,
+        output: type[T] | None = None,
+        images: Sequence[types.NewImage] = (),
+        delivery: Literal["steer", "queue"] = "steer",
+        at: datetime | None = None,
+    ) -> Receipt[T]:
+        """Sends a prompt, and returns once it is on disk. See `AsyncSession.prompt`."""
+        sending = self._inner.prompt(
+            text, id=id, output=output, images=images, delivery=delivery, at=at
+        )
+        return Receipt(self._thread.run(sending), self._thread)
+
+    def retry(self, *, id: str | None = None, output: type[T] | None = None) -> Receipt[T]:
+        """Runs the failed last turn again. `output` is the type that its prompt was given."""
+        return Receipt(self._thread.run(self._inner.retry(id=id, output=output)), self._thread)
+
+    def fork(self, id: str | None = None, *, at: int | None = None) -> Session:
+        """Copies the conversation into a new session, up to the message whose `seq` is `at`."""
+        return Session(self._thread.run(self._inner.fork(id, at=at)), self._thread)
+
+    run = _blocking(AsyncSession.run)
+    open = _blocking(AsyncSession.open)
+    interrupt = _blocking(AsyncSession.interrupt)
+    resume = _blocking(AsyncSession.resume)
+    compact = _blocking(AsyncSession.compact)
+    revert = _blocking(AsyncSession.revert)
+    delete = _blocking(AsyncSession.delete)
+    info = _blocking(AsyncSession.info)
+    messages = _blocking(AsyncSession.messages)
+    children = _blocking(AsyncSession.children)
+    requests = _blocking(AsyncSession.requests)
+    events = _iterating(AsyncSession.events)
+    stream = _iterating(AsyncSession.stream)
+
+
+class Runtime(_Wrapper[AsyncRuntime]):
+    """Runs sessions and their tools, until it is closed. Any thread may use it.
+
+    Args:
+        database: A SQLite file or a `postgres://` URL, for a server that the runtime starts.
+        options: See `PrivateOptions`.
+    """
+
+    def __init__(self, database: StrPath, **options: Unpack[PrivateOptions]) -> None:
+        self._open(AsyncRuntime(database, **options))
+
+    @classmethod
+    def connect(cls, url: str | Sequence[str], token: str, **options: Unpack[Options]) -> Self:
+        """Uses a server that is already running, or several nodes of one cluster."""
+        runtime = cls.__new__(cls)
+        runtime._open(AsyncRuntime.connect(url, token, **options))
+        return runtime
+
+    def _open(self, inner: AsyncRuntime) -> None:
+        super().__init__(inner, LoopThread("abide-runtime"))
+        try:
+            self._thread.run(inner.__aenter__())
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Lets running tools finish, and ends a private server. Unfinished work stays on disk."""
+        if self._thread.is_open:
+            try:
+                self._thread.run(self._inner.close())
+            finally:
+                self._thread.stop()
+
+    def session(
+        self,
+        id: str | None = None,
+        *,
+        attributes: Mapping[str, str] | None = None,
+        system: str | None = None,
+        model: str | None = None,
+    ) -> Session:
+        """A handle on a session, which its first prompt creates. See `AsyncRuntime.session`."""
+        inner = self._inner.session(id, attributes=attributes, system=system, model=model)
+        return Session(inner, self._thread)
+
+    sessions = _iterating(AsyncRuntime.sessions)
+    requests = _blocking(AsyncRuntime.requests)
+    approve = _blocking(AsyncRuntime.approve)
+    deny = _blocking(AsyncRuntime.deny)
+    answer = _blocking(AsyncRuntime.answer)
+    resolve = _blocking(AsyncRuntime.resolve)
+    serve = _blocking(AsyncRuntime.serve)

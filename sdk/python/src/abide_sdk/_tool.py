@@ -1,0 +1,154 @@
+"""Tools and sub-agents, as a program declares them."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import update_wrapper
+from typing import Any, Generic, ParamSpec, Protocol, TypedDict, TypeVar, overload
+
+from pydantic import TypeAdapter
+from typing_extensions import Unpack
+
+from . import types
+from ._signature import Signature, json_schema
+from ._units import Duration, milliseconds
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+Predicate = Callable[..., bool | Awaitable[bool]]
+
+
+class ToolOptions(TypedDict, total=False):
+    """The options of `tool`."""
+
+    name: str
+    """Default: the function's name."""
+    description: str
+    """Default: the function's docstring."""
+    repeatable: bool
+    """Whether a call may run again after a crash, with the same idempotency key."""
+    needs_approval: bool | Predicate
+    """Whether a person must approve a call. A function gets those arguments that it names."""
+    defers: bool
+    """Whether the tool may return `context.defer()`."""
+    timeout: Duration
+    """How long a call waits for a worker, and then how long it may run. Default: no limit."""
+    callback_timeout: Duration
+    """How long a deferred call waits. Default: `timeout`, or else a day."""
+    approval_timeout: Duration
+    """How long an approval waits. Default: as the server is configured."""
+
+
+class Tool(Generic[P, R]):
+    """A function that a model can call. Calling it yourself just runs the function."""
+
+    def __init__(self, function: Callable[P, R], **options: Unpack[ToolOptions]) -> None:
+        if unknown := options.keys() - ToolOptions.__annotations__.keys():
+            raise TypeError(f"tool() has no option {min(unknown)!r}")
+        self.function = function
+        self.name = options.get("name") or function.__name__
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise TypeError(f"tool {self.name}: return the result in place of yielding it")
+        self.signature = Signature(function, self.name)
+        approval = options.get("needs_approval", False)
+        self.guard = Guard(approval, self.name, self.signature) if callable(approval) else None
+        self.definition = types.RemoteTool(
+            name=self.name,
+            description=options.get("description", self.signature.description),
+            input_schema=self.signature.schema,
+            repeatable=options.get("repeatable"),
+            needs_approval=None if callable(approval) else approval,
+            guarded=callable(approval),
+            defers=options.get("defers"),
+            timeout_ms=milliseconds(options.get("timeout")),
+            callback_timeout_ms=milliseconds(options.get("callback_timeout")),
+            approval_timeout_ms=milliseconds(options.get("approval_timeout")),
+        )
+        update_wrapper(self, function, updated=())
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.function(*args, **kwargs)
+
+    def __repr__(self) -> str:
+        return f"<Tool {self.name}>"
+
+
+class Guard:
+    """A predicate that says whether a call needs approval."""
+
+    def __init__(self, predicate: Predicate, tool_name: str, signature: Signature) -> None:
+        self.predicate = predicate
+        self._names: set[str] = set()
+        for parameter in inspect.signature(predicate).parameters.values():
+            if parameter.kind is parameter.VAR_KEYWORD:
+                self._names |= signature.names
+            elif parameter.name in signature.names:
+                self._names.add(parameter.name)
+            elif parameter.default is parameter.empty:
+                raise TypeError(
+                    f"tool {tool_name}: needs_approval takes `{parameter.name}`, "
+                    "which is not a parameter of the tool"
+                )
+
+    def select(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of the tool's arguments that the predicate takes."""
+        return {name: arguments[name] for name in self._names}
+
+
+class ToolDecorator(Protocol):
+    def __call__(self, function: Callable[P, R], /) -> Tool[P, R]: ...
+
+
+@overload
+def tool(function: Callable[P, R], /, **options: Unpack[ToolOptions]) -> Tool[P, R]: ...
+
+
+@overload
+def tool(**options: Unpack[ToolOptions]) -> ToolDecorator: ...
+
+
+def tool(
+    function: Callable[P, R] | None = None, /, **options: Unpack[ToolOptions]
+) -> Tool[P, R] | ToolDecorator:
+    """Makes a tool of a typed function, sync or async. `ToolOptions` has the options.
+
+    The model sees the function's name, docstring and parameters, except one of the type `Context`.
+    It reads a returned string as it is, another value as JSON, and an exception as a failure.
+    """
+    if function is None:
+        return lambda function: Tool(function, **options)
+    return Tool(function, **options)
+
+
+@dataclass(frozen=True)
+class Subagent:
+    """A tool that runs a child session, and gives its answer as the result.
+
+    Attributes:
+        name: The tool's name.
+        description: Tells the parent's model when to use it.
+        system: The child's system text.
+        tools: Those of the runtime's tools that the child has.
+        input: The type of its arguments, such as a pydantic model. Default: one text, `prompt`.
+        output: The type of its answer. Default: text.
+    """
+
+    name: str
+    description: str
+    _: KW_ONLY
+    system: str | None = None
+    tools: Sequence[Tool[..., Any]] = ()
+    input: type | None = None
+    output: type | None = None
+
+    @property
+    def definition(self) -> types.SubagentDefinition:
+        return types.SubagentDefinition(
+            name=self.name,
+            description=self.description,
+            system=self.system,
+            tools=[tool.name for tool in self.tools],
+            input_schema=json_schema(TypeAdapter(self.input)) if self.input else None,
+            output_schema=json_schema(TypeAdapter(self.output)) if self.output else None,
+        )
