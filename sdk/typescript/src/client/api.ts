@@ -1,0 +1,95 @@
+import { Backoff } from "./backoff.js";
+import { type Connection, apiError, connectionError, decode } from "./connection.js";
+import type { Inputs, Item, Method, Path, Result, Streamed } from "./routes.js";
+import { LinkedController, abortable } from "./signals.js";
+import { followStream } from "./sse.js";
+import type { Abortable } from "./types.js";
+import { type UrlParameters, formatPath } from "./url.js";
+
+const TIMEOUT_MS = 60_000;
+
+export interface RequestOptions extends Abortable {
+  /** Whether it is safe to send again after a failure. By default only GET and PUT are. */
+  repeatable?: boolean;
+  /** How long one attempt may take. */
+  timeoutMs?: number;
+}
+
+type AnyOptions = UrlParameters & RequestOptions & { body?: unknown };
+
+/** Every JSON route of the server, typed by its OpenAPI document. */
+export class Api {
+  readonly #connection: Connection;
+
+  /** @internal */
+  constructor(connection: Connection) {
+    this.#connection = connection;
+  }
+
+  async request<M extends Method, P extends Path<M>>(
+    method: M,
+    path: P,
+    options: Inputs<M, P> & RequestOptions,
+  ): Promise<Result<M, P>> {
+    return (await this.#request(method, path, options as AnyOptions)) as Result<M, P>;
+  }
+
+  /** The items of a list. It reads a page at a time, as they are needed. */
+  async *list<P extends Path<"get">>(path: P, options: Inputs<"get", P> & Abortable): AsyncGenerator<Item<P>, void> {
+    const given = options as AnyOptions;
+    let cursor: string | null = null;
+    do {
+      const page = await this.#request("get", path, { ...given, query: { ...given.query, cursor } });
+      const { items, next } = page as { items: Item<P>[]; next: string | null };
+      yield* items;
+      cursor = next;
+    } while (cursor);
+  }
+
+  /** @internal The frames of a route that sends server-sent events. It reconnects with no gap. */
+  stream<P extends Path<"get">>(path: P, options: Inputs<"get", P> & Abortable): AsyncGenerator<Streamed<P>, void> {
+    const given = options as AnyOptions;
+    return followStream(this.#connection, formatPath(path, given), given.signal);
+  }
+
+  async #request(method: Method, template: string, options: AnyOptions): Promise<unknown> {
+    const { lifetime, retryMs } = this.#connection;
+    const { repeatable = method === "get" || method === "put", timeoutMs = TIMEOUT_MS } = options;
+    const path = formatPath(template, options);
+    const body = options.body === undefined ? undefined : JSON.stringify(options.body);
+    const linked = lifetime && options.signal && new LinkedController(lifetime, options.signal);
+    const signal = linked?.signal ?? options.signal ?? lifetime;
+    const backoff = new Backoff(repeatable ? retryMs : 0);
+    try {
+      for (;;) {
+        try {
+          return await this.#attempt(method.toUpperCase(), path, body, timeoutMs, signal);
+        } catch (error) {
+          await backoff.wait(error, signal);
+        }
+      }
+    } finally {
+      linked?.release();
+    }
+  }
+
+  async #attempt(method: string, path: string, body: string | undefined, timeoutMs: number, signal?: AbortSignal) {
+    signal?.throwIfAborted();
+    const { token, transport } = this.#connection;
+    const url = this.#connection.url();
+    const baseUrl = typeof url === "string" ? url : await abortable(url, signal);
+    const headers: Record<string, string> = { authorization: `Bearer ${token}` };
+    if (body !== undefined) headers["content-type"] = "application/json";
+    const response = await transport({ baseUrl, method, path, headers, body, timeoutMs, signal }).catch((cause) => {
+      throw connectionError(baseUrl, cause);
+    });
+    if (response.status >= 300) throw apiError(response);
+    return decode(response);
+  }
+}
+
+export async function collect<T>(items: AsyncIterable<T>): Promise<T[]> {
+  const all: T[] = [];
+  for await (const item of items) all.push(item);
+  return all;
+}

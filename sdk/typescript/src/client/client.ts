@@ -1,0 +1,58 @@
+import { Api } from "./api.js";
+import { type Connection, DEFAULT_RETRY_MS, baseUrl, bearerToken } from "./connection.js";
+import { randomId, resultText } from "./encoding.js";
+import { answerRequest, pendingRequests } from "./requests.js";
+import type { Filter } from "./routes.js";
+import { Session } from "./session.js";
+import type { SessionOptions } from "./setup.js";
+import { fetchTransport } from "./transport.js";
+import type { Answer, InputRequest, SessionInfo } from "./types.js";
+
+export interface ClientOptions {
+  /** How long a request that is safe to repeat is retried after it first fails. Default: 60,000. */
+  retryMs?: number | undefined;
+}
+
+/** Drives the sessions of a running server. It runs no tools, and works in a browser. */
+export class Client {
+  /** Every route of the server, for those that have no method here. */
+  readonly api: Api;
+
+  constructor(url: string | URL, token: string, options?: ClientOptions);
+  /** @internal */
+  constructor(connection: Connection);
+  constructor(server: string | URL | Connection, token = "", { retryMs = DEFAULT_RETRY_MS }: ClientOptions = {}) {
+    if (typeof server === "object" && "transport" in server) {
+      this.api = new Api(server);
+    } else {
+      const url = baseUrl(server);
+      this.api = new Api({ url: () => url, token: bearerToken(token), transport: fetchTransport, retryMs });
+    }
+  }
+
+  /** A handle on the session with this id, or on a new one. Its first prompt creates it. */
+  session(id: string = randomId(), options: SessionOptions = {}): Session {
+    return new Session(this.api, id, options);
+  }
+
+  /** The sessions, newest first. */
+  sessions(query: Filter<"/v1/sessions"> = {}): AsyncGenerator<SessionInfo, void> {
+    return this.api.list("/v1/sessions", { query });
+  }
+
+  /** The pending approvals and questions of all sessions. */
+  requests(): Promise<InputRequest[]> {
+    return pendingRequests(this.api);
+  }
+
+  /** Answers an approval or a question. The first answer wins, and a different one is an `answer-conflict`. */
+  answer(requestId: string, answer: Answer): Promise<InputRequest> {
+    return answerRequest(this.api, requestId, answer);
+  }
+
+  /** Gives a deferred call its result. A late or different one is a `result-conflict`. */
+  async resolve(idempotencyKey: string, result: { output: unknown } | { error: string }): Promise<void> {
+    const body = "error" in result ? { error: result.error } : { output: resultText(result.output) };
+    await this.api.request("post", "/v1/calls/{id}/result", { path: { id: idempotencyKey }, body, repeatable: true });
+  }
+}

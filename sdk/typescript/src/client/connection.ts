@@ -1,0 +1,65 @@
+import { AbideError, ApiError, ConnectionError, messageOf } from "./errors.js";
+import type { HttpResponse, Transport } from "./transport.js";
+import type { Problem } from "./types.js";
+
+export const DEFAULT_RETRY_MS = 60_000;
+
+/** How to reach a server. */
+export interface Connection {
+  /** The server's address, or a promise of it while a private server starts. */
+  url(): string | Promise<string>;
+  token: string;
+  transport: Transport;
+  /** How long a request is retried after its first failure. */
+  retryMs: number;
+  /** Once this aborts, every request fails with its reason. */
+  lifetime?: AbortSignal;
+}
+
+/** Checks a server's address, and drops a slash at its end. */
+export function baseUrl(url: string | URL): string {
+  const { protocol, origin, pathname } = new URL(url);
+  if (protocol !== "http:" && protocol !== "https:") {
+    throw new TypeError("a server's URL must begin with http:// or https://");
+  }
+  return origin + pathname.replace(/\/$/, "");
+}
+
+/** Checks a token. One read from a file may end in a newline, which the server drops too. */
+export function bearerToken(token: string): string {
+  const trimmed = token.trim();
+  if (!/^[ -~]+$/.test(trimmed)) throw new TypeError("a token must be printable ASCII, and not empty");
+  return trimmed;
+}
+
+export function connectionError(url: string, cause: unknown): ConnectionError {
+  return new ConnectionError(`no answer from ${url}: ${messageOf(cause)}`, { cause });
+}
+
+/** The JSON of a successful response. */
+export function decode({ status, body }: HttpResponse): unknown {
+  try {
+    return status === 204 ? undefined : JSON.parse(body);
+  } catch (cause) {
+    throw new AbideError("the response is not JSON: is this the URL of an Abide server?", { cause });
+  }
+}
+
+export function apiError({ status, retryAfter, body }: HttpResponse): ApiError {
+  // A proxy in front of the server sends errors in a form of its own.
+  const problem = parseProblem(body) ?? {
+    type: status >= 500 ? "unavailable" : "invalid-request",
+    title: `HTTP ${status}`,
+    detail: `HTTP ${status}: ${body.slice(0, 200)}`,
+  };
+  return new ApiError({ ...problem, status }, Number(retryAfter) * 1000 || 0);
+}
+
+function parseProblem(body: string): Problem | undefined {
+  try {
+    const problem = JSON.parse(body);
+    return typeof problem?.type === "string" && typeof problem.detail === "string" ? problem : undefined;
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,10 @@
+/** `crypto.randomUUID` is not used, because a page that came over plain HTTP lacks it. */
+export function randomId(): string {
+  const bytes = crypto.getRandomValues(new Uint8Array(16));
+  return Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
+}
+
+/** What the model reads of a tool's result: a string as it is, and anything else as JSON. */
+export function resultText(value: unknown): string {
+  return typeof value === "string" ? value : (JSON.stringify(value) ?? "");
+}

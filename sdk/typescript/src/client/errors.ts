@@ -1,0 +1,56 @@
+import type { Outcome, Problem } from "./types.js";
+
+/** The base class of this package's errors. */
+export class AbideError extends Error {
+  override name = "AbideError";
+}
+
+/** The server answered with an error. */
+export class ApiError extends AbideError {
+  override name = "ApiError";
+  /** A stable code, such as `not-found` or `prompt-conflict`. */
+  readonly type: Problem["type"];
+  readonly status: number;
+
+  constructor(
+    readonly problem: Problem,
+    readonly retryAfterMs = 0,
+  ) {
+    super(problem.detail);
+    this.type = problem.type;
+    this.status = problem.status;
+  }
+}
+
+/** No answer came from the server. The request may still have taken effect. */
+export class ConnectionError extends AbideError {
+  override name = "ConnectionError";
+}
+
+/** The private server could not start, or kept dying. The message has what it printed. */
+export class StartupError extends AbideError {
+  override name = "StartupError";
+}
+
+/** The runtime was closed. Its sessions go on when it is next opened. */
+export class ClosedError extends AbideError {
+  override name = "ClosedError";
+}
+
+/** A value does not match its schema. */
+export class ValidationError extends AbideError {
+  override name = "ValidationError";
+}
+
+/** A prompt failed, or was interrupted or cancelled. */
+export class PromptError extends AbideError {
+  override name = "PromptError";
+
+  constructor(readonly outcome: Outcome) {
+    super(outcome.error?.message ?? `the prompt was ${outcome.status}`);
+  }
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message || error.name : String(error);
+}

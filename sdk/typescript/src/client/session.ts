@@ -1,0 +1,131 @@
+import { type Api, collect } from "./api.js";
+import { randomId } from "./encoding.js";
+import { type OutcomeOptions, Receipt } from "./receipt.js";
+import { pendingRequests, watchRequests } from "./requests.js";
+import type { Filter } from "./routes.js";
+import { type Schema, toJsonSchema } from "./schema.js";
+import { type SessionSetup, setUpSession } from "./setup.js";
+import { abortable } from "./signals.js";
+import type { Abortable, Frame, InputRequest, Message, Outcome, Schemas, SessionInfo } from "./types.js";
+
+export interface PromptOptions<Value = unknown>
+  extends Abortable, Omit<Schemas["NewPrompt"], "text" | "at" | "outputSchema"> {
+  /** The answer must match this, and is parsed into the outcome's `value`. */
+  output?: Schema<Value>;
+  /** The prompt does not run before this time. */
+  at?: Date | number;
+}
+
+export interface RunOptions<Value = unknown> extends PromptOptions<Value>, OutcomeOptions {}
+
+/** A handle on one conversation. All of its state is on the server, so any number of handles can share it. */
+export class Session {
+  readonly id: string;
+  readonly #api: Api;
+  readonly #setup: SessionSetup;
+  readonly #path: { id: string };
+  #created: Promise<unknown> | undefined;
+
+  /** @internal */
+  constructor(api: Api, id: string, setup: SessionSetup) {
+    this.id = id;
+    this.#api = api;
+    this.#setup = setup;
+    this.#path = { id };
+  }
+
+  /** Creates the session unless it exists. Prompting does this too, and reading does not. */
+  async create(): Promise<this> {
+    this.#created ??= setUpSession(this.#api, this.id, this.#setup).catch((error: unknown) => {
+      this.#created = undefined;
+      throw error;
+    });
+    await this.#created;
+    return this;
+  }
+
+  /**
+   * Sends a prompt and waits for its outcome. With the same `id` again, it waits for the first one's.
+   * @throws {PromptError} If it failed, or was interrupted or cancelled.
+   */
+  async run<Value = unknown>(text: string, options: RunOptions<Value> = {}): Promise<Outcome<Value>> {
+    const { onRequest, ...prompt } = options;
+    const receipt = await this.prompt(text, prompt);
+    return receipt.outcome({ onRequest, signal: options.signal });
+  }
+
+  /** Sends a prompt, and returns once it is on disk. It steers a running turn, unless `delivery` is `queue`. */
+  async prompt<Value = unknown>(text: string, options: PromptOptions<Value> = {}): Promise<Receipt<Value>> {
+    const { id, at, output, signal, ...rest } = options;
+    const outputSchema = output && toJsonSchema(output);
+    const body = { ...rest, text, id: id ?? randomId(), at: at?.valueOf(), outputSchema };
+    await abortable(this.create(), signal);
+    const request = { path: this.#path, body, signal, repeatable: true };
+    return new Receipt(this.#api, await this.#api.request("post", "/v1/sessions/{id}/prompts", request), output);
+  }
+
+  /** The receipt of a prompt that was sent earlier, by any process. */
+  async receipt<Value = unknown>(id: string, options: { output?: Schema<Value> } = {}): Promise<Receipt<Value>> {
+    const path = { id: this.id, prompt: id };
+    const { admittedSeq } = await this.#api.request("get", "/v1/sessions/{id}/prompts/{prompt}", { path });
+    return new Receipt(this.#api, { id, session: this.id, admittedSeq }, options.output);
+  }
+
+  /** Runs the failed last turn again, without repeating its text. */
+  async retry<Value = unknown>(options: { id?: string; output?: Schema<Value> } = {}): Promise<Receipt<Value>> {
+    const request = { path: this.#path, body: { id: options.id ?? randomId() }, repeatable: true };
+    return new Receipt(this.#api, await this.#api.request("post", "/v1/sessions/{id}/retry", request), options.output);
+  }
+
+  /** Stops the current work. It is never retried, since a repeat could stop later work. */
+  interrupt(): Promise<SessionInfo> {
+    return this.#api.request("post", "/v1/sessions/{id}/interrupt", { path: this.#path, body: {} });
+  }
+
+  /** Lets a session that is parked or interrupted go on. */
+  resume(): Promise<SessionInfo> {
+    return this.#api.request("post", "/v1/sessions/{id}/resume", { path: this.#path, body: {} });
+  }
+
+  /** Its status, the reason for any wait, its attributes and its token use. */
+  info(): Promise<SessionInfo> {
+    return this.#api.request("get", "/v1/sessions/{id}", { path: this.#path });
+  }
+
+  /** The whole transcript. */
+  history(query: Filter<"/v1/sessions/{id}/messages"> = {}): Promise<Message[]> {
+    return collect(this.#api.list("/v1/sessions/{id}/messages", { path: this.#path, query }));
+  }
+
+  /** Follows the log from its start, or from `after` a `seq`, with no gap or repeat. Deltas come in between. */
+  events({ after, signal }: { after?: number } & Abortable = {}): AsyncGenerator<Frame, void> {
+    return this.#api.stream("/v1/sessions/{id}/events", { path: this.#path, query: { after }, signal });
+  }
+
+  /** The pending approvals and questions of this session and its sub-agents. */
+  requests(): Promise<InputRequest[]> {
+    return pendingRequests(this.#api, this.id);
+  }
+
+  /** Waits until an approval or a question is pending, and returns it. */
+  async nextRequest({ signal }: Abortable = {}): Promise<InputRequest> {
+    return (await watchRequests(this.#api, this.id, signal).next()).value;
+  }
+
+  /** The sessions of its sub-agents, oldest first. */
+  children(): Promise<SessionInfo[]> {
+    return collect(this.#api.list("/v1/sessions", { query: { parent: this.id } }));
+  }
+
+  /** Copies the conversation into a new session, up to the message whose `seq` is `at`. */
+  async fork(body: Schemas["Fork"] = {}): Promise<Session> {
+    const { id } = await this.#api.request("post", "/v1/sessions/{id}/fork", { path: this.#path, body });
+    return new Session(this.#api, id, this.#setup);
+  }
+
+  /** Deletes the session with its sub-agents' sessions. A running one must be interrupted first. */
+  async delete(): Promise<void> {
+    await this.#api.request("delete", "/v1/sessions/{id}", { path: this.#path });
+    this.#created = undefined;
+  }
+}

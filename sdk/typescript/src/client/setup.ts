@@ -1,0 +1,37 @@
+// Creating a session, or bringing one that exists up to date with the program.
+
+import type { Api } from "./api.js";
+import type { Definition, SessionInfo } from "./types.js";
+
+export interface SessionOptions {
+  /** Your own labels, which tools can read. They are set when the session is created, and must hold no secret. */
+  attributes?: Record<string, string> | undefined;
+  /** One of the server's named agents, whose tools the session gets. `default` has the shell and file tools. */
+  agent?: string | undefined;
+  /** One of the server's named models. */
+  model?: string | undefined;
+}
+
+export interface SessionSetup extends SessionOptions {
+  definition?: Definition;
+  /** Whether a session that exists is given this definition and agent, in place of its own. */
+  replace?: boolean;
+}
+
+export async function setUpSession(api: Api, id: string, setup: SessionSetup): Promise<SessionInfo> {
+  const { attributes, agent, model, definition, replace } = setup;
+  const path = { id };
+  const body = { id, attributes, agent, model, ...definition };
+  let info = await api.request("post", "/v1/sessions", { body, repeatable: true });
+  if (replace && definition) {
+    info = await api.request("put", "/v1/sessions/{id}/definition", { path, body: definition });
+  }
+  // A program that has stopped asking for an agent must not leave that agent's shell to its sessions.
+  if ((replace || agent) && (info.agent ?? undefined) !== agent) {
+    info = await api.request("put", "/v1/sessions/{id}/agent", { path, body: { agent: agent ?? null } });
+  }
+  if (model && info.model !== model) {
+    info = await api.request("put", "/v1/sessions/{id}/model", { path, body: { model } });
+  }
+  return info;
+}

@@ -1,0 +1,24 @@
+// Names for the wire types that the API mentions.
+
+import type { components } from "./generated/api.js";
+
+/** Every type of the server's OpenAPI document, by name. */
+export type Schemas = components["schemas"];
+
+export type Answer = Schemas["NewAnswer"];
+export type Definition = Schemas["Definition"];
+export type Frame = Schemas["Frame"];
+export type Message = Schemas["Message"];
+export type Problem = Schemas["Problem"];
+export type SessionInfo = Schemas["Session"];
+
+/** An approval or a question, which waits for a person. */
+export type InputRequest = Schemas["Request"];
+
+/** How a prompt ended. `value` is its typed output, if it asked for one. */
+export type Outcome<Value = unknown> = Omit<Schemas["Outcome"], "value"> & { value: Value };
+
+export interface Abortable {
+  /** Stops waiting. Work that the server has accepted goes on. */
+  signal?: AbortSignal | undefined;
+}

@@ -1,0 +1,5 @@
+export * from "./client/index.js";
+export type { Subagent } from "./definition.js";
+export type { ConnectOptions, RuntimeOptions, RuntimeSessionOptions } from "./options.js";
+export { Runtime } from "./runtime.js";
+export { type Deferred, type Tool, type ToolContext, type ToolOptions, tool } from "./tool.js";

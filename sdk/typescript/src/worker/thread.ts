@@ -1,0 +1,40 @@
+// The entry point of the thread that talks to the server. See messages.ts.
+
+import { parentPort, workerData } from "node:worker_threads";
+
+import { Api } from "../client/api.js";
+import { ApiError, messageOf } from "../client/errors.js";
+import { Address } from "../node/address.js";
+import { HttpPool } from "../node/http.js";
+import { Claimer } from "./claimer.js";
+import type { FromThread, ThreadSettings, ToThread } from "./messages.js";
+
+if (!parentPort) throw new Error("this module runs only as a worker thread");
+const port = parentPort;
+const post = (message: FromThread) => port.postMessage(message);
+
+const settings: ThreadSettings = workerData;
+const address = new Address();
+// Claims and reports have their own rules for retrying.
+const api = new Api({ url: () => address.get(), token: settings.token, transport: new HttpPool().send, retryMs: 0 });
+const claimer = new Claimer(api, settings, post);
+
+port.on("message", (message: ToThread) => {
+  switch (message.type) {
+    case "address":
+      return address.set(message.url);
+    case "progress":
+      return claimer.progress(message.slot, message.text);
+    case "report":
+      return void claimer.report(message.slot, message.report);
+    case "drain":
+      return claimer.drain();
+  }
+});
+
+try {
+  await claimer.run();
+  post({ type: "drained" });
+} catch (error) {
+  post({ type: "failed", message: messageOf(error), problem: error instanceof ApiError ? error.problem : undefined });
+}
