@@ -129,7 +129,9 @@ class Client:
         timeout: float = REQUEST_TIMEOUT,
     ) -> bytes:
         """Sends a request. One that is not `repeatable` is retried only if it had no effect."""
-        data = body and body.model_dump_json(by_alias=True, exclude_none=True).encode()
+        data = None
+        if body is not None:
+            data = body.model_dump_json(by_alias=True, exclude_none=True).encode()
         retried = TRANSIENT if repeatable else (NotSentError, errors.OverloadedError)
         backoff = Backoff(self.patience if patience is None else patience)
         limits = aiohttp.ClientTimeout(total=timeout, sock_connect=CONNECT_TIMEOUT)

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import update_wrapper
-from typing import Any, Generic, ParamSpec, Protocol, TypedDict, TypeVar, overload
+from typing import Any, Generic, ParamSpec, Protocol, TypedDict, TypeVar, cast, overload
 
 from pydantic import TypeAdapter
 from typing_extensions import Unpack
@@ -116,9 +116,11 @@ def tool(
     The model sees the function's name, docstring and parameters, except one of the type `Context`.
     It reads a returned string as it is, another value as JSON, and an exception as a failure.
     """
-    if function is None:
-        return lambda function: Tool(function, **options)
-    return Tool(function, **options)
+
+    def decorate(function: Callable[P, R], /) -> Tool[P, R]:
+        return Tool(function, **options)
+
+    return cast(ToolDecorator, decorate) if function is None else decorate(function)
 
 
 @dataclass(frozen=True)

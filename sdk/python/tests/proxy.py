@@ -1,0 +1,45 @@
+"""A loopback proxy before a test's own server, which loses responses on demand."""
+
+import http.client
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+class LossyProxy(ThreadingHTTPServer):
+    """Passes each request on, and hangs up in place of a response that `loses` picks."""
+
+    def __init__(self, upstream, loses):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.upstream = upstream.removeprefix("http://")
+        self.loses = loses
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
+
+    def __exit__(self, *exception):
+        self.shutdown()
+        self.server_close()
+
+
+class Handler(BaseHTTPRequestHandler):
+    def forward(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        upstream = http.client.HTTPConnection(self.server.upstream)
+        try:
+            upstream.request(self.command, self.path, body, dict(self.headers))
+            with upstream.getresponse() as response:
+                reply = response.read()
+            if not self.server.loses(self.path, reply):
+                self.send_response(response.status)
+                self.send_header("Content-Length", str(len(reply)))
+                self.end_headers()
+                self.wfile.write(reply)
+        except ConnectionError:
+            # A claim that is still waiting outlives its test's server. The client sees a hang-up.
+            self.close_connection = True
+        finally:
+            upstream.close()
+
+    do_GET = do_POST = do_PUT = forward
+
+    def log_message(self, format, *args):
+        """Keeps requests out of the tests' output."""

@@ -1,0 +1,110 @@
+"""Against servers that are already running."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from proxy import LossyProxy
+from support import HANG, TOKEN, Node, last_result, until
+
+from abide_sdk import Runtime, errors, tool, types
+from abide_sdk.testing import Call
+
+
+@tool
+def ping() -> str:
+    return "pong"
+
+
+def test_one_program_prompts_and_another_serves(serve):
+    node, model = serve(Call("ping"), last_result)
+    with Runtime.connect(node.url, TOKEN, tools=[ping], queue="q", concurrency=0) as front:
+        session = front.session()
+        receipt = session.prompt("Go")
+        until(lambda: isinstance(session.info().reason, types.ReasonNoWorker))
+
+        with ThreadPoolExecutor() as threads:
+            with Runtime.connect(node.url, TOKEN, tools=[ping], queue="q") as worker:
+                serving = threads.submit(worker.serve)
+                assert receipt.outcome().text == "pong"
+                assert not serving.done()
+            assert serving.result(HANG) is None
+
+    assert model.requests[0].tools == ["ping"]
+
+
+def test_a_program_with_no_tools_gets_none_of_the_servers(serve):
+    node, model = serve("Hello")
+    with Runtime.connect(node.url, TOKEN) as runtime:
+        runtime.session().run("Hi")
+
+    assert model.requests[0].tools == []
+
+
+def test_a_wrong_token_and_a_server_that_is_away_are_typed_errors(serve):
+    node, _ = serve()
+    with pytest.raises(errors.AccessError):
+        Runtime.connect(node.url, "wrong", tools=[ping])
+
+    node.kill()
+    with pytest.raises(errors.UnreachableError):
+        Runtime.connect(node.url, TOKEN, tools=[ping], retry_for=0.1)
+
+
+def test_a_worker_that_is_refused_later_stops_serving(serve):
+    node, _ = serve()
+    with Runtime.connect(node.url, TOKEN, tools=[ping]) as runtime:
+        node.kill()
+        node.environment["ABIDE_TOKEN"] = f"{TOKEN}-rotated"
+        node.start()
+
+        with pytest.raises(errors.AccessError):
+            runtime.serve()
+
+
+def test_work_moves_to_another_node(serve, stack, tmp_path):
+    first, model = serve(Call("kill_the_first_node"), last_result)
+    second = Node(tmp_path / "agents.db", model, tmp_path, "--lease=1s")
+    stack.callback(second.kill)
+
+    @tool
+    def kill_the_first_node() -> str:
+        first.kill()
+        return "Killed"
+
+    with Runtime.connect([first.url, second.url], TOKEN, tools=[kill_the_first_node]) as runtime:
+        assert runtime.session().run("Go").text == "Killed"
+
+
+def test_lost_responses_neither_lose_nor_repeat_anything(serve):
+    lost, runs = [], []
+    result_repeated = threading.Event()
+
+    def loses_the_first_of_each_kind(path, reply):
+        kind = path.rpartition("/")[2]
+        if kind == "result" and kind in lost:
+            result_repeated.set()
+        if kind in lost or reply == b'{"items":[]}':
+            return False
+        lost.append(kind)
+        return True
+
+    @tool
+    def once() -> str:
+        runs.append(None)
+        return "Once"
+
+    node, model = serve(Call("once"), last_result)
+    with (
+        LossyProxy(node.url, loses_the_first_of_each_kind) as proxy,
+        Runtime.connect(proxy.url, TOKEN, tools=[once]) as runtime,
+    ):
+        session = runtime.session()
+        assert session.run("Go").text == "Once"
+        assert result_repeated.wait(HANG)
+        # A second interrupt could stop other work, so it is for the caller to send.
+        with pytest.raises(errors.UnreachableError):
+            session.interrupt()
+
+    assert {"sessions", "definition", "prompts", "claim", "result"} <= set(lost)
+    assert (len(runs), model.requests[-1].prompts) == (1, ["Go"])
