@@ -25,7 +25,12 @@ export interface RuntimeSessionOptions extends SessionOptions {
 }
 
 /** The numeric options, checked and with their defaults. */
-export function limitsOf({ concurrency = 100, leaseMs = 30_000, graceMs = 10_000, retryMs = DEFAULT_RETRY_MS }: ConnectOptions) {
+export function limitsOf({
+  concurrency = 100,
+  leaseMs = 30_000,
+  graceMs = 10_000,
+  retryMs = DEFAULT_RETRY_MS,
+}: ConnectOptions) {
   requireInteger("concurrency", concurrency, 0, 100_000);
   requireInteger("leaseMs", leaseMs, 100, DAY_MS);
   requireInteger("graceMs", graceMs, 0, DAY_MS);

@@ -57,7 +57,15 @@ export class Runtime extends Client implements AsyncDisposable {
 
     const name = `node-${process.pid}-${randomId()}`;
     if (isPrivate) {
-      this.#server = new PrivateServer({ ...options, database: target, token, workerName: name, graceMs, address, onError });
+      this.#server = new PrivateServer({
+        ...options,
+        database: target,
+        token,
+        workerName: name,
+        graceMs,
+        address,
+        onError,
+      });
       this.#server.done.catch((error: unknown) => this.#fail(error));
     }
     if (tools?.length && concurrency > 0) {

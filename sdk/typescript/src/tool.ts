@@ -48,5 +48,9 @@ export function tool<Input = Record<string, never>>(options: ToolOptions<Input>)
   const inputSchema = input ? toJsonSchema(input) : { type: "object", properties: {} };
   const approval = typeof needsApproval === "function" ? { guarded: true } : { needsApproval };
   // The worker calls the functions only with what `input` has parsed.
-  return { name: settings.name, definition: { ...settings, ...approval, inputSchema }, options: options as ToolOptions<unknown> };
+  return {
+    name: settings.name,
+    definition: { ...settings, ...approval, inputSchema },
+    options: options as ToolOptions<unknown>,
+  };
 }

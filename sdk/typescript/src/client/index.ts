@@ -2,7 +2,15 @@
 
 export type { Api, RequestOptions } from "./api.js";
 export { Client, type ClientOptions } from "./client.js";
-export { AbideError, ApiError, ClosedError, ConnectionError, PromptError, StartupError, ValidationError } from "./errors.js";
+export {
+  AbideError,
+  ApiError,
+  ClosedError,
+  ConnectionError,
+  PromptError,
+  StartupError,
+  ValidationError,
+} from "./errors.js";
 export type { OutcomeOptions, Receipt } from "./receipt.js";
 export type { RequestHandler } from "./requests.js";
 export type { Schema } from "./schema.js";

@@ -49,7 +49,8 @@ export class Receipt<Value = unknown> {
 
   /** The session's events and deltas, from when this prompt enters the conversation until it ends. */
   async *events({ signal }: Abortable = {}): AsyncGenerator<Frame, void> {
-    const options = { path: { id: this.sessionId }, query: { after: this.#admittedSeq }, signal };
+    // One event can both admit a prompt and put it in the conversation, so that event is read too.
+    const options = { path: { id: this.sessionId }, query: { after: this.#admittedSeq - 1 }, signal };
     let hasBegun = false;
     for await (const frame of this.#api.stream("/v1/sessions/{id}/events", options)) {
       if (frame.type === "session.next.prompt.cancelled.1" && frame.data.id === this.id) return;

@@ -19,7 +19,11 @@ export function answerRequest(api: Api, id: string, body: Answer): Promise<Input
 }
 
 /** Yields each pending request once. It polls, because a session's stream lacks its sub-agents' requests. */
-export async function* watchRequests(api: Api, session: string, signal?: AbortSignal): AsyncGenerator<InputRequest, never> {
+export async function* watchRequests(
+  api: Api,
+  session: string,
+  signal?: AbortSignal,
+): AsyncGenerator<InputRequest, never> {
   let seen = new Set<string>();
   for (;;) {
     const pending = await pendingRequests(api, session, signal);
@@ -30,7 +34,12 @@ export async function* watchRequests(api: Api, session: string, signal?: AbortSi
 }
 
 /** Gives a session's requests to `handler`, one at a time, until `signal` aborts or the handler throws. */
-export async function handleRequests(api: Api, session: string, handler: RequestHandler, signal: AbortSignal): Promise<never> {
+export async function handleRequests(
+  api: Api,
+  session: string,
+  handler: RequestHandler,
+  signal: AbortSignal,
+): Promise<never> {
   const requests = watchRequests(api, session, signal);
   for (;;) {
     const { value: request } = await requests.next();

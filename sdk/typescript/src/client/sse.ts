@@ -16,7 +16,11 @@ interface ServerEvent {
 }
 
 /** Yields each frame's JSON. After a lost connection, it goes on from the last frame that had an id. */
-export async function* followStream<T>(connection: Connection, path: string, stop?: AbortSignal): AsyncGenerator<T, void> {
+export async function* followStream<T>(
+  connection: Connection,
+  path: string,
+  stop?: AbortSignal,
+): AsyncGenerator<T, void> {
   const linked = new LinkedController(connection.lifetime, stop);
   const { signal } = linked;
   const backoff = new Backoff(connection.retryMs);

@@ -9,6 +9,8 @@ export function findBinary(): string {
   try {
     return createRequire(import.meta.url).resolve(`${name}/bin/abide`);
   } catch (cause) {
-    throw new StartupError(`the package ${name} is missing: install it, or set ABIDE_BINARY to the abide program`, { cause });
+    throw new StartupError(`the package ${name} is missing: install it, or set ABIDE_BINARY to the abide program`, {
+      cause,
+    });
   }
 }

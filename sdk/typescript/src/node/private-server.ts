@@ -84,7 +84,8 @@ export class PrivateServer {
       if (this.#isClosing) return;
       const now = performance.now();
       deaths = [...deaths.filter((time) => now - time < RESTART_WINDOW_MS), now];
-      if (deaths.length > MAX_RESTARTS) throw new StartupError(`the server died ${deaths.length} times in a minute: ${how}`);
+      if (deaths.length > MAX_RESTARTS)
+        throw new StartupError(`the server died ${deaths.length} times in a minute: ${how}`);
       onError(new StartupError(`restarting the server: ${how}`));
     }
   }
@@ -115,7 +116,14 @@ export class PrivateServer {
       "base-url": baseUrl,
       config: config && resolve(config),
     };
-    const flags = Object.entries(options).flatMap(([name, value]) => (value === undefined ? [] : [`--${name}=${value}`]));
-    return { binary, args: ["serve", ...flags, ...args], env: { ...process.env, ...env, ABIDE_TOKEN: token }, stdin: this.#lock };
+    const flags = Object.entries(options).flatMap(([name, value]) =>
+      value === undefined ? [] : [`--${name}=${value}`],
+    );
+    return {
+      binary,
+      args: ["serve", ...flags, ...args],
+      env: { ...process.env, ...env, ABIDE_TOKEN: token },
+      stdin: this.#lock,
+    };
   }
 }

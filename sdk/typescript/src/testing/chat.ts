@@ -44,7 +44,12 @@ export async function sendReply(response: ServerResponse, given: Reply): Promise
     send({ content });
   }
   calls.forEach(({ name, input = {} }, index) => {
-    const call = { index, id: `call_${randomUUID()}`, type: "function", function: { name, arguments: JSON.stringify(input) } };
+    const call = {
+      index,
+      id: `call_${randomUUID()}`,
+      type: "function",
+      function: { name, arguments: JSON.stringify(input) },
+    };
     send({ tool_calls: [call] });
   });
   send({}, calls.length > 0 ? "tool_calls" : "stop");

@@ -59,7 +59,8 @@ export class ScriptedModel implements AsyncDisposable {
     } catch (error) {
       // Abide does not retry a 400, so the prompt fails at once with this message.
       const failure = { status: 400, error: `the script failed: ${messageOf(error)}` };
-      if (response.headersSent) response.end(`data: ${JSON.stringify({ error: { code: 400, message: failure.error } })}\n\n`);
+      if (response.headersSent)
+        response.end(`data: ${JSON.stringify({ error: { code: 400, message: failure.error } })}\n\n`);
       else await sendReply(response, failure);
     }
   }
@@ -68,7 +69,8 @@ export class ScriptedModel implements AsyncDisposable {
     if (typeof this.#script === "function") return this.#script(request);
     const turn = request.messages.filter(({ role }) => role === "assistant").length;
     const entry = this.#script[turn];
-    if (entry === undefined) throw new Error(`it has ${this.#script.length} replies, and reply ${turn + 1} was asked for`);
+    if (entry === undefined)
+      throw new Error(`it has ${this.#script.length} replies, and reply ${turn + 1} was asked for`);
     return typeof entry === "function" ? entry(request) : entry;
   }
 }

@@ -57,5 +57,7 @@ function encodeOutput(value: unknown): string {
 
 function errorText(error: unknown): string {
   // A UTF-16 code unit is at most three bytes of UTF-8.
-  return messageOf(error).slice(0, MAX_RESULT_BYTES / 4).toWellFormed();
+  return messageOf(error)
+    .slice(0, MAX_RESULT_BYTES / 4)
+    .toWellFormed();
 }

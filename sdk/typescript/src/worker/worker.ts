@@ -33,7 +33,9 @@ export class Worker {
     this.#thread = new Thread(new URL("./thread.js", import.meta.url), { workerData, execArgv: [] });
     address.watch((url) => this.#post({ type: "address", url }));
     this.done = new Promise((resolve, reject) => {
-      this.#thread.on("error", (cause) => reject(new AbideError(`the worker's thread failed: ${cause.message}`, { cause })));
+      this.#thread.on("error", (cause) =>
+        reject(new AbideError(`the worker's thread failed: ${cause.message}`, { cause })),
+      );
       this.#thread.on("exit", () => resolve());
       this.#thread.on("message", (message: FromThread) => {
         switch (message.type) {
@@ -58,7 +60,10 @@ export class Worker {
     this.#post({ type: "drain" });
     let timer: NodeJS.Timeout | undefined;
     // A failure is reported to whoever watches `done`.
-    await Promise.race([Promise.allSettled([this.done]), new Promise((resolve) => (timer = setTimeout(resolve, graceMs)))]);
+    await Promise.race([
+      Promise.allSettled([this.done]),
+      new Promise((resolve) => (timer = setTimeout(resolve, graceMs))),
+    ]);
     clearTimeout(timer);
     // The thread ends first. An aborted tool's error would otherwise be its result, though its outcome is unknown.
     await this.#thread.terminate();
