@@ -6,6 +6,7 @@ import random
 import time
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import suppress
+from io import BytesIO
 from typing import Any, Protocol, TypeVar
 from urllib.parse import quote, urlencode
 
@@ -29,6 +30,8 @@ FIRST_DELAY = 0.02
 LONGEST_DELAY = 1.0
 # An event can hold a definition or a prompt of 4 MiB, which JSON's escapes make longer.
 MAX_LINE_BYTES = 64 << 20
+# aiohttp wants a larger body as a file, which it sends in pieces.
+LARGE_BODY_BYTES = 1 << 20
 
 ERRORS: dict[int, type[errors.ApiError]] = {
     400: errors.InvalidRequestError,
@@ -197,8 +200,9 @@ class Client:
     ) -> aiohttp.ClientResponse:
         given: dict[str, Any] = {k: v for k, v in (query or {}).items() if v is not None}
         url = URL(f"{base}{path}?{urlencode(given)}" if given else base + path, encoded=True)
+        payload = BytesIO(data) if data is not None and len(data) > LARGE_BODY_BYTES else data
         response = await self._http.request(
-            method, url, data=data, timeout=limits, allow_redirects=False
+            method, url, data=payload, timeout=limits, allow_redirects=False
         )
         if response.status < 300:
             return response

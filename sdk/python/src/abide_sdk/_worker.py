@@ -160,7 +160,7 @@ class Worker:
     async def _report(self, call: types.ClaimedCall, report: Report) -> None:
         try:
             await self._send(call, report)
-        except errors.InvalidRequestError as error:
+        except (errors.InvalidRequestError, errors.ConflictError) as error:
             logger.error("The server refused the %s of %s: %s", report.route, call.tool, error)
             message = f"The tool ran, but its {report.route} was refused: {error.detail}"
             await self._send(call, failure(call, message))
@@ -169,7 +169,10 @@ class Worker:
         path = f"/v1/calls/{segment(call.id)}/{report.route}"
         try:
             await self._client.request("POST", path, report.body)
-        except (errors.ConflictError, errors.NotFoundError) as error:
+        except errors.ApiError as error:
+            # Only these mean that the claim is over.
+            if error.type not in ("result-conflict", "not-found"):
+                raise
             logger.warning("Dropping the %s of call %s: %s", report.route, call.id, error)
         else:
             logger.debug("Acknowledged: the %s of call %s", report.route, call.id)
