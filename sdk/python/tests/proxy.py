@@ -8,11 +8,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 class LossyProxy(ThreadingHTTPServer):
     """Passes each request on, and hangs up in place of a response that `loses` picks."""
 
-    def __init__(self, upstream, loses):
+    def __init__(self, upstream, loses=lambda path, reply: False, tls=None):
         super().__init__(("127.0.0.1", 0), Handler)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.upstream = upstream.removeprefix("http://")
         self.loses = loses
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 
     def __exit__(self, *exception):

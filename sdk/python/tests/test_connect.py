@@ -1,9 +1,11 @@
 """Against servers that are already running."""
 
+import ssl
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import trustme
 from proxy import LossyProxy
 from support import HANG, TOKEN, Node, last_result, until
 
@@ -108,3 +110,33 @@ def test_lost_responses_neither_lose_nor_repeat_anything(serve):
 
     assert {"sessions", "definition", "prompts", "claim", "result"} <= set(lost)
     assert (len(runs), model.requests[-1].prompts) == (1, ["Go"])
+
+
+def test_https_needs_a_trusted_certificate(serve, monkeypatch):
+    node, _ = serve("Hello")
+    authority = trustme.CA()
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+
+    with LossyProxy(node.url, tls=tls) as proxy:
+        with pytest.raises(errors.UnreachableError, match="certificate"):
+            Runtime.connect(proxy.url, TOKEN, tools=[ping], retry_for=0)
+
+        authority.cert_pem.write_to_path("authority.pem")
+        monkeypatch.setenv("SSL_CERT_FILE", "authority.pem")
+        with Runtime.connect(proxy.url, TOKEN) as runtime:
+            assert runtime.session().run("Hi").text == "Hello"
+
+
+@pytest.mark.parametrize(
+    ("url", "token"),
+    [
+        ("127.0.0.1:1", TOKEN),
+        ([], TOKEN),
+        ("http://127.0.0.1:1", "a\nb"),
+        ("http://127.0.0.1:1", ""),
+    ],
+)
+def test_a_malformed_url_or_token_is_refused(url, token):
+    with pytest.raises(ValueError, match=r"URL|token"):
+        Runtime.connect(url, token)

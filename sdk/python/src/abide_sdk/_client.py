@@ -5,17 +5,16 @@ import logging
 import random
 import time
 from collections.abc import AsyncGenerator, Mapping, Sequence
-from contextlib import suppress
-from io import BytesIO
-from typing import Any, Protocol, TypeVar
+from contextlib import aclosing, suppress
+from typing import Protocol, TypeVar
 from urllib.parse import quote, urlencode
 
-import aiohttp
 from pydantic import BaseModel, ValidationError
-from yarl import URL
+from pydantic_core import to_json
 
 from . import errors, types
 from ._endpoint import Endpoint
+from ._http import ConnectError, Pool
 
 logger = logging.getLogger("abide_sdk")
 
@@ -23,15 +22,13 @@ Item = TypeVar("Item", covariant=True)
 Query = Mapping[str, str | int | None]
 
 REQUEST_TIMEOUT = 60.0
-CONNECT_TIMEOUT = 10.0
 # The server sends a comment after each 10 s of silence.
 STREAM_SILENCE = 35.0
 FIRST_DELAY = 0.02
 LONGEST_DELAY = 1.0
 # An event can hold a definition or a prompt of 4 MiB, which JSON's escapes make longer.
 MAX_LINE_BYTES = 64 << 20
-# aiohttp wants a larger body as a file, which it sends in pieces.
-LARGE_BODY_BYTES = 1 << 20
+MAX_POOLS = 32
 
 ERRORS: dict[int, type[errors.ApiError]] = {
     400: errors.InvalidRequestError,
@@ -43,7 +40,6 @@ ERRORS: dict[int, type[errors.ApiError]] = {
     429: errors.OverloadedError,
 }
 TRANSIENT = (errors.UnreachableError, errors.OverloadedError, errors.ServerError)
-NETWORK_ERRORS = (aiohttp.ClientError, asyncio.TimeoutError, OSError)
 
 
 class Page(Protocol[Item]):
@@ -101,24 +97,20 @@ def _refusal(status: int, body: bytes) -> errors.ApiError:
 
 
 class Client:
-    """A pool of connections, which belongs to the event loop that created it."""
+    """Sends requests from the event loop that first uses it."""
 
     def __init__(self, endpoint: Endpoint, patience: float) -> None:
         self.patience = patience
         self._endpoint = endpoint
-        self._http = aiohttp.ClientSession(
-            # Each wait holds a connection, so a limit here would let waits starve other requests.
-            # The server limits its connections.
-            connector=aiohttp.TCPConnector(limit=0),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            headers={
-                "Authorization": f"Bearer {endpoint.token}",
-                "Content-Type": "application/json",
-            },
-        )
+        self._pools: dict[str, Pool] = {}
+        self._is_closed = False
 
     async def close(self) -> None:
-        await self._http.close()
+        self._is_closed = True
+        for pool in self._pools.values():
+            pool.close()
+        # The sockets are closed in the loop's next round, and the loop may be about to end.
+        await asyncio.sleep(0)
 
     async def request(
         self,
@@ -132,15 +124,12 @@ class Client:
         timeout: float = REQUEST_TIMEOUT,
     ) -> bytes:
         """Sends a request. One that is not `repeatable` is retried only if it had no effect."""
-        data = None
-        if body is not None:
-            data = body.model_dump_json(by_alias=True, exclude_none=True).encode()
+        data = b"" if body is None else to_json(body, by_alias=True, exclude_none=True)
         retried = TRANSIENT if repeatable else (NotSentError, errors.OverloadedError)
         backoff = Backoff(self.patience if patience is None else patience)
-        limits = aiohttp.ClientTimeout(total=timeout, sock_connect=CONNECT_TIMEOUT)
         while True:
             try:
-                return await self._attempt(method, path, query, data, limits)
+                return await self._attempt(method, _target(path, query), data, timeout)
             except retried as error:
                 await backoff.wait(error)
 
@@ -159,69 +148,57 @@ class Client:
 
     async def lines(self, path: str, query: Query) -> AsyncGenerator[bytes, None]:
         """Reads the lines of a response that should not end, over one connection."""
-        base = self._base()
-        limits = aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT, sock_read=STREAM_SILENCE)
+        pool = self._pool()
+        unfinished = b""
         try:
-            async with await self._send("GET", base, path, query, None, limits) as response:
-                unfinished = b""
-                async for chunk in response.content.iter_any():
-                    *lines, unfinished = (unfinished + chunk).split(b"\n")
+            async with aclosing(pool.stream(_target(path, query), STREAM_SILENCE)) as pieces:
+                async for status, piece in pieces:
+                    self._check(pool, status, piece)
+                    *lines, unfinished = (unfinished + piece).split(b"\n")
                     if len(unfinished) > MAX_LINE_BYTES:
                         raise errors.AbideError(f"an event is over {MAX_LINE_BYTES} bytes")
                     for line in lines:
                         yield line
             raise ConnectionError("the stream has ended")
-        except NETWORK_ERRORS as error:
-            raise self._unreachable(base, error) from error
+        except OSError as error:
+            raise self._unreachable(pool, error) from error
 
-    async def _attempt(
-        self,
-        method: str,
-        path: str,
-        query: Query | None,
-        data: bytes | None,
-        limits: aiohttp.ClientTimeout,
-    ) -> bytes:
-        base = self._base()
+    async def _attempt(self, method: str, target: str, data: bytes, timeout: float) -> bytes:
+        pool = self._pool()
         try:
-            response = await self._send(method, base, path, query, data, limits)
-            return await response.read()
-        except NETWORK_ERRORS as error:
-            raise self._unreachable(base, error) from error
+            status, body = await pool.request(method, target, data, timeout)
+        except OSError as error:
+            raise self._unreachable(pool, error) from error
+        self._check(pool, status, body)
+        return body
 
-    async def _send(
-        self,
-        method: str,
-        base: str,
-        path: str,
-        query: Query | None,
-        data: bytes | None,
-        limits: aiohttp.ClientTimeout,
-    ) -> aiohttp.ClientResponse:
-        given: dict[str, Any] = {k: v for k, v in (query or {}).items() if v is not None}
-        url = URL(f"{base}{path}?{urlencode(given)}" if given else base + path, encoded=True)
-        payload = BytesIO(data) if data is not None and len(data) > LARGE_BODY_BYTES else data
-        response = await self._http.request(
-            method, url, data=payload, timeout=limits, allow_redirects=False
-        )
-        if response.status < 300:
-            return response
-        if response.status >= 500:
-            self._endpoint.failed(base)
-        raise _refusal(response.status, await response.read())
+    def _check(self, pool: Pool, status: int, body: bytes) -> None:
+        if status >= 500:
+            self._endpoint.failed(pool.url)
+        if status >= 300:
+            raise _refusal(status, body)
 
-    def _base(self) -> str:
-        if self._http.closed:
+    def _pool(self) -> Pool:
+        if self._is_closed:
             raise errors.ClosedError("the runtime has been closed")
-        base = self._endpoint.url()
-        if base is None:
+        url = self._endpoint.url()
+        if url is None:
             raise NotSentError("the private server is being restarted")
-        return base
+        if url not in self._pools:
+            # A private server has a new port after each restart.
+            if len(self._pools) == MAX_POOLS:
+                self._pools.pop(next(iter(self._pools))).close()
+            self._pools[url] = Pool(url, self._endpoint.token)
+        return self._pools[url]
 
-    def _unreachable(self, base: str, error: Exception) -> errors.AbideError:
-        if self._http.closed:
+    def _unreachable(self, pool: Pool, error: OSError) -> errors.AbideError:
+        if self._is_closed:
             return errors.ClosedError("the runtime has been closed")
-        self._endpoint.failed(base)
-        is_unsent = isinstance(error, aiohttp.ClientConnectorError)
-        kind = NotSentError if is_unsent else errors.UnreachableError
-        return kind(f"no answer from {base}: {str(error) or type(error).__name__}")
+        self._endpoint.failed(pool.url)
+        kind = NotSentError if isinstance(error, ConnectError) else errors.UnreachableError
+        return kind(f"no answer from {pool.url}: {error}")
+
+
+def _target(path: str, query: Query | None) -> str:
+    given = {name: value for name, value in (query or {}).items() if value is not None}
+    return f"{path}?{urlencode(given)}" if given else path

@@ -1,8 +1,12 @@
 """Where requests go."""
 
+import re
 from collections.abc import Sequence
 from typing import Protocol
-from urllib.parse import urlsplit
+
+# Both are copied into the head of each request.
+URL = re.compile(r"https?://[\w.:\[\]-]+(/[\w.~%/-]*)?", re.ASCII)
+TOKEN = re.compile(r"[!-~]+")
 
 
 class Endpoint(Protocol):
@@ -22,9 +26,11 @@ class Cluster:
 
     def __init__(self, urls: str | Sequence[str], token: str) -> None:
         urls = [urls] if isinstance(urls, str) else urls
-        if not urls or any(urlsplit(url).scheme not in ("http", "https") for url in urls):
-            raise ValueError("give the server's URL, which begins with http:// or https://")
+        if not urls or not all(URL.fullmatch(url) for url in urls):
+            raise ValueError("give the server's URL, as http://HOST:PORT or https://HOST/PREFIX")
         self.token = token.strip()
+        if not TOKEN.fullmatch(self.token):
+            raise ValueError("a token is printable ASCII, with no spaces")
         self._urls = [url.rstrip("/") for url in urls]
         self._current = 0
 

@@ -53,6 +53,7 @@ class Worker:
         self._endpoint = endpoint
         self._settings = settings
         self._executor = Executor(settings.tools, asyncio.get_running_loop(), settings.concurrency)
+        self._heartbeat_interval = min(settings.lease / 4, LONGEST_HEARTBEAT_INTERVAL)
         self._thread = LoopThread("abide-worker")
         self._claim_ids = (f"{settings.name}.{number}" for number in itertools.count())
         self._claim_id = next(self._claim_ids)
@@ -149,13 +150,20 @@ class Worker:
             logger.error("Cannot report on call %s", key, exc_info=error)
 
     async def _work_on(self, call: types.ClaimedCall, context: Context) -> None:
-        heartbeats = asyncio.create_task(self._keep_lease(call, context))
+        heartbeats: list[asyncio.Task[None]] = []
+        # Most calls end before their first heartbeat, and a timer costs less than a task.
+        first_heartbeat = asyncio.get_running_loop().call_later(
+            self._heartbeat_interval,
+            lambda: heartbeats.append(asyncio.create_task(self._keep_lease(call, context))),
+        )
         try:
             report = await self._executor.execute(call, context)
             if not context.cancelled:
                 await self._report(call, report)
         finally:
-            heartbeats.cancel()
+            first_heartbeat.cancel()
+            for task in heartbeats:
+                task.cancel()
 
     async def _report(self, call: types.ClaimedCall, report: Report) -> None:
         try:
@@ -178,10 +186,8 @@ class Worker:
             logger.debug("Acknowledged: the %s of call %s", report.route, call.id)
 
     async def _keep_lease(self, call: types.ClaimedCall, context: Context) -> None:
-        lease = self._settings.lease
         sent = None
         while not context.cancelled:
-            await asyncio.sleep(min(lease / 4, LONGEST_HEARTBEAT_INTERVAL))
             progress = context._progress
             news = None if progress is None or progress == sent else progress
             try:
@@ -194,6 +200,7 @@ class Worker:
             except errors.AbideError as error:
                 logger.warning("Cancelling call %s, whose claim is lost: %s", call.id, error)
                 context._cancel()
+            await asyncio.sleep(self._heartbeat_interval)
 
     async def _heartbeat(self, call: types.ClaimedCall, progress: str | None) -> bool:
         """Renews a lease, and returns whether the claim still stands."""
