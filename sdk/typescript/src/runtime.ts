@@ -10,6 +10,7 @@ import type { Abortable } from "./client/types.js";
 import { toDefinition } from "./definition.js";
 import { Address } from "./node/address.js";
 import { HttpPool } from "./node/http.js";
+import { LoopbackPool } from "./node/loopback.js";
 import { PrivateServer } from "./node/private-server.js";
 import { type ConnectOptions, type RuntimeOptions, type RuntimeSessionOptions, limitsOf } from "./options.js";
 import { Worker } from "./worker/worker.js";
@@ -27,7 +28,7 @@ export class Runtime extends Client implements AsyncDisposable {
   readonly #setup: SessionSetup;
   readonly #graceMs: number;
   readonly #lifetime: AbortController;
-  readonly #pool: HttpPool;
+  readonly #pool: HttpPool | LoopbackPool;
   readonly #server: PrivateServer | undefined;
   readonly #worker: Worker | undefined;
   #closed: Promise<void> | undefined;
@@ -43,7 +44,7 @@ export class Runtime extends Client implements AsyncDisposable {
     const definition = toDefinition(options);
     const address = new Address(isPrivate ? undefined : target.url);
     const token = isPrivate ? randomId() + randomId() : target.token;
-    const pool = new HttpPool();
+    const pool = isPrivate ? new LoopbackPool() : new HttpPool();
     const lifetime = new AbortController();
     setMaxListeners(0, lifetime.signal);
     super({ url: () => address.get(), token, transport: pool.send, retryMs, lifetime: lifetime.signal });
@@ -69,7 +70,7 @@ export class Runtime extends Client implements AsyncDisposable {
       this.#server.done.catch((error: unknown) => this.#fail(error));
     }
     if (tools?.length && concurrency > 0) {
-      this.#worker = new Worker({ tools, name, queue, token, concurrency, leaseMs, address, onError });
+      this.#worker = new Worker({ tools, name, queue, token, isPrivate, concurrency, leaseMs, address, onError });
       this.#worker.done.catch((error: unknown) => this.#fail(error));
     }
   }

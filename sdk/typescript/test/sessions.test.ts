@@ -103,3 +103,10 @@ test("history is read across pages, and a session can be forked, listed and dele
   assert.deepEqual(ids, ["copy"]);
   await assert.rejects(fork.receipt(".."), TypeError);
 });
+
+test("texts that span many reads of a socket arrive whole, also side by side", async (fixture) => {
+  const { runtime } = await fixture.start([echo]);
+  const texts = ["ü😀", "語x"].map((piece) => piece.repeat(40_000));
+  const outcomes = await Promise.all(texts.map((text) => runtime.session().run(text)));
+  assert(outcomes.every((outcome, index) => outcome.text === texts[index]));
+});

@@ -1,4 +1,4 @@
-// The transport for Node. `fetch` costs several times the CPU of `node:http` for each request.
+// The transport for a shared server. `fetch` costs several times the CPU of `node:http` for each request.
 
 import http from "node:http";
 import { createRequire } from "node:module";
@@ -17,7 +17,7 @@ interface Origin {
   agent: http.Agent;
 }
 
-/** Keep-alive connections to one server, whose address may change. */
+/** Keep-alive connections to one server. */
 export class HttpPool {
   #origin: Origin | undefined;
 
@@ -54,7 +54,7 @@ export class HttpPool {
     if (this.#origin?.url === url) return this.#origin;
     this.close();
     const { hostname, port, protocol, pathname } = new URL(url);
-    // Loading TLS takes time, and a private server has no use for it.
+    // Loading TLS takes time, so it is loaded only when it is needed.
     const { Agent } = protocol === "https:" ? (createRequire(import.meta.url)("node:https") as typeof http) : http;
     const agent = new Agent({ keepAlive: true, timeout: IDLE_MS });
     const prefix = pathname.replace(/\/$/, "");

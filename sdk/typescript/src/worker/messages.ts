@@ -10,6 +10,7 @@ export type Call = Schemas["ClaimedCall"];
 
 export interface ThreadSettings {
   token: string;
+  isPrivate: boolean;
   name: string;
   queue: string | undefined;
   tools: string[];

@@ -5,7 +5,6 @@ import { parentPort, workerData } from "node:worker_threads";
 import { Api } from "../client/api.js";
 import { ApiError, messageOf } from "../client/errors.js";
 import { Address } from "../node/address.js";
-import { HttpPool } from "../node/http.js";
 import { Claimer } from "./claimer.js";
 import type { FromThread, ThreadSettings, ToThread } from "./messages.js";
 
@@ -15,8 +14,12 @@ const post = (message: FromThread) => port.postMessage(message);
 
 const settings: ThreadSettings = workerData;
 const address = new Address();
+// Only one transport is loaded, since loading `node:http` would delay the first call.
+const pool = settings.isPrivate
+  ? new (await import("../node/loopback.js")).LoopbackPool()
+  : new (await import("../node/http.js")).HttpPool();
 // Claims and reports have their own rules for retrying.
-const api = new Api({ url: () => address.get(), token: settings.token, transport: new HttpPool().send, retryMs: 0 });
+const api = new Api({ url: () => address.get(), token: settings.token, transport: pool.send, retryMs: 0 });
 const claimer = new Claimer(api, settings, post);
 
 port.on("message", (message: ToThread) => {
