@@ -183,7 +183,8 @@ class Worker:
                 raise
             logger.warning("Dropping the %s of call %s: %s", report.route, call.id, error)
         else:
-            logger.debug("Acknowledged: the %s of call %s", report.route, call.id)
+            fields = {"call": call.id, "report": report.body}
+            logger.debug("Acknowledged the %s of call %s", report.route, call.id, extra=fields)
 
     async def _keep_lease(self, call: types.ClaimedCall, context: Context) -> None:
         sent = None
