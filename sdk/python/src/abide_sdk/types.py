@@ -49,6 +49,15 @@ BlobId = TypeAliasType("BlobId", str)
 """The SHA-256 of a blob, in lower-case hexadecimal."""
 
 
+class Budget(Model):
+    """What a session and its children may spend in all. A budget that is left out stays as it is."""
+
+    tokens: int | None = None
+    """Input and output together."""
+    cost_micros: Annotated[int | None, Field(alias="costMicros")] = None
+    """In millionths of a US dollar. The model must have a known price."""
+
+
 class CallResult(Model):
     """The result of a call: one of `output` and `error`."""
 
@@ -199,12 +208,12 @@ The class of a [`Failure`].
 - `step-limit`: The agent's step allowance ran out, or too many steps in a row had only failing calls.
 - `tool`: The tool ran and reported an error, or panicked.
 - `invalid-call`: The call names no known tool, or its arguments are not valid. It did not run.
-- `denied`: A rule or a person refused the call, or its approval expired. It did not run.
+- `denied`: A rule, a guard or a person refused the call, or its approval expired. It did not run.
 - `timeout`: The call ran or waited past its time limit.
 - `interrupted`: An interrupt stopped it.
 - `restart`: The process that drove the session went away.
 - `unknown-outcome`: The tool was cut off and may or may not have taken effect.
-- `budget`: A child session has spent its share of the token budget.
+- `budget`: A child session has spent its share of a budget, or has a model that a budget of money refuses.
 - `unknown`: Any other cause, and any class that this version does not know.
 """
 
@@ -326,6 +335,15 @@ class NewImage(Model):
     """Its bytes, in base64."""
 
 
+class NewPdf(Model):
+    """A PDF for the model to read."""
+
+    name: str
+    """The file's name."""
+    data: str
+    """Its bytes, in base64."""
+
+
 class NewSchedule(Model):
     """A schedule to set."""
 
@@ -407,6 +425,67 @@ class PartText(Model):
     """The text."""
     opaque: Any | None = None
     """What the provider needs back with it."""
+
+
+class PastCall(Model):
+    """A tool call in a [`PastMessage`]."""
+
+    id: str
+    """What its result names it by."""
+    name: str
+    """The tool. The session need not have it."""
+    arguments: str
+    """A JSON object, as text."""
+
+
+class PastMessageAssistant(Model):
+    """What the model said, and the tools that it called."""
+
+    role: Literal["assistant"]
+    text: str = ""
+    """The text. It may be empty if there are calls."""
+    calls: Annotated[list[PastCall], Field(validate_default=True)] = []
+    """Each needs a `tool` message before any other message follows."""
+
+
+class PastMessageSystem(Model):
+    """
+    Instructions that the model was given. They are kept as a note in the conversation, and do
+    not become the session's system text.
+    """
+
+    role: Literal["system"]
+    text: str
+    """The text."""
+
+
+class PastMessageTool(Model):
+    """The result of a call in the assistant message before it."""
+
+    role: Literal["tool"]
+    call_id: Annotated[str, Field(alias="callId")]
+    """The call's id."""
+    text: str
+    """Its output, or its error."""
+    is_error: Annotated[bool, Field(alias="isError")] = False
+    """Whether `text` is an error."""
+
+
+class PastMessageUser(Model):
+    """What the user said."""
+
+    role: Literal["user"]
+    text: str
+    """The text."""
+
+
+class Pdf(Model):
+    """A PDF whose bytes are a blob of the session."""
+
+    blob: BlobId
+    """Where the bytes are."""
+    name: str
+    """The file's name, which the model sees."""
 
 
 Permission = TypeAliasType(
@@ -492,6 +571,14 @@ class ReasonApproval(Model):
     type: Literal["approval"]
 
 
+class ReasonCostBudget(Model):
+    """The budget of money is spent."""
+
+    type: Literal["cost-budget"]
+    micros: int
+    """The budget, in millionths of a US dollar."""
+
+
 class ReasonCrashLoop(Model):
     """Recovery has given up."""
 
@@ -542,6 +629,14 @@ class ReasonTokenBudget(Model):
     """The budget."""
 
 
+class ReasonUnpricedModel(Model):
+    """It has a budget of money, and its model has no known price."""
+
+    type: Literal["unpriced-model"]
+    model: str
+    """The protocol and model."""
+
+
 class ReasonUnrunnable(Model):
     """The runtime that was asked cannot run it, and leaves it to one that can."""
 
@@ -578,6 +673,8 @@ class RemoteTool(Model):
     """Whether a call whose worker was lost is offered again, with the same key."""
     needs_approval: Annotated[bool | None, Field(alias="needsApproval")] = None
     """Whether a person must approve a call that no rule covers."""
+    approve_each_call: Annotated[bool | None, Field(alias="approveEachCall")] = None
+    """Whether an approval covers only its own call, so that nobody can allow the tool for a session."""
     guarded: bool | None = None
     """Whether a worker first gives a verdict on each call, before any person is asked."""
     defers: bool | None = None
@@ -648,6 +745,11 @@ class Setup(Model):
     """Where its tools work."""
     token_budget: Annotated[int | None, Field(alias="tokenBudget")] = None
     """The session is parked once it and its children have spent this many tokens."""
+    cost_budget_micros: Annotated[int | None, Field(alias="costBudgetMicros")] = None
+    """
+    The session is parked once it and its children have spent this many millionths of a US
+    dollar, or if its model has no known price.
+    """
 
 
 class SourceValue(Model):
@@ -725,6 +827,8 @@ class ToolOutput(Model):
     """The text."""
     images: list[Image] | None = None
     """Images that go with it."""
+    pdfs: list[Pdf] | None = None
+    """PDFs that go with it."""
     unsuccessful: bool | None = None
     """
     The tool has worked, but what it ran has not, as when a command exits with 1. The model gets
@@ -733,7 +837,7 @@ class ToolOutput(Model):
 
 
 class Usage(Model):
-    """Tokens that were spent."""
+    """Tokens that were spent, and their cost."""
 
     input: int
     """All input, cached or not."""
@@ -748,8 +852,10 @@ class Usage(Model):
     estimated: int | None = None
     """
     An estimate for the responses whose server reported no usage. It is in neither `input` nor
-    `output`, and is made only while the session has a token budget.
+    `output`, and is made only if the session has a budget or the model has a price.
     """
+    cost_micros: Annotated[int | None, Field(alias="costMicros")] = None
+    """What it cost, in millionths of a US dollar. Absent if any of it has no known price."""
 
 
 class WaitCallback(Model):
@@ -923,6 +1029,8 @@ class EventPermissionRequested1Data(Model):
     """The call."""
     expires_at: Annotated[Timestamp | None, Field(alias="expiresAt")] = None
     """When it expires."""
+    once: bool | None = None
+    """Whether only this call can be allowed, and not the tool for the session."""
 
 
 class EventPromptCancelled1Data(Model):
@@ -1054,6 +1162,8 @@ class EventToolCalled1Data(Model):
     """Whether its tool declared that a callback may give its result."""
     remote: bool | None = None
     """Whether a worker is to run it."""
+    rewritten: bool | None = None
+    """Whether guards must see its result before that is stored."""
     mended: str | None = None
     """The arguments that it runs with, if the model's had to be mended to fit the schema."""
 
@@ -1074,6 +1184,8 @@ class EventToolGuarded1Data(Model):
     """What the guard said."""
     reason: str | None = None
     """Why. The model reads the reason for a denial, and a person the reason for asking."""
+    by_worker: Annotated[bool | None, Field(alias="byWorker")] = None
+    """Whether a worker has said so, and not the runtime's own guards."""
 
 
 class EventToolInputEnded1Data(Model):
@@ -1137,6 +1249,13 @@ class EventToolSuccess1Data(Model):
     """What gave the result, if the tool did not."""
 
 
+class EventUsageAdded1Data(Model):
+    origin: str
+    """The protocol and model."""
+    usage: Usage
+    """What it cost."""
+
+
 class EventUsageReported1Data(Model):
     usage: Usage
     """The cost that no earlier pause has recorded."""
@@ -1182,6 +1301,21 @@ class UnknownPart(Model):
     """A kind of `Part` that is newer than this package."""
 
     type: str
+
+
+KnownPastMessage = TypeAliasType(
+    "KnownPastMessage",
+    Annotated[
+        PastMessageUser | PastMessageAssistant | PastMessageTool | PastMessageSystem,
+        Field(discriminator="role"),
+    ],
+)
+
+
+class UnknownPastMessage(Model):
+    """A kind of `PastMessage` that is newer than this package."""
+
+    role: str
 
 
 class UnknownReason(Model):
@@ -1448,6 +1582,15 @@ class EventInterruptRequested1(Model):
 
     seq: int
     type: Literal["session.next.interrupt.requested.1"]
+    time: Timestamp
+    data: dict[str, Any]
+
+
+class EventModelRestored1(Model):
+    """Requests go to the agent's first model again."""
+
+    seq: int
+    type: Literal["session.next.model.restored.1"]
     time: Timestamp
     data: dict[str, Any]
 
@@ -1776,6 +1919,15 @@ class EventUnparked1(Model):
     data: dict[str, Any]
 
 
+class EventUsageAdded1(Model):
+    """A request that failed before any output, and so has no step, has cost something all the same."""
+
+    seq: int
+    type: Literal["session.next.usage.added.1"]
+    time: Timestamp
+    data: EventUsageAdded1Data
+
+
 class EventUsageReported1(Model):
     """
     What the open step or compaction has cost so far, in case its owner dies. Do not add it to a
@@ -1895,6 +2047,8 @@ class NewPrompt(Model):
     """It does not run before this time. If its id is sent again with another time, the first stands."""
     images: list[NewImage] | None = None
     """Images that go with it."""
+    pdfs: list[NewPdf] | None = None
+    """PDFs that go with it."""
     output_schema: Annotated[dict[str, Any] | None, Field(alias="outputSchema")] = None
     """A JSON Schema that the answer must match."""
 
@@ -1907,30 +2061,6 @@ class NewRetry(Model):
     Its idempotency key, which no prompt of the session may have. With one, the request is safe
     to repeat.
     """
-
-
-class NewSession(Model):
-    """
-    A session to create. With `system`, `tools`, `subagents` or `queue` it has its own definition, and
-    gets the server's tools only if it names an `agent`.
-    """
-
-    id: SessionId | None = None
-    """Default: a new one."""
-    agent: str | None = None
-    """One of the server's named agents."""
-    model: str | None = None
-    """One of the server's named models."""
-    attributes: dict[str, Any] | None = None
-    """Your own labels, such as a tenant. They are stored, so they must hold no secret."""
-    system: str | None = None
-    """Its own system text."""
-    tools: list[RemoteTool] | None = None
-    """The tools that workers run for it."""
-    subagents: list[SubagentDefinition] | None = None
-    """Tools that each run a child session."""
-    queue: str | None = None
-    """Where its calls are offered. Default: `default`."""
 
 
 class Outcome(Model):
@@ -1946,6 +2076,13 @@ class Outcome(Model):
     """The validated answer of a completed prompt that carried a schema."""
     error: Failure | None
     """Why it failed."""
+
+
+PastMessage = TypeAliasType(
+    "PastMessage",
+    Annotated[KnownPastMessage | UnknownPastMessage, Field(union_mode="left_to_right")],
+)
+"""One message of a conversation that a session is to begin with."""
 
 
 class Problem(Model):
@@ -1978,6 +2115,11 @@ class Profile(Model):
     """Where its tools work."""
     token_budget: Annotated[int | None, Field(alias="tokenBudget")] = None
     """The session is parked once it and its children have spent this many tokens."""
+    cost_budget_micros: Annotated[int | None, Field(alias="costBudgetMicros")] = None
+    """
+    The session is parked once it and its children have spent this many millionths of a US
+    dollar, or if its model has no known price.
+    """
     parent: Lineage | None = None
     """The session that it was forked from."""
     caller: Caller | None = None
@@ -1993,6 +2135,8 @@ class Prompt(Model):
     """The text."""
     images: list[Image] | None = None
     """Images that go with it."""
+    pdfs: list[Pdf] | None = None
+    """PDFs that go with it."""
     output_schema: Annotated[Any | None, Field(alias="outputSchema")] = None
     """A JSON Schema that the answer must match."""
     at: Timestamp | None = None
@@ -2166,6 +2310,26 @@ class EventImagesDropped1Data(Model):
     """The refusal."""
 
 
+class EventModelSkipped1Data(Model):
+    error: Failure
+    """What went wrong."""
+    next: str
+    """The protocol and model that is asked next."""
+    position: int
+    """Its place among the agent's models. The first is 0."""
+    until: Timestamp
+    """When the first model is tried again."""
+
+
+class EventPdfsDropped1Data(Model):
+    origin: str
+    """The protocol and model."""
+    messages: list[int]
+    """The messages that have those PDFs."""
+    error: Failure
+    """The refusal."""
+
+
 class EventPromptAdmitted1Data(Model):
     id: PromptId
     """Its idempotency key."""
@@ -2291,6 +2455,8 @@ KnownReason = TypeAliasType(
         | ReasonDelayed
         | ReasonNoWorker
         | ReasonWorker
+        | ReasonCostBudget
+        | ReasonUnpricedModel
         | ReasonOther,
         Field(discriminator="type"),
     ],
@@ -2334,6 +2500,8 @@ class ChildRequest(Model):
     """When it is interrupted, if it has not finished."""
     token_budget: Annotated[int | None, Field(alias="tokenBudget")] = None
     """Its share of the parent's token budget, if there is one."""
+    cost_budget_micros: Annotated[int | None, Field(alias="costBudgetMicros")] = None
+    """Its share of the parent's budget of money, if there is one."""
     max_descendants: Annotated[int, Field(alias="maxDescendants")]
     """Its share of the number of sessions that the tree may have."""
 
@@ -2381,6 +2549,24 @@ class EventImagesDropped1(Model):
     type: Literal["session.next.images.dropped.1"]
     time: Timestamp
     data: EventImagesDropped1Data
+
+
+class EventModelSkipped1(Model):
+    """A model is unavailable, and requests go to another of the agent's."""
+
+    seq: int
+    type: Literal["session.next.model.skipped.1"]
+    time: Timestamp
+    data: EventModelSkipped1Data
+
+
+class EventPdfsDropped1(Model):
+    """A model refused a request with PDFs that were new to it, so it gets notes in their place."""
+
+    seq: int
+    type: Literal["session.next.pdfs.dropped.1"]
+    time: Timestamp
+    data: EventPdfsDropped1Data
 
 
 class EventPromptAdmitted1(Model):
@@ -2546,6 +2732,34 @@ class MessageUser(Model):
     """What was asked."""
 
 
+class NewSession(Model):
+    """
+    A session to create. With `system`, `tools`, `subagents` or `queue` it has its own definition, and
+    gets the server's tools only if it names an `agent`.
+    """
+
+    id: SessionId | None = None
+    """Default: a new one."""
+    agent: str | None = None
+    """One of the server's named agents."""
+    model: str | None = None
+    """One of the server's named models."""
+    attributes: dict[str, Any] | None = None
+    """Your own labels, such as a tenant. They are stored, so they must hold no secret."""
+    system: str | None = None
+    """Its own system text."""
+    tools: list[RemoteTool] | None = None
+    """The tools that workers run for it."""
+    subagents: list[SubagentDefinition] | None = None
+    """Tools that each run a child session."""
+    queue: str | None = None
+    """Where its calls are offered. Default: `default`."""
+    messages: Annotated[list[PastMessage], Field(validate_default=True)] = []
+    """A conversation for it to begin with. That starts no work."""
+    budget: Budget | None = None
+    """Its budgets, in place of the server's defaults."""
+
+
 class NoticeError(Model):
     """The stream ends because of this."""
 
@@ -2607,6 +2821,11 @@ class Session(Model):
     """Where its tools work."""
     token_budget: Annotated[int | None, Field(alias="tokenBudget")] = None
     """The session is parked once it and its children have spent this many tokens."""
+    cost_budget_micros: Annotated[int | None, Field(alias="costBudgetMicros")] = None
+    """
+    The session is parked once it and its children have spent this many millionths of a US
+    dollar, or if its model has no known price.
+    """
     parent: Lineage | None = None
     """The session that it was forked from."""
     caller: Caller | None = None
@@ -2786,6 +3005,8 @@ class RequestApproval(Model):
     """Its arguments."""
     reason: str | None = None
     """Why a guard wants a person to decide, if one does and has said why."""
+    once: bool | None = None
+    """Whether only this call can be allowed, and not the tool for the session."""
 
 
 class RequestQuestion(Model):
@@ -2844,6 +3065,9 @@ KnownEvent = TypeAliasType(
         | EventStepEnded1
         | EventStepFailed1
         | EventRetried1
+        | EventModelSkipped1
+        | EventModelRestored1
+        | EventUsageAdded1
         | EventWaitChanged1
         | EventUsageReported1
         | EventTextStarted1
@@ -2852,6 +3076,7 @@ KnownEvent = TypeAliasType(
         | EventReasoningEnded1
         | EventReasoningDropped1
         | EventImagesDropped1
+        | EventPdfsDropped1
         | EventBlockAdded1
         | EventToolInputStarted1
         | EventToolInputEnded1
