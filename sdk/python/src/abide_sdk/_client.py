@@ -10,7 +10,6 @@ from typing import Protocol, TypeVar
 from urllib.parse import quote, urlencode
 
 from pydantic import BaseModel, ValidationError
-from pydantic_core import to_json
 
 from . import errors, types
 from ._endpoint import Endpoint
@@ -124,7 +123,7 @@ class Client:
         timeout: float = REQUEST_TIMEOUT,
     ) -> bytes:
         """Sends a request. One that is not `repeatable` is retried only if it had no effect."""
-        data = b"" if body is None else to_json(body, by_alias=True, exclude_none=True)
+        data = b"" if body is None else _encode(body)
         retried = TRANSIENT if repeatable else (NotSentError, errors.OverloadedError)
         backoff = Backoff(self.patience if patience is None else patience)
         while True:
@@ -197,6 +196,11 @@ class Client:
         self._endpoint.failed(pool.url)
         kind = NotSentError if isinstance(error, ConnectError) else errors.UnreachableError
         return kind(f"no answer from {pool.url}: {error}")
+
+
+def _encode(body: BaseModel) -> bytes:
+    # An older server refuses a field that it does not know, even at its default value.
+    return body.model_dump_json(by_alias=True, exclude_unset=True, exclude_none=True).encode()
 
 
 def _target(path: str, query: Query | None) -> str:
