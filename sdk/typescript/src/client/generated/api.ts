@@ -159,6 +159,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/sessions/{id}/budget": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        /** Change the session's budgets; one that was spent and is raised lets it go on */
+        put: operations["setBudget"];
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/sessions/{id}/definition": {
         parameters: {
             query?: never;
@@ -341,8 +358,25 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** Get an image, or a tool's long output */
+        /** Get an image, a PDF or a tool's long output */
         get: operations["getBlob"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/sessions/{id}/next-request": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Get the body that the session would send to its model next */
+        get: operations["getNextRequest"];
         put?: never;
         post?: never;
         delete?: never;
@@ -670,6 +704,19 @@ export interface components {
         };
         /** @description The SHA-256 of a blob, in lower-case hexadecimal. */
         BlobId: string;
+        /** @description What a session and its children may spend in all. A budget that is left out stays as it is. */
+        Budget: {
+            /**
+             * Format: uint64
+             * @description Input and output together.
+             */
+            tokens?: number | null;
+            /**
+             * Format: uint64
+             * @description In millionths of a US dollar. The model must have a known price.
+             */
+            costMicros?: number | null;
+        };
         /** @description A tool call. */
         Call: {
             /** @description The provider's id for it. This is data: it may repeat, and it identifies nothing. */
@@ -812,6 +859,11 @@ export interface components {
              * @description Its share of the parent's token budget, if there is one.
              */
             tokenBudget?: number | null;
+            /**
+             * Format: uint64
+             * @description Its share of the parent's budget of money, if there is one.
+             */
+            costBudgetMicros?: number | null;
             /**
              * Format: uint32
              * @description Its share of the number of sessions that the tree may have.
@@ -967,7 +1019,7 @@ export interface components {
             data: {
                 [key: string]: unknown;
             };
-        } & (components["schemas"]["EventCreated1"] | components["schemas"]["EventAgentSwitched1"] | components["schemas"]["EventModelSwitched1"] | components["schemas"]["EventConfigured1"] | components["schemas"]["EventDefined1"] | components["schemas"]["EventSynthetic1"] | components["schemas"]["EventShellEnded1"] | components["schemas"]["EventTodoUpdated1"] | components["schemas"]["EventParked1"] | components["schemas"]["EventUnparked1"] | components["schemas"]["EventDetached1"] | components["schemas"]["EventPromptAdmitted1"] | components["schemas"]["EventRetryAdmitted1"] | components["schemas"]["EventPromptExecutionRequested1"] | components["schemas"]["EventPrompted1"] | components["schemas"]["EventPromptCancelled1"] | components["schemas"]["EventInterruptRequested1"] | components["schemas"]["EventOutputRejected1"] | components["schemas"]["EventTurnEnded1"] | components["schemas"]["EventScheduleSet1"] | components["schemas"]["EventScheduleFired1"] | components["schemas"]["EventScheduleRemoved1"] | components["schemas"]["EventStepStarted1"] | components["schemas"]["EventStepPaused1"] | components["schemas"]["EventStepEnded1"] | components["schemas"]["EventStepFailed1"] | components["schemas"]["EventRetried1"] | components["schemas"]["EventWaitChanged1"] | components["schemas"]["EventUsageReported1"] | components["schemas"]["EventTextStarted1"] | components["schemas"]["EventTextEnded1"] | components["schemas"]["EventReasoningStarted1"] | components["schemas"]["EventReasoningEnded1"] | components["schemas"]["EventReasoningDropped1"] | components["schemas"]["EventImagesDropped1"] | components["schemas"]["EventBlockAdded1"] | components["schemas"]["EventToolInputStarted1"] | components["schemas"]["EventToolInputEnded1"] | components["schemas"]["EventToolCalled1"] | components["schemas"]["EventToolStarted1"] | components["schemas"]["EventToolRetried1"] | components["schemas"]["EventToolProgress1"] | components["schemas"]["EventToolSuspended1"] | components["schemas"]["EventToolOffered1"] | components["schemas"]["EventToolClaimed1"] | components["schemas"]["EventToolGuarded1"] | components["schemas"]["EventToolSuccess1"] | components["schemas"]["EventToolFailed1"] | components["schemas"]["EventChildRequested1"] | components["schemas"]["EventChildStarted1"] | components["schemas"]["EventChildInterrupted1"] | components["schemas"]["EventChildEnded1"] | components["schemas"]["EventOutcomeDelivered1"] | components["schemas"]["EventPermissionRequested1"] | components["schemas"]["EventQuestionAsked1"] | components["schemas"]["EventRequestAnswered1"] | components["schemas"]["EventRequestExpired1"] | components["schemas"]["EventContextEstablished1"] | components["schemas"]["EventContextUpdated1"] | components["schemas"]["EventContextUnavailable1"] | components["schemas"]["EventCompactionRequested1"] | components["schemas"]["EventCompactionStarted1"] | components["schemas"]["EventCompactionEnded1"] | components["schemas"]["EventCompactionFailed1"] | components["schemas"]["EventRevertStaged1"] | components["schemas"]["EventRevertCleared1"] | components["schemas"]["EventRevertCommitted1"] | components["schemas"]["EventRunSuspended1"] | components["schemas"]["EventRecoveryPlanned1"] | components["schemas"]["EventRecoveryContinued1"] | components["schemas"]["EventRecoveryQuarantined1"]);
+        } & (components["schemas"]["EventCreated1"] | components["schemas"]["EventAgentSwitched1"] | components["schemas"]["EventModelSwitched1"] | components["schemas"]["EventConfigured1"] | components["schemas"]["EventDefined1"] | components["schemas"]["EventSynthetic1"] | components["schemas"]["EventShellEnded1"] | components["schemas"]["EventTodoUpdated1"] | components["schemas"]["EventParked1"] | components["schemas"]["EventUnparked1"] | components["schemas"]["EventDetached1"] | components["schemas"]["EventPromptAdmitted1"] | components["schemas"]["EventRetryAdmitted1"] | components["schemas"]["EventPromptExecutionRequested1"] | components["schemas"]["EventPrompted1"] | components["schemas"]["EventPromptCancelled1"] | components["schemas"]["EventInterruptRequested1"] | components["schemas"]["EventOutputRejected1"] | components["schemas"]["EventTurnEnded1"] | components["schemas"]["EventScheduleSet1"] | components["schemas"]["EventScheduleFired1"] | components["schemas"]["EventScheduleRemoved1"] | components["schemas"]["EventStepStarted1"] | components["schemas"]["EventStepPaused1"] | components["schemas"]["EventStepEnded1"] | components["schemas"]["EventStepFailed1"] | components["schemas"]["EventRetried1"] | components["schemas"]["EventModelSkipped1"] | components["schemas"]["EventModelRestored1"] | components["schemas"]["EventUsageAdded1"] | components["schemas"]["EventWaitChanged1"] | components["schemas"]["EventUsageReported1"] | components["schemas"]["EventTextStarted1"] | components["schemas"]["EventTextEnded1"] | components["schemas"]["EventReasoningStarted1"] | components["schemas"]["EventReasoningEnded1"] | components["schemas"]["EventReasoningDropped1"] | components["schemas"]["EventImagesDropped1"] | components["schemas"]["EventPdfsDropped1"] | components["schemas"]["EventBlockAdded1"] | components["schemas"]["EventToolInputStarted1"] | components["schemas"]["EventToolInputEnded1"] | components["schemas"]["EventToolCalled1"] | components["schemas"]["EventToolStarted1"] | components["schemas"]["EventToolRetried1"] | components["schemas"]["EventToolProgress1"] | components["schemas"]["EventToolSuspended1"] | components["schemas"]["EventToolOffered1"] | components["schemas"]["EventToolClaimed1"] | components["schemas"]["EventToolGuarded1"] | components["schemas"]["EventToolSuccess1"] | components["schemas"]["EventToolFailed1"] | components["schemas"]["EventChildRequested1"] | components["schemas"]["EventChildStarted1"] | components["schemas"]["EventChildInterrupted1"] | components["schemas"]["EventChildEnded1"] | components["schemas"]["EventOutcomeDelivered1"] | components["schemas"]["EventPermissionRequested1"] | components["schemas"]["EventQuestionAsked1"] | components["schemas"]["EventRequestAnswered1"] | components["schemas"]["EventRequestExpired1"] | components["schemas"]["EventContextEstablished1"] | components["schemas"]["EventContextUpdated1"] | components["schemas"]["EventContextUnavailable1"] | components["schemas"]["EventCompactionRequested1"] | components["schemas"]["EventCompactionStarted1"] | components["schemas"]["EventCompactionEnded1"] | components["schemas"]["EventCompactionFailed1"] | components["schemas"]["EventRevertStaged1"] | components["schemas"]["EventRevertCleared1"] | components["schemas"]["EventRevertCommitted1"] | components["schemas"]["EventRunSuspended1"] | components["schemas"]["EventRecoveryPlanned1"] | components["schemas"]["EventRecoveryContinued1"] | components["schemas"]["EventRecoveryQuarantined1"]);
         /** @description Another agent takes the next step. */
         EventAgentSwitched1: {
             /** Format: uint64 */
@@ -1298,6 +1350,42 @@ export interface components {
             time: components["schemas"]["Timestamp"];
             data: Record<string, never>;
         };
+        /** @description Requests go to the agent's first model again. */
+        EventModelRestored1: {
+            /** Format: uint64 */
+            seq: number;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "session.next.model.restored.1";
+            time: components["schemas"]["Timestamp"];
+            data: Record<string, never>;
+        };
+        /** @description A model is unavailable, and requests go to another of the agent's. */
+        EventModelSkipped1: {
+            /** Format: uint64 */
+            seq: number;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "session.next.model.skipped.1";
+            time: components["schemas"]["Timestamp"];
+            data: {
+                /** @description What went wrong. */
+                error: components["schemas"]["Failure"];
+                /** @description The protocol and model that is asked next. */
+                next: string;
+                /**
+                 * Format: uint
+                 * @description Its place among the agent's models. The first is 0.
+                 */
+                position: number;
+                /** @description When the first model is tried again. */
+                until: components["schemas"]["Timestamp"];
+            };
+        };
         /** @description Another model takes the next step. */
         EventModelSwitched1: {
             /** Format: uint64 */
@@ -1362,6 +1450,25 @@ export interface components {
                 reason: components["schemas"]["Reason"];
             };
         };
+        /** @description A model refused a request with PDFs that were new to it, so it gets notes in their place. */
+        EventPdfsDropped1: {
+            /** Format: uint64 */
+            seq: number;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "session.next.pdfs.dropped.1";
+            time: components["schemas"]["Timestamp"];
+            data: {
+                /** @description The protocol and model. */
+                origin: string;
+                /** @description The messages that have those PDFs. */
+                messages: number[];
+                /** @description The refusal. */
+                error: components["schemas"]["Failure"];
+            };
+        };
         /** @description A call waits for approval. */
         EventPermissionRequested1: {
             /** Format: uint64 */
@@ -1382,6 +1489,8 @@ export interface components {
                 part: number;
                 /** @description When it expires. */
                 expiresAt?: components["schemas"]["Timestamp"] | null;
+                /** @description Whether only this call can be allowed, and not the tool for the session. */
+                once?: boolean;
             };
         };
         /** @description A prompt is in the inbox. */
@@ -1954,6 +2063,8 @@ export interface components {
                 defers?: boolean;
                 /** @description Whether a worker is to run it. */
                 remote?: boolean;
+                /** @description Whether guards must see its result before that is stored. */
+                rewritten?: boolean;
                 /** @description The arguments that it runs with, if the model's had to be mended to fit the schema. */
                 mended?: string | null;
             };
@@ -2024,6 +2135,8 @@ export interface components {
                 verdict: components["schemas"]["Permission"];
                 /** @description Why. The model reads the reason for a denial, and a person the reason for asking. */
                 reason?: string | null;
+                /** @description Whether a worker has said so, and not the runtime's own guards. */
+                byWorker?: boolean;
             };
         };
         /** @description A call's arguments are whole, or were cut off. */
@@ -2227,6 +2340,23 @@ export interface components {
             time: components["schemas"]["Timestamp"];
             data: Record<string, never>;
         };
+        /** @description A request that failed before any output, and so has no step, has cost something all the same. */
+        EventUsageAdded1: {
+            /** Format: uint64 */
+            seq: number;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "session.next.usage.added.1";
+            time: components["schemas"]["Timestamp"];
+            data: {
+                /** @description The protocol and model. */
+                origin: string;
+                /** @description What it cost. */
+                usage: components["schemas"]["Usage"];
+            };
+        };
         /**
          * @description What the open step or compaction has cost so far, in case its owner dies. Do not add it to a
          *     total: the event that pauses or closes the step or compaction includes it.
@@ -2282,12 +2412,12 @@ export interface components {
          *     - `step-limit`: The agent's step allowance ran out, or too many steps in a row had only failing calls.
          *     - `tool`: The tool ran and reported an error, or panicked.
          *     - `invalid-call`: The call names no known tool, or its arguments are not valid. It did not run.
-         *     - `denied`: A rule or a person refused the call, or its approval expired. It did not run.
+         *     - `denied`: A rule, a guard or a person refused the call, or its approval expired. It did not run.
          *     - `timeout`: The call ran or waited past its time limit.
          *     - `interrupted`: An interrupt stopped it.
          *     - `restart`: The process that drove the session went away.
          *     - `unknown-outcome`: The tool was cut off and may or may not have taken effect.
-         *     - `budget`: A child session has spent its share of the token budget.
+         *     - `budget`: A child session has spent its share of a budget, or has a model that a budget of money refuses.
          *     - `unknown`: Any other cause, and any class that this version does not know.
          * @enum {string}
          */
@@ -2583,6 +2713,13 @@ export interface components {
             /** @description Its bytes, in base64. */
             data: string;
         };
+        /** @description A PDF for the model to read. */
+        NewPdf: {
+            /** @description The file's name. */
+            name: string;
+            /** @description Its bytes, in base64. */
+            data: string;
+        };
         /** @description A prompt to admit. */
         NewPrompt: {
             /** @description Its idempotency key. With one, the request is safe to repeat. */
@@ -2597,6 +2734,8 @@ export interface components {
             at?: components["schemas"]["Timestamp"] | null;
             /** @description Images that go with it. */
             images?: components["schemas"]["NewImage"][];
+            /** @description PDFs that go with it. */
+            pdfs?: components["schemas"]["NewPdf"][];
             /** @description A JSON Schema that the answer must match. */
             outputSchema?: {
                 [key: string]: unknown;
@@ -2642,6 +2781,13 @@ export interface components {
             subagents?: components["schemas"]["SubagentDefinition"][] | null;
             /** @description Where its calls are offered. Default: `default`. */
             queue?: string | null;
+            /**
+             * @description A conversation for it to begin with. That starts no work.
+             * @default []
+             */
+            messages?: components["schemas"]["PastMessage"][];
+            /** @description Its budgets, in place of the server's defaults. */
+            budget?: components["schemas"]["Budget"] | null;
         };
         /** @description News of the stream itself. */
         Notice: components["schemas"]["NoticeCaughtUp"] | components["schemas"]["NoticeError"];
@@ -2766,6 +2912,82 @@ export interface components {
             /** @description What the provider needs back with it. */
             opaque?: unknown;
         };
+        /** @description A tool call in a [`PastMessage`]. */
+        PastCall: {
+            /** @description What its result names it by. */
+            id: string;
+            /** @description The tool. The session need not have it. */
+            name: string;
+            /** @description A JSON object, as text. */
+            arguments: string;
+        };
+        /** @description One message of a conversation that a session is to begin with. */
+        PastMessage: components["schemas"]["PastMessageUser"] | components["schemas"]["PastMessageAssistant"] | components["schemas"]["PastMessageTool"] | components["schemas"]["PastMessageSystem"];
+        /** @description What the model said, and the tools that it called. */
+        PastMessageAssistant: {
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            role: "assistant";
+            /**
+             * @description The text. It may be empty if there are calls.
+             * @default
+             */
+            text?: string;
+            /**
+             * @description Each needs a `tool` message before any other message follows.
+             * @default []
+             */
+            calls?: components["schemas"]["PastCall"][];
+        };
+        /**
+         * @description Instructions that the model was given. They are kept as a note in the conversation, and do
+         *     not become the session's system text.
+         */
+        PastMessageSystem: {
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            role: "system";
+            /** @description The text. */
+            text: string;
+        };
+        /** @description The result of a call in the assistant message before it. */
+        PastMessageTool: {
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            role: "tool";
+            /** @description The call's id. */
+            callId: string;
+            /** @description Its output, or its error. */
+            text: string;
+            /**
+             * @description Whether `text` is an error.
+             * @default false
+             */
+            isError?: boolean;
+        };
+        /** @description What the user said. */
+        PastMessageUser: {
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            role: "user";
+            /** @description The text. */
+            text: string;
+        };
+        /** @description A PDF whose bytes are a blob of the session. */
+        Pdf: {
+            /** @description Where the bytes are. */
+            blob: components["schemas"]["BlobId"];
+            /** @description The file's name, which the model sees. */
+            name: string;
+        };
         /**
          * @description What a [`Rule`] does with a call.
          *
@@ -2826,6 +3048,12 @@ export interface components {
              * @description The session is parked once it and its children have spent this many tokens.
              */
             tokenBudget?: number | null;
+            /**
+             * Format: uint64
+             * @description The session is parked once it and its children have spent this many millionths of a US
+             *     dollar, or if its model has no known price.
+             */
+            costBudgetMicros?: number | null;
             /** @description The session that it was forked from. */
             parent?: components["schemas"]["Lineage"] | null;
             /** @description The call that it works for, if it is a child session. */
@@ -2839,6 +3067,8 @@ export interface components {
             text: string;
             /** @description Images that go with it. */
             images?: components["schemas"]["Image"][];
+            /** @description PDFs that go with it. */
+            pdfs?: components["schemas"]["Pdf"][];
             /** @description A JSON Schema that the answer must match. */
             outputSchema?: unknown;
             /** @description It does not run before this time. */
@@ -2885,7 +3115,7 @@ export interface components {
             options?: string[];
         };
         /** @description Why a session is not making progress. */
-        Reason: components["schemas"]["ReasonApproval"] | components["schemas"]["ReasonQuestion"] | components["schemas"]["ReasonRetry"] | components["schemas"]["ReasonContextUnavailable"] | components["schemas"]["ReasonCrashLoop"] | components["schemas"]["ReasonTokenBudget"] | components["schemas"]["ReasonUnrunnable"] | components["schemas"]["ReasonQueued"] | components["schemas"]["ReasonIsolated"] | components["schemas"]["ReasonSleep"] | components["schemas"]["ReasonCallback"] | components["schemas"]["ReasonChild"] | components["schemas"]["ReasonDelayed"] | components["schemas"]["ReasonNoWorker"] | components["schemas"]["ReasonWorker"] | components["schemas"]["ReasonOther"];
+        Reason: components["schemas"]["ReasonApproval"] | components["schemas"]["ReasonQuestion"] | components["schemas"]["ReasonRetry"] | components["schemas"]["ReasonContextUnavailable"] | components["schemas"]["ReasonCrashLoop"] | components["schemas"]["ReasonTokenBudget"] | components["schemas"]["ReasonUnrunnable"] | components["schemas"]["ReasonQueued"] | components["schemas"]["ReasonIsolated"] | components["schemas"]["ReasonSleep"] | components["schemas"]["ReasonCallback"] | components["schemas"]["ReasonChild"] | components["schemas"]["ReasonDelayed"] | components["schemas"]["ReasonNoWorker"] | components["schemas"]["ReasonWorker"] | components["schemas"]["ReasonCostBudget"] | components["schemas"]["ReasonUnpricedModel"] | components["schemas"]["ReasonOther"];
         /** @description A call waits for approval. */
         ReasonApproval: {
             /**
@@ -2927,6 +3157,19 @@ export interface components {
             at: components["schemas"]["Timestamp"];
             /** @description The source, and what went wrong. */
             message: string;
+        };
+        /** @description The budget of money is spent. */
+        ReasonCostBudget: {
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "cost-budget";
+            /**
+             * Format: uint64
+             * @description The budget, in millionths of a US dollar.
+             */
+            micros: number;
         };
         /** @description Recovery has given up. */
         ReasonCrashLoop: {
@@ -3030,6 +3273,16 @@ export interface components {
              */
             budget: number;
         };
+        /** @description It has a budget of money, and its model has no known price. */
+        ReasonUnpricedModel: {
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "unpriced-model";
+            /** @description The protocol and model. */
+            model: string;
+        };
         /** @description The runtime that was asked cannot run it, and leaves it to one that can. */
         ReasonUnrunnable: {
             /**
@@ -3085,6 +3338,8 @@ export interface components {
             repeatable?: boolean;
             /** @description Whether a person must approve a call that no rule covers. */
             needsApproval?: boolean;
+            /** @description Whether an approval covers only its own call, so that nobody can allow the tool for a session. */
+            approveEachCall?: boolean;
             /** @description Whether a worker first gives a verdict on each call, before any person is asked. */
             guarded?: boolean;
             /** @description Whether a call may leave its result to a callback. */
@@ -3171,6 +3426,8 @@ export interface components {
             input: unknown;
             /** @description Why a guard wants a person to decide, if one does and has said why. */
             reason?: string | null;
+            /** @description Whether only this call can be allowed, and not the tool for the session. */
+            once?: boolean;
         };
         RequestId: string;
         /** @description One page of a list. */
@@ -3314,6 +3571,12 @@ export interface components {
              * @description The session is parked once it and its children have spent this many tokens.
              */
             tokenBudget?: number | null;
+            /**
+             * Format: uint64
+             * @description The session is parked once it and its children have spent this many millionths of a US
+             *     dollar, or if its model has no known price.
+             */
+            costBudgetMicros?: number | null;
             /** @description The session that it was forked from. */
             parent?: components["schemas"]["Lineage"] | null;
             /** @description The call that it works for, if it is a child session. */
@@ -3375,6 +3638,12 @@ export interface components {
              * @description The session is parked once it and its children have spent this many tokens.
              */
             tokenBudget?: number | null;
+            /**
+             * Format: uint64
+             * @description The session is parked once it and its children have spent this many millionths of a US
+             *     dollar, or if its model has no known price.
+             */
+            costBudgetMicros?: number | null;
         };
         /** @description What one context source says. */
         SourceValue: {
@@ -3451,13 +3720,15 @@ export interface components {
             text: string;
             /** @description Images that go with it. */
             images?: components["schemas"]["Image"][];
+            /** @description PDFs that go with it. */
+            pdfs?: components["schemas"]["Pdf"][];
             /**
              * @description The tool has worked, but what it ran has not, as when a command exits with 1. The model gets
              *     the text as an ordinary result.
              */
             unsuccessful?: boolean;
         };
-        /** @description Tokens that were spent. */
+        /** @description Tokens that were spent, and their cost. */
         Usage: {
             /**
              * Format: uint64
@@ -3489,9 +3760,14 @@ export interface components {
             /**
              * Format: uint64
              * @description An estimate for the responses whose server reported no usage. It is in neither `input` nor
-             *     `output`, and is made only while the session has a token budget.
+             *     `output`, and is made only if the session has a budget or the model has a price.
              */
             estimated?: number;
+            /**
+             * Format: uint64
+             * @description What it cost, in millionths of a US dollar. Absent if any of it has no known price.
+             */
+            costMicros?: number | null;
         };
         /** @description A prompt's end as the log stores it: it names the final message and does not repeat it. */
         Verdict: {
@@ -3697,6 +3973,8 @@ export interface operations {
                 status?: components["schemas"]["Status"];
                 /** @description Only the children that this session's calls have begun. They come oldest first. */
                 parent?: components["schemas"]["SessionId"];
+                /** @description Only sessions with this attribute, as `KEY:VALUE`. The key ends at the first colon. */
+                attribute?: string;
                 /** @description The `next` of the page before. */
                 cursor?: components["schemas"]["SessionId"];
                 /** @description The most entries to return. Default: 100. A page of large entries has fewer, so follow `next`. */
@@ -3833,6 +4111,34 @@ export interface operations {
         requestBody?: {
             content: {
                 "application/json": components["schemas"]["ModelChoice"];
+            };
+        };
+        responses: {
+            /** @description Done. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Session"];
+                };
+            };
+            "4XX": components["responses"]["Problem"];
+            "5XX": components["responses"]["Problem"];
+        };
+    };
+    setBudget: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: components["schemas"]["SessionId"];
+            };
+            cookie?: never;
+        };
+        requestBody?: {
+            content: {
+                "application/json": components["schemas"]["Budget"];
             };
         };
         responses: {
@@ -4293,6 +4599,35 @@ export interface operations {
                 };
                 content: {
                     "application/octet-stream": unknown;
+                };
+            };
+            "4XX": components["responses"]["Problem"];
+            "5XX": components["responses"]["Problem"];
+        };
+    };
+    getNextRequest: {
+        parameters: {
+            query?: {
+                /** @description A prompt to take as sent. It is not stored. */
+                text?: string;
+            };
+            header?: never;
+            path: {
+                id: components["schemas"]["SessionId"];
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The body, in the model's own protocol. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": {
+                        [key: string]: unknown;
+                    };
                 };
             };
             "4XX": components["responses"]["Problem"];
