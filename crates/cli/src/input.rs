@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// All of `source`, which errors call `what`. It reads no further than one byte past `limit`.
-fn bytes(what: &str, source: impl Read, limit: usize) -> Result<Vec<u8>> {
+pub(crate) fn bytes(what: &str, source: impl Read, limit: usize) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     source.take(limit as u64 + 1).read_to_end(&mut bytes).map_err(|e| unreadable(what, e))?;
     if bytes.len() > limit {

@@ -3,11 +3,14 @@
 mod commands;
 mod config;
 mod database;
+mod draft;
 mod drive;
 mod error;
 mod folders;
 mod input;
+mod money;
 mod options;
+mod recorder;
 mod resolver;
 mod settings;
 mod signals;

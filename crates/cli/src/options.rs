@@ -13,6 +13,7 @@ use crate::{
     config::OPT_IN_TOOLS,
     error::{Error, Result},
     folders,
+    money::Budget,
     resolver::Resolver,
     settings::Settings,
 };
@@ -34,6 +35,9 @@ pub(crate) struct SessionOptions {
     /// The model's server, ending in /v1; "" goes back to the provider's own
     #[arg(long, value_name = "URL")]
     pub(crate) base_url: Option<String>,
+    /// Ask this model while the first is unavailable; repeatable; "" goes back to the configured ones
+    #[arg(long, value_name = "PROTOCOL/NAME")]
+    pub(crate) fallback: Vec<String>,
     /// An agent of the configuration
     #[arg(long, value_name = "NAME")]
     pub(crate) agent: Option<String>,
@@ -55,6 +59,9 @@ pub(crate) struct SessionOptions {
     /// Park the session once it has spent this many tokens in all
     #[arg(long, value_name = "TOKENS")]
     pub(crate) token_budget: Option<NonZeroU64>,
+    /// Park the session once it has spent this many US dollars in all
+    #[arg(long, value_name = "DOLLARS")]
+    pub(crate) cost_budget: Option<Budget>,
     /// Let the provider search the web
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
     #[arg(default_missing_value = "true")]
@@ -91,6 +98,9 @@ impl SessionOptions {
         if !self.allow.is_empty() {
             settings.allow = self.allow.iter().filter(|tool| !tool.is_empty()).cloned().collect();
         }
+        if !self.fallback.is_empty() {
+            settings.fallback = self.fallback.iter().filter(|it| !it.is_empty()).cloned().collect();
+        }
         if !self.tool.is_empty() {
             settings.tools = self.tool.iter().filter(|tool| !tool.is_empty()).cloned().collect();
         }
@@ -123,6 +133,8 @@ impl SessionOptions {
         }
         let budget = self.token_budget.or(config.limits.token_budget.filter(|_| is_new));
         setup.token_budget = budget.map(NonZeroU64::get).or(setup.token_budget);
+        let budget = self.cost_budget.or(config.limits.cost_budget.filter(|_| is_new));
+        setup.cost_budget_micros = budget.map(|it| it.micros).or(setup.cost_budget_micros);
         settings.store(setup)?;
         Ok(profile)
     }

@@ -8,7 +8,9 @@ use std::{
 };
 
 use abide_provider::{OpenAiChat, Protocol, redact_url};
-use abide_runner::{Agent, BoxError, Profile, Provider, Rule, SystemClock, async_trait};
+use abide_runner::{
+    Agent, BoxError, Clock, Profile, Provider, Rule, SystemClock, Usage, async_trait,
+};
 use abide_tools::{AgentsMd, Date, Environment};
 
 use crate::{
@@ -21,6 +23,7 @@ use crate::{
 const SYSTEM: &str = "You are a careful assistant that works in the user's directory with the \
     tools that you are given. Look before you change anything, check your work, and answer briefly.";
 
+type Model = Arc<dyn Provider>;
 type Toolboxes = BTreeMap<Option<PathBuf>, Arc<Toolbox>>;
 
 /// Reads each configuration once, and starts its MCP servers once. Clones share them.
@@ -31,11 +34,18 @@ pub(crate) struct Resolver {
     base_url: Option<String>,
     /// Its settings, and its model unless a session names one, replace what sessions remember.
     template: Option<Arc<Profile>>,
+    /// Whether its providers go without keys, because they will send nothing.
+    is_keyless: bool,
 }
 
 impl Resolver {
     pub(crate) fn new(base_url: Option<String>) -> Self {
         Self { base_url, ..Self::default() }
+    }
+
+    /// Has its providers need no key.
+    pub(crate) fn keyless(self) -> Self {
+        Self { is_keyless: true, ..self }
     }
 
     /// Has a session that names no configuration use an empty one.
@@ -53,7 +63,15 @@ impl Resolver {
     pub(crate) fn check(&self, profile: &Profile) -> Result<()> {
         self.check_names(profile)?;
         let settings = Settings::of(profile)?;
-        self.provider(&*self.config(&settings)?, profile, &settings).map(drop)
+        let (first, _) = self.providers(&*self.config(&settings)?, profile, &settings)?;
+        let has_price = || first.cost_micros(&Usage::new(1, 1), SystemClock.now()).is_some();
+        if profile.setup.cost_budget_micros.is_some() && !has_price() {
+            return Err(Error::usage(format!(
+                "a budget of money needs the price of {}, which is unknown: give the model a `price` in the configuration",
+                first.origin()
+            )));
+        }
+        Ok(())
     }
 
     /// As [`check`](Self::check), but it demands neither a model nor its key.
@@ -61,7 +79,11 @@ impl Resolver {
         let settings = Settings::of(profile)?;
         let config = self.config(&settings)?;
         config.agent(profile)?;
-        profile.model.iter().try_for_each(|model| config.route(model).map(drop))?;
+        profile
+            .model
+            .iter()
+            .chain(&settings.fallback)
+            .try_for_each(|model| config.route(model).map(drop))?;
         // A URL is stored, so one with a password in it must be refused first.
         settings
             .base_url
@@ -93,29 +115,54 @@ impl Resolver {
         }
     }
 
-    fn provider(
+    /// The session's model, and those that stand in for it.
+    fn providers(
         &self,
         config: &Config,
         profile: &Profile,
         settings: &Settings,
-    ) -> Result<Arc<dyn Provider>> {
+    ) -> Result<(Model, Vec<Model>)> {
         let model = config.model(profile)?;
-        let mut route = config.route(&model)?;
-        let from_env = route.base_url_variable.and_then(|name| settings.env_base_urls.get(name));
         // A child's agent may have another model than its parent, and that one's key must not go
         // to the parent's server.
         let has_own_server =
             profile.caller.is_some() && profile.model.is_none() && config.has_own_server(profile);
-        if let Some(stored) = settings.base_url.as_ref().filter(|_| !has_own_server) {
+        let base_url = settings.base_url.as_deref().filter(|_| !has_own_server);
+        let first = self.provider(config, &model, base_url, settings, settings.context_window)?;
+
+        let configured = config.models.get(&model).map(|table| &table.fallback);
+        let names =
+            configured.filter(|_| settings.fallback.is_empty()).unwrap_or(&settings.fallback);
+        let fallbacks = names.iter().filter(|name| **name != model).map(|name| {
+            // Nor must another provider's key go to the first one's server.
+            let is_same_provider = name.split('/').next() == model.split('/').next();
+            self.provider(config, name, base_url.filter(|_| is_same_provider), settings, None)
+        });
+        Ok((first, fallbacks.collect::<Result<_>>()?))
+    }
+
+    fn provider(
+        &self,
+        config: &Config,
+        model: &str,
+        base_url: Option<&str>,
+        settings: &Settings,
+        context_window: Option<NonZeroU64>,
+    ) -> Result<Model> {
+        let mut route = config.route(model)?;
+        let from_env = route.base_url_variable.and_then(|name| settings.env_base_urls.get(name));
+        if let Some(stored) = base_url {
             route.endpoint = route.endpoint.base_url(self.whole_url(stored)?);
         } else if let Some(stored) = from_env {
             route.endpoint = route.endpoint.base_url(whole_env_url(route.protocol, stored)?);
         }
-        let mut options = config.models.get(&model).cloned().unwrap_or_default();
+        if self.is_keyless {
+            route.endpoint = route.endpoint.without_key();
+        }
+        let mut options = config.models.get(model).cloned().unwrap_or_default().options;
         options.dialect = options.dialect.or(route.dialect);
         options.web_search = settings.web_search.unwrap_or(options.web_search);
-        options.context_window =
-            settings.context_window.map(NonZeroU64::get).or(options.context_window);
+        options.context_window = context_window.map(NonZeroU64::get).or(options.context_window);
         let provider = route.protocol.provider(route.name, &route.endpoint, options);
         provider.map_err(|error| Error::usage(format!("cannot use {model}: {error}")))
     }
@@ -180,12 +227,14 @@ impl abide_runner::Resolver for Resolver {
         let toolbox = self.toolbox(&settings)?;
         let config = &toolbox.config;
         let table = config.agent(&profile)?;
-        let provider = self.provider(config, &profile, &settings)?;
+        let (provider, fallbacks) = self.providers(config, &profile, &settings)?;
 
         let allowed = settings.allow.iter().map(Rule::allow);
         let rules = Vec::from_iter(config.rules.iter().cloned().chain(table.rules).chain(allowed));
         let steps = settings.max_steps.or(table.max_steps).or(config.limits.max_steps);
         let agent = rules.iter().cloned().fold(Agent::new().provider(provider), Agent::rule);
+        let agent = fallbacks.into_iter().fold(agent, Agent::fallback);
+        let agent = toolbox.guards.iter().cloned().fold(agent, Agent::guard);
         let agent = steps.map(NonZeroU32::get).into_iter().fold(agent, Agent::max_steps);
         // Such a session gets none of the rest, so no MCP server is started for it.
         if profile.queue.is_some() && profile.agent.is_none() {

@@ -34,6 +34,9 @@ pub(crate) struct Settings {
     /// The opt-in tools that it has, whatever its agent lists.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) tools: Vec<String>,
+    /// In place of the configured fallbacks of its model.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) fallback: Vec<String>,
     pub(crate) max_steps: Option<NonZeroU32>,
     pub(crate) context_window: Option<NonZeroU64>,
     pub(crate) web_search: Option<bool>,

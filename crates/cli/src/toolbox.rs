@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use abide_runner::{Context, Rule, Tool, ToolError, ToolOutput, ToolSpec, async_trait};
+use abide_runner::{Context, Guard, Rule, Tool, ToolError, ToolOutput, ToolSpec, async_trait};
 use abide_tools::{Builtins, Delegate, Mcp, References, Sleep};
 use serde_json::Value;
 use tokio::sync::OnceCell;
@@ -22,6 +22,7 @@ pub(crate) struct Toolbox {
     pub(crate) config: Arc<Config>,
     pub(crate) builtins: Builtins,
     pub(crate) references: References,
+    pub(crate) guards: Vec<Guard>,
     /// Connected when a session first needs an agent.
     mcp: OnceCell<Mcp>,
 }
@@ -33,7 +34,9 @@ impl Toolbox {
         let references = References::new(cache, config.references.clone()).map_err(Error::usage)?;
         let builtins = config.secrets().fold(Builtins::new(), Builtins::secret);
         let builtins = references.roots().fold(builtins, Builtins::read_only);
-        Ok(Self { config: Arc::new(config), builtins, references, mcp: OnceCell::new() })
+        let guards =
+            config.guards.iter().map(|it| it.guard(&config.folder, builtins.secrets())).collect();
+        Ok(Self { config: Arc::new(config), builtins, references, guards, mcp: OnceCell::new() })
     }
 
     /// Every tool, for an agent with `rules` that may delegate to `agents`. A server or a repository
@@ -43,7 +46,7 @@ impl Toolbox {
         let builtins = self.builtins.clone().rules(rules.to_vec());
         let mcp = self.mcp.get_or_init(start).await.tools();
         let tools = [builtins.tools(), self.opt_in_tools(agents), mcp].concat();
-        tools.into_iter().map(|tool| self.with_approval_timeout(tool)).collect()
+        tools.into_iter().map(|tool| self.with_approval_limits(tool)).collect()
     }
 
     fn opt_in_tools(&self, agents: &[&str]) -> Vec<Arc<dyn Tool>> {
@@ -54,12 +57,16 @@ impl Toolbox {
         vec![Arc::new(Sleep::new()), Arc::new(task)]
     }
 
-    fn with_approval_timeout(&self, tool: Arc<dyn Tool>) -> Arc<dyn Tool> {
-        let Some(timeout) = self.config.limits.approval_timeouts.get(&tool.spec().name) else {
+    fn with_approval_limits(&self, tool: Arc<dyn Tool>) -> Arc<dyn Tool> {
+        let limits = &self.config.limits;
+        let timeout = limits.approval_timeouts.get(&tool.spec().name);
+        let each_call = limits.approve_each_call.contains(&tool.spec().name);
+        if timeout.is_none() && !each_call {
             return tool;
-        };
+        }
         let mut spec = tool.spec().clone();
-        spec.approval_timeout = Some(**timeout);
+        spec.approval_timeout = timeout.map(|timeout| **timeout).or(spec.approval_timeout);
+        spec.approve_each_call |= each_call;
         Arc::new(ConfiguredTool { spec, tool })
     }
 

@@ -30,22 +30,30 @@ pub use self::{
         record::{CodecError, LOOKUP_TYPES, Record},
     },
     machine::{environment::Policy, rejection::Rejection},
-    rules::limits::{check_profile, check_prompt},
+    rules::{
+        guard::GuardVerdict,
+        limits::{check_profile, check_prompt},
+        pdf::check_pdf,
+    },
     transfer::import::Trust,
 };
 
 // The state machine. It is public only for Abide's other crates, and can change in any release.
 #[doc(hidden)]
 pub use self::{
-    context::{request::ItemCursor, transcript::MessageReader},
+    context::{
+        request::{ItemCursor, LeftOutPdfs},
+        transcript::MessageReader,
+    },
     log::record::{COMPACTION_ENDED, COMPACTION_FAILED, TODO_UPDATED},
     machine::{
         assembler::{Assembled, Assembler, Output, PartKind},
         checkpoint::Loader,
         command::{Action, Admission, Effect, Firing, Invocation, Lookup, Now, Signal, ToolEnd},
         decision::{Decision, Machine, Transition},
-        environment::{AgentSpec, Environment, Reading},
+        environment::{AgentSpec, Environment, ModelSpec, Pricing, Reading},
         evolve::evolve,
+        preview::Owner,
         rebuild::Rebuild,
         state::State,
     },
@@ -55,7 +63,7 @@ pub use self::{
         call_history::CallHistory,
         child::ChildOutcome,
         definition::{check_definition, remote_specs},
-        guard::GuardVerdict,
+        guard::GuardedTools,
         limits::{check_blob, check_name, check_schedule},
         outbox::{Outgoing, OutgoingId},
         permission::{CallRules, pattern_matches},
@@ -66,6 +74,6 @@ pub use self::{
         turn::outcome,
         worker::{ClaimRequest, Report},
     },
-    text::{count_json_values, spill},
+    text::{count_json_values, parse_arguments, spill},
     transfer::{builder::LogBuilder, fork::blobs_named_in, import::LogCheck},
 };

@@ -37,7 +37,7 @@ pub fn count_json_values(json: &[u8]) -> usize {
 }
 
 /// A call without arguments streams nothing, which means `{}`. Some models encode theirs twice.
-pub(crate) fn parse_arguments(text: &str) -> Result<Map<String, Value>, serde_json::Error> {
+pub fn parse_arguments(text: &str) -> Result<Map<String, Value>, serde_json::Error> {
     match text.trim_start().as_bytes() {
         [] => Ok(Map::new()),
         [b'"', ..] => serde_json::from_str(&serde_json::from_str::<String>(text)?),

@@ -6,6 +6,7 @@ use abide_domain::{
     ProviderRequest,
     ports::{Blobs, PendingBody, Provider, ResponseStream},
 };
+use abide_schema::{Timestamp, Usage};
 
 use crate::{ConfigError, Endpoint, ModelOptions, Protocol, model::Model};
 
@@ -57,6 +58,14 @@ macro_rules! adapter {
 
             fn context_window(&self) -> Option<u64> {
                 self.0.context_window()
+            }
+
+            fn cost_micros(&self, usage: &Usage, time: Timestamp) -> Option<u64> {
+                self.0.cost_micros(usage, time)
+            }
+
+            fn takes_pdfs(&self) -> bool {
+                self.0.takes_pdfs()
             }
 
             fn stream(&self, request: ProviderRequest, blobs: Arc<dyn Blobs>) -> ResponseStream {

@@ -123,6 +123,9 @@ const IMAGE_WORDS: &[&str] = &[
     "valid image",
     "not a multimodal model",
 ];
+/// Some servers answer a part that they do not know, such as a PDF, with a 500.
+const UNKNOWN_PART_WORDS: &[&str] =
+    &["unsupported content[].type", "unsupported content part", "unknown part type"];
 /// The status that an error's code stands for, when it comes inside a stream.
 const STATUS_OF_CODE: &[(&str, u64)] = &[
     ("invalid_api_key", 401),
@@ -254,6 +257,7 @@ impl<'a> Report<'a> {
                 fault.refused_images = true;
                 fault
             }
+            _ if says(UNKNOWN_PART_WORDS) => fault(InvalidRequest),
             Some(408 | 409 | 500..=599) => fault(Transient),
             Some(404 | 405) => fault(InvalidRequest)
                 .advice("Check the model's name and the base URL, which usually ends in /v1."),

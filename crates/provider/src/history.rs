@@ -1,12 +1,12 @@
 //! A request's conversation in the shape that all protocols share: it starts and, but for a
-//! pause, ends on the user's side, results follow their calls, and images are loaded.
+//! pause, ends on the user's side, results follow their calls, and attachments are loaded.
 
 use abide_domain::{Block, Item, ItemCursor, ProviderRequest, ports::Blobs};
 use abide_schema::FailureKind;
 
 use crate::{
+    attachments::{Attachment, AttachmentLoader, ImageLimits},
     fault::Fault,
-    images::{ImageLimits, ImageLoader, Picture},
 };
 
 /// What the user says where a protocol needs a turn that the conversation does not have.
@@ -25,7 +25,7 @@ pub(crate) struct History {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Position {
     pub(crate) cursor: ItemCursor,
-    image_bytes: usize,
+    attached_bytes: usize,
     follows_results: bool,
     /// Whether any call so far has a result.
     has_calls: bool,
@@ -60,10 +60,10 @@ pub(crate) enum Turn {
     Assistant { blocks: Vec<Block>, results: Vec<CallResult> },
 }
 
-/// Text that is never blank, and the images that go with it.
+/// Text that is never blank, and the images and PDFs that go with it.
 pub(crate) struct Content {
     pub(crate) text: String,
-    pub(crate) pictures: Vec<Picture>,
+    pub(crate) attachments: Vec<Attachment>,
 }
 
 /// The result of a [`Block::Call`], moved out of it.
@@ -80,19 +80,21 @@ impl CallResult {
         (self.id, if self.is_error { format!("Error: {text}") } else { text })
     }
 
-    /// Its images as the user's, for servers that take only text as a result.
-    pub(crate) fn take_pictures(&mut self) -> Option<Content> {
-        let pictures = std::mem::take(&mut self.content.pictures);
-        (!pictures.is_empty()).then(|| Content {
-            text: format!("The images in the result of tool call {}:", self.id),
-            pictures,
+    /// Its attachments as the user's, for servers that take only text as a result.
+    pub(crate) fn take_attachments(&mut self) -> Option<Content> {
+        let attachments = std::mem::take(&mut self.content.attachments);
+        let what =
+            if attachments.iter().any(|it| it.file_name.is_some()) { "files" } else { "images" };
+        (!attachments.is_empty()).then(|| Content {
+            text: format!("The {what} in the result of tool call {}:", self.id),
+            attachments,
         })
     }
 }
 
 impl From<String> for Content {
     fn from(text: String) -> Self {
-        Self { text, pictures: Vec::new() }
+        Self { text, attachments: Vec::new() }
     }
 }
 
@@ -121,8 +123,8 @@ impl Turn {
     fn settles(&self, strict_roles: bool) -> bool {
         let Self::Assistant { blocks, results } = self else { return false };
         let speaks = blocks.iter().any(|it| matches!(it, Block::Text { .. } | Block::Call { .. }));
-        let has_pictures = results.iter().any(|result| !result.content.pictures.is_empty());
-        speaks && !self.can_be_resumed() && !(strict_roles && has_pictures)
+        let has_attachments = results.iter().any(|result| !result.content.attachments.is_empty());
+        speaks && !self.can_be_resumed() && !(strict_roles && has_attachments)
     }
 }
 
@@ -135,20 +137,20 @@ impl Rest {
         limits: Option<ImageLimits>,
         strict_roles: bool,
     ) -> Result<Self, Fault> {
-        let Position { mut cursor, image_bytes, follows_results, mut has_calls } = from.clone();
-        let mut images = ImageLoader::new(blobs, limits, image_bytes);
+        let Position { mut cursor, attached_bytes, follows_results, mut has_calls } = from.clone();
+        let mut loader = AttachmentLoader::new(blobs, limits, attached_bytes);
         let mut settled = History { turns: Vec::new(), follows_results, is_last: false };
         let mut open = History { turns: Vec::new(), follows_results, is_last: true };
         let mut position = from;
         while let Some(item) = request.next_item(&mut cursor) {
             let turn = match item {
-                Item::User { text, images: own, .. } => {
-                    Turn::User(images.attach(text, &own).await?)
+                Item::User { text, images, pdfs, .. } => {
+                    Turn::User(loader.attach(text, &images, &pdfs).await?)
                 }
                 Item::System(text) => Turn::System(text),
                 Item::Assistant(mut blocks) => {
                     open.invite_reply();
-                    let results = take_results(&mut blocks, &mut images).await?;
+                    let results = take_results(&mut blocks, &mut loader).await?;
                     has_calls |= !results.is_empty();
                     Turn::Assistant { blocks, results }
                 }
@@ -160,9 +162,9 @@ impl Rest {
             if settles {
                 settled.turns.append(&mut open.turns);
                 open.follows_results = follows_results;
-                let image_bytes = images.loaded_bytes;
+                let attached_bytes = loader.loaded_bytes;
                 position =
-                    Position { cursor: cursor.clone(), image_bytes, follows_results, has_calls };
+                    Position { cursor: cursor.clone(), attached_bytes, follows_results, has_calls };
             }
         }
         if !(request.resumes_pause && open.turns.last().is_some_and(Turn::can_be_resumed)) {
@@ -182,13 +184,13 @@ impl History {
 
 async fn take_results(
     blocks: &mut [Block],
-    loader: &mut ImageLoader<'_>,
+    loader: &mut AttachmentLoader<'_>,
 ) -> Result<Vec<CallResult>, Fault> {
     let mut results = Vec::new();
     for block in blocks {
         match block {
-            Block::Call { id, output, images, is_error, .. } => {
-                let content = loader.attach(std::mem::take(output), images).await?;
+            Block::Call { id, output, images, pdfs, is_error, .. } => {
+                let content = loader.attach(std::mem::take(output), images, pdfs).await?;
                 results.push(CallResult { id: id.clone(), content, is_error: *is_error });
             }
             Block::Text { .. }

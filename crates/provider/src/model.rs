@@ -6,7 +6,7 @@ use abide_domain::{
     ProviderRequest,
     ports::{Blobs, PendingBody, Provider, ResponseStream},
 };
-use abide_schema::{FailureKind, StreamItem};
+use abide_schema::{FailureKind, StreamItem, Timestamp, Usage};
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, TryFutureExt, TryStreamExt};
 
@@ -17,7 +17,7 @@ use crate::{
     fault::Fault,
     history::Rest,
     prefix::{self, Prefix},
-    transport, window,
+    price, transport, window,
     wire::Decoder,
 };
 
@@ -139,6 +139,15 @@ impl Provider for Model {
 
     fn context_window(&self) -> Option<u64> {
         self.options.context_window.or_else(|| window::default_for(self))
+    }
+
+    fn cost_micros(&self, usage: &Usage, time: Timestamp) -> Option<u64> {
+        price::cost_micros(self, usage, time)
+    }
+
+    fn takes_pdfs(&self) -> bool {
+        let is_text_only = ["deepseek", "gpt-3.5", "gpt-oss"].iter().any(|family| self.is(family));
+        self.options.pdfs.unwrap_or(self.options.images && !is_text_only)
     }
 
     fn stream(&self, request: ProviderRequest, blobs: Arc<dyn Blobs>) -> ResponseStream {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::{ConfigError, Dialect, Protocol};
+use crate::{ConfigError, Dialect, Price, Protocol};
 
 const MIN_THINKING_BUDGET: u64 = 1024;
 /// Fields that the adapters depend on.
@@ -38,6 +38,11 @@ pub struct ModelOptions {
     pub caching: Option<bool>,
     /// Whether the model takes images. If not, it gets a note in place of each. On by default.
     pub images: bool,
+    /// Whether the model takes PDFs. If not, it gets a note in place of each. By default it does,
+    /// unless it takes no images or is known not to.
+    pub pdfs: Option<bool>,
+    /// What it costs. By default that comes from a catalogue of hosted models.
+    pub price: Option<Price>,
     /// Anthropic's `anthropic-version` header (default `2023-06-01`), or else the `api-version`
     /// query parameter.
     pub api_version: Option<String>,
@@ -73,6 +78,8 @@ impl Default for ModelOptions {
             web_search: false,
             caching: None,
             images: true,
+            pdfs: None,
+            price: None,
             api_version: None,
             betas: Vec::new(),
             connect_timeout: Duration::from_secs(10),
@@ -130,6 +137,7 @@ impl ModelOptions {
         }
         let in_range = self.temperature.is_none_or(|value| value.is_finite() && value >= 0.0);
         ensure(in_range, "temperature", "must be a number of 0 or more")?;
+        ensure(self.price.is_none_or(|it| it.is_valid()), "price", "must have rates of 0 or more")?;
         let is_word =
             |text: &String| !text.is_empty() && text.bytes().all(|b| b.is_ascii_graphic());
         ensure(self.api_version.iter().all(is_word), "api_version", "must be one ASCII word")?;

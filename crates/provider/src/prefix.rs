@@ -3,7 +3,7 @@
 
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
-use abide_domain::ProviderRequest;
+use abide_domain::{LeftOutPdfs, ProviderRequest};
 use abide_schema::SessionId;
 use hashlink::LinkedHashMap;
 
@@ -37,6 +37,7 @@ pub(crate) struct Key {
     request_origin: Arc<str>,
     model_origin: String,
     takes_images: bool,
+    left_out_pdfs: LeftOutPdfs,
     short_call_ids: bool,
     strict_roles: bool,
 }
@@ -55,6 +56,7 @@ impl Key {
             request_origin: request.origin().clone(),
             model_origin: model.origin.clone(),
             takes_images: model.options.images,
+            left_out_pdfs: request.left_out_pdfs.clone(),
             short_call_ids: dialect.has(Feature::ShortCallIds),
             strict_roles: dialect.has(Feature::StrictRoles),
         }

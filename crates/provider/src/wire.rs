@@ -9,8 +9,8 @@ use secrecy::ExposeSecret;
 use serde_json::{Map, Value, json};
 
 use crate::{
-    Dialect, body::Frame, dialect::Feature, fault::Fault, history::History, images::ImageLimits,
-    model::Model, prefix::Prefix,
+    Dialect, attachments::ImageLimits, body::Frame, dialect::Feature, fault::Fault,
+    history::History, model::Model, prefix::Prefix,
 };
 
 /// The translation between Abide and one protocol.

@@ -41,13 +41,13 @@ mod storage;
 #[doc(hidden)]
 pub use abide_domain::count_json_values;
 pub use abide_domain::{
-    Block, ChildRequest, CodecError, Continuation, Event, EventBody, Item, Policy, ProviderRequest,
-    Record, Rejection, SourceValue, Trust, WorkerClaim, check_definition, check_profile,
-    check_prompt,
+    Block, ChildRequest, CodecError, Continuation, Event, EventBody, GuardVerdict, Item, Policy,
+    ProviderRequest, Record, Rejection, SourceValue, Trust, WorkerClaim, check_definition,
+    check_pdf, check_profile, check_prompt,
     ports::{
-        Blobs, BoxError, CallHost, CancelReason, Clock, CommitHook, Context, ContextSource,
-        EventStore, MessageQuery, PendingBody, Presence, Provider, ResponseStream, SessionQuery,
-        StoreError, Suspension, Task, Tool, ToolError,
+        Blobs, BoxError, CallHost, CallResult, CancelReason, Clock, CommitHook, Context,
+        ContextSource, EventStore, Guard, GuardedCall, MessageQuery, PendingBody, Presence,
+        Provider, ResponseStream, SessionQuery, StoreError, Suspension, Task, Tool, ToolError,
     },
 };
 pub use abide_schema::*;
@@ -55,7 +55,7 @@ pub use async_trait::async_trait;
 
 pub use self::{
     api::{
-        agent::{Agent, Resolver},
+        agent::Agent,
         builder::{RuntimeBuilder, Scope},
         call_claim::CallClaim,
         claim_calls::ClaimCalls,
@@ -64,9 +64,11 @@ pub use self::{
         copy::Copied,
         delete::{Prune, Pruned},
         fork::Fork,
+        next_request::SentRequest,
         open::OpenSession,
         prompt::{PromptBuilder, Receipt},
         requests::RequestQuery,
+        resolver::Resolver,
         retry::Retry,
         runtime::Runtime,
         schedule::check_schedule,

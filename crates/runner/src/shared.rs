@@ -15,7 +15,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
     Agent, Resolver, Scope,
-    api::agent::RuleWarnings,
+    api::{next_request::Recorder, rule_warnings::RuleWarnings},
     dispatch::{
         backoff::Backoff, breaker::Breakers, hub::Hub, isolation::IsolationQueue, slots::Slots,
     },
@@ -42,6 +42,7 @@ pub(crate) struct Shared {
     pub(crate) options: Options,
     pub(crate) defaults: Agent,
     pub(crate) resolver: Box<dyn Resolver>,
+    pub(crate) recorder: Option<Recorder>,
     pub(crate) owner: OwnerId,
     /// Given up when the runtime stops. Running tools keep their clones.
     pub(crate) presence: Mutex<Presence>,

@@ -101,3 +101,25 @@ impl Image {
         Self { blob: blob.id().clone(), media_type: media_type.into() }
     }
 }
+
+/// A PDF whose bytes are a blob of the session.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Pdf {
+    /// Where the bytes are.
+    pub blob: BlobId,
+    /// The file's name, which the model sees.
+    pub name: String,
+}
+
+impl Pdf {
+    /// A PDF of this name. The session must be given the blob too.
+    pub fn new(blob: &Blob, name: impl Into<String>) -> Self {
+        Self { blob: blob.id().clone(), name: name.into() }
+    }
+
+    /// Whether a file that begins with `start` says that it is a PDF.
+    pub fn begins(start: &[u8]) -> bool {
+        start.starts_with(b"%PDF-")
+    }
+}

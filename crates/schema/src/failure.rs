@@ -51,7 +51,7 @@ pub enum FailureKind {
     Tool,
     /// The call names no known tool, or its arguments are not valid. It did not run.
     InvalidCall,
-    /// A rule or a person refused the call, or its approval expired. It did not run.
+    /// A rule, a guard or a person refused the call, or its approval expired. It did not run.
     Denied,
     /// The call ran or waited past its time limit.
     Timeout,
@@ -61,7 +61,7 @@ pub enum FailureKind {
     Restart,
     /// The tool was cut off and may or may not have taken effect.
     UnknownOutcome,
-    /// A child session has spent its share of the token budget.
+    /// A child session has spent its share of a budget, or has a model that a budget of money refuses.
     Budget = 18,
     // Serde needs this variant to be last, and it keeps its released number.
     /// Any other cause, and any class that this version does not know.

@@ -7,6 +7,7 @@ mod blob;
 mod definition;
 mod delta;
 mod failure;
+mod history;
 mod id;
 mod message;
 mod outcome;
@@ -21,10 +22,11 @@ mod usage;
 mod wait;
 mod worker;
 
-pub use blob::{Blob, BlobId, Image, InvalidBlobId};
+pub use blob::{Blob, BlobId, Image, InvalidBlobId, Pdf};
 pub use definition::{Definition, RemoteTool, SubagentDefinition};
 pub use delta::{Delta, DeltaKind};
 pub use failure::{Failure, FailureKind};
+pub use history::{PastCall, PastMessage};
 pub use id::{InvalidId, MAX_ID_LENGTH, PromptId, RequestId, SessionId};
 pub use message::{Assistant, Call, CallState, Finish, Message, MessageBody, MessageKind, Part};
 pub use outcome::{NoAnswer, Outcome, OutcomeStatus, Verdict};
@@ -37,7 +39,7 @@ pub use time::Timestamp;
 #[doc(hidden)]
 pub use tool::Remote;
 pub use tool::{EffectClass, Subject, Todo, TodoStatus, ToolOutput, ToolSpec};
-pub use usage::{ReportedUsage, Usage};
+pub use usage::{Dollars, ReportedUsage, Usage};
 pub use wait::{Caller, ResolvedBy, Schedule, Wait};
 pub use worker::{CallStage, ClaimedCall};
 

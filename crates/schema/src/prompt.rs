@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Image, PromptId, Seq, Timestamp, Verdict};
+use crate::{Image, Pdf, PromptId, Seq, Timestamp, Verdict};
 
 /// What a user asks.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -18,6 +18,9 @@ pub struct Prompt {
     /// Images that go with it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<Image>,
+    /// PDFs that go with it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pdfs: Vec<Pdf>,
     /// A JSON Schema that the answer must match.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output_schema: Option<Value>,

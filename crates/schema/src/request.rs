@@ -70,6 +70,9 @@ pub enum RequestBody {
         /// Why a guard wants a person to decide, if one does and has said why.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         reason: Option<String>,
+        /// Whether only this call can be allowed, and not the tool for the session.
+        #[serde(default, skip_serializing_if = "crate::is_default")]
+        once: bool,
     },
     /// A question to answer in words.
     Question(Question),
@@ -78,7 +81,7 @@ pub enum RequestBody {
 impl RequestBody {
     /// Asks whether `tool` may run with these arguments.
     pub fn approval(tool: impl Into<String>, input: Value) -> Self {
-        Self::Approval { tool: tool.into(), input, reason: None }
+        Self::Approval { tool: tool.into(), input, reason: None, once: false }
     }
 }
 

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Caller, Failure, Seq, SessionId, Timestamp, Usage, is_default};
+use crate::{Caller, Dollars, Failure, Seq, SessionId, Timestamp, Usage, is_default};
 
 /// Who a session is, and what it runs with.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -71,6 +71,10 @@ pub struct Setup {
     /// The session is parked once it and its children have spent this many tokens.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub token_budget: Option<u64>,
+    /// The session is parked once it and its children have spent this many millionths of a US
+    /// dollar, or if its model has no known price.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost_budget_micros: Option<u64>,
     /// Fields that only a newer release knows. They are kept, so that a change made by this release
     /// does not drop them.
     #[doc(hidden)]
@@ -222,6 +226,16 @@ pub enum Reason {
         /// Its tool.
         tool: String,
     },
+    /// The budget of money is spent.
+    CostBudget {
+        /// The budget, in millionths of a US dollar.
+        micros: u64,
+    },
+    /// It has a budget of money, and its model has no known price.
+    UnpricedModel {
+        /// The protocol and model.
+        model: String,
+    },
     // Serde needs this variant to be last, and it keeps its released number.
     /// A reason that this version does not know.
     #[serde(other)]
@@ -254,6 +268,10 @@ impl fmt::Display for Reason {
                 write!(f, "its process died, and {attempts} recoveries made no progress")
             }
             Self::TokenBudget { budget } => write!(f, "its budget of {budget} tokens is spent"),
+            Self::CostBudget { micros } => write!(f, "its budget of {} is spent", Dollars(*micros)),
+            Self::UnpricedModel { model } => {
+                write!(f, "it has a budget of money, and the price of {model} is unknown")
+            }
             Self::Queued => f.write_str(
                 "no runtime has taken it: none is up, or all their run slots are in use",
             ),

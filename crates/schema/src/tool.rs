@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::Image;
+use crate::{Image, Pdf};
 
 /// What the model and the runtime know of a tool.
 #[derive(Debug, Clone, PartialEq)]
@@ -22,6 +22,8 @@ pub struct ToolSpec {
     pub effect: EffectClass,
     /// Whether a person must approve a call that no rule covers.
     pub needs_approval: bool,
+    /// Whether an approval covers only its own call, so that nobody can allow the tool for a session.
+    pub approve_each_call: bool,
     /// The argument that rules match their patterns against.
     pub subject: Option<Subject>,
     /// How long a call may run.
@@ -62,6 +64,7 @@ impl ToolSpec {
             input_schema: schema,
             effect: EffectClass::Unsafe,
             needs_approval: false,
+            approve_each_call: false,
             subject: None,
             timeout: None,
             concurrency: None,
@@ -125,6 +128,9 @@ pub struct ToolOutput {
     /// Images that go with it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<Image>,
+    /// PDFs that go with it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pdfs: Vec<Pdf>,
     /// The tool has worked, but what it ran has not, as when a command exits with 1. The model gets
     /// the text as an ordinary result.
     #[serde(default, skip_serializing_if = "crate::is_default")]
@@ -145,6 +151,13 @@ impl ToolOutput {
     #[must_use]
     pub fn with_image(mut self, image: Image) -> Self {
         self.images.push(image);
+        self
+    }
+
+    /// Adds a PDF.
+    #[must_use]
+    pub fn with_pdf(mut self, pdf: Pdf) -> Self {
+        self.pdfs.push(pdf);
         self
     }
 

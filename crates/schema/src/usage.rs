@@ -1,13 +1,13 @@
-//! Token counts.
+//! Token counts, and what they cost.
 
-use std::ops::AddAssign;
+use std::{fmt, ops::AddAssign};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::is_default;
 
-/// Tokens that were spent.
+/// Tokens that were spent, and their cost.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
@@ -26,9 +26,12 @@ pub struct Usage {
     #[serde(skip_serializing_if = "is_default")]
     pub cache_write: u64,
     /// An estimate for the responses whose server reported no usage. It is in neither `input` nor
-    /// `output`, and is made only while the session has a token budget.
+    /// `output`, and is made only if the session has a budget or the model has a price.
     #[serde(skip_serializing_if = "is_default")]
     pub estimated: u64,
+    /// What it cost, in millionths of a US dollar. Absent if any of it has no known price.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost_micros: Option<u64>,
 }
 
 impl Usage {
@@ -45,12 +48,29 @@ impl Usage {
 
 impl AddAssign for Usage {
     fn add_assign(&mut self, other: Self) {
+        self.cost_micros = match (self.cost_micros, other.cost_micros) {
+            (Some(ours), Some(theirs)) => Some(ours.saturating_add(theirs)),
+            (None, theirs) if self.total() == 0 => theirs,
+            (ours, None) if other.total() == 0 => ours,
+            _ => None,
+        };
         self.input = self.input.saturating_add(other.input);
         self.output = self.output.saturating_add(other.output);
         self.reasoning = self.reasoning.saturating_add(other.reasoning);
         self.cache_read = self.cache_read.saturating_add(other.cache_read);
         self.cache_write = self.cache_write.saturating_add(other.cache_write);
         self.estimated = self.estimated.saturating_add(other.estimated);
+    }
+}
+
+/// Shows millionths of a US dollar exactly, as in `$1.50` or `$0.000375`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Dollars(pub u64);
+
+impl fmt::Display for Dollars {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let fraction = format!("{:06}", self.0 % 1_000_000);
+        f.pad(&format!("${}.{:0<2}", self.0 / 1_000_000, fraction.trim_end_matches('0')))
     }
 }
 
@@ -100,6 +120,31 @@ impl From<ReportedUsage> for Usage {
             cache_read: count(reported.cache_read),
             cache_write: count(reported.cache_write),
             estimated: 0,
+            cost_micros: None,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sum_has_a_cost_only_if_all_its_tokens_have() {
+        let priced = Usage { cost_micros: Some(7), ..Usage::new(1, 1) };
+        let cost = |parts: &[Usage]| {
+            let mut sum = Usage::default();
+            parts.iter().for_each(|part| sum += *part);
+            sum.cost_micros
+        };
+        assert_eq!(cost(&[priced, Usage::default(), priced]), Some(14));
+        assert_eq!(cost(&[priced, Usage::new(1, 0), priced]), None);
+        assert_eq!(cost(&[]), None);
+    }
+
+    #[test]
+    fn money_is_shown_without_rounding() {
+        let shown = [0, 375, 1_500_000, 12_345_678].map(|micros| Dollars(micros).to_string());
+        assert_eq!(shown, ["$0.00", "$0.000375", "$1.50", "$12.345678"]);
     }
 }

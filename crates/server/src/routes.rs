@@ -69,6 +69,8 @@ pub(crate) fn guarded() -> Vec<Route> {
         PUT "/v1/sessions/{id}/agent" switchAgent => sessions::switch_agent;
         /// Use another model from the next step on
         PUT "/v1/sessions/{id}/model" switchModel => sessions::switch_model;
+        /// Change the session's budgets; one that was spent and is raised lets it go on
+        PUT "/v1/sessions/{id}/budget" setBudget => sessions::set_budget;
         /// Use this system text and these tools from the next step on
         PUT "/v1/sessions/{id}/definition" setDefinition => sessions::define;
         /// Get the session's own definition
@@ -102,8 +104,10 @@ pub(crate) fn guarded() -> Vec<Route> {
         GET "/v1/sessions/{id}/log" listEvents => log::list;
         /// Read the to-do list
         GET "/v1/sessions/{id}/todos" listTodos => history::todos;
-        /// Get an image, or a tool's long output
+        /// Get an image, a PDF or a tool's long output
         GET "/v1/sessions/{id}/blobs/{blob}" getBlob => history::blob;
+        /// Get the body that the session would send to its model next
+        GET "/v1/sessions/{id}/next-request" getNextRequest => history::next_request;
         /// Export the session with its blobs, as JSON Lines
         GET "/v1/sessions/{id}/export" exportSession => transfer::export;
         /// Create or extend the session from its export; it starts no work

@@ -22,7 +22,7 @@ use crate::{
 
 /// Builds the router, and says what a request may choose and which sessions it may use.
 ///
-/// A request never sets a session's [`Setup`], and only an export shows its settings.
+/// Of a session's [`Setup`] a request can set only the budgets, and only an export shows its settings.
 #[must_use]
 pub struct Server {
     state: ServerState,

@@ -32,3 +32,19 @@ CREATE INDEX session_remote_call_offered_idx
     ON session_remote_call (pool, queue, offered_at, call_key) WHERE request IS NULL;
 CREATE INDEX session_remote_call_claimed_idx
     ON session_remote_call (pool, request) WHERE request IS NOT NULL;
+
+-- Finds sessions by attribute. An entry is the first 200 characters of `KEY:VALUE`.
+CREATE TABLE session_attribute (
+    session_id bigint NOT NULL,
+    entry text COLLATE "C" NOT NULL,
+    PRIMARY KEY (session_id, entry)
+);
+CREATE INDEX session_attribute_entry_idx ON session_attribute (entry, session_id);
+-- An entry has U+FFFD for NUL. Backslashes are respelt first, so that only real escapes change.
+INSERT INTO session_attribute
+SELECT DISTINCT session_id, left(attribute.key || ':' || attribute.value, 200)
+FROM (SELECT session_id, details FROM session WHERE details LIKE '%"attributes":{%' OFFSET 0) AS labelled,
+    json_each_text(
+        replace(replace(details, E'\\\\', E'\\u005c'), E'\\u0000', E'\\ufffd')::json
+            -> 'profile' -> 'attributes'
+    ) AS attribute;

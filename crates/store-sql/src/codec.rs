@@ -105,6 +105,14 @@ pub(crate) fn remote_call_change(
     }
 }
 
+/// How an attribute is indexed. It is cut short, because PostgreSQL's index entries have a limit, and
+/// has no NUL, which its text cannot hold. Migration 2 makes the same of format 1's sessions.
+pub(crate) fn attribute_entry((key, value): (&String, &String)) -> String {
+    const CHARACTERS: usize = 200;
+    let characters = key.chars().chain([':']).chain(value.chars()).take(CHARACTERS);
+    characters.map(|it| if it == '\0' { char::REPLACEMENT_CHARACTER } else { it }).collect()
+}
+
 pub(crate) fn remote_call(row: &mut Row) -> Result<RemoteCall> {
     Ok(RemoteCall {
         key: row.text()?,

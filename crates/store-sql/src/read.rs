@@ -105,10 +105,14 @@ impl<B: Backend> Reader<'_, B> {
 
     pub async fn sessions(self, query: &SessionQuery) -> Result<Vec<SessionRow>> {
         let status = query.status.as_ref().map(codec::name).transpose()?;
-        let sql = Sql::Sessions { after: query.after.is_some() };
+        // The longest is likely to be the rarest. The runner checks the others.
+        let entries = query.attributes.iter().map(codec::attribute_entry);
+        let entry = entries.max_by_key(String::len);
+        let sql = Sql::Sessions { by_attribute: entry.is_some(), after: query.after.is_some() };
         let call = |limit: usize| {
             let mut call = call!(sql, status.clone(), query.updated_before, limit);
             call.params.extend(query.after.as_ref().map(|id| id.to_string().into()));
+            call.params.extend(entry.clone().map(Into::into));
             call
         };
         self.list(query.limit, call, codec::session).await

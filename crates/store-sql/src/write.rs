@@ -1,6 +1,6 @@
 //! Writes, as plans. A store locks the session, reads its [`Head`], and runs the [`Plan`].
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use abide_domain::{
     Record,
@@ -182,6 +182,7 @@ impl Write {
                 if head.key.is_some() || !changes.is_empty() {
                     plan.clear(key()?, Table::PROJECTIONS);
                     plan.change(key()?, changes)?;
+                    plan.index_attributes(key()?, changes);
                 }
             }
             Self::Delete { expected, now, .. } => {
@@ -220,6 +221,9 @@ impl<'a> Plan<'a> {
             self.calls.push(call!(Sql::INSERT_EVENT, key, *seq, &**kind, *time, data.as_str()));
         }
         self.change(key, &append.changes)?;
+        if append.changes_attributes {
+            self.index_attributes(key, &append.changes);
+        }
         append.blobs.iter().for_each(|blob| self.put_blob(key, blob));
         for (call_key, seq) in &append.call_keys {
             self.calls.push(call!(Sql::Put(Table::Call), key, *seq, call_key.as_str()));
@@ -247,6 +251,18 @@ impl<'a> Plan<'a> {
             self.calls.push(codec::change(key, change)?);
         }
         Ok(())
+    }
+
+    fn index_attributes(&mut self, key: i64, changes: &[Change]) {
+        self.clear(key, [Table::Attribute]);
+        let row = changes.iter().rev().find_map(|change| match change {
+            Change::Session(row) => Some(row),
+            _ => None,
+        });
+        let attributes = row.into_iter().flat_map(|row| &row.details.profile.attributes);
+        for entry in BTreeSet::from_iter(attributes.map(codec::attribute_entry)) {
+            self.calls.push(call!(Sql::Put(Table::Attribute), key, entry));
+        }
     }
 
     fn put_blob(&mut self, key: i64, blob: &'a Blob) {

@@ -32,3 +32,19 @@ CREATE INDEX session_remote_call_offered_idx
     ON session_remote_call (pool, queue, offered_at, call_key) WHERE request IS NULL;
 CREATE INDEX session_remote_call_claimed_idx
     ON session_remote_call (pool, request) WHERE request IS NOT NULL;
+
+-- Finds sessions by attribute. An entry is the first 200 characters of `KEY:VALUE`.
+CREATE TABLE session_attribute (
+    session_id INTEGER NOT NULL,
+    entry TEXT NOT NULL,
+    PRIMARY KEY (session_id, entry)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX session_attribute_entry_idx ON session_attribute (entry, session_id);
+-- An entry has U+FFFD for NUL. Backslashes are respelt first, so that only real escapes change.
+INSERT OR IGNORE INTO session_attribute
+SELECT session_id, substr(attribute.key || ':' || attribute.value, 1, 200)
+FROM session, json_each(
+    CASE WHEN json_valid(details)
+        THEN replace(replace(details, '\\', '\u005c'), '\u0000', '\ufffd') ELSE '{}' END,
+    '$.profile.attributes'
+) AS attribute;

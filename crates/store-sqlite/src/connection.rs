@@ -104,7 +104,9 @@ mod tests {
             "SCAN now",
             "SCAN session_request USING INDEX session_request_pending_idx",
         ];
-        for (sql, _) in STATEMENTS.iter().filter(|(sql, _)| *sql != Sql::Sessions { after: false })
+        for (sql, _) in STATEMENTS
+            .iter()
+            .filter(|(sql, _)| *sql != Sql::Sessions { by_attribute: false, after: false })
         {
             let mut plan = plan(sql);
             // These sort only the few calls that workers are running, and never a backlog of offers.

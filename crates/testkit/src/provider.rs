@@ -10,7 +10,7 @@ use abide_domain::{
     Block, Item, ProviderRequest,
     ports::{Blobs, Provider, ResponseStream},
 };
-use abide_schema::FailureKind;
+use abide_schema::{FailureKind, Timestamp, Usage};
 
 use crate::{Reply, lock};
 
@@ -34,6 +34,7 @@ type Responder = dyn Fn(&ProviderRequest) -> Reply + Send + Sync;
 #[derive(Clone)]
 pub struct ScriptedProvider {
     origin: Arc<str>,
+    micros_per_token: Option<u64>,
     script: Arc<Mutex<VecDeque<Reply>>>,
     otherwise: Arc<Responder>,
     requests: Arc<Mutex<Vec<ProviderRequest>>>,
@@ -53,6 +54,7 @@ impl ScriptedProvider {
     pub fn responding(reply: impl Fn(&ProviderRequest) -> Reply + Send + Sync + 'static) -> Self {
         Self {
             origin: "scripted/model".into(),
+            micros_per_token: None,
             script: Arc::default(),
             otherwise: Arc::new(reply),
             requests: Arc::default(),
@@ -63,6 +65,12 @@ impl ScriptedProvider {
     #[must_use]
     pub fn with_origin(self, origin: &str) -> Self {
         Self { origin: origin.into(), ..self }
+    }
+
+    /// Has each token cost this many millionths of a dollar. By default its price is unknown.
+    #[must_use]
+    pub fn with_price(self, micros_per_token: u64) -> Self {
+        Self { micros_per_token: Some(micros_per_token), ..self }
     }
 
     /// Adds a reply to the script. The script comes before any computed reply.
@@ -79,6 +87,14 @@ impl ScriptedProvider {
 impl Provider for ScriptedProvider {
     fn origin(&self) -> &str {
         &self.origin
+    }
+
+    fn cost_micros(&self, usage: &Usage, _: Timestamp) -> Option<u64> {
+        Some(usage.total().saturating_mul(self.micros_per_token?))
+    }
+
+    fn takes_pdfs(&self) -> bool {
+        true
     }
 
     fn stream(&self, request: ProviderRequest, _: Arc<dyn Blobs>) -> ResponseStream {

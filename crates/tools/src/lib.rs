@@ -11,6 +11,7 @@ mod bash;
 mod builtins;
 mod capture;
 mod files;
+mod guard;
 mod input;
 #[cfg(feature = "mcp")]
 mod mcp;
@@ -27,6 +28,7 @@ mod todo;
 pub use bash::Bash;
 pub use builtins::Builtins;
 pub use files::{Edit, Glob, Grep, Read, Roots, Write};
+pub use guard::GuardProgram;
 #[cfg(feature = "mcp")]
 pub use mcp::{Mcp, McpError, McpServer};
 pub use picture::{InvalidImage, fit_image};

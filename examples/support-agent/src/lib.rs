@@ -1,5 +1,5 @@
-//! A support agent that refunds an order once a person has approved, and never twice. It can wait
-//! for the warehouse to inspect a return, and asks a sub-agent about the shop's terms.
+//! A support agent that refunds an order at most once, and a large one only if a person approves. It
+//! can wait for the warehouse to inspect a return, and asks a sub-agent about the shop's terms.
 
 mod payments;
 mod policy;
@@ -7,22 +7,19 @@ mod warehouse;
 
 use std::time::Duration;
 
-use abide_runner::{
-    Agent, Answer, Context, Error, ErrorKind, Outcome, RequestBody, Runtime, Tool, ToolError,
-    tool_fn,
-};
+use abide_runner::{Agent, Context, Error, Guard, Outcome, Runtime, Tool, ToolError, tool_fn};
 pub use payments::{AlreadyRefunded, Payments, Refund};
 pub use policy::{Complaint, Verdict};
-use serde::Deserialize;
 pub use warehouse::inspect_tool;
 
 /// The agent's name in the runtime.
 pub const AGENT: &str = "support";
 const SYSTEM: &str = "You answer mail for a shop. Refund an order if the terms cover its damage.";
 
-/// The agent, with the model left to the runtime.
+/// The agent, with the model left to the runtime. A person decides on each refund over 20 EUR.
 pub fn agent(refund: impl Tool, inspect: impl Tool) -> Agent {
     let agent = Agent::new().system(SYSTEM).tool(refund).tool(inspect);
+    let agent = agent.guard(Guard::ask_if("refund", |refund: Refund| refund.cents > 2000));
     agent.subagent::<Complaint, Verdict>("terms", "Ask what the terms cover", policy::agent())
 }
 
@@ -31,7 +28,7 @@ pub fn agent(refund: impl Tool, inspect: impl Tool) -> Agent {
 pub fn refund_tool(payments: Payments) -> impl Tool {
     let run = move |call, input| refund(payments.clone(), call, input);
     let tool = tool_fn("refund", "Pay a customer back for an order", run).repeatable();
-    tool.needs_approval().approval_timeout(Duration::from_hours(48))
+    tool.approval_timeout(Duration::from_hours(48))
 }
 
 async fn refund(payments: Payments, call: Context, input: Refund) -> Result<String, ToolError> {
@@ -53,42 +50,13 @@ pub struct Mail<'a> {
     pub text: &'a str,
 }
 
-/// Has the agent answer `mail`, and `supervisor` decide on each refund.
+/// Has the agent answer `mail`.
 ///
-/// Call it again after a crash: it goes on where the work stopped, or gives the stored outcome.
-/// It gives `None` if the session waits for the warehouse or is parked, or the mail is on hold.
-pub async fn handle<E: From<Error>>(
-    runtime: &Runtime,
-    mail: &Mail<'_>,
-    supervisor: impl AsyncFn(Refund) -> Result<Answer, E>,
-) -> Result<Option<Outcome>, E> {
+/// Call it again after a crash or a wait: it goes on where the work stopped, or gives the stored
+/// outcome. It gives `None` while the session waits for a person or for the warehouse.
+pub async fn handle(runtime: &Runtime, mail: &Mail<'_>) -> Result<Option<Outcome>, Error> {
     let session = runtime.session(mail.ticket).agent(AGENT).await?;
-    let receipt = session.prompt(mail.text).id(mail.id).await?;
-    loop {
-        if let Some(outcome) = receipt.settled().await? {
-            return Ok(Some(outcome));
-        }
-        let Some(request) = session.requests().await?.into_iter().next() else { return Ok(None) };
-        let answer = match refund_in(&request.body) {
-            Ok(refund) => supervisor(refund).await?,
-            Err(reason) => Answer::Deny { reason: Some(reason) },
-        };
-        match runtime.answer(&request.id, answer, "supervisor").await {
-            // It has expired or someone else has answered, and the agent goes on with that.
-            Err(error) if error.kind() == ErrorKind::Conflict => {}
-            answered => drop(answered?),
-        }
-    }
-}
-
-/// An approval has the arguments as the model wrote them, so they may not fit the tool.
-fn refund_in(request: &RequestBody) -> Result<Refund, String> {
-    match request {
-        RequestBody::Approval { tool, input, .. } if tool == "refund" => {
-            Refund::deserialize(input).map_err(|error| error.to_string())
-        }
-        _ => Err("The supervisor decides only on refunds.".into()),
-    }
+    session.prompt(mail.text).id(mail.id).await?.settled().await
 }
 
 /// Compiles the examples of the manual's page on the library.
@@ -105,3 +73,13 @@ struct Testing;
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/waits.md")]
 struct Waits;
+
+/// Compiles the examples of the manual's page on guards.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/guards.md")]
+struct Guards;
+
+/// Compiles the examples of the manual's page on models and cost.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/models.md")]
+struct Models;

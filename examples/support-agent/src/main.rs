@@ -1,34 +1,43 @@
-//! Answers one mail. Kill it while it asks for approval, and run it again: it asks again.
+//! Answers one mail. If the agent waits, give it what it waits for, and run this again.
 //!
 //! ```sh
 //! ANTHROPIC_API_KEY=... cargo run -p support-agent -- ticket-42 mail-913 "Order 7 came broken"
-//! cargo run -p support-agent -- KEY "The screen is cracked"   # the warehouse's report
+//! cargo run -p support-agent -- allow REQUEST                        # or deny
+//! cargo run -p support-agent -- report KEY "The screen is cracked"   # from the warehouse
 //! ```
 
-use std::{io::stdin, time::Duration};
+use std::time::Duration;
 
 use abide_provider::Anthropic;
 use abide_runner::{Answer, OutcomeStatus, Runtime, Scope};
 use abide_store_sqlite::SqliteStore;
 use anyhow::{Context, bail};
-use support_agent::{AGENT, Mail, Payments, Refund, agent, handle, inspect_tool, refund_tool};
+use support_agent::{AGENT, Mail, Payments, agent, handle, inspect_tool, refund_tool};
 
 const DATABASE: &str = "support.db";
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    match arguments.as_slice() {
+    match Vec::from_iter(arguments.iter().map(String::as_str))[..] {
+        ["allow", request] => decide(request, Answer::Allow).await,
+        ["deny", request] => decide(request, Answer::Deny { reason: None }).await,
+        ["report", key, report] => Ok(office().await?.resolve(key, Ok(report)).await?),
         [ticket, id, text] => answer(Mail { ticket, id, text }).await,
-        [key, report] => record_report(key, report).await,
-        _ => bail!("usage: support-agent TICKET MAIL_ID TEXT, or support-agent KEY REPORT"),
+        _ => bail!(
+            "usage: support-agent TICKET MAIL_ID TEXT, allow|deny REQUEST, or report KEY TEXT"
+        ),
     }
 }
 
-/// The warehouse's side. It needs no model, since it runs no session.
-async fn record_report(key: &str, report: &str) -> anyhow::Result<()> {
-    let builder = Runtime::builder(SqliteStore::open(DATABASE).await?);
-    Ok(builder.scope(Scope::Nothing).start().await?.resolve(key, Ok(report)).await?)
+/// The runtime of the supervisor and the warehouse. It needs no model, since it runs no session.
+async fn office() -> anyhow::Result<Runtime> {
+    Ok(Runtime::builder(SqliteStore::open(DATABASE).await?).scope(Scope::Nothing).start().await?)
+}
+
+async fn decide(request: &str, answer: Answer) -> anyhow::Result<()> {
+    office().await?.answer(request, answer, "supervisor").await?;
+    Ok(())
 }
 
 async fn answer(mail: Mail<'_>) -> anyhow::Result<()> {
@@ -40,10 +49,14 @@ async fn answer(mail: Mail<'_>) -> anyhow::Result<()> {
         .agent(AGENT, agent(refund_tool(Payments::default()), inspect))
         .start()
         .await?;
-    let outcome = handle(&runtime, &mail, ask_on_terminal).await;
+    let outcome = handle(&runtime, &mail).await?;
+    for request in runtime.find(mail.ticket).await?.requests().await? {
+        eprintln!("The request {} needs a decision: {:?}", request.id, request.body);
+    }
     runtime.shutdown(Duration::from_secs(5)).await;
 
-    let outcome = outcome?.context("there is no answer yet; run this again after the report")?;
+    let outcome = outcome
+        .context("there is no answer yet; run this again after the decision or the report")?;
     match (outcome.status, outcome.error) {
         // Quoted, so that the model cannot send commands to the terminal.
         (OutcomeStatus::Completed, _) => println!("{:?}", outcome.text),
@@ -51,13 +64,4 @@ async fn answer(mail: Mail<'_>) -> anyhow::Result<()> {
         (status, None) => bail!("the mail has no answer: {status:?}"),
     }
     Ok(())
-}
-
-async fn ask_on_terminal(Refund { order, cents }: Refund) -> anyhow::Result<Answer> {
-    eprintln!("Refund {}.{:02} for order {order}? [y/N]", cents / 100, cents % 100);
-    let line = tokio::task::spawn_blocking(|| stdin().lines().next()).await?;
-    Ok(match line.context("no answer was given; the request stays open")??.trim() {
-        "y" => Answer::Allow,
-        _ => Answer::Deny { reason: None },
-    })
 }

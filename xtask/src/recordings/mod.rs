@@ -4,6 +4,7 @@
 //! `NAME.expected.json` and sometimes `NAME.next-request.json`; and `http-errors/`, whose files hold
 //! `{status, class, body}`.
 
+mod costs;
 mod next_request;
 #[path = "../../../crates/provider/tests/it/server.rs"]
 mod server;
@@ -40,7 +41,7 @@ pub(crate) fn run(folder: &Path) -> Result<()> {
 }
 
 async fn replay(folder: &Path) -> Result<()> {
-    let [mut streams, mut requests, mut errors] = [Tally::default(); 3];
+    let [mut streams, mut requests, mut errors, mut costs] = [Tally::default(); 4];
     for (name, protocol) in FOLDERS {
         for path in files(&folder.join(name), "sse")? {
             let body = fs::read(&path)?;
@@ -55,10 +56,15 @@ async fn replay(folder: &Path) -> Result<()> {
     for path in files(&folder.join("http-errors"), "json")? {
         errors.add(&path, check_error(&read_json(&path)?).await);
     }
+    for case in &costs::CASES {
+        let path = folder.join(case.0);
+        costs.add(&path, costs::check(&path, case).await);
+    }
     let tallies = [
         (streams, "streams match, whole and a byte at a time"),
         (errors, "error bodies get their class in every protocol"),
         (requests, "next requests agree"),
+        (costs, "costs are as the vendors' prices give"),
     ];
     for (Tally { passed, all }, what) in tallies {
         println!("recordings: {passed} of {all} {what}");

@@ -23,7 +23,11 @@ pub(super) async fn check(protocol: Protocol, body: &[u8], recorded: &Value) -> 
         .iter()
         .filter_map(|tool| tool["name"].as_str().or(tool["function"]["name"].as_str()));
     let tools = names.map(|name| ToolSpec::new(name, "", json!({}))).collect();
-    let agent = AgentSpec { origin: provider.origin().into(), tools, ..AgentSpec::default() };
+    let agent = AgentSpec {
+        model: abide_domain::ModelSpec::new(provider.origin()),
+        tools,
+        ..AgentSpec::default()
+    };
 
     let recorded = reply_in(recorded);
     let mut results = recorded.iter().flat_map(results);

@@ -12,6 +12,7 @@ mod fork;
 mod import;
 mod interrupt;
 mod log;
+mod next_request;
 mod rebuild;
 mod requests;
 mod resume;
@@ -57,6 +58,8 @@ pub(crate) enum Command {
     Show(show::Args),
     /// Print a session's events
     Log(log::Args),
+    /// Print the body that a session would send to its model next; it sends nothing
+    NextRequest(next_request::Args),
     /// Replace a session's older history with a summary; the log keeps everything
     Compact(compact::Args),
     /// Go back to an earlier message; files are not restored
@@ -65,7 +68,7 @@ pub(crate) enum Command {
     Fork(fork::Args),
     /// Print a session and its blobs as JSON Lines
     Export(export::Args),
-    /// Store an exported session, or opencode's sessions; it starts no work
+    /// Store an exported session, a list of chat messages, or opencode's sessions; it starts no work
     Import(import::Args),
     /// Delete a session and its sub-agents for good
     Delete(delete::Delete),
@@ -104,6 +107,7 @@ impl Command {
             Self::Sessions(args) => args.run().await,
             Self::Show(args) => args.run().await,
             Self::Log(args) => args.run().await,
+            Self::NextRequest(args) => args.run().await,
             Self::Compact(args) => args.run().await,
             Self::Revert(args) => args.run().await,
             Self::Fork(args) => args.run().await,

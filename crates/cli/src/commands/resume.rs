@@ -1,6 +1,6 @@
 //! `abide resume`: one session with all its pending input, or the work that is already requested.
 
-use abide_runner::{Scope, SessionId, Status};
+use abide_runner::{Scope, SessionId, SessionQuery, Status};
 
 use super::sessions;
 use crate::{
@@ -83,7 +83,10 @@ impl Args {
         let runtime = database.runtime(Scope::Nothing).start().await?;
         let mut ids = Vec::new();
         for status in [Status::Running, Status::Waiting, Status::Parked] {
-            for info in sessions::list(&runtime, Some(status), usize::MAX).await?.into_iter().rev()
+            for info in sessions::list(&runtime, SessionQuery::default().status(status), usize::MAX)
+                .await?
+                .into_iter()
+                .rev()
             {
                 let profile = &info.profile;
                 let near = here.is_none() || profile.setup.directory == here;

@@ -7,14 +7,13 @@ use std::{
 };
 
 use abide_runner::{
-    Blob, Clock, Delivery, Image, Prompt, PromptId, Receipt, Scope, SessionId, SystemClock,
-    Timestamp, check_prompt,
+    Clock, Delivery, Prompt, PromptId, Receipt, Scope, SessionId, SystemClock, Timestamp,
 };
-use abide_tools::fit_image;
 use jiff::tz::TimeZone;
 
 use crate::{
     database::DatabaseOption,
+    draft::{Draft, STDIN},
     drive::{Attempt, Foreground, Output, Plan, Report, SessionRuntime, new_id},
     error::{Error, Exit, Result},
     input,
@@ -25,8 +24,6 @@ use crate::{
 };
 
 const MAX_SCHEMA_BYTES: usize = 1 << 20;
-/// In place of a prompt or a file, this names standard input.
-const STDIN: &str = "-";
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -50,7 +47,7 @@ pub(crate) struct Args {
     /// Admit the prompt for this time, such as "2030-01-31 09:00" (local) or RFC 3339, and return
     #[arg(long, value_name = "TIME", value_parser = parse_time, conflicts_with = "delay")]
     at: Option<Timestamp>,
-    /// Attach a text file; - is standard input; repeatable
+    /// Attach a text file or a PDF; - is standard input; repeatable
     #[arg(long, value_name = "FILE")]
     file: Vec<PathBuf>,
     /// Attach a PNG or JPEG; repeatable
@@ -133,21 +130,11 @@ impl Args {
     }
 
     async fn send(&self, local: &SessionRuntime, draft: Draft) -> Result<Receipt> {
-        let Draft { prompt, blobs } = draft;
         let delivery = if self.queue { Delivery::Queue } else { Delivery::Steer };
         let mut builder =
-            local.session.prompt(prompt.text).delivery(delivery).resume(!self.no_resume);
+            draft.into_builder(&local.session).delivery(delivery).resume(!self.no_resume);
         if let Some(id) = &self.id {
             builder = builder.id(id);
-        }
-        if let Some(time) = prompt.at {
-            builder = builder.at(time);
-        }
-        if let Some(schema) = prompt.output_schema {
-            builder = builder.output_schema(schema);
-        }
-        for (image, blob) in prompt.images.into_iter().zip(blobs) {
-            builder = builder.image(image.media_type, blob.bytes());
         }
         local.ask(builder).await
     }
@@ -161,28 +148,16 @@ impl Args {
             text => text.to_owned(),
         });
         prompt.at = self.at.or(self.delay.map(|delay| SystemClock.now() + delay));
-        for path in &self.file {
-            // Checked each time, so that neither an empty prompt nor too much text gets further.
-            check_prompt(&prompt)?;
-            prompt.text += &attachment(path)?;
-        }
         if let Some(path) = &self.output_schema {
             let text = input::file_text("the output schema", path, MAX_SCHEMA_BYTES)?;
             prompt.output_schema = Some(serde_json::from_str(&text).map_err(|error| {
                 Error::usage(format!("the output schema {} is not JSON: {error}", path.display()))
             })?);
         }
-        let mut blobs = Vec::new();
-        for path in &self.image {
-            let bytes = input::file_bytes("the image", path, Blob::MAX_BYTES)?;
-            let (media_type, blob) = fit_image(bytes).map_err(|error| {
-                Error::usage(format!("cannot attach {}: {error}", path.display()))
-            })?;
-            prompt.images.push(Image::new(&blob, media_type));
-            blobs.push(blob);
-        }
-        check_prompt(&prompt)?;
-        Ok(Draft { prompt, blobs })
+        let mut draft = Draft::new(prompt)?;
+        self.file.iter().try_for_each(|path| draft.attach_file(path))?;
+        self.image.iter().try_for_each(|path| draft.attach_image(path))?;
+        Ok(draft)
     }
 
     fn check_stdin(&self) -> Result<()> {
@@ -214,25 +189,4 @@ fn parse_time(text: &str) -> Result<Timestamp, String> {
         format!("write it as \"2030-01-31 09:00\" or 2030-01-31T09:00:00Z ({cause})")
     })?;
     Ok(Timestamp(time.as_millisecond()))
-}
-
-/// A file as it follows the prompt's own text.
-fn attachment(path: &Path) -> Result<String> {
-    let (name, text) = if path.as_os_str() == STDIN {
-        let name = "standard input";
-        (name.into(), input::text(name, io::stdin(), Prompt::MAX_BYTES)?)
-    } else {
-        (path.to_string_lossy(), input::file_text("the file", path, Prompt::MAX_BYTES)?)
-    };
-    if text.contains('\0') {
-        return Err(Error::usage(format!("{name} is not UTF-8 text: it holds NUL bytes")));
-    }
-    let text = text.strip_suffix('\n').unwrap_or(&text);
-    Ok(format!("\n\n<file name={}>\n{text}\n</file>", serde_json::Value::from(name)))
-}
-
-/// A prompt that any session would accept, with the bytes of its images.
-struct Draft {
-    prompt: Prompt,
-    blobs: Vec<Blob>,
 }

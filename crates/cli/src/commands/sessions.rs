@@ -1,6 +1,6 @@
 //! `abide sessions`.
 
-use abide_runner::{Runtime, SessionInfo, SessionQuery, Status};
+use abide_runner::{Dollars, Runtime, SessionInfo, SessionQuery};
 
 use crate::{
     database::DatabaseOption,
@@ -17,6 +17,9 @@ pub(crate) struct Args {
     /// Only the newest N
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
+    /// Only those with this attribute; repeatable
+    #[arg(long, value_name = "KEY:VALUE", value_parser = parse_attribute)]
+    attribute: Vec<(String, String)>,
     #[command(flatten)]
     db: DatabaseOption,
     #[command(flatten)]
@@ -26,7 +29,9 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) async fn run(self) -> Result<Exit> {
         let limit = self.limit.unwrap_or(usize::MAX);
-        let sessions = self.db.inspect(async |runtime| list(runtime, None, limit).await).await?;
+        let mut query = SessionQuery::default();
+        query.attributes.extend(self.attribute);
+        let sessions = self.db.inspect(async |runtime| list(runtime, query, limit).await).await?;
         if self.format.json {
             terminal::json(&sessions)?;
         } else if sessions.is_empty() {
@@ -38,19 +43,22 @@ impl Args {
     }
 }
 
+fn parse_attribute(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once(':').ok_or("write it as KEY:VALUE")?;
+    Ok((key.into(), value.into()))
+}
+
 /// Up to `limit` sessions, newest first.
 pub(crate) async fn list(
     runtime: &Runtime,
-    status: Option<Status>,
+    query: SessionQuery,
     limit: usize,
 ) -> Result<Vec<SessionInfo>> {
     let mut sessions: Vec<SessionInfo> = Vec::new();
     while sessions.len() < limit {
         let after = sessions.last().map(|info| info.profile.id.clone());
         let limit = PAGE.min(limit - sessions.len());
-        let page = runtime
-            .sessions(&SessionQuery::default().status(status).after(after).limit(limit))
-            .await?;
+        let page = runtime.sessions(&query.clone().after(after).limit(limit)).await?;
         if page.is_empty() {
             break;
         }
@@ -61,17 +69,23 @@ pub(crate) async fn list(
 
 fn print_table(sessions: &[SessionInfo]) -> Result<()> {
     let width = sessions.iter().map(|info| info.profile.id.as_str().len()).fold(7, usize::max);
-    let row = |[id, status, updated, tokens, title]: [&str; 5]| {
-        format!("{id:width$}  {status:7}  {updated:19}  {tokens:>9}  {title}")
+    let row = |[id, status, updated, tokens, cost, title]: [&str; 6]| {
+        format!("{id:width$}  {status:7}  {updated:19}  {tokens:>9}  {cost:>11}  {title}")
     };
-    let heading = row(["SESSION", "STATUS", "UPDATED", "TOKENS", "TITLE"]);
+    let heading = row(["SESSION", "STATUS", "UPDATED", "TOKENS", "COST", "TITLE"]);
     terminal::print(Safe::styled(style::STRONG, heading))?;
     sessions.iter().try_for_each(|info| {
+        let cost = match info.usage.cost_micros {
+            Some(micros) => Dollars(micros).to_string(),
+            None if info.usage.total() == 0 => "-".into(),
+            None => "unknown".into(),
+        };
         terminal::print(row([
             info.profile.id.as_str(),
             &info.status.to_string(),
             &view::time(info.time_updated),
             &info.usage.total().to_string(),
+            &cost,
             info.title.as_deref().unwrap_or_default(),
         ]))
     })

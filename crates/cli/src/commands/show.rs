@@ -72,7 +72,9 @@ impl Shown {
         let directory = profile.setup.directory.as_ref().map(|path| path.display().to_string());
         let tokens = Some(view::tokens(&info.usage));
         let below = Some(info.child_usage).filter(|usage| usage.total() > 0);
-        let below = below.map(|usage| format!("{} in sub-agents", view::tokens(&usage)));
+        let below = below.map(|usage| {
+            format!("{} in sub-agents, {} in all", view::tokens(&usage), view::spending(info))
+        });
         let parent =
             profile.caller.as_ref().map(|caller| format!("sub-agent of {}", caller.session));
         let facts =

@@ -126,8 +126,13 @@ impl Report {
                 notice(format!("Stopped. `abide resume {session}` carries on from here."));
             }
             (Exit::Parked, Some(reason), _) => {
-                let raise = matches!(reason, Reason::TokenBudget { .. });
-                let option = if raise { " --token-budget TOKENS" } else { "" };
+                let raise =
+                    matches!(reason, Reason::TokenBudget { .. } | Reason::CostBudget { .. });
+                let option = match reason {
+                    Reason::TokenBudget { .. } => " --token-budget TOKENS",
+                    Reason::CostBudget { .. } => " --cost-budget DOLLARS",
+                    _ => "",
+                };
                 notice(format!(
                     "Session {session} is parked: {reason}. Go on with `abide resume {session}{option}`."
                 ));

@@ -72,6 +72,8 @@ async fn replace_profile(session: &Session, wanted: &Profile) -> Result<Arc<Prof
     // the rest of the set-up comes before them.
     let mut setup = wanted.setup.clone();
     setup.token_budget = setup.token_budget.into_iter().chain(stored.setup.token_budget).min();
+    setup.cost_budget_micros =
+        setup.cost_budget_micros.into_iter().chain(stored.setup.cost_budget_micros).min();
     if stored.setup != setup {
         session.configure(|stored| stored.clone_from(&setup)).await?;
     }

@@ -14,6 +14,7 @@ pub(crate) fn describe(message: &Message) -> Vec<Safe> {
             if !prompt.images.is_empty() {
                 lines.extend(faint(&format!("[{}]", count(prompt.images.len(), "image"))));
             }
+            lines.extend(prompt.pdfs.iter().flat_map(|pdf| faint(&format!("[{}]", pdf.name))));
             ("user", lines)
         }
         MessageBody::Assistant(step) => ("assistant", assistant(step)),
@@ -25,8 +26,14 @@ pub(crate) fn describe(message: &Message) -> Vec<Safe> {
         MessageBody::Summary { text } => ("summary", faint(text)),
         _ => ("other", Vec::new()),
     };
-    let heading =
-        Safe::styled(style::STRONG, speaker).with(style::FAINT, format!(" #{}", message.seq));
+    let facts = match &message.body {
+        MessageBody::Assistant(step) if step.usage.total() > 0 => {
+            format!("  {}, {}", step.origin, super::tokens(&step.usage))
+        }
+        _ => String::new(),
+    };
+    let heading = Safe::styled(style::STRONG, speaker)
+        .with(style::FAINT, format!(" #{}{facts}", message.seq));
     [heading].into_iter().chain(content).filter(|line| !line.as_str().is_empty()).collect()
 }
 

@@ -6,7 +6,7 @@ pub(crate) mod message;
 pub(crate) mod narrator;
 pub(crate) mod request;
 
-use abide_runner::{Reason, Schedule, SessionInfo, Timestamp, Usage, Wait};
+use abide_runner::{Dollars, Reason, Schedule, SessionInfo, Timestamp, Usage, Wait};
 
 const HEADLINE_CHARACTERS: usize = 160;
 
@@ -23,12 +23,28 @@ pub(crate) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// Such as `900 tokens`, or `900 tokens (400 estimated)`.
+/// Such as `900 tokens, $0.0027`, or `900 tokens (400 estimated), cost unknown`.
 pub(crate) fn tokens(usage: &Usage) -> String {
-    match usage.estimated {
+    let tokens = match usage.estimated {
         0 => format!("{} tokens", usage.total()),
         estimated => format!("{} tokens ({estimated} estimated)", usage.total()),
+    };
+    match usage.cost_micros {
+        Some(micros) => format!("{tokens}, {}", Dollars(micros)),
+        None if usage.total() == 0 => tokens,
+        None => format!("{tokens}, cost unknown"),
     }
+}
+
+/// What a session has spent, with its finished sub-agents.
+pub(crate) fn spending(info: &SessionInfo) -> String {
+    tokens(&tree_usage(info))
+}
+
+pub(crate) fn tree_usage(info: &SessionInfo) -> Usage {
+    let mut usage = info.usage;
+    usage += info.child_usage;
+    usage
 }
 
 /// In the user's time zone, to the second.

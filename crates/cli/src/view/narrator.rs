@@ -141,6 +141,12 @@ impl Narrator {
                 let wait = humantime::format_duration(Duration::from_secs(wait as u64));
                 self.notice(&format!("Retry {attempt} in {wait}: {error}"));
             }
+            E::ModelSkipped { error, next, .. } => {
+                self.notice(&format!("Asking {next}, after: {error}"))
+            }
+            E::PdfsDropped { error, .. } => {
+                self.notice(&format!("Going on without the PDF, after: {error}"))
+            }
             E::RecoveryPlanned { .. } => self.notice("Recovering unfinished work."),
             E::ContextUnavailable { message, .. } => self.notice(&format!("Waiting: {message}")),
             E::OutputRejected { text, .. } => {
@@ -150,7 +156,7 @@ impl Narrator {
                 if usage.estimated > 0 && !self.has_mentioned_estimate =>
             {
                 self.has_mentioned_estimate = true;
-                self.notice("The server reports no usage, so the token budget counts an estimate.");
+                self.notice("The server reports no usage, so budgets and costs count an estimate.");
             }
             E::CompactionStarted { .. } => self.notice("Summarizing earlier history …"),
             E::CompactionEnded { .. } => self.notice("The summary now stands for it."),

@@ -46,6 +46,7 @@ pub(crate) fn commands(request: &Request) -> String {
 pub(crate) fn prompt(request: &Request) -> &'static str {
     match &request.body {
         RequestBody::Question(_) => "Answer: ",
+        RequestBody::Approval { once: true, .. } => "Allow? [y]es, [n]o [reason]: ",
         _ => "Allow? [y]es, [a]lways, [n]o [reason]: ",
     }
 }
@@ -63,7 +64,11 @@ pub(crate) fn parse_answer(request: &Request, line: &str) -> Option<Answer> {
     let (word, rest) = line.split_once([' ', ',', ':']).unwrap_or((line, ""));
     match (word.to_lowercase().as_str(), rest.trim()) {
         ("y" | "yes", "") => Some(Answer::Allow),
-        ("a" | "always", "") => Some(Answer::AllowSession),
+        ("a" | "always", "")
+            if !matches!(request.body, RequestBody::Approval { once: true, .. }) =>
+        {
+            Some(Answer::AllowSession)
+        }
         ("n" | "no", "") => Some(Answer::Deny { reason: None }),
         ("n" | "no", reason) => Some(Answer::Deny { reason: Some(reason.to_owned()) }),
         _ => None,

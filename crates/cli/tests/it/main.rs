@@ -3,8 +3,10 @@
 
 mod bad_input;
 mod configuration;
+mod guards;
 mod harness;
 mod history;
+mod models;
 mod people;
 mod prompts;
 mod providers;

@@ -1,7 +1,10 @@
 //! The active context: what the next request is made of. Within an epoch it is only appended to,
 //! so that each request begins with the bytes of the one before.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use abide_schema::{
     Call, CallState, Image, Message, MessageBody, MessageKind, Part, Seq, ToolOutput,
@@ -29,6 +32,8 @@ pub(crate) struct ActiveContext {
     /// How often the first baseline has had to wait.
     pub(crate) delays: u32,
     pub(crate) last_assistant: Option<Seq>,
+    /// Each model that has refused the PDFs of a message, with that message.
+    pub(crate) refused_pdfs: Arc<BTreeSet<(String, Seq)>>,
     /// The estimated size of `history`.
     pub(crate) tokens: u64,
     /// The size of the last request and response as the provider counted it, plus the estimate for
@@ -62,6 +67,8 @@ impl ActiveContext {
     pub(crate) fn restart(&mut self, messages: impl IntoIterator<Item = Message>) {
         self.baseline = None;
         self.replace(messages.into_iter().filter(|m| m.body.kind() != MessageKind::System));
+        let is_kept = |seq: Seq| self.history.iter().any(|message| message.seq == seq);
+        Arc::make_mut(&mut self.refused_pdfs).retain(|(_, message)| is_kept(*message));
     }
 
     pub(crate) fn drop_reasoning(&mut self) {

@@ -1,10 +1,10 @@
 //! The request that a provider gets. Whatever is in the log, it is valid.
 
-use std::{iter, ptr, sync::Arc};
+use std::{collections::BTreeSet, iter, ptr, sync::Arc};
 
 use abide_schema::{
-    Assistant, Call, CallState, Failure, Image, Message, MessageBody, Part, Prompt, Seq, SessionId,
-    ToolSpec,
+    Assistant, Call, CallState, Failure, Image, Message, MessageBody, Part, Pdf, Prompt, Seq,
+    SessionId, ToolSpec,
 };
 use serde_json::{Map, Value};
 
@@ -41,8 +41,32 @@ pub struct ProviderRequest {
     /// The error of the last attempt, if the runner may answer with it and not send this one.
     #[doc(hidden)]
     pub skippable_after: Option<Failure>,
+    /// Which of the agent's models it is for. The first is 0.
+    #[doc(hidden)]
+    pub model_position: usize,
+    /// The PDFs that notes stand for.
+    #[doc(hidden)]
+    pub left_out_pdfs: LeftOutPdfs,
     origin: Arc<str>,
     history: History,
+}
+
+/// The PDFs that a model is not sent.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum LeftOutPdfs {
+    /// It is known to take none.
+    All,
+    /// It has refused those of these messages.
+    Of(BTreeSet<Seq>),
+}
+
+impl LeftOutPdfs {
+    pub(crate) fn contains(&self, message: Seq) -> bool {
+        match self {
+            Self::All => true,
+            Self::Of(messages) => messages.contains(&message),
+        }
+    }
 }
 
 /// A place in a request's conversation, from which a later request of the same origin can go on. It
@@ -68,6 +92,8 @@ pub enum Item {
         text: String,
         /// Images that go with it.
         images: Vec<Image>,
+        /// PDFs that go with it, if the provider [takes them](crate::ports::Provider::takes_pdfs).
+        pdfs: Vec<Pdf>,
     },
     /// A change of context, never blank. A protocol with no place for it sends it as user text.
     System(String),
@@ -110,6 +136,8 @@ pub enum Block {
         output: String,
         /// The result's images.
         images: Vec<Image>,
+        /// The result's PDFs, if the provider [takes them](crate::ports::Provider::takes_pdfs).
+        pdfs: Vec<Pdf>,
         /// Whether `output` is an error.
         is_error: bool,
     },
@@ -150,6 +178,8 @@ impl ProviderRequest {
             output_schema: None,
             resumes_pause: false,
             skippable_after: None,
+            model_position: 0,
+            left_out_pdfs: LeftOutPdfs::Of(BTreeSet::new()),
             origin,
             history,
         }
@@ -178,8 +208,11 @@ impl ProviderRequest {
                 }
                 other => spoken_item(other),
             };
-            if item.is_some() {
-                return item;
+            if let Some(mut item) = item {
+                if self.left_out_pdfs.contains(message.seq) {
+                    item.replace_pdfs_with_notes();
+                }
+                return Some(item);
             }
         }
         None
@@ -208,23 +241,49 @@ impl ProviderRequest {
     }
 }
 
+impl Item {
+    fn replace_pdfs_with_notes(&mut self) {
+        fn replace(pdfs: &mut Vec<Pdf>, text: &mut String) {
+            let note = |pdf: Pdf| {
+                format!("\n[The PDF {:?} is left out: this model cannot take it.]", pdf.name)
+            };
+            text.extend(pdfs.drain(..).map(note));
+        }
+        match self {
+            Self::User { text, pdfs, .. } => replace(pdfs, text),
+            Self::Assistant(blocks) => {
+                for block in blocks {
+                    if let Block::Call { output, pdfs, .. } = block {
+                        replace(pdfs, output);
+                    }
+                }
+            }
+            Self::System(_) => {}
+        }
+    }
+}
+
 /// The item for any message but the model's own.
 fn spoken_item(body: &MessageBody) -> Option<Item> {
-    let (text, images) = match body {
+    let (text, prompt) = match body {
         MessageBody::System { text } => {
             return (!is_blank(text)).then(|| Item::System(text.clone()));
         }
-        MessageBody::User { prompt, .. } => (prompt_text(prompt), prompt.images.clone()),
-        MessageBody::Synthetic { text } => (text.clone(), Vec::new()),
+        MessageBody::User { prompt, .. } => (prompt_text(prompt), Some(prompt)),
+        MessageBody::Synthetic { text } => (text.clone(), None),
         MessageBody::Shell { command, output, .. } => {
-            (format!("I ran this shell command:\n$ {command}\n{output}"), Vec::new())
+            (format!("I ran this shell command:\n$ {command}\n{output}"), None)
         }
         MessageBody::Summary { text } => {
-            (format!("A summary of our conversation so far:\n\n{text}"), Vec::new())
+            (format!("A summary of our conversation so far:\n\n{text}"), None)
         }
         _ => return None,
     };
-    Some(Item::User { text: or_if_blank(&text, "(empty message)"), images })
+    Some(Item::User {
+        text: or_if_blank(&text, "(empty message)"),
+        images: prompt.map(|prompt| prompt.images.clone()).unwrap_or_default(),
+        pdfs: prompt.map(|prompt| prompt.pdfs.clone()).unwrap_or_default(),
+    })
 }
 
 fn prompt_text(prompt: &Prompt) -> String {
@@ -272,10 +331,10 @@ impl Replay {
     }
 
     fn local(&self, id: String, call: &Call) -> Block {
-        let (output, images, is_error) = match &call.state {
-            CallState::Completed { output } => (&*output.text, output.images.clone(), false),
-            CallState::Failed { error } => (&*error.message, Vec::new(), true),
-            _ => (NO_RESULT, Vec::new(), true),
+        let (output, completed) = match &call.state {
+            CallState::Completed { output } => (&*output.text, Some(output)),
+            CallState::Failed { error } => (&*error.message, None),
+            _ => (NO_RESULT, None),
         };
         let name = if ToolSpec::is_valid_name(&call.name) { &call.name } else { "invalid_tool" };
         Block::Call {
@@ -284,8 +343,9 @@ impl Replay {
             input: parse_arguments(&call.arguments).unwrap_or_default(),
             opaque: self.own(&call.opaque),
             output: or_if_blank(output, NO_OUTPUT),
-            images,
-            is_error,
+            images: completed.map(|output| output.images.clone()).unwrap_or_default(),
+            pdfs: completed.map(|output| output.pdfs.clone()).unwrap_or_default(),
+            is_error: completed.is_none(),
         }
     }
 

@@ -82,10 +82,10 @@ impl Summarizer {
     }
 
     /// The size of the current request and its answer.
-    pub(crate) fn estimated_tokens(&self) -> u64 {
-        let answer: usize = self.answer.iter().map(|(_, text)| text.len()).sum();
-        let bytes = self.piece_end() - self.covered + self.summary.len() + answer;
-        (bytes as u64).div_ceil(BYTES_PER_TOKEN)
+    pub(crate) fn estimated_usage(&self) -> Usage {
+        let tokens = |bytes: usize| (bytes as u64).div_ceil(BYTES_PER_TOKEN);
+        let answer = self.answer.iter().map(|(_, text)| text.len()).sum();
+        Usage::new(tokens(self.piece_end() - self.covered + self.summary.len()), tokens(answer))
     }
 
     pub(crate) fn take(&mut self, output: &Output) {
@@ -137,7 +137,10 @@ impl Summarizer {
 
 fn render(message: &Message) -> String {
     match &message.body {
-        MessageBody::User { prompt, .. } => format!("[User]\n{}\n\n", prompt.text),
+        MessageBody::User { prompt, .. } => {
+            let pdfs = prompt.pdfs.iter().map(|pdf| format!("\n[Attached: {}]", pdf.name));
+            format!("[User]\n{}{}\n\n", prompt.text, String::from_iter(pdfs))
+        }
         MessageBody::Synthetic { text } => format!("[User]\n{text}\n\n"),
         MessageBody::Shell { command, output, .. } => {
             format!("[User ran]\n$ {command}\n{output}\n\n")

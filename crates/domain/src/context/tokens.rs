@@ -8,6 +8,8 @@ use crate::AgentSpec;
 pub(crate) const BYTES_PER_TOKEN: u64 = 4;
 const PER_MESSAGE: u64 = 4;
 const PER_IMAGE: u64 = 1600;
+/// A few pages. The provider's own count replaces this after one step.
+const PER_PDF: u64 = 6000;
 
 pub(crate) fn of_text(text: &str) -> u64 {
     (text.len() as u64).div_ceil(BYTES_PER_TOKEN)
@@ -36,6 +38,7 @@ pub(crate) fn of_message(message: &Message) -> u64 {
             MessageBody::User { prompt, .. } => {
                 of_text(&prompt.text)
                     + PER_IMAGE * prompt.images.len() as u64
+                    + PER_PDF * prompt.pdfs.len() as u64
                     + prompt.output_schema.as_ref().map_or(0, of_json)
             }
             MessageBody::Assistant(step) => of_step(step),
@@ -76,7 +79,9 @@ pub(crate) fn of_results(step: &Assistant) -> u64 {
     let sizes = step.calls().map(|call| match (&call.result_opaque, &call.state) {
         (Some(opaque), _) => of_json(opaque),
         (None, CallState::Completed { output }) => {
-            of_text(&output.text) + PER_IMAGE * output.images.len() as u64
+            of_text(&output.text)
+                + PER_IMAGE * output.images.len() as u64
+                + PER_PDF * output.pdfs.len() as u64
         }
         (None, CallState::Failed { error }) => of_text(&error.message),
         (None, _) => 0,

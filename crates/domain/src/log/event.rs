@@ -69,6 +69,7 @@ impl EventBody {
             repeatable: false,
             defers: false,
             remote: false,
+            rewritten: false,
             mended: None,
         }
     }
@@ -258,6 +259,26 @@ events! {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         until: Option<Timestamp>,
     }
+    /// A model is unavailable, and requests go to another of the agent's.
+    "session.next.model.skipped.1" => ModelSkipped {
+        /// What went wrong.
+        error: Failure,
+        /// The protocol and model that is asked next.
+        next: String,
+        /// Its place among the agent's models. The first is 0.
+        position: usize,
+        /// When the first model is tried again.
+        until: Timestamp,
+    }
+    /// Requests go to the agent's first model again.
+    "session.next.model.restored.1" => ModelRestored {}
+    /// A request that failed before any output, and so has no step, has cost something all the same.
+    "session.next.usage.added.1" => UsageAdded {
+        /// The protocol and model.
+        origin: String,
+        /// What it cost.
+        usage: Usage,
+    }
     /// The wait before the next request ends at another time.
     "session.next.wait.changed.1" => WaitChanged {
         /// When.
@@ -306,6 +327,15 @@ events! {
     }
     /// The provider refused an image, so notes stand for all the images so far.
     "session.next.images.dropped.1" => ImagesDropped {
+        /// The refusal.
+        error: Failure,
+    }
+    /// A model refused a request with PDFs that were new to it, so it gets notes in their place.
+    "session.next.pdfs.dropped.1" => PdfsDropped {
+        /// The protocol and model.
+        origin: String,
+        /// The messages that have those PDFs.
+        messages: Vec<Seq>,
         /// The refusal.
         error: Failure,
     }
@@ -358,6 +388,9 @@ events! {
         /// Whether a worker is to run it.
         #[serde(default, skip_serializing_if = "is_default")]
         remote: bool,
+        /// Whether guards must see its result before that is stored.
+        #[serde(default, skip_serializing_if = "is_default")]
+        rewritten: bool,
         /// The arguments that it runs with, if the model's had to be mended to fit the schema.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         mended: Option<String>,
@@ -422,6 +455,9 @@ events! {
         /// Why. The model reads the reason for a denial, and a person the reason for asking.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         reason: Option<String>,
+        /// Whether a worker has said so, and not the runtime's own guards.
+        #[serde(default, skip_serializing_if = "is_default")]
+        by_worker: bool,
     }
     /// A call has its result.
     "session.next.tool.success.1" => ToolSuccess {
@@ -488,6 +524,9 @@ events! {
         /// When it expires.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         expires_at: Option<Timestamp>,
+        /// Whether only this call can be allowed, and not the tool for the session.
+        #[serde(default, skip_serializing_if = "is_default")]
+        once: bool,
     }
     /// A call, or the application, has a question for a person.
     "session.next.question.asked.1" => QuestionAsked {

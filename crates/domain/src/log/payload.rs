@@ -46,6 +46,9 @@ pub struct ChildRequest {
     /// Its share of the parent's token budget, if there is one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub token_budget: Option<u64>,
+    /// Its share of the parent's budget of money, if there is one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cost_budget_micros: Option<u64>,
     /// Its share of the number of sessions that the tree may have.
     pub max_descendants: u32,
 }

@@ -104,9 +104,8 @@ impl Decision {
         if yields || !run.is_working() || !self.state.wants_request() {
             return self.end_run();
         }
-        if let Some(budget) = self.state.spent_budget() {
-            self.stop_for_budget(budget);
-            return self.release();
+        if let Some(spent) = self.state.spent_budget() {
+            return self.stop_for_budget(spent);
         }
         if self.await_timer(run) {
             return;
@@ -114,6 +113,10 @@ impl Decision {
         let Some(environment) = run.current_environment(self.state.revision) else {
             return self.request_environment(run);
         };
+        self.choose_model(run);
+        if let Some(unpriced) = self.unpriced_model(run.model()) {
+            return self.stop_for_budget(unpriced);
+        }
         if self.state.compaction.requested {
             return self.compact_on_request(run);
         }

@@ -9,7 +9,8 @@ use abide_schema::{
 use serde_json::Value;
 
 use crate::{
-    ChildOutcome, ClaimRequest, Environment, OutgoingId, Output, ProviderRequest, Report,
+    ChildOutcome, ClaimRequest, Environment, GuardVerdict, OutgoingId, Output, ProviderRequest,
+    Report,
     ports::{CancelReason, ToolError},
 };
 
@@ -168,6 +169,8 @@ pub enum Signal {
     Progress(PartIndex, String),
     /// A call has returned, and its clean-up is over.
     ToolEnded(PartIndex, ToolEnd),
+    /// The guards have given their verdict on a call, or have been cancelled.
+    Guarded(PartIndex, GuardVerdict),
     /// The environment that the run asked for.
     Prepared(Environment),
     /// The wait that was to end at this time has lasted its full length.
@@ -216,10 +219,12 @@ pub enum Effect {
     /// Choose the agent, read its context sources, and answer with [`Signal::Prepared`].
     Prepare,
     /// Send a request, and feed its stream through the assembler.
-    Request(ProviderRequest, crate::Assembler),
+    Request(ProviderRequest, Box<crate::Assembler>),
     /// Run a call.
     StartTool(Invocation),
-    /// Close the stream, and cancel the running calls.
+    /// Ask the guards about a call, and answer with [`Signal::Guarded`].
+    AskGuards(Invocation),
+    /// Close the stream, and cancel the running calls and guards.
     Cancel(CancelReason),
 }
 

@@ -172,6 +172,7 @@ impl Decision {
             Signal::Output(output) => self.on_output(&mut run, output),
             Signal::Progress(part, text) => self.report_progress(&run, *part, text),
             Signal::ToolEnded(part, end) => self.end_call(&mut run, *part, end),
+            Signal::Guarded(part, verdict) => self.take_verdict(&mut run, *part, verdict),
             Signal::Prepared(environment) => run.prepare(environment),
             Signal::WaitOver(at) => run.waited_until = Some(*at),
             Signal::Backlog(since) => run.backlog_since = *since,
@@ -228,6 +229,11 @@ impl Decision {
         let mut append = Append::new(state.profile.id.clone(), length);
         append.events = events.iter().map(Event::encode).collect::<Result<_, _>>()?;
         if let Some(row) = state.row().filter(|_| !events.is_empty()) {
+            let attributes = before.as_ref().map(|old| &old.details.profile.attributes);
+            append.changes_attributes = match attributes {
+                Some(old) => *old != row.details.profile.attributes,
+                None => !row.details.profile.attributes.is_empty(),
+            };
             let unchanged = before.is_some_and(|old| {
                 (old.status, old.due_at, &old.details) == (row.status, row.due_at, &row.details)
             });

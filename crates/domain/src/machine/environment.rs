@@ -1,8 +1,10 @@
 //! What a runtime brings to a session, as plain data.
 
-use std::{sync::Arc, time::Duration};
+use std::{fmt, iter, sync::Arc, time::Duration};
 
-use abide_schema::{Rule, Seq, ToolSpec};
+use abide_schema::{Rule, Seq, Timestamp, ToolSpec, Usage};
+
+use crate::GuardedTools;
 
 /// How a runtime retries, recovers and limits its sessions.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -41,6 +43,9 @@ pub struct Policy {
     pub retry_base: Duration,
     /// The longest such wait. A provider's `Retry-After` can be longer. Default: 30 s.
     pub retry_cap: Duration,
+    /// How long a session keeps to a fallback model before it tries its first model again. A
+    /// provider's `Retry-After` can be longer. Default: 5 min.
+    pub fallback_for: Duration,
 }
 
 impl Default for Policy {
@@ -60,6 +65,7 @@ impl Default for Policy {
             retry_for: None,
             retry_base: Duration::from_millis(500),
             retry_cap: Duration::from_secs(30),
+            fallback_for: Duration::from_mins(5),
         }
     }
 }
@@ -69,14 +75,16 @@ impl Default for Policy {
 pub struct AgentSpec {
     /// Its system text.
     pub system: Option<Arc<str>>,
-    /// Its provider's origin.
-    pub origin: Arc<str>,
-    /// Its model's context window in tokens, if that is known.
-    pub context_window: Option<u64>,
+    /// Its first model.
+    pub model: ModelSpec,
+    /// The models that stand in for it, in order.
+    pub fallbacks: Vec<ModelSpec>,
     /// Its tools, in a stable order.
     pub tools: Arc<[ToolSpec]>,
     /// Who may run them.
     pub rules: Vec<Rule>,
+    /// Which of them its guards, and those of its ancestors, are for.
+    pub guarded: GuardedTools,
     /// How many steps it may take after a prompt.
     pub max_steps: Option<u32>,
     /// The agent of the session's parent, whose rules bind this one too.
@@ -96,8 +104,66 @@ impl AgentSpec {
         self
     }
 
+    /// Its first model, and then its fallbacks.
+    pub(crate) fn models(&self) -> impl Iterator<Item = &ModelSpec> {
+        iter::once(&self.model).chain(&self.fallbacks)
+    }
+
+    /// Whether it, or an ancestor, has a tool of this name that cannot be allowed for a session.
+    pub(crate) fn approves_each_call(&self, name: &str) -> bool {
+        self.tool(name).is_some_and(|tool| tool.approve_each_call)
+            || self.parent.as_ref().is_some_and(|parent| parent.approves_each_call(name))
+    }
+
     pub(crate) fn tool(&self, name: &str) -> Option<&ToolSpec> {
         self.tools.iter().find(|tool| tool.name == name)
+    }
+}
+
+/// One model of an agent.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct ModelSpec {
+    /// Its provider's origin.
+    pub origin: Arc<str>,
+    /// Its context window in tokens, if that is known.
+    pub context_window: Option<u64>,
+    /// Whether it is sent PDFs.
+    pub takes_pdfs: bool,
+    /// What its responses cost, unless nothing is known of that.
+    pub pricing: Option<Pricing>,
+}
+
+impl ModelSpec {
+    /// A model that takes PDFs, and of which nothing else is known.
+    pub fn new(origin: impl Into<Arc<str>>) -> Self {
+        Self { origin: origin.into(), takes_pdfs: true, ..Self::default() }
+    }
+
+    pub(crate) fn cost_micros(&self, usage: &Usage, time: Timestamp) -> Option<u64> {
+        (self.pricing.as_ref()?.0)(usage, time)
+    }
+
+    pub(crate) fn has_price(&self, time: Timestamp) -> bool {
+        self.cost_micros(&Usage::new(1, 1), time).is_some()
+    }
+}
+
+/// A pure function from a response's usage and time to its cost. It is no table, because vendors'
+/// rates depend on the size of the request and on the hour.
+#[derive(Clone)]
+pub struct Pricing(pub Arc<CostFn>);
+
+type CostFn = dyn Fn(&Usage, Timestamp) -> Option<u64> + Send + Sync;
+
+impl PartialEq for Pricing {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl fmt::Debug for Pricing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Pricing")
     }
 }
 

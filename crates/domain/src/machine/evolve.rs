@@ -87,6 +87,12 @@ pub(crate) fn project(state: &mut State, event: &Event, rows: &mut Rows) {
         E::Retried { attempt, error, at, until } => {
             state.on_retried(event, *attempt, error, *at, *until)
         }
+        E::ModelSkipped { error, next, position, until } => {
+            state.on_model_skipped(error, next, *position, *until);
+        }
+        E::ModelRestored {} => state.fallback = None,
+        E::UsageAdded { usage, .. } => state.add_usage(*usage),
+        E::PdfsDropped { origin, messages, .. } => state.on_pdfs_dropped(origin, messages),
         E::WaitChanged { at } => state.on_wait_changed(event, *at),
         E::UsageReported { usage } => state.on_usage_reported(*usage),
         E::ReasoningDropped { .. } => state.on_reasoning_dropped(),
@@ -120,9 +126,9 @@ pub(crate) fn project(state: &mut State, event: &Event, rows: &mut Rows) {
             state.amend_step(event);
             state.on_claimed(event, *part, claim);
         }
-        E::ToolGuarded { part, verdict, reason } => {
+        E::ToolGuarded { part, verdict, reason, by_worker } => {
             state.amend_step(event);
-            state.on_guarded(*part, GuardVerdict { permission: *verdict, reason: reason.clone() });
+            state.on_guarded(*part, GuardVerdict::new(*verdict, reason.clone()), *by_worker);
         }
         E::ToolSuccess { part, by, .. } | E::ToolFailed { part, by, .. } => {
             state.amend_step(event);
@@ -139,8 +145,8 @@ pub(crate) fn project(state: &mut State, event: &Event, rows: &mut Rows) {
         E::ChildEnded { usage, descendants, .. } => state.on_child_ended(*usage, *descendants),
         E::OutcomeDelivered {} => state.on_outcome_delivered(),
 
-        E::PermissionRequested { id, part, expires_at } => {
-            state.on_approval_asked(event, id, *part, *expires_at, rows);
+        E::PermissionRequested { id, part, expires_at, once } => {
+            state.on_approval_asked(event, id, *part, *expires_at, *once, rows);
         }
         E::QuestionAsked { id, part, question, expires_at } => {
             state.amend_step(event);

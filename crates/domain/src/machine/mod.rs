@@ -12,6 +12,7 @@ pub(crate) mod command;
 pub(crate) mod decision;
 pub(crate) mod environment;
 pub(crate) mod evolve;
+pub(crate) mod preview;
 pub(crate) mod rebuild;
 pub(crate) mod rejection;
 pub(crate) mod run;

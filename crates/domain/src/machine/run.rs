@@ -5,7 +5,8 @@ use std::{collections::BTreeMap, mem, sync::Arc};
 use abide_schema::{CallState, PartIndex, Seq, Timestamp};
 
 use crate::{
-    AgentSpec, Environment, State, context::summary::Summarizer, rules::response::ResponseEnd,
+    AgentSpec, Environment, ModelSpec, State, context::summary::Summarizer,
+    rules::response::ResponseEnd,
 };
 
 /// One stretch in which one runtime drives a session.
@@ -16,6 +17,10 @@ use crate::{
 pub(crate) struct Run {
     /// The agent of the last environment. A run that only settles an interrupt has an empty one.
     pub(crate) agent: Arc<AgentSpec>,
+    /// The revision of the profile for which that agent was chosen.
+    pub(crate) revision: Seq,
+    /// Which of the agent's models its last request went to.
+    pub(crate) model_position: usize,
     pub(crate) mode: Mode,
     pub(crate) environment: Preparation,
     pub(crate) stream: Stream,
@@ -23,6 +28,8 @@ pub(crate) struct Run {
     pub(crate) summarizer: Option<Summarizer>,
     /// The calls that this run has started and that have not returned.
     pub(crate) calls: BTreeMap<PartIndex, Execution>,
+    /// The calls about which it has asked the guards, and has no verdict yet.
+    pub(crate) guards: BTreeMap<PartIndex, Execution>,
     /// The end of a short wait, for which the run keeps its claim.
     pub(crate) wake_at: Option<Timestamp>,
     /// The end of a wait that has lasted its full length, whatever the clock now says.
@@ -70,6 +77,10 @@ pub(crate) enum Execution {
 }
 
 impl Run {
+    pub(crate) fn model(&self) -> &ModelSpec {
+        self.agent.models().nth(self.model_position).unwrap_or(&self.agent.model)
+    }
+
     pub(crate) fn is_working(&self) -> bool {
         self.mode == Mode::Working
     }
@@ -79,7 +90,7 @@ impl Run {
     }
 
     pub(crate) fn has_work_in_flight(&self) -> bool {
-        matches!(self.stream, Stream::Open(_)) || !self.calls.is_empty()
+        matches!(self.stream, Stream::Open(_)) || !self.calls.is_empty() || !self.guards.is_empty()
     }
 
     /// Marks all that is in flight as cancelled. Returns whether any of it was still running.
@@ -89,7 +100,7 @@ impl Run {
             Stream::None | Stream::Ended(_) => None,
         };
         let mut was_running = false;
-        for execution in self.calls.values_mut().chain(stream) {
+        for execution in self.calls.values_mut().chain(self.guards.values_mut()).chain(stream) {
             was_running |= mem::replace(execution, Execution::Cancelled) == Execution::Running;
         }
         was_running
@@ -108,6 +119,7 @@ impl Run {
 
     pub(crate) fn prepare(&mut self, environment: &Environment) {
         self.agent = environment.agent.clone();
+        self.revision = environment.revision;
         self.environment = Preparation::Ready(environment.clone());
     }
 

@@ -14,8 +14,8 @@ use crate::{
     CodecError,
     context::{active::ActiveContext, tokens},
     rules::{
-        caller::TaskEnd, compaction::Compaction, failed_turn::FailedTurn, recovery::Recovery,
-        schedule::ActiveSchedule, step::Step, timer::Timer, turn::Turn,
+        caller::TaskEnd, compaction::Compaction, failed_turn::FailedTurn, fallback::Fallback,
+        recovery::Recovery, schedule::ActiveSchedule, step::Step, timer::Timer, turn::Turn,
     },
 };
 
@@ -41,6 +41,10 @@ pub struct State {
     pub(crate) open_usage: Usage,
     /// What its finished children and their descendants have spent.
     pub(crate) child_usage: Usage,
+    /// The cost of all that has a price in `usage` and `child_usage`: what a budget counts.
+    pub(crate) priced_micros: u64,
+    /// Present while requests go to another model than the agent's first.
+    pub(crate) fallback: Option<Fallback>,
     pub(crate) inbox: Vec<Input>,
     /// The prompts in the inbox that get the intent to run at a later time.
     pub(crate) delayed: BTreeMap<PromptId, Timestamp>,
@@ -84,6 +88,8 @@ impl State {
             usage: Usage::default(),
             open_usage: Usage::default(),
             child_usage: Usage::default(),
+            priced_micros: 0,
+            fallback: None,
             inbox: Vec::new(),
             delayed: BTreeMap::new(),
             schedules: BTreeMap::new(),

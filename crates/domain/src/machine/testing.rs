@@ -14,8 +14,8 @@ use serde_json::{Value, json};
 
 use crate::{
     Action, Admission, AgentSpec, Assembled, Assembler, CallHistory, Decision, Effect, Environment,
-    Event, Invocation, Lookup, Machine, Now, Policy, ProviderRequest, Record, Rejection, Signal,
-    State, ToolEnd,
+    Event, Invocation, Lookup, Machine, ModelSpec, Now, Policy, ProviderRequest, Record, Rejection,
+    Signal, State, ToolEnd,
     ports::{Afterwards, Suspension, ToolError},
     projection::Projections,
     remote_specs,
@@ -57,6 +57,20 @@ impl Decided {
             _ => None,
         });
         calls.collect()
+    }
+
+    /// The calls about which the guards are asked.
+    pub(crate) fn guarded_parts(&self) -> Vec<PartIndex> {
+        let calls = self.effects.iter().filter_map(|effect| match effect {
+            Effect::AskGuards(call) => Some(call.part),
+            _ => None,
+        });
+        calls.collect()
+    }
+
+    /// The origin that its request is for.
+    pub(crate) fn asks(&self) -> Option<&str> {
+        self.request().map(|request| &**request.origin())
     }
 
     pub(crate) fn started_parts(&self) -> Vec<PartIndex> {
@@ -113,7 +127,7 @@ impl Session {
         tools[2].needs_approval = true;
         Self {
             agent: AgentSpec {
-                origin: "test/model".into(),
+                model: ModelSpec::new("test/model"),
                 tools: tools.into(),
                 ..AgentSpec::default()
             },
@@ -423,7 +437,7 @@ impl Session {
         let mut decided = Decided { events: transition.events, effects: transition.effects, names };
         for effect in decided.effects.clone() {
             match effect {
-                Effect::Request(_, assembler) => self.stream = Some(assembler),
+                Effect::Request(_, assembler) => self.stream = Some(*assembler),
                 Effect::Prepare => {
                     decided = decided.and(self.signal([Signal::Prepared(self.environment())]));
                 }
@@ -464,4 +478,10 @@ pub(crate) fn call(tool: &str, arguments: &str) -> Vec<StreamItem> {
 /// The stream item that reports this many input tokens.
 pub(crate) fn usage(input: u32) -> Vec<StreamItem> {
     vec![StreamItem::Usage(abide_schema::ReportedUsage::new(Some(input.into()), None))]
+}
+
+/// A model whose every token costs this many millionths of a dollar.
+pub(crate) fn priced_model(origin: &str, micros: u64) -> ModelSpec {
+    let pricing = crate::Pricing(Arc::new(move |usage, _| Some(usage.total() * micros)));
+    ModelSpec { pricing: Some(pricing), ..ModelSpec::new(origin) }
 }

@@ -1,6 +1,7 @@
 //! What the runner needs from the world. Adapters implement these traits, and all are object-safe.
 
 mod clock;
+mod guard;
 mod provider;
 mod source;
 mod store;
@@ -8,6 +9,9 @@ mod suspension;
 mod tool;
 
 pub use clock::Clock;
+#[doc(hidden)]
+pub use guard::GuardCode;
+pub use guard::{CallResult, Guard, GuardedCall};
 pub use provider::{PendingBody, Provider, ResponseStream};
 pub use source::ContextSource;
 pub use store::*;

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use abide_schema::{ProviderError, StreamItem};
+use abide_schema::{ProviderError, StreamItem, Timestamp, Usage};
 use futures_util::{future::BoxFuture, stream::BoxStream};
 
 use super::Blobs;
@@ -25,7 +25,18 @@ pub trait Provider: Send + Sync + 'static {
         None
     }
 
-    /// Sends `request` once. `blobs` has the bytes of its images.
+    /// What one response costs at this time, in millionths of a US dollar. By default that is unknown.
+    /// It must be quick, and depend only on its arguments.
+    fn cost_micros(&self, _usage: &Usage, _time: Timestamp) -> Option<u64> {
+        None
+    }
+
+    /// Whether it sends a conversation's PDFs. By default it does not, and gets notes in their place.
+    fn takes_pdfs(&self) -> bool {
+        false
+    }
+
+    /// Sends `request` once. `blobs` has the bytes of its images and PDFs.
     fn stream(&self, request: ProviderRequest, blobs: Arc<dyn Blobs>) -> ResponseStream;
 
     /// The body that [`stream`](Self::stream) would send, which holds no key. It sends nothing. By
@@ -46,6 +57,14 @@ impl<P: Provider + ?Sized> Provider for Arc<P> {
 
     fn context_window(&self) -> Option<u64> {
         (**self).context_window()
+    }
+
+    fn cost_micros(&self, usage: &Usage, time: Timestamp) -> Option<u64> {
+        (**self).cost_micros(usage, time)
+    }
+
+    fn takes_pdfs(&self) -> bool {
+        (**self).takes_pdfs()
     }
 
     fn stream(&self, request: ProviderRequest, blobs: Arc<dyn Blobs>) -> ResponseStream {

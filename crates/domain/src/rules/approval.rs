@@ -79,6 +79,9 @@ fn agree(first: &Answer, second: &Answer) -> bool {
 fn check_fit(request: &Request, answer: &Answer) -> Result<(), Rejection> {
     let advice = match (&request.body, answer) {
         (RequestBody::Approval { .. }, Answer::Text { .. }) => "an approval: allow or deny it",
+        (RequestBody::Approval { once: true, .. }, Answer::AllowSession) => {
+            "of a tool that cannot be allowed for the session: allow or deny this call"
+        }
         (RequestBody::Question(_), Answer::Allow | Answer::AllowSession) => {
             "a question: answer it with text, or deny it"
         }
@@ -103,12 +106,14 @@ impl State {
         id: &RequestId,
         part: PartIndex,
         expires_at: Option<Timestamp>,
+        is_once: bool,
         rows: &mut Rows,
     ) {
         let Some(call) = self.open_call(part) else { return };
         let input = parse_arguments(&call.arguments).map(Value::Object).ok().filter(is_shallow);
         let mut body = RequestBody::approval(&call.name, input.unwrap_or_default());
-        if let RequestBody::Approval { reason, .. } = &mut body {
+        if let RequestBody::Approval { reason, once, .. } = &mut body {
+            *once = is_once;
             *reason = self.reason_for_asking(part);
         }
         self.open_request(event, id, Some(part), body, expires_at, rows);

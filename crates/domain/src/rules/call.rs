@@ -1,6 +1,4 @@
-//! A tool call, from its acceptance to its result. It starts only after an event says so.
-
-use std::time::Duration;
+//! A tool call, from its acceptance to its start. It starts only after an event says so.
 
 use abide_schema::{
     Call, CallStage, CallState, EffectClass, Failure, FailureKind, PartIndex, Question, RequestId,
@@ -10,23 +8,20 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Decision, Effect, Event, EventBody as E, GuardVerdict, Invocation, State, ToolEnd,
+    Decision, Effect, Event, EventBody as E, Invocation, State,
     machine::run::{Execution, Run, Stream},
-    ports::ToolError,
     rules::{
-        arguments, child::Child, guard, limits, permission::Judgement, suspension, worker::Offer,
+        arguments,
+        child::Child,
+        guard::{self, Verdicts},
+        permission::Judgement,
+        suspension,
+        worker::Offer,
     },
     text::{clip, headline, is_shallow, parse_arguments},
 };
 
-const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
-const MAX_PROGRESS_REPORTS: u32 = 1000;
-const PROGRESS_CHARACTERS: usize = 200;
-const MAX_QUESTIONS: usize = 32;
-/// How often a call is cut off before it is no longer run again without a crash in between.
-const MAX_CUT_OFFS: u32 = 2;
-const MAX_PANIC_BYTES: usize = 2000;
-const UNKNOWN_OUTCOME: &str = "The outcome of this call is unknown: it was cut off while running, \
+pub(super) const UNKNOWN_OUTCOME: &str = "The outcome of this call is unknown: it was cut off while running, \
                                and may or may not have taken effect. Check before repeating it.";
 
 /// What the log knows of an accepted local call, beyond what the model sees.
@@ -41,7 +36,9 @@ pub(crate) struct CallRecord {
     /// Whether its tool ran in workers when it was called.
     pub(crate) remote: bool,
     pub(crate) offer: Option<Offer>,
-    pub(crate) verdict: Option<GuardVerdict>,
+    /// Whether guards rewrote its tool's results when it was called.
+    pub(crate) rewritten: bool,
+    pub(crate) verdicts: Verdicts,
     pub(crate) resolved_by: Option<ResolvedBy>,
     pub(crate) child: Option<Child>,
     pub(crate) consent: Consent,
@@ -49,8 +46,8 @@ pub(crate) struct CallRecord {
     pub(crate) cut_offs: u32,
     /// The questions that it has asked, with their answers.
     pub(crate) answers: Vec<(Question, String)>,
-    reports: u32,
-    reported_at: Option<Timestamp>,
+    pub(super) reports: u32,
+    pub(super) reported_at: Option<Timestamp>,
 }
 
 /// What a person has said about a call.
@@ -71,6 +68,7 @@ enum NextStep {
         queue: String,
         stage: CallStage,
     },
+    AskGuards,
     AskForApproval,
     /// It must wait for other calls to end, or for the next run.
     Wait,
@@ -102,6 +100,7 @@ impl Decision {
                     repeatable: spec.effect == EffectClass::Repeatable,
                     defers: spec.defers.is_some(),
                     remote: spec.remote.is_some(),
+                    rewritten: run.agent.guarded.has_after(&spec.name),
                     mended: is_mended.then(|| input.to_string()),
                 });
                 if next == NextStep::Start {
@@ -116,6 +115,7 @@ impl Decision {
     pub(crate) fn start_deferred_calls(&mut self, run: &mut Run) {
         for part in self.state.calls_where(|call| call.state == CallState::Deferred) {
             if self.state.request_of(part).is_none()
+                && !run.guards.contains_key(&part)
                 && let Some(call) = self.state.open_call(part)
                 && let Some(record) = self.state.call_record(part)
             {
@@ -125,7 +125,15 @@ impl Decision {
                     Ok(CheckedCall { next: NextStep::AskForApproval, spec, .. }) => {
                         let id = RequestId::from_bits(self.unique_bits());
                         let expires_at = self.expiry(Some(spec));
-                        self.emit(E::PermissionRequested { id, part, expires_at });
+                        let once = run.agent.approves_each_call(&spec.name);
+                        self.emit(E::PermissionRequested { id, part, expires_at, once });
+                    }
+                    Ok(CheckedCall { next: NextStep::AskGuards, spec, input, .. }) => {
+                        let (name, key) = (spec.name.clone(), record.key.clone());
+                        self.ask_guards(
+                            run,
+                            Invocation { part, name, input, key, answers: Vec::new() },
+                        );
                     }
                     Ok(CheckedCall { next: NextStep::Offer { queue, stage }, spec, .. }) => {
                         self.offer(part, queue, stage, spec.timeout);
@@ -149,11 +157,11 @@ impl Decision {
         record: Option<&CallRecord>,
     ) -> Result<CheckedCall<'a>, Failure> {
         let consent = record.map(|record| &record.consent);
-        let verdict = record.and_then(|record| record.verdict.as_ref());
+        let verdicts = record.map_or(&Verdicts::NONE, |record| &record.verdicts);
         if let Some(Consent::Refused(text)) = consent {
             return Err(Failure::new(FailureKind::Denied, text));
         }
-        if let Some(denial) = verdict.and_then(GuardVerdict::denial) {
+        if let Some(denial) = verdicts.denial() {
             return Err(denial);
         }
         if self.state.step.as_ref().is_some_and(|step| step.last) {
@@ -176,12 +184,17 @@ impl Decision {
             }
             // A grant for the session never covers what a rule denies, and this may be that.
             Judgement::MayBeDenied => true,
-            _ if verdict.is_some_and(GuardVerdict::asks) => true,
-            Judgement::Ask => !self.state.grants.contains(&call.name),
+            _ if verdicts.asking().is_some() => true,
+            Judgement::Ask => {
+                run.agent.approves_each_call(&call.name) || !self.state.grants.contains(&call.name)
+            }
             Judgement::Allow => false,
         };
+        let needs_verdict = verdicts.own.is_none() && run.agent.guarded.has_before(&spec.name);
         let next = match &spec.remote {
-            Some(remote) if remote.guarded && verdict.is_none() => {
+            _ if needs_verdict && self.may_ask_guards(run) => NextStep::AskGuards,
+            _ if needs_verdict => NextStep::Wait,
+            Some(remote) if remote.guarded && verdicts.workers.is_none() => {
                 NextStep::Offer { queue: remote.queue.clone(), stage: CallStage::Guard }
             }
             _ if needs_approval && consent != Some(&Consent::Approved) => NextStep::AskForApproval,
@@ -211,98 +224,6 @@ impl Decision {
         debug_assert!(earlier.is_none(), "a call is started while it is running");
         run.expire_readings();
         self.effects.push(Effect::StartTool(invocation));
-    }
-
-    pub(crate) fn report_progress(&mut self, run: &Run, part: PartIndex, text: &str) {
-        if run.calls.contains_key(&part) {
-            self.record_progress(part, text);
-        }
-    }
-
-    pub(crate) fn record_progress(&mut self, part: PartIndex, text: &str) {
-        let due = self.state.call_record(part).is_some_and(|record| {
-            record.reports < MAX_PROGRESS_REPORTS
-                && record.reported_at.is_none_or(|at| self.now.time.since(at) >= PROGRESS_INTERVAL)
-        });
-        if due {
-            self.emit(E::ToolProgress { part, text: headline(text, PROGRESS_CHARACTERS) });
-        }
-    }
-
-    pub(crate) fn end_call(&mut self, run: &mut Run, part: PartIndex, end: &ToolEnd) {
-        let Some(execution) = run.calls.remove(&part) else { return };
-        if self.state.was_called_back(part) {
-            return;
-        }
-        let cancelled = execution == Execution::Cancelled;
-        let (kind, message) = match end.clone() {
-            ToolEnd::Returned(Ok(mut output)) => {
-                if let Some(todos) = output.todos.take() {
-                    self.emit(E::TodoUpdated { todos });
-                }
-                return self.emit(E::ToolSuccess { part, output, opaque: None, by: None });
-            }
-            ToolEnd::Returned(Err(ToolError::Ask(question))) => {
-                let asked = self.state.call_record(part).map_or(0, |record| record.answers.len());
-                let fault = match limits::check_question(&question) {
-                    Err(cause) => format!("The tool's question cannot be asked: {cause}."),
-                    Ok(()) if asked >= MAX_QUESTIONS => {
-                        format!("The tool asked more than {MAX_QUESTIONS} questions.")
-                    }
-                    Ok(()) => {
-                        let id = RequestId::from_bits(self.unique_bits());
-                        let expires_at = self.expiry(self.tool_of(run, part));
-                        return self.emit(E::QuestionAsked {
-                            id,
-                            part: Some(part),
-                            question,
-                            expires_at,
-                        });
-                    }
-                };
-                (FailureKind::Tool, fault)
-            }
-            ToolEnd::Returned(Err(ToolError::Suspend(suspension))) => {
-                match self.suspend_call(run, part, &suspension) {
-                    Ok(()) => return,
-                    Err(refusal) => (refusal.kind, refusal.message),
-                }
-            }
-            // A shutdown cancelled it. Recovery will treat it as it does a call that a crash cut off.
-            _ if cancelled && !self.state.stopping => return,
-            ToolEnd::Returned(Err(ToolError::UnknownOutcome(cause))) => {
-                let has_tries =
-                    self.state.call_record(part).is_some_and(|it| it.cut_offs < MAX_CUT_OFFS);
-                if has_tries && !cancelled && self.is_repeatable(run, part) {
-                    return self.emit(E::ToolRetried { part, cause });
-                }
-                if !cancelled && self.await_possible_callback(run, part) {
-                    return;
-                }
-                (FailureKind::UnknownOutcome, format!("{UNKNOWN_OUTCOME}\n{cause}"))
-            }
-            ToolEnd::Returned(Err(ToolError::InvalidInput(cause))) => {
-                (FailureKind::InvalidCall, format!("The arguments are not valid: {cause}"))
-            }
-            ToolEnd::Returned(Err(ToolError::Failed(said))) if cancelled => {
-                (FailureKind::Interrupted, format!("The user interrupted the call.\n{said}"))
-            }
-            ToolEnd::Returned(Err(ToolError::Failed(said))) => (FailureKind::Tool, said),
-            ToolEnd::TimedOut(said) => {
-                let said = said.unwrap_or_else(|| UNKNOWN_OUTCOME.into());
-                (FailureKind::Timeout, format!("The call ran past its time limit.\n{said}"))
-            }
-            ToolEnd::Panicked(said) => {
-                (FailureKind::Tool, format!("The tool panicked: {}", clip(&said, MAX_PANIC_BYTES)))
-            }
-            ToolEnd::Dropped => (FailureKind::UnknownOutcome, UNKNOWN_OUTCOME.into()),
-        };
-        self.emit(E::ToolFailed {
-            part,
-            error: Failure::new(kind, message),
-            opaque: None,
-            by: None,
-        });
     }
 
     pub(crate) fn tool_of<'a>(&self, run: &'a Run, part: PartIndex) -> Option<&'a ToolSpec> {
@@ -381,12 +302,14 @@ impl State {
     }
 
     pub(crate) fn on_called(&mut self, event: &Event) {
-        if let E::ToolCalled { part, ref key, repeatable, defers, remote, .. } = event.body
+        if let E::ToolCalled { part, ref key, repeatable, defers, remote, rewritten, .. } =
+            event.body
             && let Some(step) = &mut self.step
             && step.call(part).is_some_and(|call| !call.hosted)
         {
             let key = key.clone();
-            let record = CallRecord { key, repeatable, defers, remote, ..CallRecord::default() };
+            let record =
+                CallRecord { key, repeatable, defers, remote, rewritten, ..CallRecord::default() };
             step.accepted.insert(part, record);
         }
     }
@@ -396,13 +319,6 @@ impl State {
             if let Some(record) = self.call_record_mut(*part) {
                 record.cut_offs = record.cut_offs.saturating_add(1);
             }
-        }
-    }
-
-    pub(crate) fn on_progress(&mut self, part: PartIndex, time: Timestamp) {
-        if let Some(record) = self.call_record_mut(part) {
-            record.reports = record.reports.saturating_add(1);
-            record.reported_at = Some(time);
         }
     }
 }

@@ -31,7 +31,7 @@ impl CallHistory {
             }
             E::ToolSuccess { part, output, by, .. } if is_ours(part) => self.end(Ok(output), by),
             E::ToolFailed { part, error, by, .. } if is_ours(part) => self.end(Err(error), by),
-            E::ToolGuarded { part, verdict, reason } if is_ours(part) => {
+            E::ToolGuarded { part, verdict, reason, .. } if is_ours(part) => {
                 Report::Verdict(GuardVerdict { permission: verdict, reason })
             }
             E::ToolSuspended { part, cut_off: false, .. } if is_ours(part) => Report::Defer(None),

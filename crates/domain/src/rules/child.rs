@@ -1,6 +1,6 @@
 //! A parent's side of a child session: asking for one, and taking its outcome.
 //!
-//! The request reserves the child's shares of the token budget and of the tree's size, and the
+//! The request reserves the child's shares of the budgets and of the tree's size, and the
 //! outcome returns what was not used. The call ends only with that outcome, also after an
 //! interrupt, so a child never outlives it.
 
@@ -66,6 +66,7 @@ impl Decision {
         self.check_shape_of_tree()?;
 
         let siblings = self.calls_that_may_delegate(run);
+        let shares = self.state.shares_of_budgets(siblings)?;
         let profile = &self.state.profile;
         let own_deadline = profile.caller.as_ref().and_then(|caller| caller.deadline);
         let timeout = task.timeout.map(|limit| deadline::after(self.now.time, limit));
@@ -74,7 +75,8 @@ impl Decision {
             agent: task.agent.clone().or_else(|| profile.agent.clone()),
             prompt: Arc::new(prompt),
             deadline: timeout.into_iter().chain(own_deadline).min(),
-            token_budget: self.share_of_budget(siblings)?,
+            token_budget: shares.tokens,
+            cost_budget_micros: shares.micros,
             max_descendants: self.share_of_sessions(siblings)? - 1,
         };
         self.emit(E::ChildRequested { part, child });
@@ -100,17 +102,6 @@ impl Decision {
             call.state.wait().is_none() && run.agent.tool(&call.name).is_some_and(|it| it.delegates)
         });
         u32::try_from(calls.len()).unwrap_or(u32::MAX).max(1)
-    }
-
-    fn share_of_budget(&self, siblings: u32) -> Result<Option<u64>, Failure> {
-        let state = &self.state;
-        let Some(budget) = state.profile.setup.token_budget else { return Ok(None) };
-        let reserved = state.open_children().filter_map(|(.., child)| child.request.token_budget);
-        let spent = [state.tree_usage().total(), state.open_usage.total()];
-        match reserved.chain(spent).fold(budget, u64::saturating_sub) {
-            0 => Err(not_started(format!("the budget of {budget} tokens is spent"))),
-            left => Ok(Some(left.div_ceil(siblings.into()))),
-        }
     }
 
     /// At least 1, which is the child itself.
@@ -170,6 +161,7 @@ impl State {
 
     pub(crate) fn on_child_ended(&mut self, usage: Usage, descendants: u32) {
         self.child_usage += usage;
+        self.count_cost(&usage);
         self.turn.descendants = self.turn.descendants.saturating_add(descendants).saturating_add(1);
     }
 }

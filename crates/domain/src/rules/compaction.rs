@@ -83,7 +83,7 @@ impl Decision {
 
     /// Returns whether it has begun a compaction.
     pub(crate) fn compact_if_full(&mut self, run: &mut Run) -> bool {
-        let Some(window) = run.agent.context_window else { return false };
+        let Some(window) = run.model().context_window else { return false };
         let context = &self.state.context;
         let worth_it = |replaced| {
             let gain: u64 = context.history.iter().take(replaced).map(tokens::of_message).sum();
@@ -100,7 +100,7 @@ impl Decision {
         let context = &self.state.context;
         // An overflow proves that the window is smaller than the request, whatever was configured.
         let proven = overflow.as_ref().map(|_| context.size(&run.agent));
-        let window = run.agent.context_window.into_iter().chain(proven).min().unwrap_or(u64::MAX);
+        let window = run.model().context_window.into_iter().chain(proven).min().unwrap_or(u64::MAX);
         let mut keep = percent(window, KEEP_PERCENT);
         if proven == Some(window) {
             keep = keep.min(KEEP_IN_UNKNOWN_WINDOW);
@@ -115,8 +115,9 @@ impl Decision {
 
     fn request_summary(&mut self, run: &mut Run) {
         let working = run.is_working();
+        let origin = run.model().origin.clone();
         if let Some(summarizer) = run.summarizer.as_mut().filter(|_| working) {
-            let request = summarizer.request(&self.state.profile.id, &run.agent.origin);
+            let request = summarizer.request(&self.state.profile.id, &origin);
             self.open_stream(run, request, Assembler::for_summary());
         }
     }
@@ -145,12 +146,13 @@ impl Decision {
 
     fn fail_compaction(&mut self, run: &Run, error: &ProviderError, usage: Usage) {
         let overflow = self.state.compaction.open.as_ref().and_then(|open| open.overflow.clone());
-        let again = self.may_retry(error);
+        let next_try = self.next_try(run, error);
+        let again = next_try.is_some();
         self.emit(E::CompactionFailed { error: error.failure.clone(), usage, again });
-        match overflow {
-            _ if again => self.retry(error),
-            Some(overflow) => self.fail_request(run, &overflow, Usage::default()),
-            None => {}
+        match (next_try, overflow) {
+            (Some(next_try), _) => self.emit(next_try),
+            (None, Some(overflow)) => self.fail_request(run, &overflow, Usage::default()),
+            (None, None) => {}
         }
     }
 }

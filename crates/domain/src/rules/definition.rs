@@ -75,6 +75,7 @@ pub fn remote_specs(definition: &Definition) -> impl Iterator<Item = ToolSpec> {
         let mut spec = ToolSpec::new(&tool.name, &tool.description, schema);
         spec.effect = if tool.repeatable { EffectClass::Repeatable } else { EffectClass::Unsafe };
         spec.needs_approval = tool.needs_approval;
+        spec.approve_each_call = tool.approve_each_call;
         spec.timeout = tool.timeout_ms.map(Duration::from_millis);
         spec.approval_timeout = tool.approval_timeout_ms.map(Duration::from_millis);
         spec.defers = tool.defers.then(|| callback_timeout(Some(tool)));

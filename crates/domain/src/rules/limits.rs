@@ -19,6 +19,7 @@ const MAX_SCHEDULE_TEXT_BYTES: usize = 256 << 10;
 const SHORTEST_LEASE: Duration = Duration::from_millis(100);
 const LONGEST_LEASE: Duration = Duration::from_hours(24);
 const MAX_IMAGES: usize = 20;
+const MAX_PDFS: usize = 20;
 const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
 impl Action {
@@ -85,6 +86,10 @@ pub fn check_prompt(prompt: &Prompt) -> Result<(), Rejection> {
         let types = IMAGE_TYPES.join(", ");
         return Err(Rejection::Invalid(format!("an image's type must be one of {types}")));
     }
+    if prompt.pdfs.len() > MAX_PDFS {
+        return Err(Rejection::Invalid(format!("a prompt has at most {MAX_PDFS} PDFs")));
+    }
+    prompt.pdfs.iter().try_for_each(|pdf| check_name("PDF's name", Some(&pdf.name)))?;
     if prompt.at > Some(Timestamp::LATEST) {
         return Err(Rejection::Invalid("the prompt's time is after the year 9999".into()));
     }

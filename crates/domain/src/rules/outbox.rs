@@ -118,6 +118,7 @@ impl State {
         profile.id = request.session.clone();
         profile.agent.clone_from(&request.agent);
         profile.setup.token_budget = request.token_budget;
+        profile.setup.cost_budget_micros = request.cost_budget_micros;
         profile.parent = None;
         profile.queue = None;
         profile.caller = Some(caller);

@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use abide_schema::{
-    Definition, Failure, FailureKind, OutcomeStatus, Profile, Reason, Setup, Usage,
-};
+use abide_schema::{Definition, Profile, Reason, Setup};
 
 use crate::{
     Decision, Effect, Event, EventBody as E, Rejection, State,
@@ -32,6 +30,10 @@ impl Decision {
             if matches!(self.state.timer, Some(Timer { reason: Reason::Retry { .. }, .. })) {
                 self.end_wait();
             }
+            if matches!(self.state.parked, Some(Reason::UnpricedModel { .. })) {
+                self.emit(E::Unparked {});
+                self.effects.push(Effect::Wake);
+            }
         }
     }
 
@@ -44,16 +46,6 @@ impl Decision {
         }
         self.set_up(to);
         Ok(())
-    }
-
-    /// A child fails where a root is parked, so that its parent can go on with the rest.
-    pub(crate) fn stop_for_budget(&mut self, budget: u64) {
-        if self.state.profile.caller.is_some() {
-            let message = format!("Its share of the token budget, {budget} tokens, is spent");
-            self.end_turn(OutcomeStatus::Failed, Some(Failure::new(FailureKind::Budget, message)));
-        } else {
-            self.emit(E::Parked { reason: Reason::TokenBudget { budget } });
-        }
     }
 
     /// Raising a spent budget lets the session go on.
@@ -82,27 +74,6 @@ impl State {
         Ok(())
     }
 
-    /// The token budget, if it is spent.
-    pub(crate) fn spent_budget(&self) -> Option<u64> {
-        self.profile.setup.token_budget.filter(|budget| self.tree_usage().total() >= *budget)
-    }
-
-    /// What it and its finished descendants have spent.
-    pub(crate) fn tree_usage(&self) -> Usage {
-        let mut usage = self.usage;
-        usage += self.child_usage;
-        usage
-    }
-
-    pub(crate) fn is_parked_for_budget(&self) -> bool {
-        matches!(self.parked, Some(Reason::TokenBudget { .. }))
-    }
-
-    /// Whether only a higher budget can unpark it.
-    pub(crate) fn awaits_budget(&self) -> bool {
-        self.is_parked_for_budget() && self.spent_budget().is_some()
-    }
-
     pub(crate) fn on_profile(&mut self, event: &Event) {
         self.revision = event.seq;
         let profile = Arc::make_mut(&mut self.profile);
@@ -113,10 +84,14 @@ impl State {
                 // Only a definition gives it a queue.
                 profile.queue = None;
             }
-            E::AgentSwitched { agent } => profile.agent.clone_from(agent),
+            E::AgentSwitched { agent } => {
+                profile.agent.clone_from(agent);
+                self.forget_fallback();
+            }
             E::ModelSwitched { model } => {
                 profile.model.clone_from(model);
                 self.turn.attempts.retries = Retries::default();
+                self.forget_fallback();
             }
             E::Configured { setup } => profile.setup.clone_from(setup),
             _ => {}

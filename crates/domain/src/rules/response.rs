@@ -33,13 +33,14 @@ impl Decision {
             assembler = Assembler::for_step(step.message.parts.len(), hosted.collect());
         }
         let mut request =
-            ProviderRequest::sharing(state.profile.id.clone(), agent.origin.clone(), history);
+            ProviderRequest::sharing(state.profile.id.clone(), run.model().origin.clone(), history);
         let system = agent.system.iter().chain(&state.context.baseline);
         request.system = system.filter(|text| !is_blank(text)).cloned().collect();
         request.tools = agent.tools.clone();
         request.forbid_tools = self.is_last_step(run);
         request.output_schema = state.turn.schemas().last().cloned();
         request.resumes_pause = state.step.is_some();
+        request.left_out_pdfs = state.pdfs_left_out_for(run.model());
         request.skippable_after = self.skippable_retry();
         self.open_stream(run, request, assembler);
     }
@@ -47,13 +48,14 @@ impl Decision {
     pub(crate) fn open_stream(
         &mut self,
         run: &mut Run,
-        request: ProviderRequest,
+        mut request: ProviderRequest,
         assembler: Assembler,
     ) {
         debug_assert!(!run.has_work_in_flight(), "a request is sent beside other work");
+        request.model_position = run.model_position;
         run.stream = Stream::Open(Execution::Running);
         run.expire_readings();
-        self.effects.push(Effect::Request(request, assembler));
+        self.effects.push(Effect::Request(request, Box::new(assembler)));
     }
 
     fn is_last_step(&self, run: &Run) -> bool {
@@ -62,7 +64,7 @@ impl Decision {
 
     pub(crate) fn open_step(&mut self, run: &Run) {
         if self.state.step.is_none() {
-            let origin = run.agent.origin.to_string();
+            let origin = run.model().origin.to_string();
             self.emit(E::StepStarted { origin, last: self.is_last_step(run) });
         }
     }
@@ -72,7 +74,7 @@ impl Decision {
             return;
         }
         if let Output::Closed(result, usage) = output {
-            let usage = self.reported_or_estimated(run, *usage, result.is_ok());
+            let usage = self.priced(run, *usage, result.is_ok());
             run.stream = Stream::Ended(ResponseEnd { result: result.clone(), usage });
         } else if let Some(summarizer) = &mut run.summarizer {
             summarizer.take(output);

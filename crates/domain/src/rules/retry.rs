@@ -1,4 +1,4 @@
-//! What follows a failed request: a retry, a smaller request, or a failed step. Each is bounded.
+//! What follows a failed request: another model, a retry, a smaller request, or a failed step. Each is bounded.
 
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use crate::{
 
 /// No retry comes sooner, whatever the provider or the policy says.
 const SHORTEST_WAIT: Duration = Duration::from_millis(100);
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
+pub(super) const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// The retries since the last successful step.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -36,40 +36,70 @@ impl Decision {
         error: &ProviderError,
         usage: Usage,
     ) {
-        let mut failure = error.failure.clone();
-        if let Some(step) = &self.state.step {
-            // After a local call, the model could make the same call again. A policy that outlasts
-            // outages goes on as recovery does, since the model sees the call's result.
-            let may_go_on = step.accepted.is_empty() || self.outage_limit().is_some();
-            // Each of these is paid for and stays in the context, so no policy repeats them for long.
-            let failed_steps = self.state.turn.attempts.retries.failed_steps;
-            let retry =
-                may_go_on && failed_steps < self.policy.max_retries && self.may_retry(error);
-            self.fail_step(&failure, usage);
-            if retry {
-                self.retry(error);
+        if self.state.step.is_some() {
+            return self.handle_error_after_output(run, error, usage);
+        }
+        if self.shrink_request(run, error) || self.try_again(run, error) {
+            if usage.total() > 0 {
+                self.emit(E::UsageAdded { origin: run.model().origin.to_string(), usage });
             }
             return;
         }
-        let attempts = &self.state.turn.attempts;
-        if self.may_retry(error) {
-            return self.retry(error);
-        }
-        if error.refused_reasoning && !attempts.dropped_reasoning {
-            return self.emit(E::ReasoningDropped { error: failure });
-        }
-        if error.refused_images && !attempts.dropped_images {
-            return self.emit(E::ImagesDropped { error: failure });
-        }
-        if failure.kind == FailureKind::ContextOverflow && !attempts.compacted_on_overflow {
-            if self.start_compaction(run, Some(failure.clone())) {
-                return;
-            }
+        let mut failure = error.failure.clone();
+        let has_compacted = self.state.turn.attempts.compacted_on_overflow;
+        if failure.kind == FailureKind::ContextOverflow && !has_compacted {
             failure.message += ". There is no earlier history to summarize: the system text, the \
                                 tools and the prompt alone do not fit. Shorten them, or use a \
                                 model with a larger context window";
         }
         self.fail_request(run, &failure, usage);
+    }
+
+    fn handle_error_after_output(&mut self, run: &Run, error: &ProviderError, usage: Usage) {
+        // After a local call, the model could make the same call again. A policy that outlasts
+        // outages goes on as recovery does, since the model sees the call's result.
+        let has_no_calls = self.state.step.as_ref().is_none_or(|step| step.accepted.is_empty());
+        let may_go_on = has_no_calls || self.outage_limit().is_some();
+        // Each of these is paid for and stays in the context, so no policy repeats them for long.
+        let has_tries = self.state.turn.attempts.retries.failed_steps < self.policy.max_retries;
+        let next_try = if may_go_on && has_tries {
+            self.next_try(run, error)
+        } else {
+            self.skip_model(run, error)
+        };
+        self.fail_step(&error.failure, usage);
+        next_try.into_iter().for_each(|event| self.emit(event));
+    }
+
+    /// Takes out what the provider has refused, or summarizes. Returns whether it could.
+    fn shrink_request(&mut self, run: &mut Run, error: &ProviderError) -> bool {
+        let attempts = &self.state.turn.attempts;
+        let failure = error.failure.clone();
+        if error.refused_reasoning && !attempts.dropped_reasoning {
+            self.emit(E::ReasoningDropped { error: failure });
+            return true;
+        }
+        if error.refused_images && !attempts.dropped_images {
+            self.emit(E::ImagesDropped { error: failure });
+            return true;
+        }
+        let may_compact =
+            failure.kind == FailureKind::ContextOverflow && !attempts.compacted_on_overflow;
+        (may_compact && self.start_compaction(run, Some(failure.clone())))
+            || self.drop_new_pdfs(run.model(), failure)
+    }
+
+    fn try_again(&mut self, run: &Run, error: &ProviderError) -> bool {
+        self.next_try(run, error).map(|event| self.emit(event)).is_some()
+    }
+
+    /// The event that sends the request to the next model, or else schedules a retry, if either may
+    /// follow `error`.
+    pub(crate) fn next_try(&self, run: &Run, error: &ProviderError) -> Option<E> {
+        self.skip_model(run, error).or_else(|| {
+            let error = self.error_of_round(run, error);
+            self.may_retry(&error).then(|| self.retry(&error))
+        })
     }
 
     /// Records a request that gave no output as a failed step.
@@ -78,7 +108,7 @@ impl Decision {
         self.fail_step(failure, usage);
     }
 
-    pub(crate) fn may_retry(&self, error: &ProviderError) -> bool {
+    fn may_retry(&self, error: &ProviderError) -> bool {
         error.failure.kind == FailureKind::Transient
             && (self.state.turn.attempts.retries.count < self.policy.max_retries
                 || (!error.model_mistake
@@ -108,7 +138,7 @@ impl Decision {
         }
     }
 
-    pub(crate) fn retry(&mut self, error: &ProviderError) {
+    fn retry(&self, error: &ProviderError) -> E {
         let attempt = self.state.turn.attempts.retries.count.saturating_add(1);
         let wait = match error.retry_after {
             Some(asked) => asked.min(LONGEST_RETRY_AFTER),
@@ -116,7 +146,7 @@ impl Decision {
         };
         let at = self.now.time + wait.max(SHORTEST_WAIT);
         let until = self.outage_limit();
-        self.emit(E::Retried { attempt, error: error.failure.clone(), at, until });
+        E::Retried { attempt, error: error.failure.clone(), at, until }
     }
 
     /// Between half of `wait` and all of it.
@@ -143,8 +173,8 @@ impl State {
         self.turn.attempts.retries.count = attempt;
         self.turn.attempts.retries.until = until;
         self.turn.attempts.retries.since.get_or_insert(event.time);
-        // The failed step cleared this flag. A compaction outside a turn must not set it.
-        self.turn.needs_request |= self.turn.last.is_some();
+        self.forget_fallback();
+        self.turn.ask_again();
     }
 
     pub(crate) fn on_reasoning_dropped(&mut self) {

@@ -11,8 +11,8 @@ use crate::{
     Decision, Event, EventBody as E, State,
     machine::evolve::Rows,
     rules::{
-        failed_turn::FailedTurn, inbox, recovery::NextRecovery, retry::Retries, step::Step,
-        structured,
+        failed_turn::FailedTurn, fallback::Round, inbox, recovery::NextRecovery, retry::Retries,
+        step::Step, structured,
     },
 };
 
@@ -45,6 +45,7 @@ pub(crate) struct Turn {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Attempts {
     pub(crate) retries: Retries,
+    pub(crate) round: Round,
     pub(crate) dropped_reasoning: bool,
     pub(crate) dropped_images: bool,
     pub(crate) compacted_on_overflow: bool,
@@ -73,6 +74,11 @@ impl Turn {
 
     pub(crate) fn is_open(&self) -> bool {
         self.needs_request || !self.inputs.is_empty() || self.last.is_some()
+    }
+
+    /// Undoes what a failed step did to `needs_request`. A compaction outside a turn owes no step.
+    pub(crate) fn ask_again(&mut self) {
+        self.needs_request |= self.last.is_some();
     }
 
     /// A new prompt starts the step allowance again.
@@ -217,6 +223,9 @@ impl State {
             input.verdict = Some(verdict.clone());
             inbox::put(&input, rows);
             self.on_input_ended(event, &input, descendants, rows);
+        }
+        if verdict.error.is_some() {
+            self.forget_fallback();
         }
         if verdict.status == OutcomeStatus::Interrupted {
             self.compaction.requested = false;

@@ -1,4 +1,4 @@
-//! Makes sure that every response counts against the budget: one whose server reports no usage, and
+//! Prices every response, and makes sure that it counts: also one whose server reports no usage, and
 //! one whose owner dies before the step or compaction closes.
 
 use abide_schema::Usage;
@@ -10,27 +10,32 @@ use crate::{
 };
 
 impl Decision {
-    /// What the response that has just ended cost. One that failed before any output costs nothing.
-    pub(crate) fn reported_or_estimated(
-        &self,
-        run: &Run,
-        mut usage: Usage,
-        is_whole: bool,
-    ) -> Usage {
-        let State { step, context, profile, .. } = &self.state;
-        if usage.total() == 0
-            && profile.setup.token_budget.is_some()
-            && (is_whole || step.is_some())
+    /// What the response that has just ended cost. One that failed before any output, and reported
+    /// nothing, costs nothing.
+    pub(crate) fn priced(&self, run: &Run, mut usage: Usage, is_whole: bool) -> Usage {
+        let (model, time) = (run.model(), self.now.time);
+        let State { step, profile, .. } = &self.state;
+        if usage.total() > 0 {
+            usage.cost_micros = model.cost_micros(&usage, time);
+        } else if (is_whole || step.is_some())
+            && (profile.setup.token_budget.is_some() || model.has_price(time))
         {
-            usage.estimated = match &run.summarizer {
-                Some(summarizer) => summarizer.estimated_tokens(),
-                None => {
-                    let output = step.as_ref().map_or(0, |step| tokens::of_output(&step.message));
-                    context.size(&run.agent).saturating_add(output)
-                }
-            };
+            let estimate = self.estimate(run);
+            usage.estimated = estimate.total();
+            usage.cost_micros = model.cost_micros(&estimate, time);
         }
         usage
+    }
+
+    fn estimate(&self, run: &Run) -> Usage {
+        let State { step, context, .. } = &self.state;
+        match &run.summarizer {
+            Some(summarizer) => summarizer.estimated_usage(),
+            None => {
+                let output = step.as_ref().map_or(0, |step| tokens::of_output(&step.message));
+                Usage::new(context.size(&run.agent), output)
+            }
+        }
     }
 
     /// Logs usage that so far only the run knows.
@@ -59,6 +64,7 @@ impl State {
     /// Adds the usage of an event that pauses or closes a step or a compaction.
     pub(crate) fn add_usage(&mut self, usage: Usage) {
         self.usage += usage;
+        self.count_cost(&usage);
         self.open_usage = Usage::default();
     }
 }

@@ -142,7 +142,12 @@ impl Decision {
             (_, Report::Progress(text)) => self.record_progress(part, text),
             (_, Report::Release) | (CallStage::Guard, Report::Lost) => self.offer_again(key),
             (CallStage::Guard, Report::Verdict(GuardVerdict { permission, reason })) => {
-                self.emit(E::ToolGuarded { part, verdict: *permission, reason: reason.clone() });
+                self.emit(E::ToolGuarded {
+                    part,
+                    verdict: *permission,
+                    reason: reason.clone(),
+                    by_worker: true,
+                });
                 self.effects.push(Effect::Wake);
             }
             (CallStage::Guard, _) => {

@@ -6,12 +6,14 @@ use std::{
 };
 
 use abide_schema::{
-    Blob, BlobId, Call, CallState, Delivery, Failure, FailureKind, Finish, Part, PartIndex,
-    Profile, Prompt, PromptId, Seq, Timestamp, Todo, ToolOutput, Usage,
+    Blob, BlobId, Call, CallState, Definition, Delivery, Failure, FailureKind, Finish, Part,
+    PartIndex, Profile, Prompt, PromptId, Seq, Timestamp, Todo, ToolOutput, Usage,
 };
 
 use crate::{
-    CodecError, Decision, EventBody as E, Machine, Record, Rejection, State, check_prompt,
+    CodecError, Decision, EventBody as E, Machine, Record, Rejection, State, check_definition,
+    check_prompt,
+    ports::Append,
     rules::limits::check_event,
     text::{clip, spill},
 };
@@ -21,7 +23,7 @@ use crate::{
 /// The log owes no work, and the same calls always give the same log.
 #[derive(Debug)]
 pub struct LogBuilder {
-    decision: Decision,
+    pub(super) decision: Decision,
     prompts: BTreeSet<PromptId>,
     blobs: BTreeMap<BlobId, Blob>,
 }
@@ -35,6 +37,13 @@ impl LogBuilder {
         let mut builder = Self { decision, prompts: BTreeSet::new(), blobs: BTreeMap::new() };
         builder.at(time).emit(created);
         Ok(builder)
+    }
+
+    /// Gives the session its own definition.
+    pub fn define(&mut self, definition: Arc<Definition>) -> Result<(), Rejection> {
+        check_definition(&definition)?;
+        self.decision.define(Some(&definition));
+        Ok(())
     }
 
     /// The sequence of the next message.
@@ -140,11 +149,19 @@ impl LogBuilder {
     }
 
     /// The log and its blobs. A prompt that still lacks its answer ends as interrupted.
-    pub fn finish(mut self) -> Result<(Vec<Record>, Vec<Blob>), CodecError> {
+    pub fn finish(self) -> Result<(Vec<Record>, Vec<Blob>), CodecError> {
+        let append = self.into_append()?;
+        Ok((append.events, append.blobs))
+    }
+
+    /// As [`finish`](Self::finish), as the append that creates the session.
+    pub fn into_append(mut self) -> Result<Append, CodecError> {
         if self.decision.state.is_active() {
             self.decision.stop_everything(&Self::cut_off(), Usage::default());
         }
-        Ok((self.decision.seal()?.0.events, self.blobs.into_values().collect()))
+        let (mut append, _) = self.decision.seal()?;
+        append.blobs = self.blobs.into_values().collect();
+        Ok(append)
     }
 
     fn call(&mut self, part: PartIndex, call: Call, start: Timestamp, end: Timestamp) {

@@ -154,6 +154,7 @@ impl State {
         self.definition = None;
         self.parked = None;
         self.timer = None;
+        self.forget_fallback();
         self.revert = None;
         self.on_quarantined(COPIED, rows);
         self.recovery = Default::default();

@@ -3,4 +3,5 @@
 pub(crate) mod builder;
 pub(crate) mod export;
 pub(crate) mod fork;
+mod history;
 pub(crate) mod import;

@@ -7,8 +7,9 @@ use abide_domain::{
     ports::{Suspension, Task, ToolError},
 };
 use abide_schema::{
-    Answer, Definition, Delivery, FailureKind, Finish, Permission, Prompt, ProviderError, Question,
-    RemoteTool, ReportedUsage, Schedule, Setup, StreamItem, Timestamp, ToolOutput,
+    Answer, Blob, Definition, Delivery, FailureKind, Finish, Pdf, Permission, Prompt,
+    ProviderError, Question, RemoteTool, ReportedUsage, Schedule, Setup, StreamItem, Timestamp,
+    ToolOutput,
 };
 use proptest::{collection::vec, option, prelude::*, sample::select};
 use serde_json::{Value, json};
@@ -108,7 +109,7 @@ pub(crate) fn definition() -> Definition {
 }
 
 fn report() -> impl Strategy<Value = Report> {
-    let verdict = |permission| Report::Verdict(GuardVerdict { permission, reason: None });
+    let verdict = |permission| Report::Verdict(GuardVerdict::new(permission, None));
     select(vec![
         Report::Result(Ok("paid".into())),
         Report::Progress("paying".into()),
@@ -126,6 +127,7 @@ fn admission() -> impl Strategy<Value = Action> {
         let mut prompt =
             Prompt::new(if n == 1 { " ".into() } else { "é\0 ".repeat(1 + n % 3 * 90) });
         prompt.output_schema = (n % 8 == 0).then(|| json!({ "type": "object" }));
+        prompt.pdfs.extend((n % 5 == 0).then(|| Pdf::new(&Blob::new(*b"%PDF-"), "a.pdf")));
         prompt.at = (n % 7 == 3).then_some(Timestamp(90_000));
         let delivery = if n % 2 == 0 { Delivery::Steer } else { Delivery::Queue };
         admit(&format!("p{}", n % 32), prompt, delivery, resume)
@@ -203,6 +205,7 @@ fn error() -> impl Strategy<Value = ProviderError> {
         error(FailureKind::InvalidRequest).refusing_reasoning(),
         error(FailureKind::InvalidRequest).refusing_images(),
         error(FailureKind::Auth),
+        error(FailureKind::Quota),
     ])
 }
 

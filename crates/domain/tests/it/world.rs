@@ -8,9 +8,9 @@ use std::{
 
 use abide_domain::{
     Action, AgentSpec, Assembled, Assembler, ClaimRequest, Decision, Effect, Environment, Event,
-    EventBody, Firing, Invocation, Lookup, Machine, Now, Outgoing, OutgoingId, Policy, Reading,
-    Report, Signal, State, ToolEnd, evolve, firing_id, ports::Afterwards, projection::Projections,
-    remote_specs,
+    EventBody, Firing, GuardVerdict, GuardedTools, Invocation, Lookup, Machine, ModelSpec, Now,
+    Outgoing, OutgoingId, Policy, Reading, Report, Signal, State, ToolEnd, evolve, firing_id,
+    ports::Afterwards, projection::Projections, remote_specs,
 };
 use abide_schema::{
     Answer, EffectClass, FailureKind, Finish, PartIndex, Profile, ProviderError, Question,
@@ -35,6 +35,8 @@ pub(crate) struct World {
     claimed: bool,
     /// The run has asked for its environment.
     preparing: bool,
+    /// The calls about which it has asked the guards.
+    guarding: Vec<PartIndex>,
     stream: Option<Assembler>,
     running: BTreeMap<PartIndex, Invocation>,
     /// The unsafe calls that have begun, and have not asked a question instead of acting.
@@ -70,6 +72,7 @@ impl World {
             checker: Some(LogChecker::default()),
             claimed: false,
             preparing: false,
+            guarding: Vec::new(),
             stream: None,
             running: BTreeMap::new(),
             children: BTreeMap::new(),
@@ -256,6 +259,14 @@ impl World {
             }
             decision.signal(&Signal::Advance, now);
         });
+        while let Some(part) = self.guarding.pop() {
+            let verdict = match self.log.len() % 6 {
+                0 => GuardVerdict::deny("No"),
+                1 => GuardVerdict::ask("Really?"),
+                _ => GuardVerdict::allow(),
+            };
+            self.signal(&[Signal::Guarded(part, verdict), Signal::Advance]);
+        }
         if std::mem::take(&mut self.preparing) {
             self.signal(&[Signal::Prepared(environment), Signal::Advance]);
         }
@@ -273,9 +284,14 @@ impl World {
         (task.delegates, export.defers) = (true, Some(Duration::from_secs(60)));
         let remote = self.state().definition().into_iter().flat_map(|it| remote_specs(it));
         let profile = self.state().profile();
+        let model = |origin| ModelSpec { context_window: Some(600), ..ModelSpec::new(origin) };
         let agent = AgentSpec {
-            origin: profile.model.as_deref().unwrap_or("first").into(),
-            context_window: Some(600),
+            model: model(profile.model.as_deref().unwrap_or("first")),
+            fallbacks: Vec::from_iter(profile.model.is_none().then(|| model("spare"))),
+            guarded: GuardedTools {
+                before: vec!["look*".into(), "screen".into()],
+                after: Vec::new(),
+            },
             tools: [charge, lookup, deploy, task, export].into_iter().chain(remote).collect(),
             max_steps: profile.agent.as_ref().map(|_| 2),
             ..AgentSpec::default()
@@ -406,6 +422,7 @@ impl World {
     fn perform(&mut self, effect: Effect) {
         match effect {
             Effect::Wake => {}
+            Effect::AskGuards(call) => self.guarding.push(call.part),
             Effect::Prepare => self.preparing = true,
             Effect::Cancel(_) => {
                 let cancelled = ProviderError::new(FailureKind::Interrupted, "Cancelled");
@@ -414,7 +431,7 @@ impl World {
             Effect::Request(request, assembler) => {
                 check_request(&request).unwrap();
                 assert!(!self.checker.iter().any(LogChecker::has_unsettled_call));
-                assert!(self.stream.replace(assembler).is_none(), "two requests at once");
+                assert!(self.stream.replace(*assembler).is_none(), "two requests at once");
             }
             Effect::StartTool(call) => {
                 assert!(self.checker.iter().all(|checker| checker.starts(&call.key) > 0));

@@ -10,10 +10,10 @@ use secrecy::ExposeSecret;
 
 use crate::{
     Dialect,
+    attachments::ImageLimits,
     body::Frame,
     fault::Fault,
     history::History,
-    images::ImageLimits,
     model::Model,
     prefix::Prefix,
     wire::{Decoder, Wire},

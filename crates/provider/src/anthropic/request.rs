@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 use super::postponed;
 use crate::{
     Dialect, ModelOptions, Thinking,
+    attachments::Attachment,
     body::Frame,
     dialect::{Feature, NoThinking, thinking_style},
     history::{CallResult, Content, History, Turn, system_note},
-    images::Picture,
     model::Model,
     opaque::{self, extend},
     schema::{anthropic_format, parameters},
@@ -54,7 +54,11 @@ enum Part {
         is_error: Option<bool>,
     },
     Image {
-        source: ImageSource,
+        source: Source,
+    },
+    Document {
+        source: Source,
+        title: String,
     },
     #[serde(untagged)]
     Verbatim(Value),
@@ -69,7 +73,7 @@ enum Output {
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "base64")]
-struct ImageSource {
+struct Source {
     media_type: &'static str,
     data: String,
 }
@@ -166,15 +170,19 @@ pub(super) fn messages(model: &Model, mut history: History) -> Vec<Message> {
     messages
 }
 
-fn content(Content { text, pictures }: Content) -> Vec<Part> {
-    let image = |Picture { media_type, base64 }| Part::Image {
-        source: ImageSource { media_type, data: base64 },
+fn content(Content { text, attachments }: Content) -> Vec<Part> {
+    let part = |Attachment { media_type, base64, file_name }| {
+        let source = Source { media_type, data: base64 };
+        match file_name {
+            Some(title) => Part::Document { source, title },
+            None => Part::Image { source },
+        }
     };
-    pictures.into_iter().map(image).chain([Part::Text { text, kept: Object::new() }]).collect()
+    attachments.into_iter().map(part).chain([Part::Text { text, kept: Object::new() }]).collect()
 }
 
 fn result(CallResult { id, content: output, is_error }: CallResult) -> Part {
-    let content = if output.pictures.is_empty() {
+    let content = if output.attachments.is_empty() {
         Output::Text(output.text)
     } else {
         Output::Parts(content(output))

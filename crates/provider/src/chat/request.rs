@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 use super::{reasoning, strict};
 use crate::{
     Dialect,
+    attachments::Attachment,
     body::Frame,
     dialect::Feature,
     history::{CallResult, Content, History, Turn, UsedIds, system_note},
-    images::Picture,
     model::Model,
     schema::{openai_format, parameters},
     wire::{Object, Toolset, cache_key, output_schema, present, system_text, take},
@@ -118,7 +118,7 @@ pub(super) fn messages(
             Turn::System(text) => messages.push(user(system_note(&text).into())),
             Turn::Assistant { blocks, mut results } => {
                 let shown: Vec<_> =
-                    results.iter_mut().filter_map(CallResult::take_pictures).collect();
+                    results.iter_mut().filter_map(CallResult::take_attachments).collect();
                 messages.extend(assistant(blocks));
                 messages.extend(results.into_iter().map(result));
                 messages.extend(shown.into_iter().map(user));
@@ -135,13 +135,18 @@ pub(super) fn messages(
     messages
 }
 
-fn user(Content { text, pictures }: Content) -> Message {
-    if pictures.is_empty() {
+fn user(Content { text, attachments }: Content) -> Message {
+    if attachments.is_empty() {
         return Message::User { content: text.into() };
     }
-    let image = |it: &Picture| json!({"type": "image_url", "image_url": {"url": it.data_url()}});
+    let part = |it: &Attachment| match &it.file_name {
+        Some(name) => {
+            json!({"type": "file", "file": {"filename": name, "file_data": it.data_url()}})
+        }
+        None => json!({"type": "image_url", "image_url": {"url": it.data_url()}}),
+    };
     let mut content = vec![json!({"type": "text", "text": text})];
-    content.extend(pictures.iter().map(image));
+    content.extend(attachments.iter().map(part));
     Message::User { content: content.into() }
 }
 

@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use super::output::{self, Output};
 use crate::{
     Dialect,
+    attachments::Attachment,
     body::Frame,
     history::{CallResult, Content, History, Turn, UsedIds},
-    images::Picture,
     model::Model,
     opaque::extend,
     schema::{openai_format, parameters},
@@ -78,7 +78,7 @@ pub(super) fn input(history: History, ids: &mut UsedIds) -> Vec<Input> {
             }
             Turn::Assistant { blocks, mut results } => {
                 let shown: Vec<_> =
-                    results.iter_mut().filter_map(CallResult::take_pictures).collect();
+                    results.iter_mut().filter_map(CallResult::take_attachments).collect();
                 input.extend(output::replay(blocks, ids).into_iter().map(Input::Output));
                 input.extend(results.into_iter().map(result));
                 input.extend(shown.into_iter().map(user));
@@ -88,14 +88,16 @@ pub(super) fn input(history: History, ids: &mut UsedIds) -> Vec<Input> {
     input
 }
 
-fn user(Content { text, pictures }: Content) -> Input {
-    if pictures.is_empty() {
+fn user(Content { text, attachments }: Content) -> Input {
+    if attachments.is_empty() {
         return Input::Message { role: "user", content: text.into() };
     }
-    let image =
-        |it: &Picture| json!({"type": "input_image", "image_url": it.data_url(), "detail": "auto"});
+    let part = |it: &Attachment| match &it.file_name {
+        Some(name) => json!({"type": "input_file", "filename": name, "file_data": it.data_url()}),
+        None => json!({"type": "input_image", "image_url": it.data_url(), "detail": "auto"}),
+    };
     let mut content = vec![json!({"type": "input_text", "text": text})];
-    content.extend(pictures.iter().map(image));
+    content.extend(attachments.iter().map(part));
     Input::Message { role: "user", content: content.into() }
 }
 

@@ -9,6 +9,7 @@ mod errors;
 mod harness;
 mod headers;
 mod postponed;
+mod prices;
 mod properties;
 mod requests;
 mod responses;

@@ -1,24 +1,29 @@
 //! Whatever is in the log, the next request is valid, it begins with the bytes of the last, and it
 //! does not depend on what an earlier request has left in the cache.
 
-use abide_domain::{Action, AgentSpec, Reading, Record, Signal, ToolEnd};
+use abide_domain::{Action, AgentSpec, LogBuilder, ModelSpec, Reading, Record, Signal, ToolEnd};
 use abide_provider::Protocol;
-use abide_schema::{Image, Prompt, ToolOutput, ToolSpec};
+use abide_schema::{
+    Blob, Image, PastMessage, Pdf, Profile, Prompt, Timestamp, ToolOutput, ToolSpec,
+};
 use proptest::{prelude::*, sample::select, test_runner::RngSeed};
 use serde_json::{Value, json};
 
 use crate::{
     harness::{Ask, Shelf, ask, sse},
     requests::png,
-    scripts::{Step, script},
+    scripts::{Step, history, script},
     server::{Reply, Server},
     session::{Outgoing, Session},
     validators,
 };
 
 /// The events after which a request may begin differently.
-const NEW_PREFIX: &[&str] =
-    &["session.next.compaction.ended.1", "session.next.reasoning.dropped.1"];
+const NEW_PREFIX: &[&str] = &[
+    "session.next.compaction.ended.1",
+    "session.next.reasoning.dropped.1",
+    "session.next.pdfs.dropped.1",
+];
 
 proptest! {
     #![proptest_config(ProptestConfig {
@@ -31,10 +36,11 @@ proptest! {
     #[test]
     fn any_log_cut_anywhere_gives_a_valid_request_with_the_same_prefix(
         protocol in select(Protocol::ALL),
+        history in history(),
         script in script(),
     ) {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        runtime.block_on(live_then_cut(protocol, script));
+        runtime.block_on(live_then_cut(protocol, history, script));
     }
 
     #[test]
@@ -46,12 +52,17 @@ proptest! {
     }
 }
 
-async fn live_then_cut(protocol: Protocol, script: Vec<Step>) {
-    let mut world = World::open(&[], agent(protocol, true), &[]);
+async fn live_then_cut(protocol: Protocol, history: Vec<PastMessage>, script: Vec<Step>) {
+    let profile = Profile::new("s1".parse().unwrap(), "default");
+    let mut seeded = LogBuilder::new(profile, Timestamp::EPOCH).unwrap();
+    seeded.history(history).unwrap();
+    let (seeded, _) = seeded.finish().unwrap();
+    let mut world = World::open(&seeded, agent(protocol, true), &[]);
     for step in script {
         world.take(step).await;
     }
-    for length in 1..=world.session.log.len() {
+    // A history is stored in one append, so no log ends inside it.
+    for length in seeded.len()..=world.session.log.len() {
         for protocol in Protocol::ALL {
             let log = &world.session.log[..length];
             World::open(log, agent(*protocol, true), &world.sent).send(|_| sse(&[])).await;
@@ -61,21 +72,31 @@ async fn live_then_cut(protocol: Protocol, script: Vec<Step>) {
 
 fn agent(protocol: Protocol, has_tools: bool) -> AgentSpec {
     let add = ToolSpec::new("add", "Adds", json!({"type": "object"}));
+    let model = |protocol: &Protocol| ModelSpec::new(format!("{protocol}/m"));
     AgentSpec {
         system: Some("You add.".into()),
-        origin: format!("{protocol}/m").into(),
+        model: model(&protocol),
+        fallbacks: Protocol::ALL.iter().filter(|other| **other != protocol).map(model).collect(),
         tools: has_tools.then_some(add).into_iter().collect(),
         max_steps: Some(4),
         ..AgentSpec::default()
     }
 }
 
-fn protocol_of(agent: &AgentSpec) -> Protocol {
-    agent.origin.trim_end_matches("/m").parse().unwrap()
+fn protocol_of(origin: &str) -> Protocol {
+    origin.trim_end_matches("/m").parse().unwrap()
 }
 
 fn image() -> Image {
     Image::new(&png(1, 24), "image/png")
+}
+
+fn pdf_bytes() -> Blob {
+    Blob::new(*b"%PDF-1.7 startxref %%EOF")
+}
+
+fn pdf() -> Pdf {
+    Pdf::new(&pdf_bytes(), "é \"terms\".pdf")
 }
 
 /// A request that went out.
@@ -113,9 +134,10 @@ impl World {
                 }
                 self.finish_tools(output);
             }
-            Step::Prompt { with_image } => {
+            Step::Prompt { with_image, with_pdf } => {
                 let mut prompt = Prompt::new("Look");
                 prompt.images.extend(with_image.then(image));
+                prompt.pdfs.extend(with_pdf.then(pdf));
                 session.prompt(prompt).unwrap();
             }
             Step::Switch { protocol, has_tools } => {
@@ -131,8 +153,11 @@ impl World {
             Step::Crash { lost } => {
                 let log = &session.log[..session.log.len().saturating_sub(lost)];
                 // A runtime that lacks a called tool would leave the session to others.
-                let restarted =
-                    Self::open(log, agent(protocol_of(&session.agent), true), &self.sent);
+                let restarted = Self::open(
+                    log,
+                    agent(protocol_of(&session.agent.model.origin), true),
+                    &self.sent,
+                );
                 *self = Self { is_strict: self.is_strict, ..restarted };
             }
         }
@@ -143,6 +168,7 @@ impl World {
             for call in std::mem::take(&mut self.session.running) {
                 let mut output = ToolOutput::from(text);
                 output.images.extend((call.part % 2 == 1).then(image));
+                output.pdfs.extend((call.part % 3 == 1).then(pdf));
                 let end = ToolEnd::Returned(Ok(output));
                 self.session.signal(&Signal::ToolEnded(call.part, end)).unwrap();
             }
@@ -171,14 +197,15 @@ impl World {
 
     /// Sends the next request over HTTP, checks it, and lets the session hear the reply.
     async fn send(&mut self, reply: impl FnOnce(Protocol) -> Reply) {
-        let Outgoing { mut request, assembler, agent } = self.next_request();
-        let protocol = protocol_of(&agent);
+        let Outgoing { mut request, assembler } = self.next_request();
+        let protocol = protocol_of(request.origin());
         // A summary has a prompt of its own, and other tools are another prefix.
         let is_usual = !request.tools.is_empty();
         let is_paused = request.resumes_pause;
         // The cache is the whole process's, and other tests have a session `s1` too.
         request.session = format!("cached-{}", self.is_strict).parse().unwrap();
-        let mut ask = Ask { request, blobs: Shelf(Ok(vec![png(1, 24)])), ..ask(protocol) };
+        let mut ask =
+            Ask { request, blobs: Shelf(Ok(vec![png(1, 24), pdf_bytes()])), ..ask(protocol) };
         let is_strict = self.is_strict && protocol == Protocol::OpenAiChat;
         if is_strict {
             ask.options = json!({"dialect": {"short_call_ids": true, "strict_roles": true}});

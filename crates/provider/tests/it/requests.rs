@@ -198,3 +198,26 @@ async fn a_long_conversation_is_sent_whole_and_its_images_are_read_once() {
         assert!(bodies[0] == bodies[1] && bodies[0].to_string().len() > 300_000);
     }
 }
+
+#[tokio::test]
+async fn a_pdf_is_sent_in_each_protocols_own_form() {
+    let blob = Blob::new(*b"%PDF-");
+    let mut prompt = Prompt::new("Read");
+    prompt.pdfs.push(abide_schema::Pdf::new(&blob, "a.pdf"));
+    let url = "data:application/pdf;base64,JVBERi0=";
+    let source = json!({"type": "base64", "media_type": "application/pdf", "data": "JVBERi0="});
+    for (protocol, place, expected) in [
+        (Protocol::Anthropic, 0, json!({"type": "document", "source": source, "title": "a.pdf"})),
+        (Protocol::OpenAi, 1, json!({"type": "input_file", "filename": "a.pdf", "file_data": url})),
+        (
+            Protocol::OpenAiChat,
+            1,
+            json!({"type": "file", "file": {"filename": "a.pdf", "file_data": url}}),
+        ),
+    ] {
+        let mut ask =
+            ask(protocol).history([MessageBody::user("p".parse().unwrap(), prompt.clone())]);
+        ask.blobs = Shelf(Ok(vec![blob.clone()]));
+        assert_eq!(ask.conversation().await[0]["content"][place], expected);
+    }
+}

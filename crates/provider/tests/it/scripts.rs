@@ -1,6 +1,7 @@
 //! Arbitrary things that can happen to a session, with the responses in each protocol's own words.
 
 use abide_provider::Protocol;
+use abide_schema::{PastCall, PastMessage};
 use proptest::{collection::vec, prelude::*, sample::select};
 use serde_json::{Value, json};
 
@@ -16,6 +17,7 @@ pub(crate) enum Step {
     },
     Prompt {
         with_image: bool,
+        with_pdf: bool,
     },
     Switch {
         protocol: Protocol,
@@ -68,7 +70,7 @@ pub(crate) fn script() -> impl Strategy<Value = Vec<Step>> {
     let switch = (select(Protocol::ALL), prop::bool::weighted(0.8));
     let step = prop_oneof![
         12 => answered.prop_map(|(answer, output, interrupted)| Step::Answer { answer, output, interrupted }),
-        1 => any::<bool>().prop_map(|with_image| Step::Prompt { with_image }),
+        2 => any::<[bool; 2]>().prop_map(|[with_image, with_pdf]| Step::Prompt { with_image, with_pdf }),
         3 => switch.prop_map(|(protocol, has_tools)| Step::Switch { protocol, has_tools }),
         1 => Just(Step::ChangeContext),
         1 => Just(Step::Compact),
@@ -77,15 +79,37 @@ pub(crate) fn script() -> impl Strategy<Value = Vec<Step>> {
     vec(step, 1..12)
 }
 
+/// A conversation from elsewhere that is well formed, however odd its order, texts and ids.
+pub(crate) fn history() -> impl Strategy<Value = Vec<PastMessage>> {
+    let calls = vec((select(IDS), select(TEXTS), any::<bool>()), 1..3);
+    let step = (select(TEXTS), calls).prop_map(|(text, calls)| {
+        let made = calls.iter().map(|(id, ..)| PastCall::new(*id, "old_tool", "{}"));
+        let results = calls.iter().rev().map(|(id, text, failed)| {
+            PastMessage::tool(*id, if *failed { Err(text) } else { Ok(text) })
+        });
+        [PastMessage::assistant(text, made)].into_iter().chain(results).collect()
+    });
+    let spoken =
+        [PastMessage::user("Hi"), PastMessage::assistant("Hello", []), PastMessage::system("")];
+    let turn = prop_oneof![step, select(spoken.to_vec()).prop_map(|message| vec![message])];
+    vec(turn, 0..4).prop_map(|turns| turns.concat())
+}
+
 fn answer() -> impl Strategy<Value = Answer> {
     let stop = select(
         &[Stop::Done, Stop::Done, Stop::Length, Stop::Pause, Stop::Pause, Stop::Refusal][..],
     );
     let stream = (vec(piece(), 0..6), stop, prop_oneof![4 => Just(0), 1 => 1..6_usize]);
-    let errors = [(529, "Overloaded"), (413, "Too large"), (400, "Corrupted thought signature")];
+    let errors = [
+        (529, "Overloaded"),
+        (402, "No credit"),
+        (400, "Unknown part"),
+        (413, "Too large"),
+        (400, "Corrupted thought signature"),
+    ];
     prop_oneof![
         6 => stream.prop_map(|(pieces, stop, lost)| Answer::Stream { pieces, stop, lost }),
-        1 => select(errors.to_vec()).prop_map(|(status, message)| Answer::Error { status, message }),
+        2 => select(errors.to_vec()).prop_map(|(status, message)| Answer::Error { status, message }),
     ]
 }
 

@@ -18,9 +18,6 @@ type Result<T = ()> = std::result::Result<T, BoxError>;
 pub(crate) struct Outgoing {
     pub(crate) request: ProviderRequest,
     pub(crate) assembler: Assembler,
-    /// The agent that it was made for.
-    #[allow(dead_code, reason = "recordings have one agent")]
-    pub(crate) agent: Arc<AgentSpec>,
 }
 
 pub(crate) struct Session {
@@ -32,7 +29,6 @@ pub(crate) struct Session {
     /// The calls that have started, and wait to be ended with a signal.
     pub(crate) running: Vec<Invocation>,
     machine: Machine,
-    agent_in_use: Arc<AgentSpec>,
     time: Timestamp,
 }
 
@@ -44,15 +40,13 @@ impl Session {
         for record in log {
             evolve(&mut state, &record.decode()?);
         }
-        let agent = Arc::new(agent);
         let mut session = Self {
             log: log.to_vec(),
-            agent: Arc::clone(&agent),
+            agent: Arc::new(agent),
             readings: Vec::new(),
             outgoing: None,
             running: Vec::new(),
             machine: Machine::new(state, Arc::default()),
-            agent_in_use: agent,
             time: log.last().map_or(Timestamp::EPOCH, |record| record.time),
         };
         session.act(&Action::Create(Profile::new(id, "default").into()))?;
@@ -101,8 +95,7 @@ impl Session {
         Err("the session makes no progress".into())
     }
 
-    fn environment(&mut self) -> Environment {
-        self.agent_in_use = Arc::clone(&self.agent);
+    fn environment(&self) -> Environment {
         Environment {
             revision: self.machine.state().revision(),
             agent: Arc::clone(&self.agent),
@@ -125,11 +118,10 @@ impl Session {
                     self.signal(&Signal::Prepared(environment))?;
                 }
                 Effect::Request(request, assembler) => {
-                    let agent = Arc::clone(&self.agent_in_use);
-                    self.outgoing = Some(Outgoing { request, assembler, agent });
+                    self.outgoing = Some(Outgoing { request, assembler: *assembler });
                 }
                 Effect::StartTool(call) => self.running.push(call),
-                Effect::Wake | Effect::Cancel(_) => {}
+                Effect::Wake | Effect::AskGuards(_) | Effect::Cancel(_) => {}
             }
         }
         Ok(())

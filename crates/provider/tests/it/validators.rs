@@ -179,7 +179,8 @@ fn anthropic(body: &Value) -> Verdict {
         let rest = &blocks[results.count()..];
         match role {
             "user" => {
-                let is_input = |block: &Value| block["type"] == "text" || block["type"] == "image";
+                let is_input =
+                    |block: &Value| ["text", "image", "document"].contains(&string(&block["type"]));
                 rule(rest.iter().all(is_input), "a user message has a misplaced block")?;
             }
             "assistant" => {

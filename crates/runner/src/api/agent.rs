@@ -1,37 +1,34 @@
-//! Agents, and how a session comes by one.
+//! Agents: what they are made of, and what they inherit.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-    sync::{Arc, Mutex},
-};
+use std::{collections::BTreeSet, fmt, iter, sync::Arc};
 
 use abide_domain::{
-    AgentSpec,
-    ports::{BoxError, Capability, ContextSource, EventStore, Provider, Tool},
+    AgentSpec, ModelSpec, Pricing, ProviderRequest,
+    ports::{Capability, ContextSource, EventStore, Guard, Provider, Tool},
 };
-use abide_schema::{Profile, Rule, ToolSpec};
-use async_trait::async_trait;
+use abide_schema::{Rule, ToolSpec};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
-use crate::{api::subagent::Subagent, shared::lock};
+use crate::{Error, api::subagent::Subagent, driver::guards::Guards};
 
 /// What takes a session's steps: a model, its instructions and its tools.
 ///
-/// Whatever an agent leaves unset comes from the runtime's default agent. Its rules are added
-/// after the default agent's.
+/// Whatever an agent leaves unset comes from the runtime's default agent. Its rules and guards
+/// are added after the default agent's.
 #[derive(Clone, Default)]
 #[must_use]
 pub struct Agent {
     system: Option<Arc<str>>,
-    provider: Option<Arc<dyn Provider>>,
-    tools: Option<Vec<Arc<dyn Tool>>>,
+    pub(super) provider: Option<Arc<dyn Provider>>,
+    fallbacks: Vec<Arc<dyn Provider>>,
+    pub(super) tools: Option<Vec<Arc<dyn Tool>>>,
     /// Those of the session's definition.
     remote_tools: Vec<ToolSpec>,
     sources: Option<Vec<Arc<dyn ContextSource>>>,
     subagents: Vec<Subagent>,
-    rules: Vec<Rule>,
+    pub(super) rules: Vec<Rule>,
+    pub(super) guards: Vec<Guard>,
     max_steps: Option<u32>,
     context_window: Option<u64>,
 }
@@ -51,6 +48,13 @@ impl Agent {
     /// The model.
     pub fn provider(mut self, provider: impl Provider) -> Self {
         self.provider = Some(Arc::new(provider));
+        self
+    }
+
+    /// Adds a model that answers while those before it are overloaded, out of quota or unreachable.
+    /// An agent with a model of its own inherits no fallback.
+    pub fn fallback(mut self, provider: impl Provider) -> Self {
+        self.fallbacks.push(Arc::new(provider));
         self
     }
 
@@ -96,6 +100,12 @@ impl Agent {
         self
     }
 
+    /// Adds a guard. Guards run in the order in which they were added, and bind its children too.
+    pub fn guard(mut self, guard: Guard) -> Self {
+        self.guards.push(guard);
+        self
+    }
+
     /// How many steps it may take after a prompt. In the last it may call no tool.
     pub fn max_steps(mut self, steps: u32) -> Self {
         self.max_steps = Some(steps);
@@ -124,11 +134,14 @@ impl Agent {
     /// Has it and all its sub-agents use `provider`.
     #[doc(hidden)]
     pub fn with_only_provider(mut self, provider: impl Provider) -> Self {
-        self.for_each_agent(&mut |agent| agent.provider = None);
+        self.for_each_agent(&mut |agent| {
+            agent.provider = None;
+            agent.fallbacks.clear();
+        });
         self.provider(provider)
     }
 
-    fn for_each_agent(&mut self, change: &mut dyn FnMut(&mut Self)) {
+    pub(super) fn for_each_agent(&mut self, change: &mut dyn FnMut(&mut Self)) {
         change(self);
         self.subagents.iter_mut().for_each(|subagent| subagent.agent.for_each_agent(change));
     }
@@ -143,11 +156,15 @@ impl Agent {
             self.tools.clone_from(&defaults.tools);
             self.subagents.splice(..0, defaults.subagents.iter().cloned());
         }
+        if self.provider.is_none() && self.fallbacks.is_empty() {
+            self.fallbacks.clone_from(&defaults.fallbacks);
+        }
         Self {
             system: self.system.or_else(|| defaults.system.clone()),
             provider: self.provider.or_else(|| defaults.provider.clone()),
             sources: self.sources.or_else(|| defaults.sources.clone()),
             rules: defaults.rules.iter().cloned().chain(self.rules).collect(),
+            guards: defaults.guards.iter().cloned().chain(self.guards).collect(),
             max_steps: self.max_steps.or(defaults.max_steps),
             context_window: self.context_window.or(defaults.context_window),
             ..self
@@ -175,14 +192,19 @@ impl Agent {
     /// Its sub-agent of this name, with the gaps filled.
     pub(crate) fn find_subagent(&self, name: &str) -> Option<Self> {
         let agent = self.subagents.iter().find(|it| it.name() == name)?.agent.clone();
-        // The rules bind the child through its parent, and a window belongs to its model.
+        // Rules and guards bind the child through its parent, and a window belongs to its model.
         let context_window = self.context_window.filter(|_| !agent.has_provider());
-        let inherited =
-            Self { subagents: Vec::new(), rules: Vec::new(), context_window, ..self.clone() };
+        let inherited = Self {
+            subagents: Vec::new(),
+            rules: Vec::new(),
+            guards: Vec::new(),
+            context_window,
+            ..self.clone()
+        };
         Some(agent.or(&inherited))
     }
 
-    fn all_tools(&self) -> impl Iterator<Item = &Arc<dyn Tool>> {
+    pub(super) fn all_tools(&self) -> impl Iterator<Item = &Arc<dyn Tool>> {
         self.tools.iter().flatten().chain(self.subagents.iter().map(|subagent| &subagent.tool))
     }
 
@@ -223,10 +245,14 @@ impl Agent {
         let provider = self.provider.clone();
         let provider = provider.ok_or("the session's agent has no model; give it a provider")?;
         let tools = Vec::from_iter(self.all_tools().cloned());
+        let guards = Guards::new(parent.map(|parent| &parent.guards), &self.guards);
+        let mut model = describe(&provider);
+        model.context_window = self.context_window.or(model.context_window);
         let mut spec = AgentSpec {
             system: self.system.clone(),
-            origin: provider.origin().into(),
-            context_window: self.context_window.or_else(|| provider.context_window()),
+            model,
+            fallbacks: self.fallbacks.iter().map(describe).collect(),
+            guarded: guards.tools(),
             tools: self
                 .remote_tools
                 .iter()
@@ -242,7 +268,18 @@ impl Agent {
             spec = spec.within(parent.spec.clone(), &subagents);
         }
         let sources = self.sources.clone().unwrap_or_default();
-        Ok(BoundAgent { spec: Arc::new(spec), provider, tools, sources })
+        let providers = iter::once(provider).chain(self.fallbacks.iter().cloned()).collect();
+        Ok(BoundAgent { spec: Arc::new(spec), providers, tools, sources, guards })
+    }
+}
+
+fn describe(provider: &Arc<dyn Provider>) -> ModelSpec {
+    let priced = provider.clone();
+    ModelSpec {
+        origin: provider.origin().into(),
+        context_window: provider.context_window(),
+        takes_pdfs: provider.takes_pdfs(),
+        pricing: Some(Pricing(Arc::new(move |usage, time| priced.cost_micros(usage, time)))),
     }
 }
 
@@ -259,94 +296,20 @@ impl fmt::Debug for Agent {
 /// An agent with nothing left open: what the domain knows of it, and the adapters behind that.
 pub(crate) struct BoundAgent {
     pub(crate) spec: Arc<AgentSpec>,
-    pub(crate) provider: Arc<dyn Provider>,
+    /// Its first model, and then its fallbacks.
+    providers: Vec<Arc<dyn Provider>>,
+    pub(crate) guards: Guards,
     pub(crate) tools: Vec<Arc<dyn Tool>>,
     pub(crate) sources: Vec<Arc<dyn ContextSource>>,
 }
 
-/// Warns once of each rule that can never match.
-#[derive(Default)]
-pub(crate) struct RuleWarnings(Mutex<BTreeSet<String>>);
-
-impl RuleWarnings {
-    const MAX: usize = 256;
-
-    /// The default agent's rules bind every agent, so they may name any agent's tool.
-    pub(crate) fn check_static<'a>(
+impl BoundAgent {
+    /// The model that `request` was made for.
+    pub(crate) fn provider_for(
         &self,
-        defaults: &'a Agent,
-        named: impl Iterator<Item = &'a Agent>,
-    ) {
-        let specs = |agent: &'a Agent| {
-            let inherited = defaults.all_tools().filter(|_| agent.tools.is_none());
-            Vec::from_iter(inherited.chain(agent.all_tools()).map(|tool| tool.spec()))
-        };
-        let mut all_tools = specs(defaults);
-        for agent in named {
-            self.warn(&specs(agent), &agent.rules);
-            all_tools.extend(specs(agent));
-        }
-        self.warn(&all_tools, &defaults.rules);
-    }
-
-    /// A resolver may give the same rules to agents with other tools, so a rule that names none of
-    /// this agent's is no mistake.
-    pub(crate) fn check_resolved(&self, agent: &AgentSpec) {
-        let names_a_tool = |rule: &&Rule| agent.tools.iter().any(|tool| tool.name == rule.tool);
-        let rules = Vec::from_iter(agent.rules.iter().filter(names_a_tool).cloned());
-        self.warn(&Vec::from_iter(agent.tools.iter()), &rules);
-    }
-
-    fn warn(&self, tools: &[&ToolSpec], rules: &[Rule]) {
-        for warning in abide_domain::ineffective_rules(tools, rules) {
-            let mut given = lock(&self.0);
-            if given.len() < Self::MAX && given.insert(warning.clone()) {
-                tracing::warn!("{warning}");
-            }
-        }
-    }
-}
-
-/// Chooses a session's agent: its tools, provider and credentials.
-///
-/// It is asked at each run, and again when the session's profile changes. An async closure that
-/// takes an `Arc<Profile>` is one.
-#[async_trait]
-pub trait Resolver: Send + Sync + 'static {
-    /// On an error the session is left as it is, with that error as its reason.
-    async fn resolve(&self, session: Arc<Profile>) -> Result<Agent, BoxError>;
-}
-
-#[async_trait]
-impl<F, Fut> Resolver for F
-where
-    F: Fn(Arc<Profile>) -> Fut + Send + Sync + 'static,
-    Fut: Future<Output = Result<Agent, BoxError>> + Send,
-{
-    async fn resolve(&self, session: Arc<Profile>) -> Result<Agent, BoxError> {
-        self(session).await
-    }
-}
-
-/// The resolver of a runtime that was given none: it looks names up.
-#[derive(Default)]
-pub(crate) struct Registry {
-    pub(crate) agents: BTreeMap<String, Agent>,
-    pub(crate) models: BTreeMap<String, Arc<dyn Provider>>,
-}
-
-#[async_trait]
-impl Resolver for Registry {
-    async fn resolve(&self, session: Arc<Profile>) -> Result<Agent, BoxError> {
-        let lacks = |what, name| format!("this runtime has no {what} named `{name}`");
-        let mut agent = match &session.agent {
-            Some(name) => self.agents.get(name).ok_or_else(|| lacks("agent", name))?.clone(),
-            None => Agent::new(),
-        };
-        if let Some(name) = &session.model {
-            agent.provider =
-                Some(self.models.get(name).ok_or_else(|| lacks("model", name))?.clone());
-        }
-        Ok(agent)
+        request: &ProviderRequest,
+    ) -> Result<Arc<dyn Provider>, Error> {
+        let provider = self.providers.get(request.model_position).cloned();
+        provider.ok_or_else(|| Error::unrunnable("the agent has lost the request's model"))
     }
 }

@@ -1,6 +1,7 @@
 //! Setting a runtime up.
 
 use std::{
+    collections::BTreeSet,
     fmt,
     sync::{Arc, Mutex},
     time::Duration,
@@ -8,15 +9,15 @@ use std::{
 
 use abide_domain::{
     Policy,
-    ports::{Clock, ContextSource, EventStore, OwnerId, Presence, Provider, Tool},
+    ports::{Clock, ContextSource, EventStore, Guard, OwnerId, Presence, Provider, Tool},
 };
 use abide_schema::Rule;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
 use crate::{
-    Agent, Error, Resolver, Runtime, SystemClock,
-    api::agent::{Registry, RuleWarnings},
+    Agent, Error, Resolver, Runtime, SentRequest, SystemClock,
+    api::{next_request::Recorder, resolver::Registry, rule_warnings::RuleWarnings},
     dispatch::{scanner, slots::Slots, worker_leases},
     shared::{Options, Shared},
     storage::{retrying::RetryingStore, state_cache::StateCache},
@@ -48,6 +49,7 @@ pub struct RuntimeBuilder {
     defaults: Agent,
     registry: Registry,
     resolver: Option<Box<dyn Resolver>>,
+    recorder: Option<Recorder>,
 }
 
 impl RuntimeBuilder {
@@ -70,12 +72,18 @@ impl RuntimeBuilder {
             defaults: Agent::new(),
             registry: Registry::default(),
             resolver: None,
+            recorder: None,
         }
     }
 
     /// The default model.
     pub fn provider(self, provider: impl Provider) -> Self {
         Self { defaults: self.defaults.provider(provider), ..self }
+    }
+
+    /// Adds a model that answers while the default one is unavailable: see [`Agent::fallback`].
+    pub fn fallback(self, provider: impl Provider) -> Self {
+        Self { defaults: self.defaults.fallback(provider), ..self }
     }
 
     /// The default system text.
@@ -115,6 +123,11 @@ impl RuntimeBuilder {
     /// Adds a rule on who may run what, for every agent.
     pub fn rule(self, rule: Rule) -> Self {
         Self { defaults: self.defaults.rule(rule), ..self }
+    }
+
+    /// Adds a guard, for every agent.
+    pub fn guard(self, guard: Guard) -> Self {
+        Self { defaults: self.defaults.guard(guard), ..self }
     }
 
     /// How many steps may follow a prompt. Default: any number.
@@ -212,6 +225,19 @@ impl RuntimeBuilder {
         self
     }
 
+    /// Hands `record` the body of each request, which is sent once that has returned. Bodies hold the
+    /// whole conversation, and each is then built twice.
+    pub fn record_requests<Fut>(
+        mut self,
+        record: impl Fn(SentRequest) -> Fut + Send + Sync + 'static,
+    ) -> Self
+    where
+        Fut: Future<Output = ()> + Send + 'static,
+    {
+        self.recorder = Some(Arc::new(move |request| Box::pin(record(request))));
+        self
+    }
+
     /// Replaces the system's clock, as a test does.
     pub fn clock(mut self, clock: impl Clock) -> Self {
         self.clock = Arc::new(clock);
@@ -245,6 +271,7 @@ impl RuntimeBuilder {
             policy: Arc::new(self.policy),
             defaults: self.defaults,
             resolver: self.resolver.unwrap_or_else(|| Box::new(self.registry)),
+            recorder: self.recorder,
             owner,
             presence: Mutex::new(presence),
             hub: Arc::default(),
@@ -281,8 +308,29 @@ impl RuntimeBuilder {
         } else if options.poll_interval.as_millis() == 0 || options.max_runs == 0 {
             Err("the poll interval and the number of runs must be more than zero".into())
         } else {
+            if resolver.is_none() && options.scope != Scope::Nothing {
+                self.check_guards_name_tools()?;
+            }
             defaults.check(&*self.store)?;
             registry.agents.values().try_for_each(|it| it.clone().or(defaults).check(&*self.store))
+        }
+    }
+
+    /// A guard whose tool is misspelt would let that tool's calls through unnoticed.
+    fn check_guards_name_tools(&self) -> Result<(), String> {
+        let mut tools = BTreeSet::new();
+        let mut guarded = Vec::new();
+        for agent in self.registry.agents.values().chain([&self.defaults]) {
+            agent.clone().for_each_agent(&mut |agent| {
+                tools.extend(agent.all_tools().map(|tool| tool.spec().name.clone()));
+                guarded.extend(agent.guards.iter().map(|guard| guard.tools.clone()));
+            });
+        }
+        match guarded.iter().find(|name| !name.contains('*') && !tools.contains(*name)) {
+            None => Ok(()),
+            Some(name) => Err(format!(
+                "a guard is for the tool `{name}`, which no agent has; if workers run it, write `{name}*`"
+            )),
         }
     }
 }

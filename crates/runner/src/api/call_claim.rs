@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use abide_domain::{
-    Action, GuardVerdict, Rejection, Report, callback_result, check_name,
+    Action, GuardVerdict, Rejection, Report, check_name,
     ports::{RemoteCallFilter, RemoteCallQuery},
 };
-use abide_schema::{Blob, Permission};
+use abide_schema::{Blob, Permission, Seq};
 
 use crate::{
     Error, Runtime, Session,
@@ -21,6 +21,8 @@ use crate::{
 #[derive(Debug, Clone)]
 pub struct CallClaim {
     session: Session,
+    /// The event that accepted the call.
+    accepted: Seq,
     key: String,
     token: String,
 }
@@ -29,11 +31,8 @@ impl Runtime {
     /// The claim with `token` on the call with this idempotency key. It may be over.
     pub async fn find_claim(&self, key: &str, token: &str) -> Result<CallClaim, Error> {
         check_name("claim's token", Some(token))?;
-        Ok(CallClaim {
-            session: self.find_by_call(key).await?,
-            key: key.into(),
-            token: token.into(),
-        })
+        let (session, accepted) = self.locate_call(key).await?;
+        Ok(CallClaim { session, accepted, key: key.into(), token: token.into() })
     }
 
     /// Ends the claims of the [worker](crate::ClaimCalls::worker) of this name now, and not when
@@ -74,7 +73,7 @@ impl CallClaim {
 
     /// Gives the call its output, or with `Err` its error.
     pub async fn finish(&self, result: Result<&str, &str>) -> Result<(), Error> {
-        let (result, blob) = callback_result(result.map(Into::into).map_err(Into::into))?;
+        let (result, blob) = self.session.storable_result(self.accepted, result).await?;
         self.report(Report::Result(result), blob).await
     }
 
@@ -87,7 +86,7 @@ impl CallClaim {
     /// Ends the guard stage. The model reads the reason for a denial, and a person the reason for
     /// asking. Rules still apply to a call that is allowed.
     pub async fn verdict(&self, permission: Permission, reason: Option<&str>) -> Result<(), Error> {
-        let verdict = GuardVerdict { permission, reason: reason.map(Into::into) };
+        let verdict = GuardVerdict::new(permission, reason.map(Into::into));
         self.report(Report::Verdict(verdict), None).await
     }
 

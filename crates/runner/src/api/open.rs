@@ -2,8 +2,8 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use abide_domain::{Action, check_profile};
-use abide_schema::{Definition, InvalidId, Profile, SessionId, Setup};
+use abide_domain::{Action, LogBuilder, check_profile, ports::StoreError};
+use abide_schema::{Definition, InvalidId, PastMessage, Profile, SessionId, Setup};
 use futures_util::future::BoxFuture;
 use tokio::io::AsyncRead;
 
@@ -21,11 +21,17 @@ pub struct OpenSession {
     runtime: Runtime,
     profile: Result<Profile, InvalidId>,
     definition: Option<Definition>,
+    history: Vec<PastMessage>,
 }
 
 impl OpenSession {
     pub(crate) fn new(runtime: Runtime, id: Result<SessionId, InvalidId>) -> Self {
-        Self { profile: id.map(|id| Profile::new(id, runtime.pool())), definition: None, runtime }
+        Self {
+            profile: id.map(|id| Profile::new(id, runtime.pool())),
+            definition: None,
+            history: Vec::new(),
+            runtime,
+        }
     }
 
     fn with(mut self, change: impl FnOnce(&mut Profile)) -> Self {
@@ -55,6 +61,12 @@ impl OpenSession {
         Self { definition: Some(definition), ..self }
     }
 
+    /// Has it begin with this conversation. That starts no work. A history that no model would take,
+    /// such as one with a call that has no result, is refused with the position of the fault.
+    pub fn history(self, messages: impl IntoIterator<Item = PastMessage>) -> Self {
+        Self { history: messages.into_iter().collect(), ..self }
+    }
+
     /// Where its tools work. A relative path is taken from this process's current directory.
     pub fn directory(self, directory: impl Into<PathBuf>) -> Self {
         let directory = directory.into();
@@ -68,6 +80,11 @@ impl OpenSession {
         self.setup(|setup| setup.token_budget = Some(tokens))
     }
 
+    /// Parks it once it has spent this many millionths of a US dollar, or if its model has no price.
+    pub fn cost_budget_micros(self, micros: u64) -> Self {
+        self.setup(|setup| setup.cost_budget_micros = Some(micros))
+    }
+
     /// Changes any of its set-up.
     pub fn setup(self, change: impl FnOnce(&mut Setup)) -> Self {
         self.with(|profile| change(&mut profile.setup))
@@ -75,7 +92,7 @@ impl OpenSession {
 
     /// Creates or extends the session from an export of it, which must have this id. It is as
     /// [`Runtime::import_file`] with [`Trust::Data`](crate::Trust::Data), but a new session has
-    /// what was set here, apart from a definition, from the same transaction on.
+    /// what was set here, apart from a definition or a history, from the same transaction on.
     pub async fn import_file(self, file: impl AsyncRead + Unpin) -> Result<Copied, Error> {
         let profile = self.profile?;
         check_profile(&profile)?;
@@ -89,20 +106,46 @@ impl IntoFuture for OpenSession {
 
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
-            let profile = Arc::new(self.profile?);
+            let profile = self.profile?;
             let session = Session::new(self.runtime, profile.id.clone());
-            let create = match self.definition {
-                Some(definition) => {
-                    check_store(&*session.store().inner, &definition)?;
-                    Action::CreateDefined(profile, Arc::new(definition))
-                }
-                None => Action::Create(profile),
-            };
+            let definition = self.definition.map(Arc::new);
+            definition.iter().try_for_each(|it| check_store(&*session.store().inner, it))?;
             match session.row().await {
-                Err(Error::NoSession(_)) => session.act(create).await?,
+                Err(Error::NoSession(_)) if self.history.is_empty() => {
+                    let profile = Arc::new(profile);
+                    session
+                        .act(match definition {
+                            Some(definition) => Action::CreateDefined(profile, definition),
+                            None => Action::Create(profile),
+                        })
+                        .await?;
+                }
+                Err(Error::NoSession(_)) => {
+                    session.create_with(profile, definition, self.history).await?
+                }
                 found => drop(found?),
             }
             Ok(session)
         })
+    }
+}
+
+impl Session {
+    /// Creates it with its whole history in one append, unless another caller creates it first.
+    async fn create_with(
+        &self,
+        profile: Profile,
+        definition: Option<Arc<Definition>>,
+        history: Vec<PastMessage>,
+    ) -> Result<(), Error> {
+        check_profile(&profile)?;
+        let mut log = LogBuilder::new(profile, self.runtime.shared.clock.now())?;
+        definition.into_iter().try_for_each(|definition| log.define(definition))?;
+        log.history(history)?;
+        let append = log.into_append().map_err(|cause| Error::unreadable(self.id(), cause))?;
+        match self.store_copy(append).await {
+            Err(Error::Store(StoreError::Conflict)) => self.row().await.map(drop),
+            result => result,
+        }
     }
 }

@@ -3,7 +3,7 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use abide_domain::{Action, Admission, Rejection, ports::CommitHook};
-use abide_schema::{Blob, Delivery, Image, Input, Outcome, Prompt, PromptId, Timestamp};
+use abide_schema::{Blob, Delivery, Image, Input, Outcome, Pdf, Prompt, PromptId, Timestamp};
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde_json::Value;
@@ -84,6 +84,14 @@ impl PromptBuilder {
         self
     }
 
+    /// Attaches a PDF. A model that cannot take it gets a note with its `name`.
+    pub fn pdf(mut self, name: impl Into<String>, bytes: impl Into<Arc<[u8]>>) -> Self {
+        let blob = Blob::new(bytes);
+        self.prompt.pdfs.push(Pdf::new(&blob, name));
+        self.blobs.push(blob);
+        self
+    }
+
     /// Demands an answer that matches this JSON Schema. It is then the outcome's `value`.
     pub fn output_schema(mut self, schema: Value) -> Self {
         self.prompt.output_schema = Some(schema);
@@ -106,7 +114,12 @@ impl PromptBuilder {
         let shared = &session.runtime.shared;
         let id =
             id.map_or_else(|| Ok(PromptId::from_bits((shared.entropy)())), TryInto::try_into)?;
-        blobs.iter().try_for_each(|blob| abide_domain::check_blob("image", blob))?;
+        for blob in &blobs {
+            if prompt.pdfs.iter().any(|pdf| pdf.blob == *blob.id()) {
+                abide_domain::check_pdf(blob.bytes())?;
+            }
+            abide_domain::check_blob("image", blob)?;
+        }
         let admission = Admission { id: id.clone(), prompt: Arc::new(prompt), delivery, resume };
         Receipt::admit(session, id, Command { action: Action::Admit(admission), blobs, hook }).await
     }

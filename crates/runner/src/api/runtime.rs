@@ -21,6 +21,8 @@ const HAND_OVER_TIME: Duration = Duration::from_secs(5);
 /// How long the store has to show that it can be written.
 const READY_TIMEOUT: Duration = Duration::from_secs(2);
 const CONCURRENT_READS: usize = 8;
+/// How many rows to read at a time, once a store has given some that were not asked for.
+const SCAN_ROWS: usize = 256;
 
 /// Runs sessions.
 ///
@@ -70,7 +72,21 @@ impl Runtime {
 
     /// A page of the sessions of every pool, newest first.
     pub async fn sessions(&self, query: &SessionQuery) -> Result<Vec<SessionInfo>, Error> {
-        self.describe_all(self.shared.store.sessions(query).await?).await
+        let mut page = query.clone();
+        let mut found = Vec::new();
+        loop {
+            let rows = self.shared.store.sessions(&page).await?;
+            let is_last = rows.len() < page.limit;
+            page.after = rows.last().map(|row| row.details.profile.id.clone());
+            found.extend(
+                rows.into_iter().filter(|row| query.matches_attributes(&row.details.profile)),
+            );
+            if is_last || found.len() >= query.limit {
+                found.truncate(query.limit);
+                return self.describe_all(found).await;
+            }
+            page.limit = page.limit.max(SCAN_ROWS);
+        }
     }
 
     pub(crate) async fn describe_all(

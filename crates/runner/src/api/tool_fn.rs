@@ -72,6 +72,12 @@ impl FnTool {
         self
     }
 
+    /// As [`needs_approval`](Self::needs_approval), and nobody can allow it for a whole session.
+    pub fn approve_each_call(mut self) -> Self {
+        self.spec.approve_each_call = true;
+        self.needs_approval()
+    }
+
     /// Has its approvals and questions expire after this long, in place of the runtime's default.
     pub fn approval_timeout(mut self, limit: Duration) -> Self {
         self.spec.approval_timeout = Some(limit);

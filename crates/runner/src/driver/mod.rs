@@ -13,9 +13,10 @@
 mod blobs;
 mod cancel;
 mod command;
+pub(crate) mod guards;
 mod heartbeat;
 mod panic;
-mod prepare;
+pub(crate) mod prepare;
 mod publish;
 mod response;
 mod run;

@@ -1,15 +1,12 @@
 //! Chooses a session's agent and reads its context sources.
 
-use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use abide_domain::{Environment, Reading, Rejection, State, ports::BoxError};
+use abide_domain::{Environment, Reading, Rejection, State};
 use abide_schema::{Definition, Phase, Profile};
-use futures_util::{
-    FutureExt,
-    future::{BoxFuture, join_all},
-};
+use futures_util::future::{BoxFuture, join_all};
 
-use super::panic::panic_message;
+use super::panic::contained;
 use crate::{
     Agent, Error,
     api::{agent::BoundAgent, definition::check_store},
@@ -21,15 +18,15 @@ const RESOLVER_TIMEOUT: Duration = Duration::from_secs(120);
 const SOURCE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// An environment, and the adapters behind it.
-pub(super) struct Prepared {
-    pub(super) agent: Arc<BoundAgent>,
-    pub(super) environment: Environment,
+pub(crate) struct Prepared {
+    pub(crate) agent: Arc<BoundAgent>,
+    pub(crate) environment: Environment,
 }
 
-pub(super) type Preparing = BoxFuture<'static, Result<Prepared, Error>>;
+pub(crate) type Preparing = BoxFuture<'static, Result<Prepared, Error>>;
 
 /// The agent of `last` is kept unless the profile or its tools have changed since.
-pub(super) fn prepare(shared: &Arc<Shared>, state: &State, last: Option<&Prepared>) -> Preparing {
+pub(crate) fn prepare(shared: &Arc<Shared>, state: &State, last: Option<&Prepared>) -> Preparing {
     let shared = shared.clone();
     let profile = state.profile().clone();
     let definition = state.definition().cloned();
@@ -43,7 +40,7 @@ pub(super) fn prepare(shared: &Arc<Shared>, state: &State, last: Option<&Prepare
             None => Arc::new(resolve(&shared, &profile, definition.as_deref()).await?),
         };
         let readings = agent.sources.iter().map(|source| async {
-            let value = guarded(&shared, SOURCE_TIMEOUT, source.read(&profile)).await;
+            let value = contained(&shared, SOURCE_TIMEOUT, source.read(&profile)).await;
             Reading { key: source.key().to_owned(), value }
         });
         let readings = join_all(readings).await.into();
@@ -55,7 +52,7 @@ pub(super) fn prepare(shared: &Arc<Shared>, state: &State, last: Option<&Prepare
 /// A child's agent depends on those of all its ancestors, so they are resolved from the root down.
 ///
 /// A child has a copy of its root's `definition`, which stands for that of each ancestor.
-async fn resolve(
+pub(crate) async fn resolve(
     shared: &Shared,
     profile: &Arc<Profile>,
     definition: Option<&Definition>,
@@ -119,7 +116,7 @@ async fn resolve_one(
         Some(agent) => agent,
         None => {
             let resolving = shared.resolver.resolve(profile.clone());
-            let agent = guarded(shared, RESOLVER_TIMEOUT, resolving).await?.or(&shared.defaults);
+            let agent = contained(shared, RESOLVER_TIMEOUT, resolving).await?.or(&shared.defaults);
             match definition {
                 Some(definition) => agent.with_definition(definition, profile.agent.is_some()),
                 None => agent,
@@ -129,20 +126,4 @@ async fn resolve_one(
     agent.check(&*shared.store.inner)?;
     let bound = agent.bind(parent.as_ref().map(|parent| &parent.bound))?;
     Ok(Resolved { profile, agent, bound, is_subagent })
-}
-
-/// Runs the application's code, which may fail, panic or hang.
-async fn guarded<T>(
-    shared: &Shared,
-    limit: Duration,
-    call: impl Future<Output = Result<T, BoxError>>,
-) -> Result<T, String> {
-    tokio::select! {
-        biased;
-        result = AssertUnwindSafe(call).catch_unwind() => match result {
-            Ok(result) => result.map_err(|error| error.to_string()),
-            Err(panic) => Err(format!("it panicked: {}", panic_message(&*panic))),
-        },
-        () = async { shared.sleep(limit).await } => Err(format!("it took longer than {limit:?}")),
-    }
 }

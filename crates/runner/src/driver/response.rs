@@ -15,7 +15,7 @@ use futures_util::{StreamExt, stream};
 use tracing::{Span, field::Empty};
 
 use super::panic::panic_message;
-use crate::shared::Shared;
+use crate::{api::next_request, shared::Shared};
 
 pub(super) struct Response {
     stream: ResponseStream,
@@ -58,8 +58,14 @@ impl Response {
             "error.type" = Empty,
         );
         let report = report_to_breaker(shared.clone(), provider.clone());
-        let lazy = stream::once(async move { provider.stream(request, blobs) }).flatten();
-        let lazy = lazy.inspect(report);
+        let recorder = shared.recorder.clone();
+        let lazy = stream::once(async move {
+            if let Some(recorder) = recorder {
+                Box::pin(next_request::record(&recorder, &*provider, &request, &blobs)).await;
+            }
+            provider.stream(request, blobs)
+        });
+        let lazy = lazy.flatten().inspect(report);
         let stream = AssertUnwindSafe(lazy).catch_unwind().map(|item| {
             item.unwrap_or_else(|panic| {
                 let message = format!("The provider panicked: {}", panic_message(&*panic));

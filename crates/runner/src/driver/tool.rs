@@ -1,10 +1,13 @@
-//! Runs one call to its end: with its time limit, its cancellation and a bound on its output.
+//! Runs one call to its end: with its time limit, its cancellation, its guards and a bound on its output.
 
 use std::{future::pending, panic::AssertUnwindSafe, pin::pin, sync::Arc};
 
 use abide_domain::{
     CallRules, Invocation, ToolEnd,
-    ports::{Blobs, CallHost, CancelReason, Context, Presence, StoreError, Tool, ToolError},
+    ports::{
+        Blobs, CallHost, CallResult, CancelReason, Context, GuardedCall, Presence, StoreError,
+        Tool, ToolError,
+    },
 };
 use abide_schema::{PartIndex, Profile, Rule};
 use async_trait::async_trait;
@@ -13,7 +16,11 @@ use tokio::sync::mpsc;
 use tracing::Instrument;
 
 use super::{
-    blobs::SessionBlobs, cancel::CallCancellation, panic::panic_message, work::TaskReport,
+    blobs::SessionBlobs,
+    cancel::CallCancellation,
+    guards::{Guards, WITHHELD},
+    panic::panic_message,
+    work::TaskReport,
 };
 use crate::shared::lock;
 
@@ -74,6 +81,7 @@ impl RunningCall {
     pub(super) fn run(
         self: Arc<Self>,
         tool: Arc<dyn Tool>,
+        guards: Option<Guards>,
         profile: Arc<Profile>,
         Invocation { part, name, input, key, answers }: Invocation,
     ) -> impl Future<Output = (PartIndex, ToolEnd)> {
@@ -87,9 +95,15 @@ impl RunningCall {
         );
         let call_span = span.clone();
         let run = async move {
+            let guarded = guards.map(|guards| {
+                (guards, GuardedCall::new(profile.clone(), name, input.clone(), key.clone()))
+            });
             let context = Context::new(profile, key, self.clone()).with_answers(answers);
             let mut end = self.supervise(&*tool, context, input).await;
             call_span.record("error.type", error_type(&end));
+            if let Some((guards, call)) = guarded {
+                Box::pin(self.rewrite(&guards, &call, &mut end)).await;
+            }
             self.spill_long_text(&mut end).await;
             (part, end)
         };
@@ -138,17 +152,34 @@ impl RunningCall {
         }
     }
 
-    async fn spill_long_text(&self, end: &mut ToolEnd) {
-        let text = match end {
-            ToolEnd::Returned(Ok(output)) => &mut output.text,
-            ToolEnd::Returned(Err(
-                ToolError::Failed(text)
-                | ToolError::InvalidInput(text)
-                | ToolError::UnknownOutcome(text),
-            ))
-            | ToolEnd::TimedOut(Some(text)) => text,
-            _ => return,
+    async fn rewrite(&self, guards: &Guards, call: &GuardedCall, end: &mut ToolEnd) {
+        let is_error = !matches!(end, ToolEnd::Returned(Ok(_)));
+        let Some(text) = text_of(end) else { return };
+        let mut result = CallResult::output(std::mem::take(text));
+        result.is_error = is_error;
+        let shared = &self.blobs.shared;
+        let out_of_time = async {
+            self.cancel.cancelled().await;
+            shared.sleep(shared.options.cancel_grace).await;
         };
+        let result = tokio::select! {
+            biased;
+            result = guards.rewrite(shared, call, result) => result,
+            () = out_of_time => CallResult::error(WITHHELD),
+        };
+        if result.is_error == is_error {
+            *text = result.text;
+        } else if result.is_error {
+            *end = ToolEnd::Returned(Err(ToolError::Failed(result.text)));
+        } else {
+            *end = ToolEnd::Returned(Ok(result.text.into()));
+        }
+    }
+
+    async fn spill_long_text(&self, end: &mut ToolEnd) {
+        // The domain keeps only a little of a panic's message.
+        let is_panic = matches!(end, ToolEnd::Panicked(_));
+        let Some(text) = text_of(end).filter(|_| !is_panic) else { return };
         let Some(blob) = abide_domain::spill(text) else { return };
         loop {
             match self.blobs.put(blob.clone()).await {
@@ -160,6 +191,21 @@ impl RunningCall {
                 }
             }
         }
+    }
+}
+
+/// What the tool has said, if it has said anything that the model is to read.
+fn text_of(end: &mut ToolEnd) -> Option<&mut String> {
+    match end {
+        ToolEnd::Returned(Ok(output)) => Some(&mut output.text),
+        ToolEnd::Returned(Err(
+            ToolError::Failed(text)
+            | ToolError::InvalidInput(text)
+            | ToolError::UnknownOutcome(text),
+        ))
+        | ToolEnd::TimedOut(Some(text))
+        | ToolEnd::Panicked(text) => Some(text),
+        _ => None,
     }
 }
 

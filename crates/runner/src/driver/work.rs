@@ -6,8 +6,8 @@ use std::{
 };
 
 use abide_domain::{
-    Assembled, CallRules, Effect, Environment, Invocation, LONGEST_HELD_WAIT, Signal, ToolEnd,
-    ports::{CancelReason, StoreError, Token},
+    Assembled, CallRules, Effect, Environment, GuardVerdict, Invocation, LONGEST_HELD_WAIT, Signal,
+    ports::{CancelReason, GuardedCall, StoreError, Token},
 };
 use abide_schema::{FailureKind, PartIndex, ProviderError, Timestamp};
 use futures_util::{
@@ -53,7 +53,8 @@ pub(super) struct Work {
     /// Yields a signal at each stage of a shutdown.
     shutdown: BoxStream<'static, Signal>,
     response: Option<Response>,
-    tools: JoinSet<(PartIndex, ToolEnd)>,
+    /// The calls and the guards that are running.
+    tools: JoinSet<Signal>,
     cancel: Cancellation,
     reports: mpsc::Sender<TaskReport>,
     received: mpsc::Receiver<TaskReport>,
@@ -118,8 +119,7 @@ impl Work {
         self.gather_response(writer, cx);
         while let Poll::Ready(Some(ended)) = self.tools.poll_join_next(cx) {
             // A call's panic is caught inside its task, so this is the async runtime going down.
-            let (part, end) = ended.map_err(|_| Error::ShutDown)?;
-            self.pending.push(Signal::ToolEnded(part, end));
+            self.pending.push(ended.map_err(|_| Error::ShutDown)?);
         }
         if let Some(Poll::Ready(result)) = self.preparing.as_mut().map(|it| it.poll_unpin(cx)) {
             let signal = self.finish_preparing(result);
@@ -204,15 +204,16 @@ impl Work {
         };
         match effect {
             Effect::Request(request, assembler) => {
-                let provider = self.agent()?.provider.clone();
+                let provider = self.agent()?.provider_for(&request)?;
                 self.response =
-                    Some(Response::open(&writer.shared, provider, request, assembler, blobs()));
+                    Some(Response::open(&writer.shared, provider, request, *assembler, blobs()));
             }
             Effect::Prepare => {
                 let last = self.prepared.as_ref();
                 self.preparing = Some(prepare(&writer.shared, writer.state(), last));
             }
             Effect::StartTool(call) => self.start_tool(writer, call, blobs())?,
+            Effect::AskGuards(call) => self.ask_guards(writer, call)?,
             Effect::Cancel(reason) => {
                 std::mem::take(&mut self.cancel).cancel(reason);
                 self.close_response(Some(ProviderError::new(
@@ -242,8 +243,29 @@ impl Work {
         let rules = CallRules::new(self.agent()?.spec.clone(), profile.clone(), &call);
         let running =
             RunningCall::new(call.part, rules, blobs, self.cancel.for_call(), self.reports());
-        let run = running.run(tool, profile, call);
+        let agent = self.agent()?;
+        let guards = agent.spec.guarded.has_after(&call.name).then(|| agent.guards.clone());
+        let run = running
+            .run(tool, guards, profile, call)
+            .map(|(part, end)| Signal::ToolEnded(part, end));
         self.tools.spawn(writer.shared.tasks.track_future(run));
+        Ok(())
+    }
+
+    fn ask_guards(&mut self, writer: &SessionWriter, call: Invocation) -> Result<(), Error> {
+        let Invocation { part, name, input, key, .. } = call;
+        let call = GuardedCall::new(writer.state().profile().clone(), name, input, key);
+        let guards = self.agent()?.guards.clone();
+        let shared = writer.shared.clone();
+        let cancel = self.cancel.for_call();
+        self.tools.spawn(writer.shared.tasks.track_future(async move {
+            let verdict = tokio::select! {
+                biased;
+                () = cancel.cancelled() => GuardVerdict::deny("its guards were cancelled."),
+                verdict = guards.verdict(&shared, &call) => verdict,
+            };
+            Signal::Guarded(part, verdict)
+        }));
         Ok(())
     }
 

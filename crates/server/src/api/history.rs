@@ -1,14 +1,17 @@
 //! What a session has said and stored.
 
 use abide_runner::{Blob, Message, MessageKind, MessageQuery, Seq, Todo};
-use axum::response::{IntoResponse, Response};
+use axum::{
+    http::header,
+    response::{IntoResponse, Response},
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::Reply;
 use crate::{
-    extract::{Ids, Params, Readable},
+    extract::{Ids, Params, Readable, Writable},
     json::Json,
     openapi::{Describe, Operation},
     page::{self, Limit, Page},
@@ -73,4 +76,35 @@ impl Describe for Download {
 pub(crate) async fn blob(Readable(session, _): Readable, ids: Ids) -> Result<Download, Problem> {
     let blob = session.blob(&ids.get("blob")?).await?;
     blob.map(Download).ok_or_else(|| Problem::new(Code::NotFound, "the session has no such blob"))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct NextPrompt {
+    /// A prompt to take as sent. It is not stored.
+    text: Option<String>,
+}
+
+/// A provider's request, byte for byte.
+pub(crate) struct RequestBody(Vec<u8>);
+
+impl IntoResponse for RequestBody {
+    fn into_response(self) -> Response {
+        ([(header::CONTENT_TYPE, "application/json")], self.0).into_response()
+    }
+}
+
+impl Describe for RequestBody {
+    fn describe(operation: &mut Operation) {
+        let content = json!({ "application/json": { "schema": { "type": "object", "additionalProperties": true } } });
+        operation.respond(200, "The body, in the model's own protocol.", content);
+    }
+}
+
+/// It reads the session's context sources, and so takes the right to prompt it.
+pub(crate) async fn next_request(
+    Writable(session): Writable,
+    Params(NextPrompt { text }): Params<NextPrompt>,
+) -> Result<RequestBody, Problem> {
+    Ok(RequestBody(session.next_request(text.as_deref()).await?.body))
 }

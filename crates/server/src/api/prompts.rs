@@ -46,6 +46,9 @@ pub(crate) struct NewPrompt {
     /// Images that go with it.
     #[serde(default)]
     images: Vec<NewImage>,
+    /// PDFs that go with it.
+    #[serde(default)]
+    pdfs: Vec<NewPdf>,
     /// A JSON Schema that the answer must match.
     output_schema: Option<Map<String, Value>>,
 }
@@ -56,6 +59,16 @@ pub(crate) struct NewPrompt {
 struct NewImage {
     /// Such as `image/png`.
     media_type: String,
+    /// Its bytes, in base64.
+    data: String,
+}
+
+/// A PDF for the model to read.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct NewPdf {
+    /// The file's name.
+    name: String,
     /// Its bytes, in base64.
     data: String,
 }
@@ -128,6 +141,10 @@ pub(crate) async fn send(
     for NewImage { media_type, data } in new.images {
         let invalid = |cause| Problem::invalid(format!("an image's data is not base64: {cause}"));
         prompt = prompt.image(media_type, BASE64_STANDARD.decode(data).map_err(invalid)?);
+    }
+    for NewPdf { name, data } in new.pdfs {
+        let invalid = |cause| Problem::invalid(format!("a PDF's data is not base64: {cause}"));
+        prompt = prompt.pdf(name, BASE64_STANDARD.decode(data).map_err(invalid)?);
     }
     Ok(Receipt::of(&session, &prompt.resume(resume).await?))
 }

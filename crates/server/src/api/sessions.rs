@@ -1,10 +1,10 @@
 //! Creating, finding and deleting sessions, and choosing what they run with.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, num::NonZeroU64, sync::Arc};
 
 use abide_runner::{
-    Definition, OpenSession, RemoteTool, Session, SessionId, SessionInfo, SessionQuery, Status,
-    SubagentDefinition,
+    Definition, OpenSession, PastMessage, RemoteTool, Session, SessionId, SessionInfo,
+    SessionQuery, Setup, Status, SubagentDefinition,
 };
 use axum::{extract::State, response::NoContent};
 use schemars::JsonSchema;
@@ -68,6 +68,29 @@ pub(crate) struct NewSession {
     subagents: Option<Vec<SubagentDefinition>>,
     /// Where its calls are offered. Default: `default`.
     queue: Option<String>,
+    /// A conversation for it to begin with. That starts no work.
+    #[serde(default)]
+    messages: Vec<PastMessage>,
+    /// Its budgets, in place of the server's defaults.
+    budget: Option<Budget>,
+}
+
+/// What a session and its children may spend in all. A budget that is left out stays as it is.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct Budget {
+    /// Input and output together.
+    tokens: Option<NonZeroU64>,
+    /// In millionths of a US dollar. The model must have a known price.
+    cost_micros: Option<NonZeroU64>,
+}
+
+impl Budget {
+    fn apply(&self, setup: &mut Setup) {
+        setup.token_budget = self.tokens.map(NonZeroU64::get).or(setup.token_budget);
+        setup.cost_budget_micros =
+            self.cost_micros.map(NonZeroU64::get).or(setup.cost_budget_micros);
+    }
 }
 
 impl NewSession {
@@ -95,7 +118,8 @@ pub(crate) async fn create(
         open = open.attribute(key, value);
     }
     open = definition.into_iter().fold(open, OpenSession::definition);
-    let session = state.with_setup(open, agent, new.model)?.await?;
+    let open = state.with_setup(open, agent, new.model)?.history(new.messages);
+    let session = open.setup(|setup| new.budget.iter().for_each(|it| it.apply(setup))).await?;
     SessionView::reply(&state, &session).await
 }
 
@@ -106,6 +130,8 @@ pub(crate) struct Filter {
     status: Option<Status>,
     /// Only the children that this session's calls have begun. They come oldest first.
     parent: Option<SessionId>,
+    /// Only sessions with this attribute, as `KEY:VALUE`. The key ends at the first colon.
+    attribute: Option<String>,
     /// The `next` of the page before.
     cursor: Option<SessionId>,
     #[serde(default)]
@@ -127,6 +153,11 @@ pub(crate) async fn list(
         None => None,
     };
     let mut query = SessionQuery::default().status(status).after(after).limit(limit + 1);
+    if let Some(attribute) = &filter.attribute {
+        let malformed = || Problem::invalid("write `attribute` as KEY:VALUE");
+        let (key, value) = attribute.split_once(':').ok_or_else(malformed)?;
+        query = query.attribute(key, value);
+    }
     let mut visible = Vec::new();
     while visible.len() <= limit {
         let mut rows = match &parent {
@@ -137,6 +168,7 @@ pub(crate) async fn list(
         query.after = Some(last.profile.id.clone());
         query.limit = SCAN_ROWS;
         rows.retain(|info| parent.is_none() || status.is_none_or(|status| info.status == status));
+        rows.retain(|info| query.matches_attributes(&info.profile));
         let rows = rows.into_iter().filter(|info| state.access(&info.profile) >= Access::Read);
         visible.extend(rows.map(|info| SessionView::new(&state, info)));
     }
@@ -187,6 +219,15 @@ pub(crate) async fn switch_model(
     Body(choice): Body<ModelChoice>,
 ) -> Reply<SessionView> {
     session.switch_model(state.model(choice.model)?.as_deref()).await?;
+    SessionView::reply(&state, &session).await
+}
+
+pub(crate) async fn set_budget(
+    State(state): SharedState,
+    Writable(session): Writable,
+    Body(budget): Body<Budget>,
+) -> Reply<SessionView> {
+    session.configure(|setup| budget.apply(setup)).await?;
     SessionView::reply(&state, &session).await
 }
 

@@ -143,3 +143,26 @@ async fn a_blob_is_never_served_as_a_page() {
     app.post("/v1/sessions", json!({ "id": "t" })).await.ok();
     app.get(&format!("/v1/sessions/t/blobs/{id}")).await.is(404, "not-found");
 }
+
+#[tokio::test]
+async fn a_session_begins_with_messages_and_a_budget_and_is_found_by_attribute() {
+    let app = App::new().await;
+    let call = json!({ "id": "c", "name": "old", "arguments": "{}" });
+    let mut messages = vec![
+        json!({ "role": "user", "text": "Hi" }),
+        json!({ "role": "assistant", "calls": [call] }),
+    ];
+    let refusal =
+        app.post("/v1/sessions", json!({ "messages": messages })).await.is(400, "invalid-request");
+    assert!(refusal.contains("messages[1]"), "{refusal}");
+
+    messages.push(json!({ "role": "tool", "callId": "c", "text": "Yes" }));
+    let new = json!({ "id": "t", "messages": messages, "attributes": { "url": "a:b" }, "budget": { "tokens": 9 } });
+    assert_eq!(app.post("/v1/sessions", new).await.ok()["status"], "idle");
+    assert_eq!(app.column("/v1/sessions/t/messages", "type").await, ["user", "assistant"]);
+    assert_eq!(app.column("/v1/sessions?attribute=url:a:b", "id").await, ["t"]);
+    app.get("/v1/sessions?attribute=url").await.is(400, "invalid-request");
+
+    let session = app.json("PUT", "/v1/sessions/t/budget", json!({ "costMicros": 5 })).await.ok();
+    assert_eq!((&session["tokenBudget"], &session["costBudgetMicros"]), (&json!(9), &json!(5)));
+}

@@ -159,3 +159,25 @@ async fn postgres_unknown_journal_is_refused() {
     let diverged = FormatError::Diverged { migration: first.into() };
     assert_eq!(refusal(Migrate::Fully).await, Some(diverged.into()));
 }
+
+#[tokio::test]
+#[ignore = "needs a server: cargo xtask test-postgres"]
+async fn postgres_indexes_the_attributes_of_format_1_sessions() {
+    let schema = Schema::new();
+    schema
+        .options()
+        .migrate(Migrate::UpTo(MIGRATIONS[0].name.into()))
+        .connect(&url())
+        .await
+        .unwrap();
+    let details = r#"{"profile":{"attributes":{"a":"é\u0000","b":"\\u0000"}},"title":"\u0000"}"#;
+    for (key, details) in [(1, details), (2, "damaged")] {
+        let columns = "session_id, id, pool, status, head, phase, usage, time_updated, details";
+        schema.execute(&format!("INSERT INTO session ({columns}) VALUES ({key}, '{key}', '', '', 0, '', '', 0, '{details}')")).await;
+    }
+    schema.options().connect(&url()).await.unwrap();
+    assert_eq!(
+        schema.count("session_attribute WHERE entry IN ('a:é\u{fffd}', 'b:\\u0000')").await,
+        2
+    );
+}

@@ -34,8 +34,10 @@ pub enum Sql {
     Latest,
     /// Sessions with a log. (after id, limit)
     Logs,
-    /// (status, updated before, limit, after id)
+    /// (status, updated before, limit, after id, attribute)
     Sessions {
+        /// Whether it reads only those with an attribute.
+        by_attribute: bool,
         /// Whether it goes on after a session.
         after: bool,
     },
@@ -147,7 +149,7 @@ impl Sql {
         all.extend(Table::all().flat_map(|it| [Self::Rows(it), Self::Put(it), Self::Clear(it)]));
         for flag in [false, true] {
             let kinds = [Kinds::All, Kinds::Assistant, Kinds::Other];
-            all.push(Self::Sessions { after: flag });
+            all.extend([false, true].map(|after| Self::Sessions { by_attribute: flag, after }));
             all.extend(kinds.map(|kinds| Self::Messages { newest_first: flag, kinds }));
             all.extend(
                 [false, true].map(|after| Self::PendingRequests { of_session: flag, after }),
@@ -188,7 +190,7 @@ impl<B: QueryBuilder> Dialect<B> {
             Sql::RenewRemoteCall => self.renew_remote_call(),
             Sql::Latest => self.latest(),
             Sql::Logs => self.logs(),
-            Sql::Sessions { after } => self.sessions(after),
+            Sql::Sessions { by_attribute, after } => self.sessions(by_attribute, after),
             Sql::Due => self.due(),
             Sql::Input => self.input(),
             Sql::PendingInputs => self.pending_inputs(),

@@ -74,14 +74,24 @@ impl<B: QueryBuilder> Dialect<B> {
         self.limited(select.and_where(after).order_by("name", Order::Asc), 2)
     }
 
-    pub(super) fn sessions(&self, after: bool) -> String {
+    pub(super) fn sessions(&self, by_attribute: bool, after: bool) -> String {
+        let mut select = self.whole(Table::Session);
+        let mut key = (Table::Session.name(), KEY);
+        if by_attribute {
+            let index = Table::Attribute.name();
+            select
+                .inner_join(self.table(index), Expr::col((index, KEY)).equals(key))
+                .and_where(self.is("entry", 4 + usize::from(after)));
+            // The index has the sessions of one attribute in the order of the list.
+            key = (index, KEY);
+        }
         let older = Expr::col("time_updated").lt(self.param(2));
         self.limited(
-            self.whole(Table::Session)
+            select
                 .and_where(self.param(1).is_null().or(self.is("status", 1)))
                 .and_where(self.param(2).is_null().or(older))
-                .and_where_option(after.then(|| Expr::col(KEY).lt(self.key(4))))
-                .order_by(KEY, Order::Desc),
+                .and_where_option(after.then(|| Expr::col(key).lt(self.key(4))))
+                .order_by(key, Order::Desc),
             3,
         )
     }

@@ -9,6 +9,7 @@ pub enum Table {
     SessionBlob,
     Call,
     RemoteCall,
+    Attribute,
     Session,
     Input,
     Message,
@@ -26,9 +27,16 @@ impl Table {
         [Self::Session, Self::Input, Self::Message, Self::Request, Self::Recovery, Self::Epoch];
 
     pub(crate) fn all() -> impl Iterator<Item = Self> {
-        [Self::Event, Self::Execution, Self::SessionBlob, Self::Call, Self::RemoteCall]
-            .into_iter()
-            .chain(Self::PROJECTIONS)
+        [
+            Self::Event,
+            Self::Execution,
+            Self::SessionBlob,
+            Self::Call,
+            Self::RemoteCall,
+            Self::Attribute,
+        ]
+        .into_iter()
+        .chain(Self::PROJECTIONS)
     }
 
     pub(super) fn name(self) -> &'static str {
@@ -38,6 +46,7 @@ impl Table {
             Self::SessionBlob => "session_blob",
             Self::Call => "session_call",
             Self::RemoteCall => "session_remote_call",
+            Self::Attribute => "session_attribute",
             Self::Session => "session",
             Self::Input => "session_input",
             Self::Message => "session_message",
@@ -54,6 +63,7 @@ impl Table {
             Self::Execution => &["owner", "token", "expires_at"],
             Self::SessionBlob => &["blob_id"],
             Self::Call => &["seq", "call_key"],
+            Self::Attribute => &["entry"],
             Self::RemoteCall => &[
                 "call_key",
                 "pool",

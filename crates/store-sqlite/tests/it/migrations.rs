@@ -116,3 +116,20 @@ async fn schema_has_its_tables_and_indexes() {
         commit(&store, amend!(events("a", 0, 1), hook: Some(check.clone()))).await;
     }
 }
+
+#[tokio::test]
+async fn the_attributes_of_format_1_sessions_are_indexed() {
+    let file = File::new();
+    let format_1 = SqliteStore::options().migrate(Migrate::UpTo(MIGRATIONS[0].name.into()));
+    format_1.open(&file.path).await.unwrap().close().await.unwrap();
+    let details = r#"{"profile":{"attributes":{"a":"é\u0000","b":"\\u0000"}},"title":"\u0000"}"#;
+    for (key, details) in [(1, details), (2, "damaged")] {
+        file.execute(&format!(
+            "INSERT INTO session VALUES ({key}, '', '', '', NULL, 0, '', '', 0, '{details}')"
+        ));
+    }
+    file.open().await;
+    let entries =
+        file.select::<String>("SELECT group_concat(entry ORDER BY entry) FROM session_attribute");
+    assert_eq!(entries, "a:é\u{fffd},b:\\u0000");
+}

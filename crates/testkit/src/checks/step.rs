@@ -32,8 +32,8 @@ struct Call {
     refused: bool,
     defers: bool,
     remote: bool,
-    /// What its guard has said.
-    verdict: Option<Permission>,
+    /// What its guards have said.
+    verdicts: Vec<Permission>,
     /// Whether a person has said yes.
     approved: bool,
     has_started: bool,
@@ -57,12 +57,13 @@ enum Stage {
 impl Call {
     fn check_may_start(&self) -> Result<(), Violation> {
         Effects.demand(self.barred_by.is_none(), "starts a call that nobody allowed")?;
-        let guard_agrees = match self.verdict {
-            None | Some(Permission::Allow) => true,
-            Some(Permission::Ask) => self.approved,
-            Some(_) => false,
+        let agrees = |verdict: &Permission| match verdict {
+            Permission::Allow => true,
+            Permission::Ask => self.approved,
+            _ => false,
         };
-        Effects.demand(guard_agrees, "starts a call against its guard's verdict")
+        Effects
+            .demand(self.verdicts.iter().all(agrees), "starts a call against its guard's verdict")
     }
 
     fn is_claimed(&self, wanted: CallStage) -> bool {
@@ -128,11 +129,14 @@ impl StepChecker {
             E::ToolClaimed { part, deadline, .. } => {
                 return self.shift(*part, &[Suspended], Suspended)?.claim(*deadline, time);
             }
+            E::ToolGuarded { part, verdict, by_worker: false, .. } => {
+                self.shift(*part, &[Deferred], Deferred)?.verdicts.push(*verdict);
+            }
             E::ToolGuarded { part, verdict, .. } => {
                 let call = self.shift(*part, &[Suspended], Deferred)?;
                 Effects
                     .demand(call.is_claimed(CallStage::Guard), "has a verdict from no worker")?;
-                call.verdict = Some(*verdict);
+                call.verdicts.push(*verdict);
                 call.wait = None;
             }
             E::PermissionRequested { id, part, .. } => {

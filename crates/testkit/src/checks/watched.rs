@@ -6,7 +6,7 @@ use abide_domain::{
     ProviderRequest,
     ports::{Blobs, Context, Provider, ResponseStream, Tool, ToolError},
 };
-use abide_schema::{ToolOutput, ToolSpec};
+use abide_schema::{Timestamp, ToolOutput, ToolSpec, Usage};
 use async_trait::async_trait;
 use serde_json::Value;
 
@@ -61,6 +61,14 @@ impl<P: Provider> Provider for WatchedProvider<P> {
 
     fn context_window(&self) -> Option<u64> {
         self.provider.context_window()
+    }
+
+    fn cost_micros(&self, usage: &Usage, time: Timestamp) -> Option<u64> {
+        self.provider.cost_micros(usage, time)
+    }
+
+    fn takes_pdfs(&self) -> bool {
+        self.provider.takes_pdfs()
     }
 
     fn stream(&self, request: ProviderRequest, blobs: Arc<dyn Blobs>) -> ResponseStream {

@@ -3,9 +3,9 @@
 use std::{sync::Arc, time::Duration};
 
 use abide_runner::{
-    Blobs, BoxError, Clock, Context, ContextSource, FailureKind, Finish, FnTool, Profile, Provider,
-    ProviderError, ProviderRequest, Question, ResponseStream, StreamItem, ToolError, ToolOutput,
-    tool_fn,
+    Blobs, BoxError, Clock, Context, ContextSource, FailureKind, Finish, FnTool, Guard,
+    GuardVerdict, Profile, Provider, ProviderError, ProviderRequest, Question, ResponseStream,
+    StreamItem, Timestamp, ToolError, ToolOutput, Usage, tool_fn,
 };
 use async_trait::async_trait;
 use futures_util::{FutureExt, StreamExt};
@@ -24,6 +24,14 @@ pub(super) struct Model {
 impl Provider for Model {
     fn origin(&self) -> &str {
         self.origin
+    }
+
+    fn cost_micros(&self, usage: &Usage, _: Timestamp) -> Option<u64> {
+        (self.origin != "second").then(|| usage.total())
+    }
+
+    fn takes_pdfs(&self) -> bool {
+        true
     }
 
     fn stream(&self, _: ProviderRequest, _: Arc<dyn Blobs>) -> ResponseStream {
@@ -51,7 +59,8 @@ impl Provider for Model {
 fn reply(world: &World) -> Reply {
     let mut reply = Reply::new();
     if world.strikes("provider: error before any output", 16) {
-        return reply.error(error(world));
+        let billed = if world.one_in(4) { reply.usage(20, 0) } else { reply };
+        return billed.error(error(world));
     }
     if world.one_in(8) {
         reply = reply.reasoning("Let me see", json!({ "signature": "x" }));
@@ -90,12 +99,13 @@ fn reply(world: &World) -> Reply {
 
 fn error(world: &World) -> ProviderError {
     let error = |kind| ProviderError::new(kind, "A simulated fault");
-    match world.number(0..8) {
+    match world.number(0..9) {
         0 => error(FailureKind::Auth),
         1 => error(FailureKind::InvalidRequest).refusing_reasoning(),
         2 | 3 => error(FailureKind::ContextOverflow),
         4 => error(FailureKind::Transient).retry_after(world.millis(0..12_000)),
         5 => error(FailureKind::InvalidRequest).refusing_images(),
+        6 => error(FailureKind::Quota),
         _ => error(FailureKind::Transient),
     }
 }
@@ -111,6 +121,28 @@ pub(super) fn tools(clock: &LocalClock) -> [FnTool; 4] {
         tool("deploy", false).needs_approval(),
         tool("ask", true),
     ]
+}
+
+/// A guard that is slow, and says anything, about `charge`.
+pub(super) fn guard(clock: &LocalClock) -> Guard {
+    let clock = clock.clone();
+    let check = move |_| {
+        let clock = clock.clone();
+        async move {
+            let world = &clock.world;
+            clock
+                .sleep(world.millis(0..if world.strikes("guard: slow", 10) { 3000 } else { 100 }))
+                .await;
+            match world.number(0..8) {
+                _ if world.hold().is_some() => Ok(GuardVerdict::allow()),
+                0 => Ok(GuardVerdict::deny("No")),
+                1 => Ok(GuardVerdict::ask("Really?")),
+                2 => Err("a simulated fault".into()),
+                _ => Ok(GuardVerdict::allow()),
+            }
+        }
+    };
+    Guard::before("charge", check).timeout(Duration::from_secs(2))
 }
 
 pub(super) async fn work(

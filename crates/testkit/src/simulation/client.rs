@@ -215,7 +215,7 @@ pub(super) async fn unblock_sessions(cluster: &Cluster) -> bool {
             Some(Status::Parked) => call(cluster, id, |_, session| async move {
                 session.clear_revert().await?;
                 if session.info().await?.profile.caller.is_none() {
-                    session.configure(|setup| setup.token_budget = None).await?;
+                    session.configure(|setup| *setup = Default::default()).await?;
                 }
                 session.wake().await
             }),

@@ -143,6 +143,7 @@ impl Process {
             .policy(|policy| {
                 policy.max_recoveries = 3;
                 policy.max_retries = 2;
+                policy.fallback_for = Duration::from_secs(2);
                 policy.max_depth = 3;
                 policy.max_children = 2;
                 policy.max_descendants = 8;
@@ -155,6 +156,9 @@ impl Process {
             .max_runs(if world.hold().is_none() && world.one_in(8) { 1 } else { 100 })
             .entropy(move || entropy.bits())
             .clock(clock.clone());
+        if world.seed % 4 == 1 {
+            builder = builder.fallback(model("spare")).guard(agent::guard(&clock));
+        }
         for tool in agent::tools(&clock).into_iter().chain(waits::tools(&clock)) {
             builder = builder.tool(WatchedTool { tool, witness: world.witness.clone(), process });
         }

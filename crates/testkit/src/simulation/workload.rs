@@ -50,7 +50,7 @@ const USER_MOVES: &[(u64, &str, UserMove)] = &[
         call(cluster, id, |runtime, session| export_and_import(world, runtime, session));
     }),
     (4, "user: change the set-up or the context", |cluster, id| {
-        let choice = cluster.world.number(0..6);
+        let choice = cluster.world.number(0..8);
         call(cluster, id, move |_, session| change(session, choice));
     }),
     (1, "user: verify and rebuild", |cluster, id| {
@@ -202,6 +202,11 @@ async fn change(session: Session, choice: u64) -> Result<(), Error> {
         2 => session.configure(|setup| setup.token_budget = Some(1500)).await,
         3 => session.synthetic("Keep it short").await,
         4 => session.record_shell("date", "Friday").await,
+        5 => session.configure(|setup| setup.cost_budget_micros = Some(1500)).await,
+        6 => {
+            let pdf = session.prompt("Read this").pdf("a.pdf", *b"%PDF-1.7 startxref %%EOF");
+            pdf.await.map(drop)
+        }
         _ => session.ask(Question::new("Are you there?")).await.map(drop),
     }
 }

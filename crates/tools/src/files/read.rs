@@ -1,12 +1,15 @@
 //! The `read` tool.
 
 use std::{
-    io::{self, BufRead, BufReader},
+    io::{self, BufRead, BufReader, Read as _},
     num::NonZeroU64,
 };
 
-use abide_domain::ports::{Context, Tool, ToolError};
-use abide_schema::{BlobId, ToolOutput, ToolSpec};
+use abide_domain::{
+    check_pdf,
+    ports::{Context, Tool, ToolError},
+};
+use abide_schema::{Blob, BlobId, Pdf, ToolOutput, ToolSpec};
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -26,7 +29,7 @@ use crate::{
 
 const DEFAULT_LINES: u64 = 2000;
 
-const DESCRIPTION: &str = "Reads a text file a page at a time, or shows a PNG or JPEG image. Each \
+const DESCRIPTION: &str = "Reads a text file a page at a time, or shows a PDF, PNG or JPEG. Each \
     line starts with its number and a tab, which are not part of the file.";
 
 #[derive(Deserialize, JsonSchema)]
@@ -42,7 +45,7 @@ struct Input {
     column: Option<u64>,
 }
 
-/// Reads a page of a file or of a blob, or an image.
+/// Reads a page of a file or of a blob, or a whole image or PDF.
 #[derive(Debug)]
 pub struct Read {
     spec: ToolSpec,
@@ -84,6 +87,11 @@ impl Tool for Read {
                 let output = ToolOutput::from(format!("[{}]", picture.caption));
                 Ok(output.with_image(picture.store(&context).await?))
             }
+            Content::Pdf(pdf, blob) => {
+                let output = ToolOutput::from(format!("[PDF of {} bytes]", blob.bytes().len()));
+                context.blobs().put(blob).await?;
+                Ok(output.with_pdf(pdf))
+            }
         }
     }
 }
@@ -91,6 +99,7 @@ impl Tool for Read {
 enum Content {
     Text(String),
     Picture(Picture),
+    Pdf(Pdf, Blob),
 }
 
 async fn read_blob(context: &Context, id: BlobId, input: Input) -> Result<Content, ToolError> {
@@ -109,7 +118,7 @@ async fn read_file(context: &Context, roots: Roots, input: Input) -> Result<Cont
         let read = || {
             let mut file = BufReader::new(call.watch(open_regular(&place.dir, &place.relative)?));
             let start = file.fill_buf()?;
-            if start.contains(&0) && !Picture::begins(start) {
+            if start.contains(&0) && !Picture::begins(start) && !Pdf::begins(start) {
                 return Err(io::Error::other(
                     "it holds NUL bytes, so it is binary or UTF-16 rather than UTF-8 text. \
                      Inspect or convert it with `bash`.",
@@ -127,6 +136,14 @@ fn content(mut bytes: impl BufRead, input: &Input) -> io::Result<Content> {
         return Picture::prepare(read_whole(bytes)?)
             .map(Content::Picture)
             .map_err(|error| io::Error::other(format!("this image cannot be shown: {error}")));
+    }
+    if Pdf::begins(bytes.fill_buf()?) {
+        let mut whole = Vec::new();
+        bytes.take(Blob::MAX_BYTES as u64 + 1).read_to_end(&mut whole)?;
+        check_pdf(&whole).map_err(io::Error::other)?;
+        let blob = Blob::new(whole);
+        let name = input.path.rsplit('/').next().unwrap_or_default();
+        return Ok(Content::Pdf(Pdf::new(&blob, name), blob));
     }
     // Models often count from 0, and mean the start by it.
     let from_one = |number: Option<u64>| number.unwrap_or(1).max(1);

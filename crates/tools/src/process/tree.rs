@@ -44,7 +44,6 @@ impl Launch {
     }
 
     /// `program`, with a pipe on its standard input.
-    #[cfg(feature = "mcp")]
     pub(crate) fn with_input(program: impl AsRef<OsStr>, secrets: &Secrets) -> Self {
         Self::behind(r#"read -r _ && exec "$@""#, program.as_ref(), secrets)
     }

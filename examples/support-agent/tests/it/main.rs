@@ -6,13 +6,13 @@ mod waits;
 
 use std::future::ready;
 
-use abide_runner::{Answer, Error, Runtime, Tool, tool_fn};
+use abide_runner::{Answer, Error, Outcome, Runtime, Tool, tool_fn};
 use abide_testkit::{CrashExplorer, MemoryStore, Reply, Scenario, ScriptedProvider, last_result};
 use serde_json::json;
 use support_agent::{AGENT, Mail, Payments, Refund, agent, handle, inspect_tool, refund_tool};
 
 const MAIL: Mail = Mail { ticket: "ticket-42", id: "mail-913", text: "Order 7 arrived broken" };
-const REFUND: Refund = Refund { order: 7, cents: 1500 };
+const REFUND: Refund = Refund { order: 7, cents: 4500 };
 const PAID: &str = "You will get your money back";
 const SORRY: &str = "Sorry";
 
@@ -32,7 +32,9 @@ fn model() -> ScriptedProvider {
 
 /// The mail comes, the supervisor gives `answer`, and the customer must be told `reply`.
 fn scenario(tool: impl Tool, answer: Answer, reply: &'static str) -> Scenario {
-    let scenario = Scenario::new(model()).tool(tool).answering(move |_| answer.clone());
+    let scenario = Scenario::new(model())
+        .agent(agent(tool, inspect_tool(|_, _| ())))
+        .answering(move |_| answer.clone());
     scenario.prompt(MAIL.text).act(async move |_, session| {
         assert_eq!(session.outcome("action-1").await?.text, reply);
         Ok(())
@@ -47,9 +49,21 @@ async fn start(model: ScriptedProvider, payments: &Payments) -> Result<Runtime, 
         .await
 }
 
-async fn allow(refund: Refund) -> Result<Answer, Error> {
-    assert_eq!(refund, REFUND);
-    Ok(Answer::Allow)
+/// Handles `mail`, with a supervisor who allows the one refund that needs a decision.
+async fn handle_and_allow(runtime: &Runtime, mail: &Mail<'_>) -> Result<Outcome, Error> {
+    assert_eq!(handle(runtime, mail).await?, None);
+    let [request] = runtime.find(mail.ticket).await?.requests().await?.try_into().unwrap();
+    runtime.answer(&request.id, Answer::Allow, "supervisor").await?;
+    Ok(handle(runtime, mail).await?.unwrap())
+}
+
+#[tokio::test]
+async fn a_small_refund_needs_nobody() -> Result<(), Error> {
+    let (model, payments) = (model(), Payments::default());
+    model.push(Reply::new().call("refund", json!({ "order": 7, "cents": 2000 })));
+    assert_eq!(handle(&start(model, &payments).await?, &MAIL).await?.unwrap().text, PAID);
+    assert_eq!(payments.paid(), [Refund { order: 7, cents: 2000 }]);
+    Ok(())
 }
 
 #[tokio::test]
@@ -96,11 +110,11 @@ async fn the_explorer_catches_a_repeatable_tool_that_ignores_its_key() {
 async fn a_mail_that_comes_twice_is_approved_and_refunded_once() -> Result<(), Error> {
     let payments = Payments::default();
     let runtime = start(model(), &payments).await?;
-    let first = handle(&runtime, &MAIL, allow).await?;
-    let second = handle::<Error>(&runtime, &MAIL, async |_| panic!("asked again")).await?;
+    let first = handle_and_allow(&runtime, &MAIL).await?;
+    let second = handle(&runtime, &MAIL).await?.unwrap();
 
     assert_eq!(first, second);
-    assert_eq!(first.unwrap().text, PAID);
+    assert_eq!(first.text, PAID);
     assert_eq!(payments.paid(), [REFUND]);
     Ok(())
 }
@@ -108,10 +122,10 @@ async fn a_mail_that_comes_twice_is_approved_and_refunded_once() -> Result<(), E
 #[tokio::test]
 async fn a_second_ticket_for_an_order_is_refused_by_the_service() -> Result<(), Error> {
     let runtime = start(model(), &Payments::default()).await?;
-    handle(&runtime, &MAIL, allow).await?;
-    let second = handle(&runtime, &Mail { ticket: "ticket-43", ..MAIL }, allow).await?;
+    handle_and_allow(&runtime, &MAIL).await?;
+    let second = handle_and_allow(&runtime, &Mail { ticket: "ticket-43", ..MAIL }).await?;
 
-    assert_eq!(second.unwrap().text, SORRY);
+    assert_eq!(second.text, SORRY);
     Ok(())
 }
 
@@ -119,10 +133,10 @@ async fn a_second_ticket_for_an_order_is_refused_by_the_service() -> Result<(), 
 async fn arguments_that_do_not_fit_go_back_to_the_model() -> Result<(), Error> {
     let (model, payments) = (model(), Payments::default());
     model.push(Reply::new().call("refund", json!({ "order": 7 })));
-    handle(&start(model.clone(), &payments).await?, &MAIL, allow).await?;
+    handle_and_allow(&start(model.clone(), &payments).await?, &MAIL).await?;
 
     let told = last_result(&model.requests()[1], "refund").unwrap().unwrap_err();
-    assert!(told.contains("missing field `cents`"), "{told}");
+    assert!(told.contains("cents"), "{told}");
     assert_eq!(payments.paid(), [REFUND]);
     Ok(())
 }

@@ -24,7 +24,7 @@ fn calling(tool: &'static str, input: Value, is_final: fn(&str) -> bool) -> Scri
 async fn a_refund_that_nobody_approves_expires_wherever_the_process_dies() {
     let set_up = async || {
         let payments = Payments::default();
-        let input = json!({ "order": 7, "cents": 1500 });
+        let input = json!({ "order": 7, "cents": 4500 });
         Scenario::new(calling("refund", input, |result| result.contains("expired")))
             .agent(agent(refund_tool(payments.clone()), inspect_tool(|_, _| ())))
             .prompt(MAIL.text)

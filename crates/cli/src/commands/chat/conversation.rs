@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use abide_runner::{
-    Delivery, MessageQuery, OutcomeStatus, Profile, Reason, Request, RequestBody, Seq, SessionInfo,
-    Status,
+    Delivery, Dollars, MessageQuery, OutcomeStatus, Profile, Reason, Request, RequestBody, Seq,
+    SessionInfo, Status,
 };
 use futures_util::{FutureExt, future::BoxFuture};
 
@@ -123,6 +123,10 @@ impl<'a> Conversation<'a> {
             return Ok(());
         }
         if let Some(verdict) = self.watch.narrator.verdict.take() {
+            let usage = view::tree_usage(&self.local.session.info().await?);
+            if let Some(micros) = usage.cost_micros {
+                self.tell(format!("{} so far", Dollars(micros)))?;
+            }
             self.screen.print(match (verdict.status, verdict.error) {
                 (OutcomeStatus::Interrupted, _) => Safe::styled(style::NOTICE, "Interrupted.\n"),
                 (_, Some(error)) => Safe::styled(style::BAD, "error: ").plain(error).plain('\n'),
@@ -136,8 +140,12 @@ impl<'a> Conversation<'a> {
         }
         let is_parked = info.status == Status::Parked;
         if !std::mem::replace(&mut self.was_parked, is_parked) && is_parked {
-            let is_spent = matches!(info.reason, Some(Reason::TokenBudget { .. }));
-            let remedy = if is_spent { "/budget TOKENS" } else { "/resume" };
+            let remedy = match info.reason {
+                Some(Reason::TokenBudget { .. }) => "/budget TOKENS",
+                Some(Reason::CostBudget { .. }) => "/budget $DOLLARS",
+                Some(Reason::UnpricedModel { .. }) => "/model NAME",
+                _ => "/resume",
+            };
             let text = format!("The session is {}.\nGo on with {remedy}.", view::status(&info));
             self.screen.print(Safe::styled(style::NOTICE, text))?;
         }
@@ -173,13 +181,9 @@ impl<'a> Conversation<'a> {
                     self.model().await?
                 ))
             }
-            Line::Budget(tokens) => {
-                let tokens =
-                    tokens.parse().map_err(|_| Error::usage("write it like /budget 500000"))?;
-                self.change(SessionOptions { token_budget: Some(tokens), ..Default::default() })
-                    .await?;
-                let spent = view::tokens(&session.info().await?.usage);
-                self.tell(format!("The budget is {tokens} tokens. Spent so far: {spent}."))
+            Line::Budget(amount) => self.set_budget(amount).await,
+            Line::Cost => {
+                self.tell(format!("Spent so far: {}.", view::spending(&session.info().await?)))
             }
             Line::Compact => Ok(session.request_compaction().await?),
             Line::Resume => Ok(session.wake().await?),
@@ -207,6 +211,9 @@ impl<'a> Conversation<'a> {
         match (request::parse_answer(asked, text), &asked.body) {
             (Some(answer), _) => {
                 Ok(self.local.runtime.answer(&asked.id, answer, whoami()).await.map(drop)?)
+            }
+            (None, RequestBody::Approval { once: true, .. }) => {
+                self.tell("y runs this call, and n refuses. Words after n go to the agent.")
             }
             (None, RequestBody::Approval { tool, .. }) => self.tell(format!(
                 "y runs this call, a runs every {tool} call of this session, and n refuses.\n\
@@ -261,6 +268,23 @@ impl<'a> Conversation<'a> {
             0 => Ok(()),
             held => self.tell(format!("{} on hold: /resume goes on.", view::count(held, "prompt"))),
         }
+    }
+
+    async fn set_budget(&mut self, amount: &str) -> Result<()> {
+        let malformed = || Error::usage("write it like /budget 500000, or /budget $2.50");
+        let mut options = SessionOptions::default();
+        let budget = if amount.starts_with('$') {
+            Dollars(options.cost_budget.insert(amount.parse().map_err(|_| malformed())?).micros)
+                .to_string()
+        } else {
+            format!(
+                "{} tokens",
+                options.token_budget.insert(amount.parse().map_err(|_| malformed())?)
+            )
+        };
+        self.change(options).await?;
+        let spent = view::spending(&self.local.session.info().await?);
+        self.tell(format!("The budget is {budget}. Spent so far: {spent}."))
     }
 
     async fn change(&self, options: SessionOptions) -> Result<()> {

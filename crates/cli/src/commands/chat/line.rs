@@ -9,7 +9,8 @@ Type to prompt the agent, or to steer it while it works.
   /model [NAME]  show or switch the model
   /agent [NAME]  show or switch the agent
   /compact       replace older history with a summary
-  /budget TOKENS set the token budget
+  /budget TOKENS set the token budget, or with $2.50 the budget of money
+  /cost          show what the session has spent
   /resume        run pending prompts, and unpark
   /quit          leave, as Ctrl-D does
 Ctrl-C interrupts. A line that ends in \\ goes on in the next.";
@@ -23,6 +24,7 @@ pub(super) enum Line<'a> {
     Model(Option<&'a str>),
     Agent(Option<&'a str>),
     Budget(&'a str),
+    Cost,
     Compact,
     Resume,
     Help,
@@ -54,6 +56,7 @@ impl<'a> Line<'a> {
             Some("model") => Self::Model(argument),
             Some("agent") => Self::Agent(argument),
             Some("budget") => Self::Budget(rest),
+            Some("cost") => Self::Cost,
             Some("compact") => Self::Compact,
             Some("resume") => Self::Resume,
             Some("help" | "?") => Self::Help,

@@ -1,12 +1,13 @@
 //! `abide import`.
 
+mod messages;
 mod opencode;
 
 use std::path::{Path, PathBuf};
 
-use abide_runner::{Copied, Rejection, Runtime, Scope, Trust};
+use abide_runner::{Copied, Rejection, Runtime, Scope, SessionId, Trust};
 use serde_json::json;
-use tokio::io::AsyncRead;
+use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
 
 use crate::{
     database::{DatabaseOption, IfMissing},
@@ -18,8 +19,11 @@ use crate::{
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    /// What `abide export` wrote; - reads standard input
+    /// What `abide export` wrote, or a Chat Completions `messages` array; - reads standard input
     file: PathBuf,
+    /// The session to make of a `messages` array [default: a new one]
+    #[arg(long, value_name = "ID", conflicts_with_all = ["opencode", "keep_setup"])]
+    session: Option<SessionId>,
     /// FILE is a database of opencode 1 or 2: import all its sessions
     #[arg(long)]
     opencode: bool,
@@ -39,7 +43,17 @@ impl Args {
         if self.opencode {
             return opencode::import(&self.file, trust, &self.db, self.format).await;
         }
-        let file = open(&self.file).await?;
+        let mut file = BufReader::new(open(&self.file).await?);
+        let unreadable =
+            |error| Error::usage(format!("cannot read {}: {error}", self.file.display()));
+        if messages::begins(file.fill_buf().await.map_err(unreadable)?) {
+            return messages::import(file, self.session, &self.db, self.format).await;
+        }
+        if self.session.is_some() {
+            return Err(Error::usage(
+                "--session is for a JSON array of messages, and the file does not begin with `[`",
+            ));
+        }
         let database = self.db.open(IfMissing::Create).await?;
         let import = database.lend(Scope::Nothing, async |runtime| {
             let Copied { session, new_events, .. } = runtime.import_file(file, trust).await?;

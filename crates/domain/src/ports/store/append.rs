@@ -31,6 +31,9 @@ pub struct Append {
     pub call_keys: Vec<(String, Seq)>,
     /// What changes among the session's calls that wait for workers. They go with the session.
     pub remote_calls: Vec<RemoteCallChange>,
+    /// Whether the session row among the changes may have other attributes than before. A store
+    /// that indexes attributes need not look at any other append.
+    pub changes_attributes: bool,
     /// The application's own write. It gets the sequence of the last event.
     pub hook: Option<CommitHook>,
     /// The writer will itself run any work that this leaves, so no other needs a hint of that.
@@ -50,6 +53,7 @@ impl Append {
             blobs: Default::default(),
             call_keys: Default::default(),
             remote_calls: Default::default(),
+            changes_attributes: false,
             hook: None,
             attended: false,
         }

@@ -1,4 +1,6 @@
-use abide_schema::{MessageKind, Seq, SessionId, Status, Timestamp};
+use std::collections::BTreeMap;
+
+use abide_schema::{MessageKind, Profile, Seq, SessionId, Status, Timestamp};
 
 /// Which sessions to list. Every filter that is set must hold. The default is the first 100.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -8,6 +10,9 @@ pub struct SessionQuery {
     pub status: Option<Status>,
     /// Only those whose last event is older than this.
     pub updated_before: Option<Timestamp>,
+    /// Only those that have all these attributes. A store may give others too, or ignore this: the
+    /// runner leaves them out.
+    pub attributes: BTreeMap<String, String>,
     /// Only those that come after this one in the list. If it does not exist, there are none.
     pub after: Option<SessionId>,
     /// The most to return.
@@ -16,7 +21,13 @@ pub struct SessionQuery {
 
 impl Default for SessionQuery {
     fn default() -> Self {
-        Self { status: None, updated_before: None, after: None, limit: 100 }
+        Self {
+            status: None,
+            updated_before: None,
+            attributes: BTreeMap::new(),
+            after: None,
+            limit: 100,
+        }
     }
 }
 
@@ -31,6 +42,18 @@ impl SessionQuery {
     #[must_use]
     pub fn updated_before(self, updated_before: impl Into<Option<Timestamp>>) -> Self {
         Self { updated_before: updated_before.into(), ..self }
+    }
+
+    /// Adds to [`attributes`](field@Self::attributes).
+    #[must_use]
+    pub fn attribute(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.attributes.insert(key.into(), value.into());
+        self
+    }
+
+    /// Whether `session` has the attributes that are asked for.
+    pub fn matches_attributes(&self, session: &Profile) -> bool {
+        self.attributes.iter().all(|(key, value)| session.attributes.get(key) == Some(value))
     }
 
     /// Sets [`after`](field@Self::after).

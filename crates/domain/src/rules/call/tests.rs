@@ -5,11 +5,12 @@ use abide_schema::{
 };
 use serde_json::json;
 
-use super::{MAX_PROGRESS_REPORTS, MAX_QUESTIONS, UNKNOWN_OUTCOME};
+use super::UNKNOWN_OUTCOME;
 use crate::{
     Action, Signal, ToolEnd,
     machine::testing::{Session, call},
     ports::ToolError,
+    rules::call_end::{MAX_PROGRESS_REPORTS, MAX_QUESTIONS},
 };
 
 #[test]

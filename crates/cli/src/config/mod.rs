@@ -1,20 +1,26 @@
 //! The TOML configuration. It comes from `--config` or the user's folder, and from nowhere else.
 
+mod guards;
+mod models;
+
 use std::{
     collections::BTreeMap,
     num::{NonZeroU32, NonZeroU64, NonZeroUsize},
-    path::Path,
+    path::{Path, PathBuf},
     time::Duration,
 };
 
-use abide_provider::{Dialect, Endpoint, ModelOptions, Protocol};
+use abide_provider::{Dialect, Endpoint, Protocol};
 use abide_runner::{Policy, Profile, Rule, RuntimeBuilder};
 use abide_tools::{McpServer, Reference};
 use serde::Deserialize;
 
+use self::{guards::GuardTable, models::ModelTable};
 use crate::{
     error::{Error, Result},
     folders, input,
+    money::Budget,
+    recorder,
 };
 
 const MAX_BYTES: usize = 1 << 20;
@@ -32,12 +38,18 @@ pub(crate) struct Config {
     pub(crate) rules: Vec<Rule>,
     secrets: Vec<String>,
     providers: BTreeMap<String, ProviderTable>,
-    pub(crate) models: BTreeMap<String, ModelOptions>,
+    pub(crate) models: BTreeMap<String, ModelTable>,
+    pub(crate) guards: Vec<GuardTable>,
+    /// The folder for a copy of each request's body.
+    record_requests: Option<PathBuf>,
     pub(crate) agents: BTreeMap<String, AgentTable>,
     pub(crate) limits: Limits,
     retry: Retry,
     pub(crate) mcp: BTreeMap<String, McpServer>,
     pub(crate) references: BTreeMap<String, Reference>,
+    /// The folder that the file is in.
+    #[serde(skip)]
+    pub(crate) folder: PathBuf,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -98,6 +110,7 @@ pub(crate) struct AgentTable {
 pub(crate) struct Limits {
     pub(crate) max_steps: Option<NonZeroU32>,
     pub(crate) token_budget: Option<NonZeroU64>,
+    pub(crate) cost_budget: Option<Budget>,
     #[serde(with = "humantime_serde")]
     lease: Option<Duration>,
     max_parallel_tools: Option<NonZeroUsize>,
@@ -109,6 +122,8 @@ pub(crate) struct Limits {
     approval_timeout: Option<Duration>,
     /// By tool, in place of `approval_timeout`.
     pub(crate) approval_timeouts: BTreeMap<String, humantime_serde::Serde<Duration>>,
+    /// The tools that nobody can allow for a whole session.
+    pub(crate) approve_each_call: Vec<String>,
     max_depth: Option<u32>,
     max_children: Option<usize>,
     max_descendants: Option<u32>,
@@ -124,6 +139,8 @@ struct Retry {
     base: Option<Duration>,
     #[serde(with = "humantime_serde")]
     cap: Option<Duration>,
+    #[serde(with = "humantime_serde")]
+    fallback_for: Option<Duration>,
 }
 
 /// Where a model is to be asked.
@@ -153,12 +170,13 @@ impl Config {
             Error::usage(format!("in the configuration {}{place}: {problem}", path.display()))
         };
         // The parser's own rendering quotes the line, which may hold a key pasted in by mistake.
-        let config: Self = toml::from_str(&text).map_err(|error| {
+        let mut config: Self = toml::from_str(&text).map_err(|error| {
             let before = error.span().and_then(|span| text.get(..span.start));
             let line = before.map(|before| format!(", line {}", before.split('\n').count()));
             at(line.unwrap_or_default(), error.message())
         })?;
         config.check().map_err(|error| at(String::new(), &error.to_string()))?;
+        config.folder = path.parent().map(Into::into).unwrap_or_default();
         Ok(config)
     }
 
@@ -167,11 +185,18 @@ impl Config {
         self.providers.iter().try_for_each(|(name, table)| table.protocol(name).map(drop))?;
         let agents = || self.agents.values();
         let models = agents().flat_map(|agent| &agent.model).chain(&self.model);
-        models.chain(self.models.keys()).try_for_each(|model| self.route(model).map(drop))?;
+        let fallbacks = self.models.values().flat_map(|table| &table.fallback);
+        models
+            .chain(self.models.keys())
+            .chain(fallbacks)
+            .try_for_each(|model| self.route(model).map(drop))?;
         let rules = agents().flat_map(|agent| &agent.rules).chain(&self.rules);
-        let mut ruled = rules.map(|rule| &rule.tool).filter(|tool| !tool.contains('*'));
+        let guarded = self.guards.iter().map(|guard| &guard.tool);
+        let mut ruled =
+            rules.map(|rule| &rule.tool).chain(guarded).filter(|tool| !tool.contains('*'));
         ruled.try_for_each(|tool| self.check_tool(tool))?;
         self.limits.approval_timeouts.keys().try_for_each(|tool| self.check_tool(tool))?;
+        self.limits.approve_each_call.iter().try_for_each(|tool| self.check_tool(tool))?;
         let mut listed = agents().flat_map(|agent| agent.tools.iter().flatten());
         listed.try_for_each(|tool| {
             if self.mcp.contains_key(tool) { Ok(()) } else { self.check_tool(tool) }
@@ -261,7 +286,7 @@ impl Config {
         if self.retry.max_retries.is_some() { builder } else { builder.retry_for(SERVER_OUTAGE) }
     }
 
-    /// Sets the limits and the retry policy. A `lease` that is given replaces the configured one.
+    /// Sets the limits, the retry policy and the recording of requests. A `lease` that is given replaces the configured one.
     pub(crate) fn tune(&self, builder: RuntimeBuilder, lease: Option<Duration>) -> RuntimeBuilder {
         let Self { limits, retry, .. } = self;
         let builder = builder.policy(|policy: &mut Policy| {
@@ -279,7 +304,10 @@ impl Config {
             set(&mut policy.retry_for, retry.max_outage);
             set(&mut policy.retry_base, retry.base);
             set(&mut policy.retry_cap, retry.cap);
+            set(&mut policy.fallback_for, retry.fallback_for);
         });
+        let configured = self.record_requests.as_ref().map(|folder| self.folder.join(folder));
+        let builder = recorder::attach(builder, configured);
         lease.or(limits.lease).into_iter().fold(builder, RuntimeBuilder::lease)
     }
 }
