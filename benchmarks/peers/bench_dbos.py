@@ -9,7 +9,8 @@ from contextlib import closing
 
 from dbos import DBOS, SetWorkflowID, WorkflowHandle
 
-from common import PROMPT, Message, Workload, parse_options
+from chat import Message
+from common import PROMPT, Workload, parse_options
 
 
 def main() -> None:

@@ -13,7 +13,8 @@ from langgraph.channels.delta import DeltaChannel
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import END, START, StateGraph
 
-from common import PROMPT, Message, Workload, parse_options
+from chat import Message
+from common import PROMPT, Workload, parse_options
 
 
 def concatenate(state: list[Message], writes: Sequence[list[Message]]) -> list[Message]:

@@ -1,7 +1,8 @@
 """The workload, command line and report that the peers' benchmarks share.
 
 A step is one model call (200 bytes of text and one `echo` call) plus that tool's 1 KiB
-result. After N steps one more model call returns the final text.
+result. After N steps one more model call returns the final text. The model is a function in this
+process, or with `--url` the server of instant_model.mjs.
 """
 
 import argparse
@@ -15,7 +16,8 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+
+from chat import ChatClient, Message
 
 PROMPT = "Call echo until you are done."
 FINAL = "done"
@@ -23,15 +25,13 @@ TEXT_BYTES = 200
 RESULT_BYTES = 1024
 BLOCK = 100
 
-# Keyed "by", not "role": LangGraph turns role/content dicts into its own message objects.
-Message = dict[str, Any]
-
 
 @dataclass(frozen=True)
 class Options:
     steps: int
     sessions: int
     db: str
+    url: str | None
 
     @property
     def session_ids(self) -> list[str]:
@@ -46,6 +46,7 @@ def parse_options() -> Options:
     parser.add_argument("--steps", type=int, required=True)
     parser.add_argument("--sessions", type=int, default=1)
     parser.add_argument("--db", required=True, help="a new file, or for DBOS a postgres:// URL")
+    parser.add_argument("--url", help="the URL that instant_model.mjs has printed")
     options = Options(**vars(parser.parse_args()))
     if Path(options.db).exists():
         parser.error(f"{options.db} exists; a measurement needs a new database")
@@ -59,12 +60,15 @@ class Workload:
         self.options = options
         self.requests: list[float] = []
         self.tool_runs: list[int] = []
+        self.client = ChatClient(options.url) if options.url else None
 
     def model(self, history: Sequence[Message]) -> Message:
         step, extra = divmod(len(history) - 1, 2)
         if history[0]["content"] != PROMPT or extra:
             raise RuntimeError(f"broken history of {len(history)} items")
         self.requests.append(time.perf_counter())
+        if self.client:
+            return self.client.complete(history)
         if step >= self.options.steps:
             return {"by": "assistant", "content": FINAL}
         return {
@@ -84,9 +88,11 @@ class Workload:
         total = options.steps * options.sessions
         if list(finals) != [FINAL] * options.sessions:
             raise RuntimeError(f"wrong final texts: {finals!r}")
-        counts = (len(self.requests), len(self.tool_runs))
-        if counts != (total + options.sessions, total):
-            raise RuntimeError(f"wrong (model, tool) call counts: {counts}")
+        if len(self.tool_runs) != total:
+            raise RuntimeError(f"wrong count of tool calls: {len(self.tool_runs)}")
+        # An SDK's requests are made by its server, and so are not seen here.
+        if self.requests and len(self.requests) != total + options.sessions:
+            raise RuntimeError(f"wrong count of model calls: {len(self.requests)}")
         files = (Path(f"{options.db}{suffix}") for suffix in ("", "-wal", "-journal"))
         marks = self.requests[:: BLOCK * options.sessions]
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

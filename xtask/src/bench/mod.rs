@@ -2,6 +2,7 @@
 
 mod plot;
 mod program;
+mod sdks;
 mod whole_path;
 
 use std::path::PathBuf;
@@ -19,6 +20,9 @@ pub(crate) struct Options {
     /// A Python that has benchmarks/peers/requirements.txt installed.
     #[arg(long, default_value = "python3")]
     python: PathBuf,
+    /// Node 22.19 or later, for which `npm ci` has been run in benchmarks/peers.
+    #[arg(long, default_value = "node")]
+    node: PathBuf,
     /// How often each measurement is made.
     #[arg(long, default_value_t = 3)]
     rounds: usize,
@@ -36,6 +40,8 @@ enum Part {
     Postgres,
     /// Through the command line and HTTP.
     WholePath,
+    /// The SDKs beside the peers, with the model over HTTP.
+    Sdks,
 }
 
 const SPEED: &str = "steps_per_s";
@@ -43,10 +49,10 @@ const MEMORY: &str = "peak_rss_bytes";
 const MB: f64 = 1e6;
 
 pub(crate) fn run(options: &Options) -> Result<()> {
-    let lab = Lab::new(&options.python, options.rounds)?;
+    let lab = Lab::new(&options.python, &options.node, options.rounds)?;
     let all = <Part as clap::ValueEnum>::value_variants();
     for part in if options.parts.is_empty() { all } else { &options.parts } {
-        if !matches!(part, Part::WholePath) {
+        if !matches!(part, Part::WholePath | Part::Sdks) {
             program::build(&["--package=abide-benchmarks", "--examples"])?;
         }
         match part {
@@ -55,6 +61,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
             Part::Scale => scale(&lab)?,
             Part::Postgres => postgres(&lab)?,
             Part::WholePath => whole_path::measure(&lab)?,
+            Part::Sdks => sdks::measure(&lab)?,
         }
     }
     Ok(())

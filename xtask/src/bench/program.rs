@@ -27,20 +27,30 @@ impl Program {
     pub(super) const LANGGRAPH: Self =
         Self { name: "LangGraph lean", command: "bench_langgraph.py" };
     pub(super) const DBOS: Self = Self { name: "DBOS", command: "bench_dbos.py" };
+    pub(super) const PI_DURABLE: Self = Self { name: "pi-durable", command: "bench_pi.mjs" };
+    pub(super) const PYTHON_SDK: Self = Self { name: "Python SDK", command: "bench_sdk.py" };
+    pub(super) const TYPESCRIPT_SDK: Self =
+        Self { name: "TypeScript SDK", command: "bench_sdk.mjs" };
 }
 
 pub(super) struct Lab {
     pub(super) rounds: usize,
     python: PathBuf,
+    pub(super) node: PathBuf,
     /// Beside the build and not in the temporary folder, which may be in memory.
     pub(super) scratch: TempDir,
 }
 
 impl Lab {
-    pub(super) fn new(python: &Path, rounds: usize) -> Result<Self> {
+    pub(super) fn new(python: &Path, node: &Path, rounds: usize) -> Result<Self> {
         ensure!(rounds > 0, "--rounds must be at least 1");
         std::fs::create_dir_all(release_folder()?)?;
-        Ok(Self { rounds, python: python.into(), scratch: TempDir::new_in(release_folder()?)? })
+        Ok(Self {
+            rounds,
+            python: python.into(),
+            node: node.into(),
+            scratch: TempDir::new_in(release_folder()?)?,
+        })
     }
 
     pub(super) fn new_file(&self) -> Result<String> {
@@ -51,9 +61,11 @@ impl Lab {
     pub(super) fn run(&self, program: Program, arguments: &str, database: &str) -> Result<Value> {
         let (file, fixed) = program.command.split_once(' ').unwrap_or((program.command, ""));
         let mut command = Command::new(release_folder()?.join("examples").join(file));
-        if file.ends_with(".py") {
-            command = Command::new(&self.python);
+        if let Some((_, language)) = file.split_once('.') {
+            command = Command::new(if language == "py" { &self.python } else { &self.node });
             command.arg(crate::root().join("benchmarks/peers").join(file));
+            command.env("PYTHONPATH", crate::root().join("sdk/python/src"));
+            command.env("ABIDE_BINARY", release_folder()?.join("abide"));
         }
         command.args(fixed.split_whitespace()).args(arguments.split_whitespace());
         let output = command.args(["--db", database]).output();

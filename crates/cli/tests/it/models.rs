@@ -21,8 +21,8 @@ fn a_fallback_on_another_server_answers_and_is_priced_as_itself() {
     ));
     home.prompt(&first, &["Hi"]).exits(0, &["Asking openai-chat/n", "Overloaded"]);
     assert_eq!((first.received().len(), spare.received().len()), (1, 1));
-    home.abide(&["show", "s1"]).exits(0, &["openai-chat/n, 110 tokens, $0.0003"]);
-    home.abide(&["sessions"]).exits(0, &["$0.0003"]);
+    assert!(home.abide(&["show", "s1"]).ok().stdout.contains("openai-chat/n, 110 tokens, $0.0003"));
+    assert!(home.abide(&["sessions"]).ok().stdout.contains("$0.0003"));
 }
 
 #[test]
@@ -41,8 +41,8 @@ fn a_budget_of_money_needs_a_price_and_parks_the_session() {
 fn an_unknown_cost_says_so() {
     let home = Home::new();
     home.prompt(&Model::script([Reply::text("Ok.")]).unwrap(), &["Hi"]).ok();
-    home.abide(&["show", "s1"]).exits(0, &["110 tokens, cost unknown"]);
-    home.abide(&["sessions"]).exits(0, &["unknown"]);
+    assert!(home.abide(&["show", "s1"]).ok().stdout.contains("110 tokens, cost unknown"));
+    assert!(home.abide(&["sessions"]).ok().stdout.contains("unknown"));
 }
 
 #[test]
@@ -51,7 +51,7 @@ fn the_next_request_is_the_one_that_is_then_sent_and_recorded() {
     let model = Model::start(|_| Reply::text("Ok.")).unwrap();
     home.prompt(&model, &["Hi"]).ok();
     let events = home.events("s1");
-    home.abide(&["next-request", "s1"]).exits(0, &["(your next prompt)"]);
+    assert!(home.abide(&["next-request", "s1"]).ok().stdout.contains("(your next prompt)"));
     let shown = home.abide(&["next-request", "s1", "Grüße"]).ok().stdout;
     assert_eq!(home.events("s1"), events);
 

@@ -154,7 +154,7 @@ fn estimated_usage_is_called_so() {
     let reply = |_: &Received| Reply::call("glob", json!({"pattern": "*"})).without_usage();
     let (home, model) = (Home::new(), Model::start(reply).unwrap());
     let run = home.prompt(&model, &["--token-budget", "5000", "Go"]).exits(5, &["estimated)"]);
-    assert_eq!(run.stderr.matches("counts an estimate").count(), 1);
+    assert_eq!(run.stderr.matches("count an estimate").count(), 1);
     assert!(home.abide(&["show", "s1"]).ok().stdout.contains("estimated)"));
 }
 

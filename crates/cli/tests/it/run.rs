@@ -116,7 +116,7 @@ fn sessions_show_and_log_read_what_a_run_left() {
 
     let listed = home.abide(&["sessions", "--json"]).ok().json();
     assert_eq!((&listed[0]["id"], &listed[0]["status"]), (&json!("s1"), &json!("idle")));
-    assert!(home.abide(&["sessions"]).ok().stdout.contains("110  Say hello"));
+    assert!(home.abide(&["sessions"]).ok().stdout.contains("110      unknown  Say hello"));
     let shown = home.abide(&["show", "s1"]).ok().stdout;
     assert!(shown.contains("\nSay hello\n") && shown.ends_with("\nHello there.\n"), "{shown}");
 

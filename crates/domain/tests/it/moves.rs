@@ -263,6 +263,10 @@ fn response() -> impl Strategy<Value = Move> {
             .prop_map(|(items, end)| Move::Stream([items, vec![end]].concat(), Some(None))),
         3 => parts().prop_map(|items| Move::Stream(items, None)),
         3 => error().prop_map(|error| Move::Stream(Vec::new(), Some(Some(error)))),
+        1 => error().prop_map(|error| {
+            let usage = StreamItem::Usage(ReportedUsage::new(Some(300.0), None));
+            Move::Stream(vec![usage], Some(Some(error)))
+        }),
         1 => (parts(), option::of(error())).prop_map(|(items, end)| Move::Stream(items, Some(end))),
         1 => vec(any_item(), 0..8).prop_map(|items| Move::Stream(items, None)),
     ]

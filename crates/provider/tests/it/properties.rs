@@ -58,6 +58,7 @@ async fn live_then_cut(protocol: Protocol, history: Vec<PastMessage>, script: Ve
     seeded.history(history).unwrap();
     let (seeded, _) = seeded.finish().unwrap();
     let mut world = World::open(&seeded, agent(protocol, true), &[]);
+    world.seeded = seeded.len();
     for step in script {
         world.take(step).await;
     }
@@ -115,12 +116,20 @@ struct World {
     made_at: usize,
     /// Whether Chat Completions is spoken with short call ids and alternating roles.
     is_strict: bool,
+    /// How many events its history has. They are stored in one append, so no crash loses only some.
+    seeded: usize,
 }
 
 impl World {
     fn open(log: &[Record], agent: AgentSpec, sent: &[Sent]) -> Self {
         let sent = sent.iter().filter(|sent| sent.log_length <= log.len()).cloned().collect();
-        Self { session: Session::open(log, agent).unwrap(), sent, made_at: 0, is_strict: false }
+        Self {
+            session: Session::open(log, agent).unwrap(),
+            sent,
+            made_at: 0,
+            is_strict: false,
+            seeded: 0,
+        }
     }
 
     async fn take(&mut self, step: Step) {
@@ -151,14 +160,14 @@ impl World {
             // It is refused if there is nothing to summarize.
             Step::Compact => session.act(&Action::Compact).unwrap_or_default(),
             Step::Crash { lost } => {
-                let log = &session.log[..session.log.len().saturating_sub(lost)];
+                let log = &session.log[..session.log.len().saturating_sub(lost).max(self.seeded)];
                 // A runtime that lacks a called tool would leave the session to others.
                 let restarted = Self::open(
                     log,
                     agent(protocol_of(&session.agent.model.origin), true),
                     &self.sent,
                 );
-                *self = Self { is_strict: self.is_strict, ..restarted };
+                *self = Self { is_strict: self.is_strict, seeded: self.seeded, ..restarted };
             }
         }
     }

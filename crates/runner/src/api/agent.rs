@@ -204,6 +204,11 @@ impl Agent {
         Some(agent.or(&inherited))
     }
 
+    /// Takes the rules and guards of `other` in place of its own.
+    pub(crate) fn bound_by(self, other: &Self) -> Self {
+        Self { rules: other.rules.clone(), guards: other.guards.clone(), ..self }
+    }
+
     pub(super) fn all_tools(&self) -> impl Iterator<Item = &Arc<dyn Tool>> {
         self.tools.iter().flatten().chain(self.subagents.iter().map(|subagent| &subagent.tool))
     }

@@ -114,16 +114,43 @@ async fn resolve_one(
     let is_subagent = subagent.is_some();
     let agent = match subagent {
         Some(agent) => agent,
-        None => {
-            let resolving = shared.resolver.resolve(profile.clone());
-            let agent = contained(shared, RESOLVER_TIMEOUT, resolving).await?.or(&shared.defaults);
-            match definition {
-                Some(definition) => agent.with_definition(definition, profile.agent.is_some()),
-                None => agent,
+        None => match resolve_named(shared, profile.clone(), definition).await {
+            Ok(agent) => agent,
+            Err(error) => {
+                resolve_forked_subagent(shared, &profile, definition).await.ok_or(error)?
             }
-        }
+        },
     };
     agent.check(&*shared.store.inner)?;
     let bound = agent.bind(parent.as_ref().map(|parent| &parent.bound))?;
     Ok(Resolved { profile, agent, bound, is_subagent })
+}
+
+async fn resolve_named(
+    shared: &Shared,
+    profile: Arc<Profile>,
+    definition: Option<&Definition>,
+) -> Result<Agent, String> {
+    let names_agent = profile.agent.is_some();
+    let resolving = shared.resolver.resolve(profile);
+    let agent = contained(shared, RESOLVER_TIMEOUT, resolving).await?.or(&shared.defaults);
+    Ok(match definition {
+        Some(definition) => agent.with_definition(definition, names_agent),
+        None => agent,
+    })
+}
+
+/// The fork of a definition's sub-agent has no parent to give it its agent, but has the definition.
+/// The guards and rules that its parent would have brought come from the default agent.
+async fn resolve_forked_subagent(
+    shared: &Shared,
+    profile: &Profile,
+    definition: Option<&Definition>,
+) -> Option<Agent> {
+    let name = profile.agent.as_deref().filter(|_| profile.parent.is_some())?;
+    definition?.subagents.iter().find(|subagent| subagent.name == name)?;
+    let mut unnamed = profile.clone();
+    unnamed.agent = None;
+    let root = resolve_named(shared, Arc::new(unnamed), definition).await.ok()?;
+    Some(root.find_subagent(name)?.bound_by(&root))
 }
