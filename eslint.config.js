@@ -7,7 +7,7 @@ export default [
   js.configs.recommended,
   ...typescript.configs.strict.map((config) => ({ ...config, files: ["**/*.ts"] })),
   {
-    files: ["benchmarks/**/*.mjs", "sdk/typescript/**/*.mjs"],
+    files: ["benchmarks/**/*.mjs", "crates/server/tests/**/*.mjs", "sdk/typescript/**/*.mjs"],
     languageOptions: { globals: globals.nodeBuiltin },
   },
   {

@@ -3,8 +3,9 @@
 import assert from "node:assert/strict";
 import { parseArgs } from "node:util";
 
-import { Runtime, tool } from "abide-sdk";
 import { z } from "zod";
+
+import { Runtime, tool } from "../../sdk/typescript/dist/index.js";
 
 const text = { type: "string" };
 const { values } = parseArgs({ options: { steps: text, sessions: text, db: text, url: text } });

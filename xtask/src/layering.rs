@@ -38,8 +38,9 @@ const FORBIDDEN: &[(&[&str], &[&str])] = &[
     (&["abide-runner"], &["rusqlite"]),
     (&["abide-runner", "abide-store-sqlite", "abide-testkit"], NETWORK),
 ];
-/// What HTTP, TLS, MCP and PostgreSQL code is built on.
-const NETWORK: &[&str] = &["http", "hyper", "reqwest", "rustls", "rmcp", "postgres-protocol"];
+/// What HTTP, TLS, MCP, PostgreSQL and telemetry code is built on.
+const NETWORK: &[&str] =
+    &["http", "hyper", "reqwest", "rustls", "rmcp", "postgres-protocol", "opentelemetry"];
 
 #[derive(Deserialize)]
 struct Metadata {

@@ -53,6 +53,11 @@ enum Task {
         #[arg(long, default_value_t = 0)]
         from: u64,
     },
+    /// Run a command with the URL of a throwaway PostgreSQL in ABIDE_TEST_POSTGRES.
+    WithPostgres {
+        #[arg(required = true, trailing_var_arg = true)]
+        command: Vec<String>,
+    },
     /// Run the tests that need PostgreSQL, on a throwaway cluster.
     TestPostgres {
         /// Only this package's.
@@ -88,6 +93,7 @@ fn main() -> anyhow::Result<()> {
         }
         Task::Sample => samples::write(),
         Task::Simulate { seeds, from } => simulate::run(from, seeds),
+        Task::WithPostgres { command } => postgres::lend(&command),
         Task::TestPostgres { package } => postgres::test(package.as_deref()),
         Task::Live { base_url, model } => live::run(&base_url, &model),
         Task::Load(args) => load::run(args),

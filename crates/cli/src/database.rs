@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use abide_runner::{EventStore, Profile, Runtime, RuntimeBuilder, Scope, SessionId};
+use abide_runner::{EventStore, Profile, Runtime, RuntimeBuilder, Scope, SessionId, Tenant};
 use abide_store_postgres::{ConnectError, FormatError, MIGRATIONS, Migrate, PostgresStore};
 use abide_store_sqlite::{OpenErrorKind, SqliteStore};
 
@@ -10,6 +10,7 @@ use crate::{
     error::{Error, Result},
     folders,
     resolver::Resolver,
+    telemetry::W3cContext,
     terminal,
 };
 
@@ -21,6 +22,9 @@ pub(crate) struct DatabaseOption {
     /// A SQLite file, or a postgres:// URL [default: ~/.local/share/abide/abide.db]
     #[arg(long, env = "ABIDE_DB", hide_env_values = true, value_name = "PATH")]
     db: Option<PathBuf>,
+    /// Work with this tenant's sessions [default: those that have no tenant]
+    #[arg(long, value_name = "NAME")]
+    tenant: Option<Tenant>,
 }
 
 /// What to do where there is no database yet.
@@ -33,7 +37,13 @@ pub(crate) enum IfMissing {
 }
 
 #[derive(Debug, Clone)]
-pub(crate) enum Database {
+pub(crate) struct Database {
+    pub(crate) backend: Backend,
+    tenant: Option<Tenant>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Backend {
     Sqlite(SqliteStore),
     Postgres(PostgresStore),
 }
@@ -55,14 +65,14 @@ impl DatabaseOption {
         if self.db.is_some() {
             terminal::note(format!("note: {missing} yet"));
         }
-        Ok(Database::Sqlite(SqliteStore::in_memory().await?))
+        Ok(self.on(Backend::Sqlite(SqliteStore::in_memory().await?)))
     }
 
     pub(crate) async fn open_if_present(&self) -> Result<Option<Database>> {
         let Some(url) = self.url() else {
             return match SqliteStore::options().create_if_missing(false).open(self.path()?).await {
                 Err(error) if *error.kind() == OpenErrorKind::Missing => Ok(None),
-                opened => Ok(Some(Database::Sqlite(opened?))),
+                opened => Ok(Some(self.on(Backend::Sqlite(opened?)))),
             };
         };
         match PostgresStore::options().migrate(Migrate::Never).connect(url).await {
@@ -70,18 +80,28 @@ impl DatabaseOption {
                 let is_empty = MIGRATIONS.first().is_some_and(|first| first.name == migration);
                 if is_empty { Ok(None) } else { self.create().await.map(Some) }
             }
-            connected => Ok(Some(Database::Postgres(connected?))),
+            connected => Ok(Some(self.on(Backend::Postgres(connected?)))),
         }
     }
 
     async fn create(&self) -> Result<Database> {
         if let Some(url) = self.url() {
-            return Ok(Database::Postgres(PostgresStore::connect(url).await?));
+            return Ok(self.on(Backend::Postgres(PostgresStore::connect(url).await?)));
         }
         if self.db.is_none() {
             folders::create_private(&folders::data()?)?;
         }
-        Ok(Database::Sqlite(SqliteStore::open(self.path()?).await?))
+        Ok(self.on(Backend::Sqlite(SqliteStore::open(self.path()?).await?)))
+    }
+
+    /// For a command that is about the whole database.
+    pub(crate) fn refuse_tenant(&self) -> Result<()> {
+        let refusal = "this command is for all tenants at once: leave --tenant out";
+        self.tenant.as_ref().map_or(Ok(()), |_| Err(Error::usage(refusal)))
+    }
+
+    fn on(&self, backend: Backend) -> Database {
+        Database { backend, tenant: self.tenant.clone() }
     }
 
     fn url(&self) -> Option<&str> {
@@ -104,20 +124,30 @@ impl DatabaseOption {
 
 impl Database {
     pub(crate) fn store(&self) -> Arc<dyn EventStore> {
-        match self {
-            Self::Sqlite(store) => Arc::new(store.clone()),
-            Self::Postgres(store) => Arc::new(store.clone()),
+        match &self.backend {
+            Backend::Sqlite(store) => Arc::new(store.clone()),
+            Backend::Postgres(store) => Arc::new(store.clone()),
         }
     }
 
     /// What the session `id` runs with, if it exists.
     pub(crate) async fn profile(&self, id: &SessionId) -> Result<Option<Arc<Profile>>> {
-        Ok(self.store().session(id).await?.map(|row| row.details.profile))
+        Ok(self
+            .store()
+            .session(&id.within(self.tenant.as_ref()))
+            .await?
+            .map(|row| row.details.profile))
     }
 
     /// Begins a runtime of the command line's pool.
     pub(crate) fn runtime(&self, scope: Scope) -> RuntimeBuilder {
-        RuntimeBuilder::new(self.store()).pool(POOL).scope(scope)
+        RuntimeBuilder::new(self.store()).pool(POOL).scope(scope).trace_context(W3cContext)
+    }
+
+    /// Starts a runtime, and gives its handle on the command's tenant.
+    pub(crate) async fn start(&self, builder: RuntimeBuilder) -> Result<Runtime> {
+        let runtime = builder.start().await?;
+        Ok(self.tenant.iter().try_fold(runtime, |all, tenant| all.tenant(tenant))?)
     }
 
     /// Lends `work` a runtime, and closes the database afterwards.
@@ -126,7 +156,7 @@ impl Database {
         scope: Scope,
         work: impl AsyncFnOnce(&Runtime) -> Result<T>,
     ) -> Result<T> {
-        let runtime = self.runtime(scope).resolver(Resolver::default()).start().await?;
+        let runtime = self.start(self.runtime(scope).resolver(Resolver::default())).await?;
         let result = work(&runtime).await;
         runtime.abort().await;
         self.close_after(result).await
@@ -134,9 +164,9 @@ impl Database {
 
     /// Closes the database. An error in `result` comes before one in closing.
     pub(crate) async fn close_after<T>(self, result: Result<T>) -> Result<T> {
-        let closed = match self {
-            Self::Sqlite(store) => store.close().await,
-            Self::Postgres(_) => Ok(()),
+        let closed = match self.backend {
+            Backend::Sqlite(store) => store.close().await,
+            Backend::Postgres(_) => Ok(()),
         };
         let value = result?;
         closed?;

@@ -14,7 +14,9 @@ mod recorder;
 mod resolver;
 mod settings;
 mod signals;
+mod telemetry;
 mod terminal;
+mod time;
 mod toolbox;
 mod view;
 
@@ -43,7 +45,8 @@ fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> Result<Exit> {
-    terminal::install_logger(command.logs_json())?;
+    let exporter = telemetry::Exporter::from_env()?;
+    terminal::install_logger(command.logs_json(), exporter.as_ref())?;
     // The command has this thread to itself, so a slow terminal holds up no session.
     let executor = tokio::runtime::Runtime::new()
         .map_err(|error| Error::failed(format!("cannot start threads: {error}")))?;

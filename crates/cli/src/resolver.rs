@@ -22,6 +22,7 @@ use crate::{
 
 const SYSTEM: &str = "You are a careful assistant that works in the user's directory with the \
     tools that you are given. Look before you change anything, check your work, and answer briefly.";
+const SYSTEM_WITHOUT_FILES: &str = "You are a careful assistant. Answer briefly.";
 
 type Model = Arc<dyn Provider>;
 type Toolboxes = BTreeMap<Option<PathBuf>, Arc<Toolbox>>;
@@ -247,10 +248,16 @@ impl abide_runner::Resolver for Resolver {
                 Some(listed) => listed.iter().any(|entry| entry == name || is_from(entry, name)),
                 None => !OPT_IN_TOOLS.contains(&name.as_str()),
             };
-            is_listed || settings.tools.contains(name)
+            let is_allowed = profile.tenant.is_none() || config.tenants.may_have(name);
+            is_allowed && (is_listed || settings.tools.contains(name))
         });
+        let system = table.system.as_deref();
+        if profile.tenant.is_some() && !config.tenants.may_see_files() {
+            let agent = agent.system(system.unwrap_or(SYSTEM_WITHOUT_FILES)).tools(tools);
+            return Ok(agent.context(Date::local(Arc::new(SystemClock))));
+        }
         Ok(agent
-            .system(table.system.as_deref().unwrap_or(SYSTEM))
+            .system(system.unwrap_or(SYSTEM))
             .tools(tools)
             .context(Environment::new())
             .context(Date::local(Arc::new(SystemClock)))

@@ -10,10 +10,12 @@
 //! | `machine` | The state, and how commands become events and effects |
 //! | `rules` | One file for each rule: how it decides, and what its events do to the state |
 //! | `context` | What is sent to the model |
+//! | `feed` | Notices and spending, which outlive their sessions, and the delivery of notices |
 //! | `transfer` | Forks, imports and exports |
 //! | `ports` | The traits that adapters implement |
 
 mod context;
+mod feed;
 mod log;
 mod machine;
 pub mod ports;
@@ -34,6 +36,7 @@ pub use self::{
         guard::GuardVerdict,
         limits::{check_profile, check_prompt},
         pdf::check_pdf,
+        tenant::TenantLimits,
     },
     transfer::import::Trust,
 };
@@ -45,6 +48,7 @@ pub use self::{
         request::{ItemCursor, LeftOutPdfs},
         transcript::MessageReader,
     },
+    feed::consumer::{CONSUMER_LEASE, Consumer},
     log::record::{COMPACTION_ENDED, COMPACTION_FAILED, TODO_UPDATED},
     machine::{
         assembler::{Assembled, Assembler, Output, PartKind},
@@ -69,8 +73,9 @@ pub use self::{
         permission::{CallRules, pattern_matches},
         recovery::Isolation,
         schedule::firing_id,
-        suspension::callback_result,
+        suspension::{callback_result, stored_call_key},
         timer::LONGEST_HELD_WAIT,
+        trace::is_traceparent,
         turn::outcome,
         worker::{ClaimRequest, Report},
     },

@@ -125,6 +125,12 @@ impl SessionRow {
         caller.is_some_and(|caller| caller.session == parent.details.profile.id)
     }
 
+    /// The keys of the children that it waits for.
+    #[doc(hidden)]
+    pub fn child_keys(&self) -> impl DoubleEndedIterator<Item = SessionId> {
+        self.details.children.iter().map(|id| self.details.profile.key_of(id))
+    }
+
     /// Whether it has yet to record the outcome of this child.
     #[doc(hidden)]
     pub fn waits_for(&self, child: &SessionId) -> bool {

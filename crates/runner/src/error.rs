@@ -1,7 +1,7 @@
 //! What can go wrong in a call on the runtime. A prompt that fails is no error: it has an outcome.
 
 use abide_domain::{CodecError, Rejection, ports::StoreError};
-use abide_schema::{InvalidId, SessionId};
+use abide_schema::{InvalidId, NoticeId, SessionId};
 
 /// Why a call on the runtime failed.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -55,6 +55,13 @@ pub enum Error {
     /// The runtime is shutting down, or has.
     #[error("the runtime has shut down")]
     ShutDown,
+    /// The feed cannot go on from this cursor without a gap: notices after it are past their
+    /// retention, or it is from another database.
+    #[error(
+        "the feed no longer has all that follows the cursor {0}; read the sessions' present state, \
+         and go on without a cursor"
+    )]
+    CursorExpired(NoticeId),
 }
 
 /// The class of an [`Error`], from which to choose a status or an exit code.
@@ -97,7 +104,9 @@ impl Error {
                 | Rejection::NoSchedule(_) => ErrorKind::NotFound,
                 Rejection::Invalid(_) => ErrorKind::Invalid,
                 Rejection::TooLarge { .. } => ErrorKind::TooLarge,
-                Rejection::InboxFull(_) => ErrorKind::Overloaded,
+                Rejection::InboxFull(_) | Rejection::RunLimit(_) | Rejection::SpendingLimit(_) => {
+                    ErrorKind::Overloaded
+                }
                 Rejection::Unrunnable(_) => ErrorKind::Unrunnable,
                 _ => ErrorKind::Conflict,
             },
@@ -109,6 +118,7 @@ impl Error {
             Self::Store(StoreError::Hook(_)) => ErrorKind::Hook,
             Self::Store(_) | Self::Unreadable { .. } => ErrorKind::Store,
             Self::Overloaded => ErrorKind::Overloaded,
+            Self::CursorExpired(_) => ErrorKind::Conflict,
         }
     }
 

@@ -35,6 +35,8 @@ mod cron;
 mod dispatch;
 mod driver;
 mod error;
+mod feed;
+mod metrics;
 mod shared;
 mod storage;
 
@@ -42,12 +44,13 @@ mod storage;
 pub use abide_domain::count_json_values;
 pub use abide_domain::{
     Block, ChildRequest, CodecError, Continuation, Event, EventBody, GuardVerdict, Item, Policy,
-    ProviderRequest, Record, Rejection, SourceValue, Trust, WorkerClaim, check_definition,
-    check_pdf, check_profile, check_prompt,
+    ProviderRequest, Record, Rejection, SourceValue, TenantLimits, Trust, WorkerClaim,
+    check_definition, check_pdf, check_profile, check_prompt,
     ports::{
         Blobs, BoxError, CallHost, CallResult, CancelReason, Clock, CommitHook, Context,
         ContextSource, EventStore, Guard, GuardedCall, MessageQuery, PendingBody, Presence,
-        Provider, ResponseStream, SessionQuery, StoreError, Suspension, Task, Tool, ToolError,
+        Provider, ResponseStream, SessionCount, SessionQuery, StoreError, Suspension, Task, Tool,
+        ToolError,
     },
 };
 pub use abide_schema::*;
@@ -75,7 +78,14 @@ pub use self::{
         session::Session,
         subscription::{Subscription, Update},
         tool_fn::{FnTool, tool_fn},
+        trace::TraceContext,
+        usage::UsageQuery,
         verify::{Audit, Finding},
     },
     error::{Error, ErrorKind},
+    feed::{
+        consume::NoticeHandler,
+        read::{Feed, FeedQuery},
+    },
+    metrics::{Histogram, Metrics, ModelMetrics},
 };

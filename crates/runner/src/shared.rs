@@ -9,16 +9,18 @@ use abide_domain::{
     Now, Policy,
     ports::{Clock, Lease, OwnerId, Presence},
 };
+use abide_schema::NoticeId;
 use futures_util::future::BoxFuture;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
-    Agent, Resolver, Scope,
-    api::{next_request::Recorder, rule_warnings::RuleWarnings},
+    Agent, Resolver, Scope, TraceContext,
+    api::{next_request::Recorder, rule_warnings::RuleWarnings, tenant::LimitsByTenant},
     dispatch::{
         backoff::Backoff, breaker::Breakers, hub::Hub, isolation::IsolationQueue, slots::Slots,
     },
+    metrics::Meters,
     storage::{retrying::RetryingStore, state_cache::StateCache},
 };
 
@@ -31,6 +33,8 @@ pub(crate) struct Options {
     pub(crate) cancel_grace: Duration,
     pub(crate) max_runs: usize,
     pub(crate) state_cache_bytes: usize,
+    pub(crate) feed_retention: Duration,
+    pub(crate) tenant_limits: LimitsByTenant,
 }
 
 /// One runtime's adapters, settings and tasks. A session's current state is its driver's.
@@ -43,6 +47,8 @@ pub(crate) struct Shared {
     pub(crate) defaults: Agent,
     pub(crate) resolver: Box<dyn Resolver>,
     pub(crate) recorder: Option<Recorder>,
+    pub(crate) trace_context: Option<Box<dyn TraceContext>>,
+    pub(crate) meters: Meters,
     pub(crate) owner: OwnerId,
     /// Given up when the runtime stops. Running tools keep their clones.
     pub(crate) presence: Mutex<Presence>,
@@ -50,6 +56,8 @@ pub(crate) struct Shared {
     pub(crate) states: StateCache,
     /// Notified when a call may have been offered to workers.
     pub(crate) offered: Notify,
+    /// Changes when the feed may have grown. It holds the last notice that a scan has seen.
+    pub(crate) feed_end: watch::Sender<NoticeId>,
     pub(crate) backoff: Backoff,
     pub(crate) slots: Arc<Slots>,
     pub(crate) isolation: IsolationQueue,

@@ -99,7 +99,7 @@ macro_rules! id {
 }
 
 id! {
-    /// Names a session within its store.
+    /// Names a session within its tenant.
     SessionId, "session id", "ses"
 }
 
@@ -132,13 +132,68 @@ impl PromptId {
 }
 
 id! {
-    /// Names an approval or a question. It is opaque and globally unique.
+    /// Names an approval or a question. It is opaque, and unique within its tenant.
     RequestId, "request id", "req"
 }
+
+id! {
+    /// Names a group of sessions that no other group can see. Each has its own ids and queues.
+    ///
+    /// Wherever one is optional, `None` is the default tenant.
+    Tenant, "tenant", "ten"
+}
+
+/// Ids are unique only within a tenant, so a store knows a session or a request by its key:
+/// `TENANT/ID`, or in the default tenant the id alone. No id has a `/`, so no user can write a key.
+macro_rules! keyed {
+    ($($name:ident),*) => {$(
+        impl $name {
+            /// The key of this id in `tenant`.
+            #[must_use]
+            pub fn within(&self, tenant: Option<&Tenant>) -> Self {
+                match tenant {
+                    Some(tenant) => Self(format!("{tenant}/{}", self.without_tenant()).into()),
+                    None => self.without_tenant(),
+                }
+            }
+
+            /// The tenant of this key.
+            pub fn tenant(&self) -> Option<Tenant> {
+                self.0.split_once('/').map(|(tenant, _)| Tenant(tenant.into()))
+            }
+
+            /// The id in this key.
+            #[must_use]
+            pub fn without_tenant(&self) -> Self {
+                self.0.split_once('/').map_or_else(|| self.clone(), |(_, id)| Self(id.into()))
+            }
+
+            /// Reads a key that a store has kept as text.
+            pub fn from_key(key: &str) -> Result<Self, InvalidId> {
+                match key.split_once('/') {
+                    Some((tenant, id)) => Ok(id.parse::<Self>()?.within(Some(&tenant.parse()?))),
+                    None => key.parse(),
+                }
+            }
+        }
+    )*};
+}
+
+keyed!(SessionId, RequestId);
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_key_holds_a_tenant_and_an_id_and_is_no_id_itself() {
+        let (id, acme): (SessionId, Tenant) = ("s1".parse().unwrap(), "acme".parse().unwrap());
+        let key = id.within(Some(&acme));
+        assert_eq!((key.tenant(), key.without_tenant()), (Some(acme), id.clone()));
+        assert_eq!(key.within(None), id);
+        assert_eq!(SessionId::from_key("acme/s1"), Ok(key));
+        assert!("acme/s1".parse::<SessionId>().is_err() && SessionId::from_key("a/b/c").is_err());
+    }
 
     #[test]
     fn ids_hold_only_the_stated_alphabet() {

@@ -10,6 +10,7 @@ mod failure;
 mod history;
 mod id;
 mod message;
+mod notice;
 mod outcome;
 mod prompt;
 mod request;
@@ -27,8 +28,9 @@ pub use definition::{Definition, RemoteTool, SubagentDefinition};
 pub use delta::{Delta, DeltaKind};
 pub use failure::{Failure, FailureKind};
 pub use history::{PastCall, PastMessage};
-pub use id::{InvalidId, MAX_ID_LENGTH, PromptId, RequestId, SessionId};
+pub use id::{InvalidId, MAX_ID_LENGTH, PromptId, RequestId, SessionId, Tenant};
 pub use message::{Assistant, Call, CallState, Finish, Message, MessageBody, MessageKind, Part};
+pub use notice::{Closing, Notice, NoticeBody, NoticeId, RequestKind};
 pub use outcome::{NoAnswer, Outcome, OutcomeStatus, Verdict};
 pub use prompt::{Delivery, Input, Prompt};
 pub use request::{Answer, Question, Request, RequestBody, Resolution};
@@ -39,7 +41,7 @@ pub use time::Timestamp;
 #[doc(hidden)]
 pub use tool::Remote;
 pub use tool::{EffectClass, Subject, Todo, TodoStatus, ToolOutput, ToolSpec};
-pub use usage::{Dollars, ReportedUsage, Usage};
+pub use usage::{Dollars, ReportedUsage, Usage, UsageBy, UsageTotal};
 pub use wait::{Caller, ResolvedBy, Schedule, Wait};
 pub use worker::{CallStage, ClaimedCall};
 

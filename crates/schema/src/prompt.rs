@@ -27,6 +27,9 @@ pub struct Prompt {
     /// It does not run before this time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub at: Option<Timestamp>,
+    /// The W3C `traceparent` that the work for it continues.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub traceparent: Option<String>,
 }
 
 impl Prompt {

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{PartIndex, RequestId, Seq, SessionId, Timestamp};
+use crate::{PartIndex, RequestId, Seq, SessionId, Tenant, Timestamp};
 
 /// An approval or a question.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -14,6 +14,9 @@ pub struct Request {
     pub id: RequestId,
     /// The session that asks.
     pub session: SessionId,
+    /// That session's tenant. Absent for the default one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tenant: Option<Tenant>,
     /// The event that asked.
     pub seq: Seq,
     /// When it was asked.
@@ -44,6 +47,7 @@ impl Request {
         Self {
             id,
             session,
+            tenant: None,
             seq,
             time,
             message: None,
@@ -52,6 +56,11 @@ impl Request {
             expires_at: None,
             resolution: None,
         }
+    }
+
+    /// What a store knows it by: its id, and its tenant if it has one.
+    pub fn key(&self) -> RequestId {
+        self.id.within(self.tenant.as_ref())
     }
 }
 

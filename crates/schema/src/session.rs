@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Caller, Dollars, Failure, Seq, SessionId, Timestamp, Usage, is_default};
+use crate::{Caller, Dollars, Failure, Seq, SessionId, Tenant, Timestamp, Usage, is_default};
 
 /// Who a session is, and what it runs with.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -15,9 +15,13 @@ use crate::{Caller, Dollars, Failure, Seq, SessionId, Timestamp, Usage, is_defau
 pub struct Profile {
     /// Its id.
     pub id: SessionId,
+    /// Its tenant. Absent for the default one. It follows from where the log is stored, so no event
+    /// and no export has it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tenant: Option<Tenant>,
     /// Only runtimes of this pool run it.
     pub pool: String,
-    /// The application's own labels, such as a tenant. They are stored, so they hold no secret.
+    /// The application's own labels, such as a customer. They are stored, so they hold no secret.
     #[serde(default, skip_serializing_if = "is_default")]
     pub attributes: BTreeMap<String, String>,
     /// The named agent. Absent for the default one.
@@ -41,10 +45,11 @@ pub struct Profile {
 }
 
 impl Profile {
-    /// A session with the default agent and nothing set up.
+    /// A session with the default agent and nothing set up. `id` may be a [key](Self::key).
     pub fn new(id: SessionId, pool: impl Into<String>) -> Self {
         Self {
-            id,
+            tenant: id.tenant(),
+            id: id.without_tenant(),
             pool: pool.into(),
             attributes: BTreeMap::new(),
             agent: None,
@@ -54,6 +59,21 @@ impl Profile {
             caller: None,
             queue: None,
         }
+    }
+
+    /// What a store knows the session by: its id, and its tenant if it has one.
+    pub fn key(&self) -> SessionId {
+        self.key_of(&self.id)
+    }
+
+    /// The key of the session with this id in the same tenant.
+    pub fn key_of(&self, id: &SessionId) -> SessionId {
+        id.within(self.tenant.as_ref())
+    }
+
+    /// The session at the top of its tree, which is itself unless it is a child.
+    pub fn root(&self) -> &SessionId {
+        self.caller.as_ref().map_or(&self.id, |it| it.root.as_ref().unwrap_or(&it.session))
     }
 }
 
@@ -240,6 +260,14 @@ pub enum Reason {
     /// A reason that this version does not know.
     #[serde(other)]
     Other = 7,
+}
+
+impl Reason {
+    /// Its `type` in JSON.
+    #[doc(hidden)]
+    pub fn name(&self) -> Option<String> {
+        Some(serde_json::to_value(self).ok()?.get("type")?.as_str()?.to_owned())
+    }
 }
 
 impl fmt::Display for Reason {

@@ -63,6 +63,49 @@ impl AddAssign for Usage {
     }
 }
 
+/// How to break spending down.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum UsageBy {
+    /// By protocol and model.
+    #[default]
+    Model,
+    /// By tenant.
+    Tenant,
+    /// By day, in UTC.
+    Day,
+}
+
+/// What one model, one tenant or one day has spent.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct UsageTotal {
+    /// The model, the tenant or a date such as `2026-01-31`. The default tenant's is null.
+    pub key: Option<String>,
+    /// All input, cached or not.
+    pub input: u64,
+    /// All output, reasoning included.
+    pub output: u64,
+    /// The share of `input` that was read from the cache.
+    pub cache_read: u64,
+    /// The share of `input` that was written to the cache.
+    pub cache_write: u64,
+    /// An estimate for the responses whose server reported no usage.
+    pub estimated: u64,
+    /// In millionths of a US dollar. Null if any of it has no known price.
+    pub cost_micros: Option<u64>,
+}
+
+impl UsageTotal {
+    /// `usage`, under this key.
+    pub fn new(key: Option<String>, usage: Usage) -> Self {
+        let Usage { input, output, cache_read, cache_write, estimated, cost_micros, .. } = usage;
+        Self { key, input, output, cache_read, cache_write, estimated, cost_micros }
+    }
+}
+
 /// Shows millionths of a US dollar exactly, as in `$1.50` or `$0.000375`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Dollars(pub u64);

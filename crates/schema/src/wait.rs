@@ -71,6 +71,9 @@ pub enum ResolvedBy {
 pub struct Caller {
     /// The parent.
     pub session: SessionId,
+    /// The session at the top of the tree, unless that is the parent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub root: Option<SessionId>,
     /// The idempotency key of the parent's call.
     pub key: String,
     /// How many ancestors the child has.
@@ -86,7 +89,7 @@ impl Caller {
     /// The call of a root session, whose child has no deadline and may have no children.
     #[doc(hidden)]
     pub fn new(session: SessionId, key: String) -> Self {
-        Self { session, key, depth: 1, deadline: None, max_descendants: 0 }
+        Self { session, root: None, key, depth: 1, deadline: None, max_descendants: 0 }
     }
 }
 

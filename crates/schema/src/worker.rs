@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::SessionId;
+use crate::{SessionId, Tenant};
 
 /// What a worker is to do with a call.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -30,7 +30,7 @@ pub struct ClaimedCall {
     /// The session that made it.
     pub session: SessionId,
     /// That session's tenant, if it has one.
-    pub tenant: Option<String>,
+    pub tenant: Option<Tenant>,
     /// The tool.
     pub tool: String,
     /// Its arguments, which match the tool's schema.

@@ -1,6 +1,6 @@
 //! What handlers take from a request. Each refusal is a [`Problem`].
 
-use std::{collections::BTreeMap, fmt::Display, str::FromStr, sync::Arc};
+use std::{collections::BTreeMap, fmt::Display, str::FromStr};
 
 use abide_runner::{Session, SessionInfo, count_json_values};
 use axum::{
@@ -11,14 +11,13 @@ use axum::{
 use serde::de::DeserializeOwned;
 
 use crate::{
+    auth::caller::Caller,
     problem::{Code, Problem},
-    state::{Access, ServerState},
+    state::Access,
 };
 
 /// A parsed value takes some fifty times the bytes of its text. The largest output schema has fewer.
 const MAX_JSON_VALUES: usize = 200_000;
-
-pub(crate) type SharedState = axum::extract::State<Arc<ServerState>>;
 
 /// The session in the path, which the request may read.
 pub(crate) struct Readable(pub(crate) Session, pub(crate) SessionInfo);
@@ -27,39 +26,29 @@ pub(crate) struct Readable(pub(crate) Session, pub(crate) SessionInfo);
 pub(crate) struct Writable(pub(crate) Session);
 
 impl Readable {
-    pub(crate) async fn find(
-        state: &ServerState,
-        id: &str,
-        needed: Access,
-    ) -> Result<Self, Problem> {
-        let session = state.runtime.find(id).await?;
+    pub(crate) async fn find(caller: &Caller, id: &str, needed: Access) -> Result<Self, Problem> {
+        let session = caller.runtime.find(id).await?;
         let info = session.info().await?;
-        state.require(needed, &info.profile)?;
+        caller.require(needed, &info.profile)?;
         Ok(Self(session, info))
     }
 }
 
-impl FromRequestParts<Arc<ServerState>> for Readable {
+impl<S: Send + Sync> FromRequestParts<S> for Readable {
     type Rejection = Problem;
 
-    async fn from_request_parts(
-        parts: &mut Parts,
-        state: &Arc<ServerState>,
-    ) -> Result<Self, Problem> {
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Problem> {
         let id: String = Ids::from_request_parts(parts, state).await?.get("id")?;
-        Self::find(state, &id, Access::Read).await
+        Self::find(&Caller::from_request_parts(parts, state).await?, &id, Access::Read).await
     }
 }
 
-impl FromRequestParts<Arc<ServerState>> for Writable {
+impl<S: Send + Sync> FromRequestParts<S> for Writable {
     type Rejection = Problem;
 
-    async fn from_request_parts(
-        parts: &mut Parts,
-        state: &Arc<ServerState>,
-    ) -> Result<Self, Problem> {
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Problem> {
         let Readable(session, info) = Readable::from_request_parts(parts, state).await?;
-        state.require(Access::Write, &info.profile)?;
+        Caller::from_request_parts(parts, state).await?.require(Access::Write, &info.profile)?;
         Ok(Self(session))
     }
 }
@@ -91,6 +80,17 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
         let query = Query::try_from_uri(&parts.uri);
         query.map(|Query(params)| Self(params)).map_err(|cause| Problem::invalid(cause.body_text()))
+    }
+}
+
+/// The caller's W3C trace, which the work for a prompt continues.
+pub(crate) struct Traceparent(pub(crate) Option<String>);
+
+impl<S: Sync> FromRequestParts<S> for Traceparent {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
+        Ok(Self(parts.headers.get("traceparent").and_then(|it| it.to_str().ok()).map(Into::into)))
     }
 }
 

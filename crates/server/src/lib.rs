@@ -15,8 +15,11 @@
 //! Event streams end when the runtime does, so call
 //! [`Runtime::shutdown`](abide_runner::Runtime::shutdown) before you wait for connections to close.
 
+mod ag_ui;
 mod api;
+mod auth;
 mod body;
+mod cors;
 mod extract;
 mod inspector;
 mod json;
@@ -25,8 +28,17 @@ mod page;
 mod problem;
 mod routes;
 mod server;
+mod sse;
 mod state;
-mod token;
+mod streams;
+mod webhook;
 
-pub use server::Server;
-pub use token::{InvalidToken, Token};
+pub use self::{
+    auth::{
+        scoped::{Claims, Scope, SigningError, SigningKey},
+        token::{InvalidToken, Token},
+    },
+    cors::{InvalidOrigin, Origin},
+    server::Server,
+    webhook::{Webhook, WebhookError},
+};

@@ -50,6 +50,9 @@ pub(crate) enum Code {
     Unavailable,
     RequestTimeout,
     ResultConflict,
+    Forbidden,
+    CursorExpired,
+    SpendingLimit,
 }
 
 impl Code {
@@ -57,7 +60,7 @@ impl Code {
         match self {
             Self::InvalidRequest | Self::NotOffered => StatusCode::BAD_REQUEST,
             Self::Unauthorized => StatusCode::UNAUTHORIZED,
-            Self::OtherDirectory | Self::ReadOnly => StatusCode::FORBIDDEN,
+            Self::OtherDirectory | Self::ReadOnly | Self::Forbidden => StatusCode::FORBIDDEN,
             Self::NotFound => StatusCode::NOT_FOUND,
             Self::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
             Self::Conflict
@@ -66,10 +69,13 @@ impl Code {
             | Self::ResultConflict
             | Self::Unrunnable => StatusCode::CONFLICT,
             Self::RequestTimeout => StatusCode::REQUEST_TIMEOUT,
+            Self::CursorExpired => StatusCode::GONE,
             Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
-            Self::InboxFull | Self::TooManyRuns | Self::TooManyStreams | Self::Overloaded => {
-                StatusCode::TOO_MANY_REQUESTS
-            }
+            Self::InboxFull
+            | Self::TooManyRuns
+            | Self::TooManyStreams
+            | Self::Overloaded
+            | Self::SpendingLimit => StatusCode::TOO_MANY_REQUESTS,
             Self::Internal => StatusCode::INTERNAL_SERVER_ERROR,
             Self::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
         }
@@ -87,6 +93,10 @@ impl Problem {
         Self::new(Code::InvalidRequest, detail)
     }
 
+    pub(crate) fn detail(&self) -> &str {
+        &self.detail
+    }
+
     /// The cause can name files and hosts, so only the operator gets it.
     pub(crate) fn internal(code: Code, cause: &dyn std::error::Error) -> Self {
         tracing::error!(%cause, "a request failed");
@@ -101,6 +111,9 @@ impl From<Error> for Problem {
             (Error::Rejected(Rejection::AnswerConflict(_)), _) => Code::AnswerConflict,
             (Error::Rejected(Rejection::ResultConflict(_)), _) => Code::ResultConflict,
             (Error::Rejected(Rejection::InboxFull(_)), _) => Code::InboxFull,
+            (Error::Rejected(Rejection::RunLimit(_)), _) => Code::TooManyRuns,
+            (Error::Rejected(Rejection::SpendingLimit(_)), _) => Code::SpendingLimit,
+            (Error::CursorExpired(_), _) => Code::CursorExpired,
             (Error::ShutDown, _) => Code::Unavailable,
             (_, ErrorKind::Invalid) => Code::InvalidRequest,
             (_, ErrorKind::TooLarge) => Code::TooLarge,
@@ -120,6 +133,7 @@ impl IntoResponse for Problem {
         let status = self.code.status();
         let advice = match status {
             StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, "Bearer")),
+            _ if matches!(self.code, Code::SpendingLimit) => Some((header::RETRY_AFTER, "3600")),
             StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
                 Some((header::RETRY_AFTER, "1"))
             }

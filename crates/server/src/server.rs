@@ -5,19 +5,19 @@ use std::{fmt, sync::Arc};
 use abide_runner::{Profile, Runtime, Setup};
 use axum::{
     Router,
-    extract::{DefaultBodyLimit, Request, State},
+    extract::DefaultBodyLimit,
     http::{HeaderValue, header},
-    middleware::{self, Next},
-    response::{IntoResponse, Response},
+    middleware,
+    response::Response,
     routing::any,
 };
-use tokio::sync::Semaphore;
 
 use crate::{
-    Token, body,
+    Origin, SigningKey, Token, auth, body, cors,
     problem::{Code, Problem},
     routes,
     state::ServerState,
+    streams::Streams,
 };
 
 /// Builds the router, and says what a request may choose and which sessions it may use.
@@ -26,13 +26,13 @@ use crate::{
 #[must_use]
 pub struct Server {
     state: ServerState,
-    token: Token,
+    origins: Vec<Origin>,
 }
 
 impl Server {
     /// A server for the sessions of `runtime`, with no named agent or model on offer.
     pub fn new(runtime: Runtime, token: Token) -> Self {
-        Self { state: ServerState::new(runtime), token }
+        Self { state: ServerState::new(runtime, token), origins: Vec::new() }
     }
 
     /// The set-up of the sessions that requests create.
@@ -86,15 +86,31 @@ impl Server {
         self
     }
 
+    /// Also admits the scoped tokens that this key has signed.
+    ///
+    /// Their tenants' sessions get the runtime's agents as they are. To give tenants fewer tools,
+    /// use a [`Resolver`](abide_runner::Resolver), which sees each session's tenant.
+    pub fn signing_key(mut self, key: SigningKey) -> Self {
+        self.state.signing_key = Some(key);
+        self
+    }
+
+    /// Lets pages of these origins call it from a browser. Default: none.
+    pub fn cors(mut self, origins: impl IntoIterator<Item = Origin>) -> Self {
+        self.origins.extend(origins);
+        self
+    }
+
     /// How many event streams and waiting requests can be open at once. Default: 10,000.
     pub fn max_streams(mut self, streams: usize) -> Self {
-        self.state.streams = Arc::new(Semaphore::new(streams.min(Semaphore::MAX_PERMITS)));
+        self.state.streams = Streams::new(streams);
         self
     }
 
     /// The router. It answers every path, so mount it with [`Router::nest`].
     pub fn router<S: Clone + Send + Sync + 'static>(self) -> Router<S> {
         let add = |router: Router<_>, route: routes::Route| router.route(route.path, route.handler);
+        let state = Arc::new(self.state);
         let guarded = routes::guarded()
             .into_iter()
             .fold(Router::new(), add)
@@ -103,23 +119,16 @@ impl Server {
             .method_not_allowed_fallback(wrong_method)
             .layer(DefaultBodyLimit::disable())
             .layer(middleware::from_fn_with_state(body::Budget::default(), body::buffer))
-            .layer(middleware::from_fn_with_state(self.token, authenticate));
-        routes::open()
+            .layer(middleware::from_fn_with_state(state.clone(), auth::authenticate));
+        let router = routes::open()
             .into_iter()
             .fold(Router::new(), add)
             .method_not_allowed_fallback(wrong_method)
             .merge(guarded)
             .layer(middleware::map_response(keep_private))
-            .with_state(Arc::new(self.state))
+            .with_state(state);
+        if self.origins.is_empty() { router } else { router.layer(cors::layer(self.origins)) }
     }
-}
-
-async fn authenticate(State(token): State<Token>, request: Request, next: Next) -> Response {
-    if token.admits(request.headers()) {
-        return next.run(request).await;
-    }
-    let advice = "send the server's token in the header `Authorization: Bearer TOKEN`";
-    Problem::new(Code::Unauthorized, advice).into_response()
 }
 
 async fn no_route() -> Problem {
@@ -139,6 +148,6 @@ async fn keep_private(mut response: Response) -> Response {
 
 impl fmt::Debug for Server {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Server").field("runtime", &self.state.runtime).finish_non_exhaustive()
+        f.debug_struct("Server").field("origins", &self.origins).finish_non_exhaustive()
     }
 }

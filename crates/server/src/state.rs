@@ -1,16 +1,20 @@
-//! The agents and models that requests can choose, and which of the store's sessions they may use.
-//!
-//! The store is shared with people and programs that may have more rights than the token gives.
-//! Whoever can put text into a session can use all of that session's rights.
+//! What the host has set up: the tokens, the agents and models that requests can choose, and which of
+//! the store's sessions they may use.
 
-use std::{collections::BTreeSet, path::Component, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    path::{Component, PathBuf},
+    sync::Arc,
+};
 
-use abide_runner::{Error, OpenSession, Profile, Runtime, Session, SessionId, Setup};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use abide_runner::{Error, OpenSession, Profile, Runtime, Setup, Tenant};
 
 use crate::{
+    Claims, SigningKey, Token,
     api::meta::LastCheck,
+    auth::{self, caller::Caller},
     problem::{Code, Problem},
+    streams::Streams,
 };
 
 const MAX_STREAMS: usize = 10_000;
@@ -18,7 +22,10 @@ const MAX_STREAMS: usize = 10_000;
 type Covers = Box<dyn Fn(&Profile) -> bool + Send + Sync>;
 
 pub(crate) struct ServerState {
-    pub(crate) runtime: Runtime,
+    /// It reaches every tenant, so handlers get theirs from a [`Caller`].
+    runtime: Runtime,
+    token: Token,
+    pub(crate) signing_key: Option<SigningKey>,
     pub(crate) setup: Setup,
     pub(crate) agents: BTreeSet<String>,
     pub(crate) models: BTreeSet<String>,
@@ -26,7 +33,7 @@ pub(crate) struct ServerState {
     pub(crate) default_model: Option<String>,
     pub(crate) covers: Option<Covers>,
     pub(crate) is_private: bool,
-    pub(crate) streams: Arc<Semaphore>,
+    pub(crate) streams: Streams,
     pub(crate) last_check: LastCheck,
 }
 
@@ -40,9 +47,11 @@ pub(crate) enum Access {
 }
 
 impl ServerState {
-    pub(crate) fn new(runtime: Runtime) -> Self {
+    pub(crate) fn new(runtime: Runtime, token: Token) -> Self {
         Self {
             runtime,
+            token,
+            signing_key: None,
             setup: Setup::default(),
             agents: BTreeSet::new(),
             models: BTreeSet::new(),
@@ -50,17 +59,48 @@ impl ServerState {
             default_model: None,
             covers: None,
             is_private: false,
-            streams: Arc::new(Semaphore::new(MAX_STREAMS)),
+            streams: Streams::new(MAX_STREAMS),
             last_check: LastCheck::default(),
         }
     }
 
-    /// What the session runs with, if it exists.
-    pub(crate) async fn profile(&self, id: &SessionId) -> Result<Option<Arc<Profile>>, Error> {
-        match async { self.runtime.find(id).await?.info().await }.await {
-            Err(Error::NoSession(_)) => Ok(None),
-            info => Ok(Some(info?.profile)),
+    /// The claims of a scoped token, or `None` for the server's own.
+    pub(crate) fn verify(&self, token: &str) -> Result<Option<Claims>, Problem> {
+        match &self.signing_key {
+            _ if self.token.is(token) => Ok(None),
+            Some(key) => key.verify(token, self.runtime.clock().now()).map(Some),
+            None => Err(auth::unauthorized()),
         }
+    }
+
+    /// The caller with these `claims`, whose request may have `named` a tenant.
+    pub(crate) fn caller(
+        state: &Arc<Self>,
+        claims: Option<Claims>,
+        named: Option<Option<Tenant>>,
+    ) -> Result<Caller, Problem> {
+        let own = claims.as_ref().map(|claims| claims.tenant.clone());
+        if own.is_some() && named.is_some() && own != named {
+            return Err(Problem::new(
+                Code::Forbidden,
+                "the token is for another tenant; leave `tenant` out",
+            ));
+        }
+        let runtime = match own.or(named) {
+            Some(Some(tenant)) => state.runtime.tenant(tenant)?,
+            Some(None) => state.runtime.default_tenant(),
+            None => state.runtime.clone(),
+        };
+        Ok(Caller::new(state.clone(), runtime, claims))
+    }
+
+    pub(crate) async fn check_ready(&self) -> Result<(), Error> {
+        self.runtime.check_ready().await
+    }
+
+    /// The directory outside of which requests see no notices and no usage.
+    pub(crate) fn directory_limit(&self) -> Option<PathBuf> {
+        self.setup.directory.clone().filter(|_| !self.is_private)
     }
 
     pub(crate) fn access(&self, session: &Profile) -> Access {
@@ -89,37 +129,6 @@ impl ServerState {
         if covered && agent_is_listed && is_our_root { Access::Write } else { Access::Read }
     }
 
-    pub(crate) fn require(&self, needed: Access, session: &Profile) -> Result<(), Problem> {
-        let id = &session.id;
-        match self.access(session) {
-            access if access >= needed => Ok(()),
-            Access::None => Err(Problem::new(
-                Code::OtherDirectory,
-                format!("the session {id} is outside this server's directory; use another id"),
-            )),
-            _ if session.caller.is_some() => Err(Problem::new(
-                Code::ReadOnly,
-                format!("the session {id} is a sub-agent; send this to the session that began it"),
-            )),
-            _ => Err(Problem::new(
-                Code::ReadOnly,
-                format!(
-                    "the session {id} was set up with rights that this server does not give; \
-                     continue it where it was started, or create a new one"
-                ),
-            )),
-        }
-    }
-
-    /// What a session waits for can be given by whoever may use the root of its tree.
-    pub(crate) async fn require_of_root(
-        &self,
-        needed: Access,
-        session: &Session,
-    ) -> Result<(), Problem> {
-        self.require(needed, &*session.root_profile().await?)
-    }
-
     /// A session with its own definition has no agent unless it names one, since that brings tools.
     pub(crate) fn agent(
         &self,
@@ -145,13 +154,6 @@ impl ServerState {
         let open = agent.into_iter().fold(open, OpenSession::agent);
         let open = self.model(model)?.into_iter().fold(open, OpenSession::model);
         Ok(open.setup(|setup| setup.clone_from(&self.setup)))
-    }
-
-    /// The right to keep a response open.
-    pub(crate) fn stream_permit(&self) -> Result<OwnedSemaphorePermit, Problem> {
-        self.streams.clone().try_acquire_owned().map_err(|_| {
-            Problem::new(Code::TooManyStreams, "too many streams are open; close some")
-        })
     }
 }
 

@@ -25,6 +25,7 @@ class Model(ThreadingHTTPServer):
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), Responder)
         self.replies: queue.Queue[tuple[Beat, ...] | int] = queue.Queue()
+        self.requests: list[Any] = []
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def say(self, *beats: Beat) -> None:
@@ -33,13 +34,17 @@ class Model(ThreadingHTTPServer):
     def fail(self, status: int) -> None:
         self.replies.put(status)
 
+    def reply_to(self, request: Any) -> tuple[Beat, ...] | int:
+        self.requests.append(request)
+        return self.replies.get()
+
 
 class Responder(BaseHTTPRequestHandler):
     server: Model
 
     def do_POST(self) -> None:
         request = self.rfile.read(int(self.headers["content-length"]))
-        reply = self.server.replies.get()
+        reply = self.server.reply_to(json.loads(request))
         if isinstance(reply, int):
             self.send_response(reply)
             self.end_headers()
@@ -74,8 +79,11 @@ class Responder(BaseHTTPRequestHandler):
 class Abide:
     """`abide serve` in a home of its own. It keeps its port across restarts."""
 
-    def __init__(self, home: Path, *options: str) -> None:
-        self.home, self.options, self.model = home, options, Model()
+    def __init__(
+        self, home: Path, *options: str, model: Model | None = None, **variables: str
+    ) -> None:
+        self.home, self.options, self.model = home, options, model or Model()
+        self.env = {"HOME": str(home), "PATH": os.environ["PATH"], "ABIDE_TOKEN": TOKEN} | variables
         self.address = "127.0.0.1:0"
         self.start()
 
@@ -85,7 +93,7 @@ class Abide:
         self.process = subprocess.Popen(
             [BINARY, "serve", "--listen", self.address, *model, *self.options],
             cwd=self.home,
-            env={"HOME": str(self.home), "PATH": os.environ["PATH"], "ABIDE_TOKEN": TOKEN},
+            env=self.env,
             stdout=subprocess.PIPE,
             text=True,
         )

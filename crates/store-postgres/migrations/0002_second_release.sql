@@ -13,7 +13,7 @@ CREATE TABLE session_call (
 );
 CREATE INDEX session_call_key_idx ON session_call (call_key);
 
--- The calls that are offered to workers. The last five columns are set while one is claimed.
+-- The calls that are offered to workers. The five columns from `request` on are set while one is claimed.
 CREATE TABLE session_remote_call (
     session_id bigint NOT NULL,
     call_key text COLLATE "C" NOT NULL,
@@ -26,6 +26,7 @@ CREATE TABLE session_remote_call (
     token text COLLATE "C",
     lease bigint,
     renewed_at bigint,
+    tenant text COLLATE "C" NOT NULL,
     PRIMARY KEY (session_id, call_key)
 );
 CREATE INDEX session_remote_call_offered_idx
@@ -48,3 +49,57 @@ FROM (SELECT session_id, details FROM session WHERE details LIKE '%"attributes":
         replace(replace(details, E'\\\\', E'\\u005c'), E'\\u0000', E'\\ufffd')::json
             -> 'profile' -> 'attributes'
     ) AS attribute;
+
+-- The default tenant is the empty text. Another's session and request ids are stored as `TENANT/ID`.
+ALTER TABLE session ADD COLUMN tenant text COLLATE "C" NOT NULL DEFAULT '';
+CREATE INDEX session_tenant_idx ON session (tenant, session_id);
+CREATE INDEX session_tenant_due_idx ON session (pool, tenant, due_at, id) WHERE due_at IS NOT NULL;
+ALTER TABLE session_request ADD COLUMN tenant text COLLATE "C" NOT NULL DEFAULT '';
+CREATE INDEX session_request_tenant_idx ON session_request (tenant, session_id, seq) WHERE pending;
+
+-- The type of the reason in `details`, for counting sessions.
+ALTER TABLE session ADD COLUMN reason text;
+UPDATE session SET reason = substring(details FROM '"reason":[{]"type":"([a-z-]+)"')
+WHERE status IN ('waiting', 'parked');
+
+-- The remaining tables belong to no session, and no rebuild or deletion touches them.
+
+CREATE TABLE notice (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    tenant text COLLATE "C" NOT NULL,
+    directory text COLLATE "C" NOT NULL,
+    root text COLLATE "C" NOT NULL,
+    data text NOT NULL
+);
+CREATE INDEX notice_tenant_idx ON notice (tenant, id);
+CREATE INDEX notice_root_idx ON notice (root, id);
+
+-- The last notice of each tenant that has been deleted.
+CREATE TABLE notice_horizon (
+    tenant text COLLATE "C" PRIMARY KEY,
+    id bigint NOT NULL
+);
+
+CREATE TABLE notice_consumer (
+    name text COLLATE "C" PRIMARY KEY,
+    version bigint NOT NULL,
+    done_through bigint NOT NULL,
+    seen_at bigint NOT NULL,
+    state text NOT NULL
+);
+
+-- `cost_micros` covers the responses that have a price, and `unpriced` counts the others.
+CREATE TABLE spending (
+    tenant text COLLATE "C" NOT NULL,
+    day bigint NOT NULL,
+    model text COLLATE "C" NOT NULL,
+    directory text COLLATE "C" NOT NULL,
+    input bigint NOT NULL,
+    output bigint NOT NULL,
+    cache_read bigint NOT NULL,
+    cache_write bigint NOT NULL,
+    estimated bigint NOT NULL,
+    cost_micros bigint NOT NULL,
+    unpriced bigint NOT NULL,
+    PRIMARY KEY (tenant, day, model, directory)
+) WITH (fillfactor = 50);

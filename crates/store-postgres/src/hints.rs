@@ -13,6 +13,7 @@ use abide_domain::{
     ports::{Afterwards, Append, Hint, RemoteCallChange, StoreError},
     projection::Change,
 };
+use abide_schema::SessionId;
 use abide_store_sql::Write;
 use futures_util::future::try_join;
 use tokio::sync::mpsc;
@@ -24,7 +25,7 @@ use crate::{
 };
 
 /// So many of the longest words fit in a payload's 8,000 bytes.
-const WORDS: usize = 50;
+const WORDS: usize = 25;
 const RECONNECT: Duration = Duration::from_millis(500);
 
 pub(crate) struct Channel {
@@ -68,9 +69,10 @@ impl Channel {
 
     fn hints(&self, payload: &str) -> Vec<Hint> {
         let hint = |word: &str| match word.split_once('=') {
-            Some((id, head)) => {
-                Some(Hint::Appended { session: id.parse().ok()?, head: head.parse().ok()? })
-            }
+            Some((id, head)) => Some(Hint::Appended {
+                session: SessionId::from_key(id).ok()?,
+                head: head.parse().ok()?,
+            }),
             None if word == "offered" => Some(Hint::Offered),
             None => (word == "due").then_some(Hint::Due),
         };

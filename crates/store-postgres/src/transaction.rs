@@ -48,6 +48,9 @@ pub(crate) struct BatchSql {
     /// Keep a blob from being deleted as unshared while a session gains it or another loses it.
     lock_blobs_to_add: String,
     lock_blobs_to_delete: String,
+    /// Held from just before the commit, so that notices commit in the order of their ids, and two
+    /// nodes never wait for each other's totals. `NOTIFY` has commits take turns anyway.
+    lock_shared_tables: String,
 }
 
 impl BatchSql {
@@ -67,6 +70,7 @@ impl BatchSql {
             ),
             lock_blobs_to_add: format!("SELECT pg_advisory_xact_lock_shared({blobs})"),
             lock_blobs_to_delete: format!("SELECT pg_advisory_xact_lock({blobs})"),
+            lock_shared_tables: format!("SELECT pg_advisory_xact_lock(hashtextextended('{schema} feed', 0))"),
         }
     }
 }
@@ -84,6 +88,7 @@ pub(crate) async fn commit(
     pipeline.query(database.statements.text(Sql::OldestFormat), []);
     pipeline.query(&database.batch.lock, [argument(ids(writes), Type::TEXT_ARRAY)]);
     let mut locked: Option<HashSet<String>> = None;
+    let mut shared_rows = Vec::new();
     for round in rounds(writes) {
         let members = Vec::from_iter(round.iter().map(|index| writes[*index]));
         let numbered = Vec::from_iter(members.iter().map(|write| write.needs_number()));
@@ -104,7 +109,9 @@ pub(crate) async fn commit(
         let mut plans = Vec::new();
         for (index, head) in round.into_iter().zip(heads) {
             if locked.contains(writes[index].session().as_str()) {
-                attempts[index] = Some(plan(writes[index], &head).map(|plan| {
+                attempts[index] = Some(plan(writes[index], &head).map(|mut plan| {
+                    let shared = plan.calls.extract_if(.., |call| call.sql.adds_to_shared_table());
+                    shared_rows.extend(shared.map(|call| vec![call]));
                     plans.push(plan.calls);
                     plan.written
                 }));
@@ -120,6 +127,11 @@ pub(crate) async fn commit(
             pipeline.run(client).await?;
             hook::run(hook, client, seq).await?;
         }
+    }
+    // After the hook, and in one round trip with the commit, so that a slow client holds up no other.
+    if !shared_rows.is_empty() {
+        pipeline.script(&database.batch.lock_shared_tables);
+        enqueue(database, &mut pipeline, shared_rows);
     }
     database.channel.announce(&mut pipeline, &accepted);
     pipeline.script("COMMIT");

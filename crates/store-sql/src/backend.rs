@@ -63,6 +63,15 @@ macro_rules! impl_event_store {
             session(session: &SessionId) -> Option<SessionRow>;
             sessions(query: &SessionQuery) -> Vec<SessionRow>;
             due(query: &DueQuery) -> Vec<Due>;
+            tenant_due(tenant: Option<&Tenant>, query: &DueQuery) -> Vec<Due>;
+            due_tenants(pool: &str, now: Timestamp) -> Vec<Option<Tenant>>;
+            tenant_requests(
+                tenant: Option<&Tenant>, after: Option<&RequestId>, limit: usize
+            ) -> Vec<Request>;
+            count_sessions(pool: &str) -> Vec<SessionCount>;
+            notices(query: &NoticeQuery) -> NoticePage;
+            consumers() -> Vec<ConsumerRow>;
+            spending(query: &SpendingQuery) -> Vec<(String, Usage)>;
             checkpoint(session: &SessionId) -> Option<Checkpoint>;
             input(session: &SessionId, id: &PromptId) -> Option<Input>;
             pending_inputs(session: &SessionId) -> Vec<Input>;
@@ -125,6 +134,14 @@ macro_rules! impl_event_store {
                 async fn delete(&self, id: &SessionId, expected: Extent, now: Timestamp) -> Result<()> {
                     let write = Write::Delete { session: id.clone(), expected, now };
                     self.backend.write(write).await.map(drop)
+                }
+
+                async fn forget_notices(&self, through: NoticeId) -> Result<()> {
+                    self.backend.write(Write::ForgetNotices(through)).await.map(drop)
+                }
+
+                async fn put_consumer(&self, row: &ConsumerRow) -> Result<()> {
+                    self.backend.write(Write::PutConsumer(row.clone())).await.map(drop)
                 }
 
                 fn hints(&self) -> BoxStream<'static, Hint> {

@@ -4,10 +4,10 @@ use std::{fmt::Display, str::FromStr};
 
 use abide_domain::{
     Record, WorkerClaim,
-    ports::{Due, RemoteCall, RemoteCallChange, RemoteClaim, StoreError},
+    ports::{Due, RemoteCall, RemoteCallChange, RemoteClaim, SessionCount, StoreError, Tenants},
     projection::{Change, Checkpoint, MessageRow, Progress, RecoveryRow, SessionRow},
 };
-use abide_schema::{Input, Prompt, Request, Timestamp};
+use abide_schema::{Input, Prompt, Reason, Request, SessionId, Tenant, Timestamp};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{Call, Row, Sql, sql::Table, value::call};
@@ -22,7 +22,7 @@ pub(crate) fn change(key: i64, change: &Change) -> Result<Call<'_>> {
             call!(
                 Sql::Put(Table::Session),
                 key,
-                details.profile.id.as_str(),
+                details.profile.key().to_string(),
                 details.profile.pool.as_str(),
                 name(status)?,
                 *due_at,
@@ -31,6 +31,8 @@ pub(crate) fn change(key: i64, change: &Change) -> Result<Call<'_>> {
                 json(&progress.usage)?,
                 progress.time_updated,
                 json(details)?,
+                details.reason.as_ref().and_then(Reason::name),
+                tenant_text(details.profile.tenant.as_ref()),
             )
         }
         Change::Progress(Progress { head, phase, usage, time_updated }) => {
@@ -57,9 +59,10 @@ pub(crate) fn change(key: i64, change: &Change) -> Result<Call<'_>> {
             Sql::Put(Table::Request),
             key,
             request.seq,
-            request.id.as_str(),
+            request.key().to_string(),
             request.resolution.is_none(),
             json(request)?,
+            tenant_text(request.tenant.as_ref()),
         ),
         Change::Recovery(row) => call!(
             Sql::Put(Table::Recovery),
@@ -100,6 +103,7 @@ pub(crate) fn remote_call_change(
                 claim.map(|claim| claim.token.clone()),
                 claim.map(|claim| claim.lease_ms),
                 call.claim.as_ref().map(|it| clock.unwrap_or(it.renewed_at)),
+                tenant_text(call.session.tenant().as_ref()),
             )
         }
     }
@@ -121,7 +125,7 @@ pub(crate) fn remote_call(row: &mut Row) -> Result<RemoteCall> {
         tool: row.text()?,
         offered_at: row.time()?,
         claim: remote_claim(row)?,
-        session: row.parse()?,
+        session: row.tenant().and_then(|_| row.session_key())?,
     })
 }
 
@@ -170,7 +174,7 @@ fn in_row_of(what: &str, id: &str, error: StoreError) -> StoreError {
 }
 
 pub(crate) fn due(row: &mut Row) -> Result<Due> {
-    Ok(Due { at: row.time()?, session: row.parse()? })
+    Ok(Due { at: row.time()?, session: row.session_key()? })
 }
 
 pub(crate) fn input(row: &mut Row) -> Result<Input> {
@@ -215,7 +219,24 @@ pub(crate) fn checkpoint(row: &mut Row) -> Result<Checkpoint> {
     Ok(Checkpoint { seq: row.int()?, version: row.int()?, state: row.text()? })
 }
 
-fn json(value: &impl Serialize) -> Result<String> {
+pub(crate) fn session_count(row: &mut Row) -> Result<SessionCount> {
+    Ok(SessionCount { status: row.name()?, reason: row.nullable(Row::text)?, count: row.int()? })
+}
+
+/// A column holds the default tenant as the empty text, so that an index can find it.
+pub(crate) fn tenant_text(tenant: Option<&Tenant>) -> String {
+    tenant.map(ToString::to_string).unwrap_or_default()
+}
+
+/// The one tenant that a query is limited to, if it is.
+pub(crate) fn only_tenant(tenants: &Tenants) -> Option<String> {
+    match tenants {
+        Tenants::All => None,
+        Tenants::Only(tenant) => Some(tenant_text(tenant.as_ref())),
+    }
+}
+
+pub(crate) fn json(value: &impl Serialize) -> Result<String> {
     serde_json::to_string(value).map_err(|error| StoreError::Refused(error.to_string()))
 }
 
@@ -237,11 +258,23 @@ impl Row {
         self.text()?.parse().map_err(damaged)
     }
 
+    pub(crate) fn session_key(&mut self) -> Result<SessionId> {
+        SessionId::from_key(&self.text()?).map_err(damaged)
+    }
+
+    pub(crate) fn tenant(&mut self) -> Result<Option<Tenant>> {
+        Some(self.text()?)
+            .filter(|it| !it.is_empty())
+            .map(Tenant::try_from)
+            .transpose()
+            .map_err(damaged)
+    }
+
     fn truth(&mut self) -> Result<bool> {
         Ok(self.int::<i64>()? != 0)
     }
 
-    fn json<T: DeserializeOwned>(&mut self) -> Result<T> {
+    pub(crate) fn json<T: DeserializeOwned>(&mut self) -> Result<T> {
         serde_json::from_str(&self.text()?).map_err(damaged)
     }
 

@@ -6,6 +6,7 @@
 
 mod backend;
 mod codec;
+mod feed;
 pub mod journal;
 #[doc(hidden)]
 pub mod read;
@@ -25,7 +26,8 @@ pub mod port {
 
     pub use abide_domain::{Record, ports::*, projection::*};
     pub use abide_schema::{
-        Blob, BlobId, Input, PromptId, Request, RequestId, Seq, SessionId, Timestamp,
+        Blob, BlobId, Input, NoticeId, PromptId, Request, RequestId, Seq, SessionId, Tenant,
+        Timestamp, Usage,
     };
     pub use async_trait::async_trait;
     pub use futures_util::stream::BoxStream;

@@ -4,17 +4,18 @@ use abide_domain::{
     Record,
     ports::{
         Claim, Due, DueQuery, Extent, MessageQuery, RemoteCall, RemoteCallFilter, RemoteCallQuery,
-        SessionQuery, StoreError,
+        SessionCount, SessionQuery, StoreError,
     },
     projection::{Checkpoint, MessageRow, Projections, SessionRow},
 };
 use abide_schema::{
-    Blob, BlobId, Input, MessageKind, PromptId, Request, RequestId, Seq, SessionId, Timestamp,
+    Blob, BlobId, Input, MessageKind, PromptId, Request, RequestId, Seq, SessionId, Tenant,
+    Timestamp,
 };
 
 use crate::{
     Backend, Call, Head, Param, Row, Sql, codec,
-    sql::{Kinds, RemoteCalls, Table},
+    sql::{Askers, Kinds, RemoteCalls, Table},
     value::call,
 };
 
@@ -51,7 +52,8 @@ impl<B: Backend> Reader<'_, B> {
     }
 
     pub async fn find_call(self, key: &str) -> Result<Option<(SessionId, Seq)>> {
-        self.one(call!(Sql::FindCall, key.to_owned()), |row| Ok((row.parse()?, row.int()?))).await
+        self.one(call!(Sql::FindCall, key.to_owned()), |row| Ok((row.session_key()?, row.int()?)))
+            .await
     }
 
     pub async fn remote_calls(self, query: &RemoteCallQuery) -> Result<Vec<RemoteCall>> {
@@ -69,6 +71,7 @@ impl<B: Backend> Reader<'_, B> {
         let call = |limit: usize| {
             let mut call =
                 call!(Sql::RemoteCalls(which), query.pool.clone(), at, key.clone(), limit);
+            call.params.push(codec::only_tenant(&query.tenants).into());
             call.params.extend(own.clone());
             call
         };
@@ -90,13 +93,13 @@ impl<B: Backend> Reader<'_, B> {
             params: (0..width).map(|n| chunk.get(n).map(ToString::to_string).into()).collect(),
         });
         let rows = self.0.read(calls.collect()).await?.into_iter().flatten();
-        let heads = decode_all(rows, |row| Ok((row.parse()?, row.nullable(Row::int)?)))?;
+        let heads = decode_all(rows, |row| Ok((row.session_key()?, row.nullable(Row::int)?)))?;
         Ok(heads.into_iter().filter_map(|(session, head)| Some((session, head?))).collect())
     }
 
     pub async fn logs(self, after: Option<&SessionId>, limit: usize) -> Result<Vec<SessionId>> {
         let after = after.map(ToString::to_string).unwrap_or_default();
-        self.list(limit, |limit| call!(Sql::Logs, after.clone(), limit), Row::parse).await
+        self.list(limit, |limit| call!(Sql::Logs, after.clone(), limit), Row::session_key).await
     }
 
     pub async fn session(self, session: &SessionId) -> Result<Option<SessionRow>> {
@@ -108,24 +111,50 @@ impl<B: Backend> Reader<'_, B> {
         // The longest is likely to be the rarest. The runner checks the others.
         let entries = query.attributes.iter().map(codec::attribute_entry);
         let entry = entries.max_by_key(String::len);
-        let sql = Sql::Sessions { by_attribute: entry.is_some(), after: query.after.is_some() };
+        let tenant = codec::only_tenant(&query.tenants);
+        let sql = Sql::Sessions {
+            by_attribute: entry.is_some(),
+            after: query.after.is_some(),
+            of_tenant: tenant.is_some(),
+        };
         let call = |limit: usize| {
             let mut call = call!(sql, status.clone(), query.updated_before, limit);
             call.params.extend(query.after.as_ref().map(|id| id.to_string().into()));
-            call.params.extend(entry.clone().map(Into::into));
+            call.params.extend(entry.iter().chain(&tenant).map(|text| text.clone().into()));
             call
         };
         self.list(query.limit, call, codec::session).await
     }
 
+    pub async fn count_sessions(self, pool: &str) -> Result<Vec<SessionCount>> {
+        self.list(usize::MAX, |_| call!(Sql::CountSessions, pool.to_owned()), codec::session_count)
+            .await
+    }
+
     pub async fn due(self, query: &DueQuery) -> Result<Vec<Due>> {
+        self.due_of(None, query).await
+    }
+
+    pub async fn tenant_due(self, tenant: Option<&Tenant>, query: &DueQuery) -> Result<Vec<Due>> {
+        self.due_of(Some(codec::tenant_text(tenant)), query).await
+    }
+
+    pub async fn due_tenants(self, pool: &str, now: Timestamp) -> Result<Vec<Option<Tenant>>> {
+        self.list(usize::MAX, |_| call!(Sql::DueTenants, pool.to_owned(), now), Row::tenant).await
+    }
+
+    async fn due_of(self, tenant: Option<String>, query: &DueQuery) -> Result<Vec<Due>> {
         let dead: String = self.0.dead_owners().await?.iter().map(|id| format!("{id} ")).collect();
         let (at, id) = match &query.after {
             Some(due) => (due.at, due.session.to_string()),
             None => (Timestamp(i64::MIN), String::new()),
         };
         let call = |limit: usize| {
-            call!(Sql::Due, query.pool.clone(), query.now, at, id.clone(), dead.clone(), limit)
+            let sql = Sql::Due { of_tenant: tenant.is_some() };
+            let mut call =
+                call!(sql, query.pool.clone(), query.now, at, id.clone(), dead.clone(), limit);
+            call.params.extend(tenant.clone().map(Into::into));
+            call
         };
         self.list(query.limit, call, codec::due).await
     }
@@ -178,10 +207,30 @@ impl<B: Backend> Reader<'_, B> {
         after: Option<&RequestId>,
         limit: usize,
     ) -> Result<Vec<Request>> {
-        let sql = Sql::PendingRequests { of_session: session.is_some(), after: after.is_some() };
+        let of = if session.is_some() { Askers::Session } else { Askers::All };
+        self.requests_of(of, session.map(ToString::to_string), after, limit).await
+    }
+
+    pub async fn tenant_requests(
+        self,
+        tenant: Option<&Tenant>,
+        after: Option<&RequestId>,
+        limit: usize,
+    ) -> Result<Vec<Request>> {
+        self.requests_of(Askers::Tenant, Some(codec::tenant_text(tenant)), after, limit).await
+    }
+
+    async fn requests_of(
+        self,
+        of: Askers,
+        name: Option<String>,
+        after: Option<&RequestId>,
+        limit: usize,
+    ) -> Result<Vec<Request>> {
+        let sql = Sql::PendingRequests { of, after: after.is_some() };
         let call = |limit: usize| {
             let mut call = call!(sql, limit);
-            call.params.extend(session.map(|id| id.to_string().into()));
+            call.params.extend(name.clone().map(Into::into));
             call.params.extend(after.map(|id| id.to_string().into()));
             call
         };
@@ -250,7 +299,7 @@ impl<B: Backend> Reader<'_, B> {
         }
     }
 
-    async fn all<T>(&self, call: Call<'static>, decode: Decode<T>) -> Result<Vec<T>> {
+    pub(crate) async fn all<T>(&self, call: Call<'static>, decode: Decode<T>) -> Result<Vec<T>> {
         decode_all(self.rows(call).await?, decode)
     }
 

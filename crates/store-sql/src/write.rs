@@ -1,18 +1,21 @@
 //! Writes, as plans. A store locks the session, reads its [`Head`], and runs the [`Plan`].
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, LazyLock},
+};
 
 use abide_domain::{
     Record,
     ports::{
-        Afterwards, Append, Claim, CommitHook, Extent, Fence, Grip, Incarnation, Lease, OwnerId,
-        Renewal, StoreError, Token,
+        Afterwards, Append, Claim, CommitHook, ConsumerRow, Extent, Fence, Grip, Incarnation,
+        Lease, OwnerId, Renewal, StoreError, Token,
     },
     projection::Change,
 };
-use abide_schema::{Blob, Seq, SessionId, Timestamp};
+use abide_schema::{Blob, NoticeId, Seq, SessionId, Timestamp};
 
-use crate::{Call, Row, Sql, codec, journal::FORMAT, sql::Table, value::call};
+use crate::{Call, Row, Sql, codec, feed, journal::FORMAT, sql::Table, value::call};
 
 type Result<T> = std::result::Result<T, StoreError>;
 
@@ -26,6 +29,8 @@ pub enum Write {
     PutBlob { session: SessionId, blob: Blob },
     Rebuild { session: SessionId, expected: Extent, changes: Vec<Change> },
     Delete { session: SessionId, expected: Extent, now: Timestamp },
+    ForgetNotices(NoticeId),
+    PutConsumer(ConsumerRow),
 }
 
 /// What a write returns once it has committed.
@@ -122,9 +127,11 @@ impl Head {
 }
 
 impl Write {
-    /// The session that it writes to.
+    /// The session that it writes to, and that a store locks. Writes to no session share one name.
     pub fn session(&self) -> &SessionId {
+        static NO_SESSION: LazyLock<SessionId> = LazyLock::new(|| SessionId::from_bits(0));
         match self {
+            Self::ForgetNotices(_) | Self::PutConsumer(_) => &NO_SESSION,
             Self::Append(append) => &append.session,
             Self::Renew { session, .. }
             | Self::RenewRemoteCall { session, .. }
@@ -176,6 +183,8 @@ impl Write {
                     |key: i64| call!(Sql::RenewRemoteCall, key, token.as_str(), head.now(*now));
                 plan.calls.extend(head.key.map(renew));
             }
+            Self::ForgetNotices(through) => plan.calls.extend(feed::forget_notices(*through)),
+            Self::PutConsumer(row) => plan.calls.push(feed::put_consumer(row)),
             Self::PutBlob { blob, .. } => plan.put_blob(key()?, blob),
             Self::Rebuild { expected, changes, .. } => {
                 expected.check(head.extent())?;
@@ -231,6 +240,7 @@ impl<'a> Plan<'a> {
         for change in &append.remote_calls {
             self.calls.push(codec::remote_call_change(key, change, head.clock));
         }
+        self.calls.extend(feed::additions(append)?);
         let Some(Fence { grip, afterwards }) = &append.fence else { return Ok(()) };
         if let Grip::Take { owner, lease, .. } = grip {
             let owner = owner.to_string();

@@ -13,7 +13,7 @@ CREATE TABLE session_call (
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX session_call_key_idx ON session_call (call_key);
 
--- The calls that are offered to workers. The last five columns are set while one is claimed.
+-- The calls that are offered to workers. The five columns from `request` on are set while one is claimed.
 CREATE TABLE session_remote_call (
     session_id INTEGER NOT NULL,
     call_key TEXT NOT NULL,
@@ -26,6 +26,7 @@ CREATE TABLE session_remote_call (
     token TEXT,
     lease INTEGER,
     renewed_at INTEGER,
+    tenant TEXT NOT NULL,
     PRIMARY KEY (session_id, call_key)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX session_remote_call_offered_idx
@@ -48,3 +49,57 @@ FROM session, json_each(
         THEN replace(replace(details, '\\', '\u005c'), '\u0000', '\ufffd') ELSE '{}' END,
     '$.profile.attributes'
 ) AS attribute;
+
+-- The default tenant is the empty text. Another's session and request ids are stored as `TENANT/ID`.
+ALTER TABLE session ADD COLUMN tenant TEXT NOT NULL DEFAULT '';
+CREATE INDEX session_tenant_idx ON session (tenant, session_id);
+CREATE INDEX session_tenant_due_idx ON session (pool, tenant, due_at, id) WHERE due_at IS NOT NULL;
+ALTER TABLE session_request ADD COLUMN tenant TEXT NOT NULL DEFAULT '';
+CREATE INDEX session_request_tenant_idx ON session_request (tenant, session_id, seq) WHERE pending;
+
+-- The type of the reason in `details`, for counting sessions.
+ALTER TABLE session ADD COLUMN reason TEXT;
+UPDATE session SET reason = details ->> '$.reason.type'
+WHERE status IN ('waiting', 'parked') AND json_valid(details);
+
+-- The remaining tables belong to no session, and no rebuild or deletion touches them.
+
+CREATE TABLE notice (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    tenant TEXT NOT NULL,
+    directory TEXT NOT NULL,
+    root TEXT NOT NULL,
+    data TEXT NOT NULL
+) STRICT;
+CREATE INDEX notice_tenant_idx ON notice (tenant, id);
+CREATE INDEX notice_root_idx ON notice (root, id);
+
+-- The last notice of each tenant that has been deleted.
+CREATE TABLE notice_horizon (
+    tenant TEXT PRIMARY KEY,
+    id INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE notice_consumer (
+    name TEXT PRIMARY KEY,
+    version INTEGER NOT NULL,
+    done_through INTEGER NOT NULL,
+    seen_at INTEGER NOT NULL,
+    state TEXT NOT NULL
+) STRICT;
+
+-- `cost_micros` covers the responses that have a price, and `unpriced` counts the others.
+CREATE TABLE spending (
+    tenant TEXT NOT NULL,
+    day INTEGER NOT NULL,
+    model TEXT NOT NULL,
+    directory TEXT NOT NULL,
+    input INTEGER NOT NULL,
+    output INTEGER NOT NULL,
+    cache_read INTEGER NOT NULL,
+    cache_write INTEGER NOT NULL,
+    estimated INTEGER NOT NULL,
+    cost_micros INTEGER NOT NULL,
+    unpriced INTEGER NOT NULL,
+    PRIMARY KEY (tenant, day, model, directory)
+) STRICT, WITHOUT ROWID;

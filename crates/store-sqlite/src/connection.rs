@@ -98,16 +98,18 @@ mod tests {
     }
 
     #[test]
-    fn no_statement_but_the_session_list_scans_or_sorts() {
+    fn only_lists_and_totals_scan_or_sort() {
         let harmless = [
             "SCAN CONSTANT ROW",
             "SCAN now",
             "SCAN session_request USING INDEX session_request_pending_idx",
         ];
-        for (sql, _) in STATEMENTS
-            .iter()
-            .filter(|(sql, _)| *sql != Sql::Sessions { by_attribute: false, after: false })
-        {
+        let reads_all = |sql: &Sql| {
+            let totals = ["CountSessions", "Bounds", "Consumers", "RaiseHorizons", "(Spending"];
+            *sql == Sql::Sessions { by_attribute: false, after: false, of_tenant: false }
+                || totals.iter().any(|name| format!("{sql:?}").contains(name))
+        };
+        for (sql, _) in STATEMENTS.iter().filter(|(sql, _)| !reads_all(sql)) {
             let mut plan = plan(sql);
             // These sort only the few calls that workers are running, and never a backlog of offers.
             if matches!(sql, Sql::RemoteCalls(which) if format!("{which:?}") != "Offered") {

@@ -2,6 +2,8 @@
 
 mod cluster;
 
+use std::process::Command;
+
 use anyhow::{Context, Result, ensure};
 
 pub(crate) use self::cluster::Cluster;
@@ -22,5 +24,15 @@ pub(crate) fn test(package: Option<&str>) -> Result<()> {
         .status()
         .context("cannot run cargo")?;
     ensure!(status.success(), "the PostgreSQL tests failed");
+    Ok(())
+}
+
+/// Runs `command` with the URL of a throwaway cluster in `ABIDE_TEST_POSTGRES`.
+pub(crate) fn lend(command: &[String]) -> Result<()> {
+    let (program, arguments) = command.split_first().context("name a command")?;
+    let cluster = Cluster::create()?;
+    let status =
+        Command::new(program).args(arguments).env("ABIDE_TEST_POSTGRES", cluster.url()).status();
+    ensure!(status.with_context(|| format!("cannot run {program}"))?.success(), "{program} failed");
     Ok(())
 }

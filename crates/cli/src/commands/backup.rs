@@ -6,7 +6,7 @@ use abide_runner::StoreError;
 use serde_json::json;
 
 use crate::{
-    database::{Database, DatabaseOption, IfMissing},
+    database::{Backend, DatabaseOption, IfMissing},
     error::{Error, Exit, Result},
     options::JsonOption,
     terminal,
@@ -24,15 +24,14 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self) -> Result<Exit> {
+        self.db.refuse_tenant()?;
         let database = self.db.open(IfMissing::Fail).await?;
-        let result = match &database {
-            Database::Sqlite(store) => {
-                store.backup(&self.file).await.map_err(|error| match error {
-                    StoreError::Refused(cause) => Error::Usage(cause),
-                    other => other.into(),
-                })
-            }
-            Database::Postgres(_) => Err(Error::usage("this is for SQLite; use `pg_dump`")),
+        let result = match &database.backend {
+            Backend::Sqlite(store) => store.backup(&self.file).await.map_err(|error| match error {
+                StoreError::Refused(cause) => Error::Usage(cause),
+                other => other.into(),
+            }),
+            Backend::Postgres(_) => Err(Error::usage("this is for SQLite; use `pg_dump`")),
         };
         database.close_after(result).await?;
         let file = self.file.display().to_string();

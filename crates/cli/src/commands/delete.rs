@@ -6,7 +6,7 @@ use abide_runner::{Pruned, Runtime, Scope, SessionId};
 use serde_json::json;
 
 use crate::{
-    database::{Database, DatabaseOption, IfMissing},
+    database::{Backend, DatabaseOption, IfMissing},
     error::{Error, Exit, Result},
     options::JsonOption,
     terminal,
@@ -101,7 +101,7 @@ impl Options {
             // PostgreSQL vacuums by itself.
             if work(runtime).await?
                 && !self.no_vacuum
-                && let Database::Sqlite(store) = handle
+                && let Backend::Sqlite(store) = handle.backend
             {
                 store.vacuum().await.map_err(|error| {
                     Error::failed(format!("the freed space stays in the file, because {error}"))

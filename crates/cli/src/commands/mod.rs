@@ -23,6 +23,8 @@ mod schedule;
 mod serve;
 mod sessions;
 mod show;
+mod token;
+mod usage;
 mod verify;
 
 use crate::error::{Exit, Result};
@@ -82,6 +84,10 @@ pub(crate) enum Command {
     Rebuild(rebuild::Args),
     /// Serve the HTTP API and the inspector page, and run every session that is due
     Serve(serve::Args),
+    /// Make a scoped token for the server, signed with ABIDE_SIGNING_KEY
+    Token(token::Args),
+    /// Add up tokens and money by model, tenant or day
+    Usage(usage::Args),
     /// Print a shell's completion script
     Completions(completions::Args),
 }
@@ -119,6 +125,8 @@ impl Command {
             Self::Verify(args) => args.run().await,
             Self::Rebuild(args) => args.run().await,
             Self::Serve(args) => args.run().await,
+            Self::Token(args) => args.run(),
+            Self::Usage(args) => args.run().await,
             Self::Completions(args) => args.run(),
         }
     }

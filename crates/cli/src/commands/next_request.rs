@@ -34,8 +34,9 @@ impl Args {
                 )));
             }
             let builder = database.runtime(Scope::Nothing).resolver(resolver.clone());
-            let runtime =
-                resolver.config(&Settings::of(&profile)?)?.tune(builder, None).start().await?;
+            let runtime = database
+                .start(resolver.config(&Settings::of(&profile)?)?.tune(builder, None))
+                .await?;
             Ok(runtime.find(&self.session).await?.next_request(self.prompt.as_deref()).await?)
         };
         let request = request.await;

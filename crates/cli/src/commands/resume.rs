@@ -48,7 +48,7 @@ impl Args {
         signals: &mut Signals,
     ) -> Result<Exit> {
         let root =
-            db.runtime(Scope::Nothing).start().await?.find(id).await?.root().await?.id().clone();
+            db.start(db.runtime(Scope::Nothing)).await?.find(id).await?.root().await?.id().clone();
         if root != *id {
             terminal::note(format!("{id} is a sub-agent, so this command applies to {root}."));
         }
@@ -80,7 +80,7 @@ impl Args {
     async fn unfinished(&self, database: &Database) -> Result<Vec<SessionId>> {
         let here =
             (!self.all).then(|| folders::working(self.options.dir.as_deref())).transpose()?;
-        let runtime = database.runtime(Scope::Nothing).start().await?;
+        let runtime = database.start(database.runtime(Scope::Nothing)).await?;
         let mut ids = Vec::new();
         for status in [Status::Running, Status::Waiting, Status::Parked] {
             for info in sessions::list(&runtime, SessionQuery::default().status(status), usize::MAX)

@@ -9,7 +9,6 @@ use std::{
 use abide_runner::{
     Clock, Delivery, Prompt, PromptId, Receipt, Scope, SessionId, SystemClock, Timestamp,
 };
-use jiff::tz::TimeZone;
 
 use crate::{
     database::DatabaseOption,
@@ -45,7 +44,7 @@ pub(crate) struct Args {
     #[arg(long = "in", value_name = "DURATION", value_parser = humantime::parse_duration)]
     delay: Option<Duration>,
     /// Admit the prompt for this time, such as "2030-01-31 09:00" (local) or RFC 3339, and return
-    #[arg(long, value_name = "TIME", value_parser = parse_time, conflicts_with = "delay")]
+    #[arg(long, value_name = "TIME", value_parser = crate::time::parse, conflicts_with = "delay")]
     at: Option<Timestamp>,
     /// Attach a text file or a PDF; - is standard input; repeatable
     #[arg(long, value_name = "FILE")]
@@ -180,13 +179,4 @@ impl Args {
         let mut paths = self.file.iter().chain(&self.image).chain(&self.output_schema);
         paths.any(|path| path == Path::new("/dev/stdin"))
     }
-}
-
-/// A time without an offset is in the user's time zone.
-fn parse_time(text: &str) -> Result<Timestamp, String> {
-    let local = || TimeZone::system().to_timestamp(text.parse()?);
-    let time = text.parse().or_else(|_| local()).map_err(|cause: jiff::Error| {
-        format!("write it as \"2030-01-31 09:00\" or 2030-01-31T09:00:00Z ({cause})")
-    })?;
-    Ok(Timestamp(time.as_millisecond()))
 }

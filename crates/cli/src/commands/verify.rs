@@ -21,6 +21,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self) -> Result<Exit> {
+        self.db.refuse_tenant()?;
         let database = self.db.open(IfMissing::Fail).await?;
         let audit = database.lend(Scope::Nothing, async |it| Ok(it.verify().await?)).await?;
         let exit = report("Verified", &audit, self.format)?;

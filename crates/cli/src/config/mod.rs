@@ -2,6 +2,7 @@
 
 mod guards;
 mod models;
+mod service;
 
 use std::{
     collections::BTreeMap,
@@ -15,12 +16,16 @@ use abide_runner::{Policy, Profile, Rule, RuntimeBuilder};
 use abide_tools::{McpServer, Reference};
 use serde::Deserialize;
 
-use self::{guards::GuardTable, models::ModelTable};
+use self::{
+    guards::GuardTable,
+    models::ModelTable,
+    service::{FeedTable, TenantsTable, WebhookTable},
+};
 use crate::{
     error::{Error, Result},
     folders, input,
     money::Budget,
-    recorder,
+    recorder, telemetry,
 };
 
 const MAX_BYTES: usize = 1 << 20;
@@ -47,6 +52,9 @@ pub(crate) struct Config {
     retry: Retry,
     pub(crate) mcp: BTreeMap<String, McpServer>,
     pub(crate) references: BTreeMap<String, Reference>,
+    pub(crate) feed: FeedTable,
+    pub(crate) webhooks: BTreeMap<String, WebhookTable>,
+    pub(crate) tenants: TenantsTable,
     /// The folder that the file is in.
     #[serde(skip)]
     pub(crate) folder: PathBuf,
@@ -197,7 +205,8 @@ impl Config {
         ruled.try_for_each(|tool| self.check_tool(tool))?;
         self.limits.approval_timeouts.keys().try_for_each(|tool| self.check_tool(tool))?;
         self.limits.approve_each_call.iter().try_for_each(|tool| self.check_tool(tool))?;
-        let mut listed = agents().flat_map(|agent| agent.tools.iter().flatten());
+        let mut listed =
+            agents().flat_map(|agent| agent.tools.iter().flatten()).chain(&self.tenants.tools);
         listed.try_for_each(|tool| {
             if self.mcp.contains_key(tool) { Ok(()) } else { self.check_tool(tool) }
         })
@@ -277,8 +286,9 @@ impl Config {
     pub(crate) fn secrets(&self) -> impl Iterator<Item = &str> {
         let keys = self.providers.values().flat_map(|provider| &provider.api_key_env);
         let headers = self.providers.values().flat_map(|provider| provider.headers_env.values());
-        let named = keys.chain(headers).chain(&self.secrets).map(String::as_str);
-        named.chain(self.mcp.values().flat_map(McpServer::secrets))
+        let webhooks = self.webhooks.values().map(|webhook| &webhook.secret_env);
+        let named = keys.chain(headers).chain(webhooks).chain(&self.secrets).map(String::as_str);
+        named.chain(self.mcp.values().flat_map(McpServer::secrets)).chain(telemetry::SECRETS)
     }
 
     /// Sets the default for a process that no person waits at. [`tune`](Self::tune) comes after it.
@@ -307,7 +317,7 @@ impl Config {
             set(&mut policy.fallback_for, retry.fallback_for);
         });
         let configured = self.record_requests.as_ref().map(|folder| self.folder.join(folder));
-        let builder = recorder::attach(builder, configured);
+        let builder = self.tenants.limit(recorder::attach(builder, configured));
         lease.or(limits.lease).into_iter().fold(builder, RuntimeBuilder::lease)
     }
 }

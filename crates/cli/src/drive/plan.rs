@@ -93,7 +93,8 @@ impl Plan {
         let Self { resolver, wanted } = self;
         let settings = Settings::of(&wanted)?;
         let builder = database.runtime(scope).resolver(resolver.clone());
-        let runtime = resolver.config(&settings)?.tune(builder, settings.lease).start().await?;
+        let runtime =
+            database.start(resolver.config(&settings)?.tune(builder, settings.lease)).await?;
 
         let mut open = runtime.session(&wanted.id).setup(|setup| setup.clone_from(&wanted.setup));
         if let Some(model) = &wanted.model {

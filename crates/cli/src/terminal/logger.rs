@@ -10,12 +10,16 @@ use tracing_subscriber::{
     util::SubscriberInitExt,
 };
 
-use crate::error::{Error, Result};
+use crate::{
+    error::{Error, Result},
+    telemetry::Exporter,
+};
 
 /// Shows what `ABIDE_LOG` selects, such as `abide=debug`. The default is Abide's warnings, and in
 /// JSON also its spans.
-pub(crate) fn install_logger(json: bool) -> Result<()> {
-    let default = if json { "abide=info" } else { "abide=warn" };
+pub(crate) fn install_logger(json: bool, exporter: Option<&Exporter>) -> Result<()> {
+    let default =
+        if json { "abide=info,opentelemetry=warn" } else { "abide=warn,opentelemetry=warn" };
     let filter = std::env::var("ABIDE_LOG").unwrap_or_else(|_| default.into());
     let filter: Targets = filter.parse().map_err(|error| {
         Error::usage(format!("ABIDE_LOG is not valid ({error}): write it like abide=debug"))
@@ -26,7 +30,8 @@ pub(crate) fn install_logger(json: bool) -> Result<()> {
     } else {
         layer.with_writer(|| Notes).boxed()
     };
-    tracing_subscriber::registry().with(layer).with(filter).try_init().map_err(Error::failed)
+    let logged = tracing_subscriber::registry().with(layer.with_filter(filter));
+    logged.with(exporter.map(Exporter::layer)).try_init().map_err(Error::failed)
 }
 
 struct Notes;

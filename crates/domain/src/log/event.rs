@@ -582,6 +582,9 @@ events! {
         /// The provider's refusal that made it necessary, if one did.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         overflow: Option<Failure>,
+        /// The protocol and model that are asked for it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        origin: Option<String>,
     }
     /// The summary replaces the older history in requests, and a new context epoch begins.
     "session.next.compaction.ended.1" => CompactionEnded {

@@ -6,12 +6,12 @@ use abide_schema::{Input, Timestamp};
 
 use crate::{
     Action, CodecError, Effect, Event, EventBody, Lookup, Now, Policy, Record, Rejection, Signal,
-    State,
+    State, feed,
     machine::{
         evolve::{Rows, evolve, project},
         run::{Mode, Run},
     },
-    ports::{Afterwards, Append, RemoteCall, RemoteCallChange},
+    ports::{Afterwards, Append, RemoteCall, RemoteCallChange, Spending},
     projection::{Change, SessionRow},
     rules::suspension,
 };
@@ -84,6 +84,8 @@ impl Machine {
             now: Now { time: self.state.time_updated, entropy: 0 },
             events: Vec::new(),
             changes: Vec::new(),
+            spending: Vec::new(),
+            is_copy: false,
             effects: Vec::new(),
             afterwards: Afterwards::Keep,
         }
@@ -105,6 +107,9 @@ pub struct Decision {
     pub(crate) now: Now,
     events: Vec<Event>,
     changes: Vec<Change>,
+    spending: Vec<Spending>,
+    /// Whether it stores what happened elsewhere, which is no news and has been paid for.
+    pub(crate) is_copy: bool,
     pub(crate) effects: Vec<Effect>,
     pub(crate) afterwards: Afterwards,
 }
@@ -223,10 +228,20 @@ impl Decision {
     /// Closes the decision. Returns the unfenced append, and what follows once it has committed.
     pub fn seal(self) -> Result<(Append, Transition), CodecError> {
         let Self {
-            before, remote_calls_before, state, run, policy, events, changes, effects, ..
+            before,
+            remote_calls_before,
+            state,
+            run,
+            policy,
+            events,
+            changes,
+            spending,
+            is_copy,
+            effects,
+            ..
         } = self;
         let length = before.as_ref().map_or(0, |row| row.progress.head + 1);
-        let mut append = Append::new(state.profile.id.clone(), length);
+        let mut append = Append::new(state.profile.key(), length);
         append.events = events.iter().map(Event::encode).collect::<Result<_, _>>()?;
         if let Some(row) = state.row().filter(|_| !events.is_empty()) {
             let attributes = before.as_ref().map(|old| &old.details.profile.attributes);
@@ -245,18 +260,29 @@ impl Decision {
                 Change::Session(Box::new(row))
             });
         }
+        if !is_copy {
+            append.notices = feed::notices::of_decision(&state, &changes, &events);
+            append.spending = spending;
+        }
         append.changes.extend(changes);
-        append.call_keys = suspension::call_keys(&events);
+        append.call_keys = suspension::call_keys(&state.profile, &events);
         append.remote_calls = RemoteCallChange::between(remote_calls_before, state.remote_calls());
         Ok((append, Transition { machine: Machine { state, run, policy }, events, effects }))
     }
 
     /// Decides on an event, and applies it.
     pub(crate) fn emit(&mut self, body: EventBody) {
-        self.record(Event { seq: self.state.length, time: self.now.time, body });
+        self.spending.extend(feed::spending::of_event(&self.state, &body, self.now.time));
+        self.apply(Event { seq: self.state.length, time: self.now.time, body });
     }
 
+    /// Applies an event of another log.
     pub(crate) fn record(&mut self, event: Event) {
+        self.is_copy = true;
+        self.apply(event);
+    }
+
+    fn apply(&mut self, event: Event) {
         project(&mut self.state, &event, &mut Rows(Some(&mut self.changes)));
         self.events.push(event);
     }

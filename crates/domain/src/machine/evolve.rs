@@ -162,8 +162,8 @@ pub(crate) fn project(state: &mut State, event: &Event, rows: &mut Rows) {
         }
         E::ContextUnavailable { message, at } => state.on_context_unavailable(event, message, *at),
         E::CompactionRequested {} => state.compaction.requested = true,
-        E::CompactionStarted { keep_from, overflow } => {
-            state.on_compaction_started(event, *keep_from, overflow.as_ref());
+        E::CompactionStarted { keep_from, overflow, origin } => {
+            state.on_compaction_started(event, *keep_from, overflow.clone(), origin.clone());
         }
         E::CompactionEnded { usage, .. } => state.on_compaction_ended(event, *usage, rows),
         E::CompactionFailed { usage, again, .. } => state.on_compaction_failed(*usage, *again),

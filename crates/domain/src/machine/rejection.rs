@@ -55,6 +55,12 @@ pub enum Rejection {
     /// This runtime lacks what the session needs.
     #[error("{0}")]
     Unrunnable(String),
+    /// The tenant, or the whole runtime, has as much work as it may.
+    #[error("{0}; try again shortly")]
+    RunLimit(String),
+    /// The tenant has spent what it may today.
+    #[error("the tenant has spent {0} today; try again after midnight UTC, or raise its limit")]
+    SpendingLimit(String),
     /// The parent of this child session no longer waits for it.
     #[error("the session's parent no longer waits for it")]
     #[doc(hidden)]

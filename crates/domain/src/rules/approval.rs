@@ -152,6 +152,7 @@ impl State {
         let mut request = Request::new(id.clone(), session, event.seq, event.time, body);
         request.message = part.and(self.open_message());
         request.part = part;
+        request.tenant.clone_from(&self.profile.tenant);
         request.expires_at = expires_at;
         put(&request, rows);
         self.requests.push(request);

@@ -60,7 +60,8 @@ impl Decision {
             let message = not_started("the user interrupted the call").message;
             return Err(Failure::new(FailureKind::Interrupted, message));
         }
-        let prompt = task.prompt();
+        let mut prompt = task.prompt();
+        prompt.traceparent = self.state.traceparent().map(Into::into);
         limits::check_prompt(&prompt).map_err(not_started)?;
         limits::check_name("agent's name", task.agent.as_deref()).map_err(not_started)?;
         self.check_shape_of_tree()?;

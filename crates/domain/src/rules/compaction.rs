@@ -35,6 +35,8 @@ pub(crate) struct OpenCompaction {
     pub(crate) seq: Seq,
     keep_from: Seq,
     overflow: Option<Failure>,
+    /// The model that writes the summary.
+    pub(crate) origin: Option<String>,
 }
 
 fn percent(whole: u64, share: u64) -> u64 {
@@ -108,7 +110,8 @@ impl Decision {
         let Some(replaced) = context.cut(keep) else { return false };
         let keep_from = context.history.get(replaced).map_or(self.state.length, |kept| kept.seq);
         run.summarizer = Some(Summarizer::new(context.history.iter().take(replaced), window));
-        self.emit(E::CompactionStarted { keep_from, overflow });
+        let origin = Some(run.model().origin.to_string());
+        self.emit(E::CompactionStarted { keep_from, overflow, origin });
         self.request_summary(run);
         true
     }
@@ -117,7 +120,7 @@ impl Decision {
         let working = run.is_working();
         let origin = run.model().origin.clone();
         if let Some(summarizer) = run.summarizer.as_mut().filter(|_| working) {
-            let request = summarizer.request(&self.state.profile.id, &origin);
+            let request = summarizer.request(&self.state.profile.key(), &origin);
             self.open_stream(run, request, Assembler::for_summary());
         }
     }
@@ -162,9 +165,10 @@ impl State {
         &mut self,
         event: &Event,
         keep_from: Seq,
-        overflow: Option<&Failure>,
+        overflow: Option<Failure>,
+        origin: Option<String>,
     ) {
-        let open = OpenCompaction { seq: event.seq, keep_from, overflow: overflow.cloned() };
+        let open = OpenCompaction { seq: event.seq, keep_from, overflow, origin };
         self.compaction.open = Some(open);
         self.timer = None;
     }

@@ -101,10 +101,12 @@ impl Decision {
     }
 }
 
-/// A client that sends a prompt for "in an hour" again names a later time. The first one stands.
+/// A client that sends a prompt for "in an hour" again names a later time, and is in another
+/// trace. The first ones stand.
 fn asks_the_same(first: &Prompt, second: &Prompt) -> bool {
     let mut second = second.clone();
     second.at = first.at;
+    second.traceparent.clone_from(&first.traceparent);
     *first == second
 }
 

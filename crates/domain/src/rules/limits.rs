@@ -93,6 +93,9 @@ pub fn check_prompt(prompt: &Prompt) -> Result<(), Rejection> {
     if prompt.at > Some(Timestamp::LATEST) {
         return Err(Rejection::Invalid("the prompt's time is after the year 9999".into()));
     }
+    if !prompt.traceparent.as_deref().is_none_or(super::trace::is_traceparent) {
+        return Err(Rejection::Invalid("the prompt's `traceparent` is not a W3C one".into()));
+    }
     prompt.output_schema.as_ref().map_or(Ok(()), structured::check_schema)
 }
 

@@ -19,7 +19,7 @@ use crate::{
 pub struct Outgoing {
     /// What to record once it is delivered.
     pub id: OutgoingId,
-    /// The other session.
+    /// The key of the other session.
     pub to: SessionId,
     /// What that is to do.
     pub action: Action,
@@ -79,7 +79,7 @@ impl State {
             } else {
                 OutgoingId::Start(key.into())
             },
-            to: request.session.clone(),
+            to: self.profile.key_of(&request.session),
             action: Action::StartChild {
                 profile: Arc::new(self.profile_of_child(key, request)),
                 definition: self.definition.clone(),
@@ -95,7 +95,12 @@ impl State {
         let caller = self.profile.caller.as_ref().filter(|_| self.owes_outcome())?;
         let (outcome, blob) = self.child_outcome()?;
         let action = Action::EndChild(outcome);
-        Some(Outgoing { id: OutgoingId::Outcome, to: caller.session.clone(), action, blob })
+        Some(Outgoing {
+            id: OutgoingId::Outcome,
+            to: self.profile.key_of(&caller.session),
+            action,
+            blob,
+        })
     }
 
     fn owes_outcome(&self) -> bool {
@@ -108,10 +113,11 @@ impl State {
         behind.map(|(_, key, child)| (key, child))
     }
 
-    /// A child has its parent's pool, attributes, model, directory and settings.
+    /// A child has its parent's tenant, pool, attributes, model, directory and settings.
     fn profile_of_child(&self, key: &str, request: &ChildRequest) -> Profile {
         let mut caller = Caller::new(self.profile.id.clone(), key.into());
         caller.depth = self.profile.caller.as_ref().map_or(0, |it| it.depth).saturating_add(1);
+        caller.root = self.profile.caller.is_some().then(|| self.profile.root().clone());
         caller.deadline = request.deadline;
         caller.max_descendants = request.max_descendants;
         let mut profile = Profile::clone(&self.profile);

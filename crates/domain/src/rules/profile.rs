@@ -9,10 +9,16 @@ use crate::{
     rules::{retry::Retries, timer::Timer},
 };
 
+/// The event that begins a log. It leaves the tenant out, so that an export fits any.
+pub(crate) fn created(mut profile: Profile) -> E {
+    profile.tenant = None;
+    E::Created { profile: Arc::new(profile) }
+}
+
 impl Decision {
     pub(crate) fn create(&mut self, profile: &Arc<Profile>, definition: Option<&Arc<Definition>>) {
         if self.state.length == 0 {
-            self.emit(E::Created { profile: profile.clone() });
+            self.emit(created(Profile::clone(profile)));
             self.define(definition);
         }
     }
@@ -80,7 +86,9 @@ impl State {
         match &event.body {
             E::Created { profile: created } if event.seq == 0 => {
                 self.time_created = event.time;
+                let tenant = profile.tenant.take();
                 *profile = Profile::clone(created);
+                profile.tenant = tenant;
                 // Only a definition gives it a queue.
                 profile.queue = None;
             }

@@ -33,7 +33,7 @@ impl Decision {
             assembler = Assembler::for_step(step.message.parts.len(), hosted.collect());
         }
         let mut request =
-            ProviderRequest::sharing(state.profile.id.clone(), run.model().origin.clone(), history);
+            ProviderRequest::sharing(state.profile.key(), run.model().origin.clone(), history);
         let system = agent.system.iter().chain(&state.context.baseline);
         request.system = system.filter(|text| !is_blank(text)).cloned().collect();
         request.tools = agent.tools.clone();

@@ -6,8 +6,8 @@
 use std::time::Duration;
 
 use abide_schema::{
-    Blob, CallStage, CallState, Failure, FailureKind, PartIndex, ResolvedBy, Seq, Timestamp,
-    ToolOutput, Wait,
+    Blob, CallStage, CallState, Failure, FailureKind, PartIndex, Profile, ResolvedBy, Seq, Tenant,
+    Timestamp, ToolOutput, Wait,
 };
 
 use crate::{
@@ -153,15 +153,20 @@ pub fn callback_result(
 
 /// The keys that a store must be able to find a session by. Those of a copied log stay with the
 /// session that it was copied from.
-pub(crate) fn call_keys(events: &[Event]) -> Vec<(String, Seq)> {
+pub(crate) fn call_keys(session: &Profile, events: &[Event]) -> Vec<(String, Seq)> {
     let own = events.iter().rev().take_while(|event| !matches!(event.body, E::Detached { .. }));
     let keys = own.filter_map(|event| match &event.body {
         E::ToolCalled { key, defers, remote, .. } if *defers || *remote => {
-            Some((key.clone(), event.seq))
+            Some((stored_call_key(session.tenant.as_ref(), key), event.seq))
         }
         _ => None,
     });
     keys.collect()
+}
+
+/// A call's key as a store has it, so that no tenant can look up another's.
+pub fn stored_call_key(tenant: Option<&Tenant>, key: &str) -> String {
+    tenant.map_or_else(|| key.to_owned(), |tenant| format!("{tenant}/{key}"))
 }
 
 impl State {

@@ -253,6 +253,7 @@ impl State {
             let mut claimed =
                 ClaimedCall::new(call.key.into(), call.stage, session, call.tool.into(), token);
             claimed.input = parse_arguments(call.arguments).ok()?;
+            claimed.tenant.clone_from(&self.profile.tenant);
             claimed.attributes.clone_from(&self.profile.attributes);
             Some(claimed)
         };
@@ -267,7 +268,7 @@ impl State {
     /// What a store must know for workers to find the session's calls, and to renew their claims.
     pub(crate) fn remote_calls(&self) -> Vec<RemoteCall> {
         let row = |call: OfferedCall| RemoteCall {
-            session: self.profile.id.clone(),
+            session: self.profile.key(),
             key: call.key.into(),
             pool: self.profile.pool.clone(),
             queue: call.queue.into(),

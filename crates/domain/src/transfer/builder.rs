@@ -31,8 +31,9 @@ pub struct LogBuilder {
 impl LogBuilder {
     /// Begins the log of a session that was created at `time`.
     pub fn new(profile: Profile, time: Timestamp) -> Result<Self, Rejection> {
-        let decision = Machine::new(State::new(profile.id.clone()), Arc::default()).decide();
-        let created = E::Created { profile: Arc::new(profile) };
+        let mut decision = Machine::new(State::new(profile.key()), Arc::default()).decide();
+        decision.is_copy = true;
+        let created = crate::rules::profile::created(profile);
         check_event(&created)?;
         let mut builder = Self { decision, prompts: BTreeSet::new(), blobs: BTreeMap::new() };
         builder.at(time).emit(created);
@@ -94,7 +95,7 @@ impl LogBuilder {
 
     /// Replaces the messages before `keep_from` with a summary, in requests.
     pub fn summary(&mut self, summary: String, keep_from: Seq, usage: Usage, time: Timestamp) {
-        self.at(time).emit(E::CompactionStarted { keep_from, overflow: None });
+        self.at(time).emit(E::CompactionStarted { keep_from, overflow: None, origin: None });
         self.decision.emit(E::CompactionEnded { summary, usage });
     }
 

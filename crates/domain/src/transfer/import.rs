@@ -119,6 +119,7 @@ impl Decision {
     /// Cuts a copied log off from where it came, and has the session run with `profile`.
     pub(crate) fn detach(&mut self, profile: &Profile, untrusted: bool, now: Now) {
         self.now = now;
+        self.is_copy = true;
         let state = &self.state;
         if state.step.is_none() && !state.stopping && state.recovery.pending.is_none() {
             self.conclude_copied_turn();

@@ -8,17 +8,20 @@ use std::{
 };
 
 use abide_domain::{
-    Policy,
-    ports::{Clock, ContextSource, EventStore, Guard, OwnerId, Presence, Provider, Tool},
+    Policy, TenantLimits,
+    ports::{
+        Capability, Clock, ContextSource, EventStore, Guard, OwnerId, Presence, Provider, Tool,
+    },
 };
-use abide_schema::Rule;
+use abide_schema::{Rule, Tenant};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
 use crate::{
-    Agent, Error, Resolver, Runtime, SentRequest, SystemClock,
+    Agent, Error, Resolver, Runtime, SentRequest, SystemClock, TraceContext,
     api::{next_request::Recorder, resolver::Registry, rule_warnings::RuleWarnings},
     dispatch::{scanner, slots::Slots, worker_leases},
+    feed,
     shared::{Options, Shared},
     storage::{retrying::RetryingStore, state_cache::StateCache},
 };
@@ -50,6 +53,7 @@ pub struct RuntimeBuilder {
     registry: Registry,
     resolver: Option<Box<dyn Resolver>>,
     recorder: Option<Recorder>,
+    trace_context: Option<Box<dyn TraceContext>>,
 }
 
 impl RuntimeBuilder {
@@ -68,11 +72,14 @@ impl RuntimeBuilder {
                 cancel_grace: Duration::from_secs(5),
                 max_runs: 10_000,
                 state_cache_bytes: 64 << 20,
+                feed_retention: Duration::from_hours(7 * 24),
+                tenant_limits: Default::default(),
             },
             defaults: Agent::new(),
             registry: Registry::default(),
             resolver: None,
             recorder: None,
+            trace_context: None,
         }
     }
 
@@ -212,9 +219,35 @@ impl RuntimeBuilder {
         self
     }
 
-    /// How many sessions it runs at once. Others wait, and the oldest goes first. Default: 10,000.
+    /// How many sessions it runs at once. Others wait: tenants take turns, and in each the oldest
+    /// goes first. Default: 10,000.
     pub fn max_runs(mut self, runs: usize) -> Self {
         self.options.max_runs = runs;
+        self
+    }
+
+    /// The limits of each [tenant](Runtime::tenant) that has none of its own. The default tenant has none.
+    pub fn tenant_limits(mut self, limits: TenantLimits) -> Self {
+        self.options.tenant_limits.others = limits;
+        self
+    }
+
+    /// One tenant's own limits.
+    pub fn limits_of(mut self, tenant: Tenant, limits: TenantLimits) -> Self {
+        self.options.tenant_limits.named.insert(tenant, limits);
+        self
+    }
+
+    /// How long the [feed](Runtime::feed) keeps a notice. Runtimes with [`Scope::All`] delete older
+    /// ones, so of those the shortest time holds. Default: 7 days.
+    pub fn feed_retention(mut self, retention: Duration) -> Self {
+        self.options.feed_retention = retention;
+        self
+    }
+
+    /// Lets its spans continue the traces of their prompts.
+    pub fn trace_context(mut self, context: impl TraceContext) -> Self {
+        self.trace_context = Some(Box::new(context));
         self
     }
 
@@ -272,13 +305,16 @@ impl RuntimeBuilder {
             defaults: self.defaults,
             resolver: self.resolver.unwrap_or_else(|| Box::new(self.registry)),
             recorder: self.recorder,
+            trace_context: self.trace_context,
+            meters: Default::default(),
+            feed_end: Default::default(),
             owner,
             presence: Mutex::new(presence),
             hub: Arc::default(),
             states: StateCache::new(self.options.state_cache_bytes),
             offered: Default::default(),
             backoff: Default::default(),
-            slots: Slots::new(self.options.max_runs),
+            slots: Slots::new(self.options.max_runs, self.options.tenant_limits.clone()),
             isolation: Default::default(),
             breakers: Default::default(),
             rule_warnings,
@@ -291,6 +327,7 @@ impl RuntimeBuilder {
         shared.spawn(scanner::run(shared.clone()));
         shared.spawn(scanner::watch_clock(shared.clone()));
         shared.spawn(worker_leases::watch(shared.clone()));
+        shared.spawn(feed::retention::enforce(shared.clone()));
         Ok(Runtime::new(shared))
     }
 
@@ -307,6 +344,10 @@ impl RuntimeBuilder {
             Err(format!("the lease must be at least {SHORTEST_LEASE:?}"))
         } else if options.poll_interval.as_millis() == 0 || options.max_runs == 0 {
             Err("the poll interval and the number of runs must be more than zero".into())
+        } else if options.tenant_limits.all().any(TenantLimits::limits_spending)
+            && !self.store.supports(Capability::Feed)
+        {
+            Err("a limit on spending needs a store with the capability `Feed`".into())
         } else {
             if resolver.is_none() && options.scope != Scope::Nothing {
                 self.check_guards_name_tools()?;

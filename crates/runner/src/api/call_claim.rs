@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use abide_domain::{
     Action, GuardVerdict, Rejection, Report, check_name,
-    ports::{RemoteCallFilter, RemoteCallQuery},
+    ports::{RemoteCallFilter, RemoteCallQuery, Tenants},
 };
 use abide_schema::{Blob, Permission, Seq};
 
@@ -39,8 +39,13 @@ impl Runtime {
     /// their leases end. Call it only if that worker is known to be dead.
     pub async fn end_claims_of(&self, worker: &str) -> Result<(), Error> {
         check_name("worker's name", Some(worker))?;
-        worker_leases::end_claims(&self.shared, RemoteCallFilter::Worker(worker.into()), |_| true)
-            .await
+        worker_leases::end_claims(
+            &self.shared,
+            self.tenants.clone(),
+            RemoteCallFilter::Worker(worker.into()),
+            |_| true,
+        )
+        .await
     }
 }
 
@@ -53,10 +58,11 @@ impl CallClaim {
     /// Has the lease begin again, and returns whether the claim still stands. If it does not, the
     /// tool should stop. Of `progress`, at most one line a second is recorded.
     pub async fn heartbeat(&self, progress: Option<&str>) -> Result<bool, Error> {
-        let (store, id) = (self.session.store(), self.session.id());
+        let (store, id) = (self.session.store(), self.session.key());
         let pool = self.session.runtime.pool().into();
         let filter = RemoteCallFilter::Session(id.clone());
-        let query = RemoteCallQuery { pool, filter, after: None, limit: ALL };
+        let query =
+            RemoteCallQuery { pool, tenants: Tenants::All, filter, after: None, limit: ALL };
         let calls = store.remote_calls(&query).await?.into_iter().filter(|it| it.key == self.key);
         if !calls.filter_map(|call| call.claim).any(|held| held.claim.token == self.token) {
             return Ok(false);

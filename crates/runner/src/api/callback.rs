@@ -3,6 +3,7 @@
 use abide_domain::{
     Action, EventBody, Rejection, callback_result,
     ports::{CallResult, Capability, GuardedCall, MessageQuery},
+    stored_call_key,
 };
 use abide_schema::{
     Blob, Call, Failure, MessageBody, MessageKind, Part, PartIndex, Seq, ToolOutput,
@@ -39,9 +40,10 @@ impl Runtime {
         let is_key = key.len() <= MAX_KEY_BYTES && key.bytes().all(|it| it.is_ascii_hexdigit());
         if is_key
             && store.inner.supports(Capability::CallKeys)
-            && let Some((session, accepted)) = store.find_call(key).await?
+            && let Some((session, accepted)) =
+                store.find_call(&stored_call_key(self.tenant_name(), key)).await?
         {
-            return Ok((Session::new(self.clone(), session), accepted));
+            return Ok((Session::at(self, session), accepted));
         }
         Err(Rejection::NoCall(key.chars().take(MAX_KEY_BYTES).collect()).into())
     }
@@ -56,9 +58,9 @@ impl Session {
         result: Result<&str, &str>,
     ) -> Result<(Result<ToolOutput, Failure>, Option<Blob>), Error> {
         let as_given = callback_result(result.map(Into::into).map_err(Into::into))?;
-        let event = self.store().events(self.id(), accepted, 1).await?.pop();
+        let event = self.store().events(self.key(), accepted, 1).await?.pop();
         let event =
-            self.log().decode(&event.ok_or_else(|| Error::NoSession(self.id().clone()))?)?;
+            self.log().decode(&event.ok_or_else(|| Error::NoSession(self.key().clone()))?)?;
         let EventBody::ToolCalled { rewritten: true, part, key, .. } = event.body else {
             return Ok(as_given);
         };

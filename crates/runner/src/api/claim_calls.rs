@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt, pin::pin, sync::Arc, time::Duration};
 
 use abide_domain::{
     Action, ClaimRequest, Rejection, check_name,
-    ports::{Capability, RemoteCall, RemoteCallFilter, RemoteCallQuery, StoreError},
+    ports::{Capability, RemoteCall, RemoteCallFilter, RemoteCallQuery, Tenants},
 };
 use abide_schema::{ClaimedCall, Definition, Profile, SessionId, ToolSpec};
 use futures_util::future::{BoxFuture, join_all};
@@ -27,6 +27,7 @@ type SessionTest = Arc<dyn Fn(&Profile) -> bool + Send + Sync>;
 pub struct ClaimCalls {
     runtime: Runtime,
     request: ClaimRequest,
+    tenants: Tenants,
     queue: String,
     tools: Option<Vec<String>>,
     limit: usize,
@@ -35,7 +36,7 @@ pub struct ClaimCalls {
 }
 
 impl Runtime {
-    /// Begins a request for calls of the sessions in this runtime's pool, oldest first.
+    /// Begins a request for calls of the sessions in this runtime's pool and tenant, oldest first.
     ///
     /// `id` must be new for each request, and unique among all workers. The same one again gives
     /// the calls that it still holds, so a worker that lost the answer loses no call.
@@ -52,6 +53,7 @@ impl Runtime {
         ClaimCalls {
             runtime: self.clone(),
             request: ClaimRequest { id: id.into(), worker: None, lease: DEFAULT_LEASE },
+            tenants: self.own_tenant(),
             queue: Definition::DEFAULT_QUEUE.into(),
             tools: None,
             limit: 1,
@@ -65,6 +67,12 @@ impl ClaimCalls {
     /// The queue to take them from. Default: `default`.
     pub fn queue(self, queue: impl Into<String>) -> Self {
         Self { queue: queue.into(), ..self }
+    }
+
+    /// Takes the calls of every tenant, unless the runtime's handle is [limited](Runtime::tenant) to
+    /// one. Report on each call through the handle of its tenant.
+    pub fn all_tenants(self) -> Self {
+        Self { tenants: self.runtime.tenants.clone(), ..self }
     }
 
     /// Takes only calls of these tools. Default: of any.
@@ -122,9 +130,7 @@ impl ClaimCalls {
     }
 
     fn check(&self) -> Result<(), Error> {
-        if !self.runtime.shared.store.inner.supports(Capability::RemoteCalls) {
-            return Err(StoreError::unsupported(Capability::RemoteCalls).into());
-        }
+        self.runtime.shared.store.require(Capability::RemoteCalls)?;
         self.request.check()?;
         check_name("queue's name", Some(&self.queue))?;
         let tools = self.tools.as_deref().unwrap_or_default();
@@ -172,7 +178,13 @@ impl ClaimCalls {
     }
 
     fn query(&self, filter: RemoteCallFilter, limit: usize) -> RemoteCallQuery {
-        RemoteCallQuery { pool: self.runtime.pool().into(), filter, after: None, limit }
+        RemoteCallQuery {
+            pool: self.runtime.pool().into(),
+            tenants: self.tenants.clone(),
+            filter,
+            after: None,
+            limit,
+        }
     }
 
     /// The worker has yet to learn of these claims, so their leases begin again.
@@ -181,7 +193,9 @@ impl ClaimCalls {
         let sessions = held.into_iter().map(|call| (call.session, Vec::new()));
         let calls = self.claim_in_each(sessions.collect()).await?;
         let store = &self.runtime.shared.store;
-        let renewals = calls.iter().map(|call| store.renew_remote_call(&call.session, &call.token));
+        let renewals = calls.iter().map(|call| async {
+            store.renew_remote_call(&call.session.within(call.tenant.as_ref()), &call.token).await
+        });
         join_all(renewals).await.into_iter().collect::<Result<(), _>>()?;
         Ok(calls)
     }
@@ -200,7 +214,7 @@ impl ClaimCalls {
         keys: BTreeMap<SessionId, Vec<String>>,
     ) -> Result<Vec<ClaimedCall>, Error> {
         let claims = keys.into_iter().map(|(id, keys)| async move {
-            match self.claim_in(Session::new(self.runtime.clone(), id.clone()), keys).await {
+            match self.claim_in(Session::at(&self.runtime, id.clone()), keys).await {
                 Err(error) if error.kind() != ErrorKind::Unavailable => {
                     tracing::warn!(session = %id, %error, "cannot give the session's calls to a worker");
                     Ok(Vec::new())

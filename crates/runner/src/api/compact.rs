@@ -22,11 +22,13 @@ pub enum Compacted {
 impl Session {
     /// Asks for older history to be summarized before the next step, and does not wait for that.
     pub async fn request_compaction(&self) -> Result<(), Error> {
+        self.check_spending(None).await?;
         self.act(Action::Compact).await
     }
 
     /// As [`request_compaction`](Self::request_compaction), and then as [`settled`](Self::settled).
     pub async fn compact(&self) -> Result<Compacted, Error> {
+        self.check_spending(None).await?;
         let waiter = self.waiter();
         let asked_at = waiter.send(Action::Compact).await?.length_before;
         self.until_settled(&waiter).await?;

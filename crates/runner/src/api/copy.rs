@@ -64,11 +64,11 @@ impl Runtime {
             return Err(Error::InvalidLog { index: 0, cause });
         }
         let session = Session::new(self.clone(), id);
-        let extent = session.store().extent(session.id()).await?;
+        let extent = session.store().extent(session.key()).await?;
         let state = session.state_if_prefix_agrees(&events).await?;
         let new_events = events.iter().filter(|event| event.seq >= state.length()).count();
         if new_events > 0 {
-            let claim = shared.store.claim(session.id()).await?;
+            let claim = shared.store.claim(session.key()).await?;
             if claim.is_some_and(|claim| claim.live) {
                 return Err(StoreError::Claimed.into());
             }
@@ -102,7 +102,7 @@ fn check(log: &[Record]) -> Result<LogCheck, Error> {
 impl Session {
     /// The stored state, if the stored log and `events` agree as far as both go.
     async fn state_if_prefix_agrees(&self, events: &[Event]) -> Result<State, Error> {
-        let mut state = State::new(self.id().clone());
+        let mut state = State::new(self.key().clone());
         let mut diverges = None;
         let mut theirs = events.iter().enumerate();
         let compare = |stored: Event| {
@@ -119,13 +119,13 @@ impl Session {
         let message = format!(
             "the session {} is already here, with a different event {index}; delete it first, or \
              use another store",
-            self.id()
+            self.key()
         );
         Err(Error::InvalidLog { index, cause: Rejection::Conflict(message) })
     }
 
     pub(crate) fn seal(&self, decision: Decision) -> Result<Append, Error> {
-        let (append, _) = decision.seal().map_err(|cause| Error::unreadable(self.id(), cause))?;
+        let (append, _) = decision.seal().map_err(|cause| Error::unreadable(self.key(), cause))?;
         Ok(append)
     }
 
@@ -141,7 +141,7 @@ impl Session {
     }
 
     pub(crate) fn announce(&self, length: Seq) {
-        if let Some(channel) = self.runtime.shared.hub.find(self.id()) {
+        if let Some(channel) = self.runtime.shared.hub.find(self.key()) {
             channel.observe(length);
         }
     }

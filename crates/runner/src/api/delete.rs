@@ -24,7 +24,7 @@ pub enum Prune {
     Delete,
 }
 
-/// What became of the sessions that were old enough to prune.
+/// What became of the sessions that were old enough to prune, by their [keys](abide_schema::Profile::key).
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Pruned {
@@ -36,7 +36,8 @@ pub struct Pruned {
 }
 
 impl Runtime {
-    /// Deletes the sessions, of every pool, whose last event is older than `age`.
+    /// Deletes the sessions whose last event is older than `age`: of every pool, and of every
+    /// tenant unless this handle is [limited](Self::tenant) to one.
     ///
     /// It never deletes one that is running or parked, or that has pending input, an open approval
     /// or question, a schedule or a staged revert. A child goes only with its parent.
@@ -45,7 +46,7 @@ impl Runtime {
         let before = Timestamp(self.shared.clock.now().0.saturating_sub(age));
         let mut pruned = Pruned::default();
         for id in self.roots_updated_before(before).await? {
-            match Session::new(self.clone(), id.clone()).prune(before, mode).await {
+            match Session::at(self, id.clone()).prune(before, mode).await {
                 Ok(Some(deleted)) => pruned.deleted.extend(deleted),
                 Ok(None) => pruned.kept.push(id),
                 Err(error @ (Error::Unreadable { .. } | Error::Store(StoreError::Damaged(_)))) => {
@@ -61,18 +62,19 @@ impl Runtime {
     /// All pages, since a deleted session could not serve as the cursor of the next.
     async fn roots_updated_before(&self, time: Timestamp) -> Result<Vec<SessionId>, Error> {
         let mut query = SessionQuery::default().updated_before(time);
+        query.tenants.clone_from(&self.tenants);
         let mut old = Vec::new();
         loop {
             let page = self.shared.store.sessions(&query).await?;
             let Some(last) = page.last() else { return Ok(old) };
-            query.after = Some(last.details.profile.id.clone());
+            query.after = Some(last.details.profile.key());
             for profile in page.into_iter().map(|row| row.details.profile) {
-                let parent = profile.caller.as_ref().map(|caller| caller.session.clone());
+                let parent = profile.caller.as_ref().map(|caller| profile.key_of(&caller.session));
                 let has_parent = match parent {
                     Some(parent) => self.shared.store.extent(&parent).await?.length > 0,
                     None => false,
                 };
-                old.extend((!has_parent).then(|| profile.id.clone()));
+                old.extend((!has_parent).then(|| profile.key()));
             }
         }
     }
@@ -85,7 +87,7 @@ impl Session {
     pub async fn delete(&self) -> Result<(), Error> {
         let extent = self.log().extent().await?;
         // A session whose row is damaged must still be deletable.
-        let row = match self.store().session(self.id()).await {
+        let row = match self.store().session(self.key()).await {
             Err(StoreError::Damaged(_)) => None,
             row => row?,
         };
@@ -121,13 +123,13 @@ impl Session {
     /// Returns the sessions that go, if it does. It may have been used, or made anew, since it was
     /// listed.
     async fn prune(&self, before: Timestamp, mode: Prune) -> Result<Option<Vec<SessionId>>, Error> {
-        let extent = self.store().extent(self.id()).await?;
+        let extent = self.store().extent(self.key()).await?;
         let state = self.log().state().await?;
         let is_stale = |row: &SessionRow| row.progress.time_updated < before && state.is_dormant();
         let Some(row) = state.row().filter(is_stale) else { return Ok(None) };
         let descendants = self.descendants(&row).await?;
         let goes = mode == Prune::DryRun || self.delete_tree(extent, &descendants).await?;
-        Ok(goes.then(|| [self.id().clone()].into_iter().chain(descendants).collect()))
+        Ok(goes.then(|| [self.key().clone()].into_iter().chain(descendants).collect()))
     }
 
     /// Each parent comes before its children.
@@ -137,7 +139,7 @@ impl Session {
         while let Some(next) = open.pop() {
             if next.details.profile.id != *self.id() {
                 open.extend(tree::children(self.store(), &next, None, ALL).await?);
-                found.push(next.details.profile.id.clone());
+                found.push(next.details.profile.key());
             }
         }
         Ok(found)
@@ -150,7 +152,7 @@ impl Session {
             return Ok(false);
         }
         for id in descendants {
-            let descendant = Self::new(self.runtime.clone(), id.clone());
+            let descendant = Self::at(&self.runtime, id.clone());
             // A child that has finished writes at most one more event: that its parent has its outcome.
             let delete = || async { descendant.delete_at(self.store().extent(id).await?).await };
             if !delete().await? && !delete().await? {
@@ -163,12 +165,12 @@ impl Session {
     /// Returns false if the session is claimed, or its log is not of this extent.
     async fn delete_at(&self, extent: Extent) -> Result<bool, Error> {
         let shared = &self.runtime.shared;
-        match shared.store.delete(self.id(), extent).await {
+        match shared.store.delete(self.key(), extent).await {
             Err(StoreError::Claimed | StoreError::Conflict) => return Ok(false),
             result => result?,
         }
-        shared.backoff.clear(self.id());
-        shared.states.forget(self.id());
+        shared.backoff.clear(self.key());
+        shared.states.forget(self.key());
         self.announce(0);
         Ok(true)
     }

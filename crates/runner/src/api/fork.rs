@@ -69,7 +69,7 @@ impl IntoFuture for Fork {
 
 async fn check_message(session: &Session, seq: Seq) -> Result<(), Error> {
     let query = MessageQuery::default().after(seq.checked_sub(1)).limit(1);
-    let found = session.store().messages(session.id(), &query).await?;
+    let found = session.store().messages(session.key(), &query).await?;
     if found.first().is_none_or(|message| message.seq != seq) {
         let message = format!("the session {} has no message {seq}", session.id());
         return Err(Rejection::Invalid(message).into());

@@ -18,7 +18,7 @@ pub(crate) type Recorder = Arc<dyn Fn(SentRequest) -> BoxFuture<'static, ()> + S
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct SentRequest {
-    /// The session that it is for.
+    /// The [key](abide_schema::Profile::key) of the session that it is for.
     pub session: SessionId,
     /// The protocol and model that it goes to.
     pub origin: String,
@@ -36,7 +36,7 @@ impl Session {
         let shared = &self.runtime.shared;
         self.row().await?;
         let state = self.log().state().await?;
-        let owner = match shared.store.claim(self.id()).await? {
+        let owner = match shared.store.claim(self.key()).await? {
             None => Owner::None,
             Some(claim) if claim.live => Owner::Live,
             Some(_) => Owner::Gone,
@@ -44,7 +44,7 @@ impl Session {
         let prepared = prepare(shared, &state, None).await?;
         let decision = Machine::new(state, shared.policy.clone()).decide();
         let request = decision.next_request(&prepared.environment, text, owner, shared.now());
-        let request = request.map_err(|cause| Error::rejected(self.id(), cause))?;
+        let request = request.map_err(|cause| Error::rejected(self.key(), cause))?;
 
         let provider = prepared.agent.provider_for(&request)?;
         let origin = provider.origin().to_owned();
@@ -53,7 +53,7 @@ impl Session {
             Error::unrunnable(format!("the provider of {origin} does not show its requests"))
         })?;
         let body = body.await.map_err(|error| Rejection::Conflict(error.to_string()))?;
-        Ok(SentRequest { session: self.id().clone(), origin, body })
+        Ok(SentRequest { session: self.key().clone(), origin, body })
     }
 }
 
@@ -81,6 +81,6 @@ impl Blobs for StoredBlobs {
     }
 
     async fn get(&self, id: &BlobId) -> Result<Option<Blob>, StoreError> {
-        self.0.store().blob(self.0.id(), id).await
+        self.0.store().blob(self.0.key(), id).await
     }
 }

@@ -27,7 +27,7 @@ pub struct OpenSession {
 impl OpenSession {
     pub(crate) fn new(runtime: Runtime, id: Result<SessionId, InvalidId>) -> Self {
         Self {
-            profile: id.map(|id| Profile::new(id, runtime.pool())),
+            profile: id.map(|id| Profile::new(id.within(runtime.tenant_name()), runtime.pool())),
             definition: None,
             history: Vec::new(),
             runtime,
@@ -41,7 +41,7 @@ impl OpenSession {
         self
     }
 
-    /// Adds a label of your own, such as a tenant. It is stored, so it must not be a secret.
+    /// Adds a label of your own, such as a customer. It is stored, so it must not be a secret.
     pub fn attribute(self, key: impl Into<String>, value: impl Into<String>) -> Self {
         self.with(|profile| drop(profile.attributes.insert(key.into(), value.into())))
     }
@@ -142,7 +142,7 @@ impl Session {
         let mut log = LogBuilder::new(profile, self.runtime.shared.clock.now())?;
         definition.into_iter().try_for_each(|definition| log.define(definition))?;
         log.history(history)?;
-        let append = log.into_append().map_err(|cause| Error::unreadable(self.id(), cause))?;
+        let append = log.into_append().map_err(|cause| Error::unreadable(self.key(), cause))?;
         match self.store_copy(append).await {
             Err(Error::Store(StoreError::Conflict)) => self.row().await.map(drop),
             result => result,

@@ -103,6 +103,14 @@ impl PromptBuilder {
         self.output_schema(schemars::schema_for!(T).to_value())
     }
 
+    /// Has the work for it continue this W3C trace, also after a crash and in its children. One that
+    /// is not valid is ignored, as that standard asks. Default: the trace of the current span.
+    pub fn traceparent(mut self, traceparent: impl Into<String>) -> Self {
+        self.prompt.traceparent =
+            Some(traceparent.into()).filter(|it| abide_domain::is_traceparent(it));
+        self
+    }
+
     /// Runs your own SQL in the transaction that admits the prompt. It does not run on a retry.
     pub fn hook(mut self, hook: CommitHook) -> Self {
         self.hook = Some(hook);
@@ -110,7 +118,7 @@ impl PromptBuilder {
     }
 
     async fn send(self) -> Result<Receipt, Error> {
-        let Self { session, id, prompt, delivery, resume, blobs, hook } = self;
+        let Self { session, id, mut prompt, delivery, resume, blobs, hook } = self;
         let shared = &session.runtime.shared;
         let id =
             id.map_or_else(|| Ok(PromptId::from_bits((shared.entropy)())), TryInto::try_into)?;
@@ -120,6 +128,7 @@ impl PromptBuilder {
             }
             abide_domain::check_blob("image", blob)?;
         }
+        prompt.traceparent = shared.trace_of_prompt(prompt.traceparent.take());
         let admission = Admission { id: id.clone(), prompt: Arc::new(prompt), delivery, resume };
         Receipt::admit(session, id, Command { action: Action::Admit(admission), blobs, hook }).await
     }
@@ -150,6 +159,7 @@ impl Receipt {
         id: PromptId,
         command: Command,
     ) -> Result<Self, Error> {
+        session.check_spending(Some(&id)).await?;
         let waiter = session.waiter();
         let reply = waiter.send(command).await?;
         let new = reply.admitted();
@@ -212,7 +222,7 @@ impl Receipt {
 }
 
 async fn read_input(session: &Session, id: &PromptId) -> Result<Input, Error> {
-    let input = session.store().input(session.id(), id).await?;
+    let input = session.store().input(session.key(), id).await?;
     Ok(input.ok_or_else(|| Rejection::NoPrompt(id.clone()))?)
 }
 

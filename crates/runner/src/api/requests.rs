@@ -1,6 +1,6 @@
 //! Finding and answering what sessions ask of people.
 
-use abide_domain::{Action, Rejection};
+use abide_domain::{Action, Rejection, ports::Capability};
 use abide_schema::{Answer, Request, RequestId};
 
 use crate::{Error, Runtime, Session};
@@ -36,15 +36,21 @@ impl RequestQuery {
 }
 
 impl Runtime {
-    /// A page of the pending approvals and questions of all sessions.
+    /// A page of the pending approvals and questions of all sessions of its tenant.
     pub async fn requests(&self, query: &RequestQuery) -> Result<Vec<Request>, Error> {
-        Ok(self.shared.store.pending_requests(None, query.after.as_ref(), query.limit).await?)
+        let (store, tenant) = (&self.shared.store, self.tenant_name());
+        let after = query.after.as_ref().map(|id| id.within(tenant));
+        Ok(if store.inner.supports(Capability::Tenants) {
+            store.tenant_requests(tenant, after.as_ref(), query.limit).await?
+        } else {
+            store.pending_requests(None, after.as_ref(), query.limit).await?
+        })
     }
 
     /// One approval or question, pending or not.
     pub async fn request(&self, id: impl AsRef<str>) -> Result<Request, Error> {
         let id: RequestId = id.as_ref().parse()?;
-        let request = self.shared.store.request(&id).await?;
+        let request = self.shared.store.request(&id.within(self.tenant_name())).await?;
         Ok(request.ok_or(Rejection::NoRequest(id))?)
     }
 

@@ -3,10 +3,10 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use abide_domain::{
-    ports::{Append, EventStore, SessionQuery, StoreError},
+    ports::{Append, Clock, EventStore, SessionQuery, StoreError, Tenants},
     projection::SessionRow,
 };
-use abide_schema::{Reason, SessionId, SessionInfo, Status};
+use abide_schema::{Reason, SessionId, SessionInfo, Status, Tenant};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use crate::{
@@ -32,6 +32,8 @@ const SCAN_ROWS: usize = 256;
 #[derive(Clone)]
 pub struct Runtime {
     pub(crate) shared: Arc<Shared>,
+    /// Whose sessions this handle reaches. With all, an id names a session of the default tenant.
+    pub(crate) tenants: Tenants,
     _stop_on_drop: Arc<StopOnDrop>,
 }
 
@@ -50,7 +52,11 @@ impl Runtime {
     }
 
     pub(crate) fn new(shared: Arc<Shared>) -> Self {
-        Self { _stop_on_drop: Arc::new(StopOnDrop(shared.clone())), shared }
+        Self { _stop_on_drop: Arc::new(StopOnDrop(shared.clone())), tenants: Tenants::All, shared }
+    }
+
+    pub(crate) fn limited_to(&self, tenant: Option<Tenant>) -> Self {
+        Self { tenants: Tenants::Only(tenant), ..self.clone() }
     }
 
     /// Creates the session with this id, or adopts the one that has it. Await the result.
@@ -70,14 +76,16 @@ impl Runtime {
         Ok(session)
     }
 
-    /// A page of the sessions of every pool, newest first.
+    /// A page of its tenant's sessions, of every pool, newest first.
     pub async fn sessions(&self, query: &SessionQuery) -> Result<Vec<SessionInfo>, Error> {
-        let mut page = query.clone();
+        let mut page =
+            query.clone().after(query.after.as_ref().map(|id| id.within(self.tenant_name())));
+        page.tenants = self.own_tenant();
         let mut found = Vec::new();
         loop {
             let rows = self.shared.store.sessions(&page).await?;
             let is_last = rows.len() < page.limit;
-            page.after = rows.last().map(|row| row.details.profile.id.clone());
+            page.after = rows.last().map(|row| row.details.profile.key());
             found.extend(
                 rows.into_iter().filter(|row| query.matches_attributes(&row.details.profile)),
             );
@@ -115,14 +123,14 @@ impl Runtime {
     /// Why a session that is due is not being run, if it is not.
     async fn why_held_back(&self, info: &SessionInfo) -> Result<Option<Reason>, Error> {
         let shared = &self.shared;
-        let id = &info.profile.id;
+        let id = &info.profile.key();
         if let Some(reason) = shared.backoff.reason(id, info.head) {
             return Ok(Some(reason));
         }
         let is_here = match shared.hub.find(id).map(|channel| channel.driver_status()) {
             _ if shared.isolation.holds_back(id) => return Ok(Some(Reason::Isolated)),
             Some(DriverStatus::Running) => true,
-            Some(DriverStatus::Starting) => shared.slots.free() > 0,
+            Some(DriverStatus::Starting) => shared.slots.has_free(info.profile.tenant.as_ref()),
             _ => false,
         };
         let is_taken = is_here || shared.store.claim(id).await?.is_some_and(|claim| claim.live);
@@ -149,12 +157,13 @@ impl Runtime {
         }
     }
 
-    /// The sessions that this runtime is running now.
+    /// The [keys](abide_schema::Profile::key) of the sessions that this runtime is running now.
     pub fn active(&self) -> Vec<SessionId> {
         let channels = self.shared.hub.channels().into_iter();
         channels
             .filter(|channel| channel.driver_status() == DriverStatus::Running)
             .map(|channel| channel.session.clone())
+            .filter(|key| self.tenants.include(key.tenant().as_ref()))
             .collect()
     }
 
@@ -162,6 +171,12 @@ impl Runtime {
     #[doc(hidden)]
     pub fn spare_runs(&self) -> usize {
         self.shared.slots.spare()
+    }
+
+    /// The clock that it goes by.
+    #[doc(hidden)]
+    pub fn clock(&self) -> &Arc<dyn Clock> {
+        &self.shared.clock
     }
 
     /// The pool of the sessions that it creates and runs.
@@ -204,6 +219,9 @@ impl Runtime {
 
 impl fmt::Debug for Runtime {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Runtime").field("pool", &self.pool()).finish_non_exhaustive()
+        f.debug_struct("Runtime")
+            .field("pool", &self.pool())
+            .field("tenants", &self.tenants)
+            .finish_non_exhaustive()
     }
 }

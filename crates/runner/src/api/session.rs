@@ -7,7 +7,7 @@ use abide_domain::{
 };
 use abide_schema::{
     Blob, BlobId, Input, Message, Outcome, Phase, PromptId, Question, Reason, Request, RequestId,
-    Seq, SessionId, SessionInfo, Setup, Status, Todo,
+    Seq, SessionId, SessionInfo, Setup, Status, Tenant, Todo,
 };
 
 use crate::{
@@ -27,6 +27,8 @@ const MAX_RACES: usize = 64;
 pub struct Session {
     pub(crate) runtime: Runtime,
     id: SessionId,
+    /// What the store, and all that the runtime's tenants share, know it by.
+    key: SessionId,
 }
 
 /// Asking for work, and stopping it.
@@ -64,6 +66,7 @@ impl Session {
     /// token budget is still spent. A request that waits to be retried is sent at once. Parked
     /// and retrying descendants go on too.
     pub async fn wake(&self) -> Result<(), Error> {
+        self.check_spending(None).await?;
         self.act(Action::Resume).await?;
         self.unpark_descendants().await
     }
@@ -116,7 +119,7 @@ impl Session {
         let look = || async {
             let row = self.row().await?;
             let ours = shared.serves(&row.details.profile.pool);
-            let claim = shared.store.claim(&self.id).await?;
+            let claim = shared.store.claim(&self.key).await?;
             let has_runner = ours || claim.is_some_and(|claim| claim.live);
             Ok((row.progress.phase != Phase::Stopping || !has_runner).then_some(()))
         };
@@ -124,7 +127,7 @@ impl Session {
             biased;
             settled = waiter.until(look) => {
                 if let Err(error) = settled {
-                    tracing::warn!(session = %self.id, %error, "the next run will settle the interrupt");
+                    tracing::warn!(session = %self.key, %error, "the next run will settle the interrupt");
                 }
             }
             () = shared.sleep(shared.options.lease) => {}
@@ -208,6 +211,11 @@ impl Session {
         &self.id
     }
 
+    /// Its tenant, unless that is the default one.
+    pub fn tenant(&self) -> Option<&Tenant> {
+        self.runtime.tenant_name()
+    }
+
     /// Its status, usage and profile now.
     pub async fn info(&self) -> Result<SessionInfo, Error> {
         self.runtime.describe(self.row().await?).await
@@ -250,19 +258,19 @@ impl Session {
 
     /// Its events from the sequence `from` on, and then live.
     pub fn subscribe(&self, from: Seq) -> Subscription {
-        Subscription::new(&self.runtime.shared, &self.id, from)
+        Subscription::new(&self.runtime.shared, &self.key, from)
     }
 
     /// The prompts that are admitted and not yet promoted, oldest first.
     pub async fn inbox(&self) -> Result<Vec<Input>, Error> {
-        Ok(self.store().pending_inputs(&self.id).await?)
+        Ok(self.store().pending_inputs(&self.key).await?)
     }
 
     /// Its pending approvals and questions, oldest first, and then those of its descendants.
     pub async fn requests(&self) -> Result<Vec<Request>, Error> {
-        let mut requests = self.store().pending_requests(Some(&self.id), None, ALL).await?;
+        let mut requests = self.store().pending_requests(Some(&self.key), None, ALL).await?;
         for row in self.open_descendants().await? {
-            let id = &row.details.profile.id;
+            let id = &row.details.profile.key();
             requests.extend(self.store().pending_requests(Some(id), None, ALL).await?);
         }
         Ok(requests)
@@ -278,23 +286,33 @@ impl Session {
 
     /// One of its images or long outputs.
     pub async fn blob(&self, id: &BlobId) -> Result<Option<Blob>, Error> {
-        Ok(self.store().blob(&self.id, id).await?)
+        Ok(self.store().blob(&self.key, id).await?)
     }
 
     pub(crate) async fn latest(&self, kind: &str) -> Result<Option<Event>, Error> {
-        let record = self.store().latest(&self.id, kind).await?;
+        let record = self.store().latest(&self.key, kind).await?;
         record.map(|record| self.log().decode(&record)).transpose()
     }
 }
 
 impl Session {
+    /// The session with this id in the tenant of `runtime`.
     pub(crate) fn new(runtime: Runtime, id: SessionId) -> Self {
-        Self { runtime, id }
+        Self { key: id.within(runtime.tenant_name()), id, runtime }
+    }
+
+    /// The session with a key that the store has given.
+    pub(crate) fn at(runtime: &Runtime, key: SessionId) -> Self {
+        Self { runtime: runtime.limited_to(key.tenant()), id: key.without_tenant(), key }
+    }
+
+    pub(crate) fn key(&self) -> &SessionId {
+        &self.key
     }
 
     pub(crate) async fn row(&self) -> Result<SessionRow, Error> {
-        let row = self.store().session(&self.id).await?;
-        row.ok_or_else(|| Error::NoSession(self.id.clone()))
+        let row = self.store().session(&self.key).await?;
+        row.ok_or_else(|| Error::NoSession(self.key.clone()))
     }
 
     pub(crate) async fn act(&self, action: Action) -> Result<(), Error> {
@@ -302,7 +320,7 @@ impl Session {
     }
 
     pub(crate) fn waiter(&self) -> Waiter {
-        Waiter::new(&self.runtime.shared, &self.id)
+        Waiter::new(&self.runtime.shared, &self.key)
     }
 
     pub(crate) fn store(&self) -> &RetryingStore {
@@ -310,6 +328,6 @@ impl Session {
     }
 
     pub(crate) fn log(&self) -> Log<'_> {
-        Log { shared: &self.runtime.shared, session: &self.id }
+        Log { shared: &self.runtime.shared, session: &self.key }
     }
 }

@@ -65,7 +65,7 @@ impl Session {
             }
             // The tree cannot come to rest before that descendant, or one above it, has moved on.
             let below = path.into_iter().map(|(id, head)| (Waiter::new(shared, &id), id, head));
-            let own = (waiter.clone(), self.id().clone(), Some(row.progress.head));
+            let own = (waiter.clone(), self.key().clone(), Some(row.progress.head));
             let moves = below.chain([own]).map(|(waiter, id, head)| {
                 async move {
                     let look = || async {
@@ -94,7 +94,7 @@ impl Session {
         let mut walk = OpenDescendants::of(self.store(), root);
         while let Some(next) = walk.next().await? {
             path.truncate(next.depth - 1);
-            path.push((next.id, next.row.as_ref().map(|row| row.progress.head)));
+            path.push((next.key, next.row.as_ref().map(|row| row.progress.head)));
             if !next.row.as_ref().is_some_and(waits) {
                 return Ok(path);
             }
@@ -115,7 +115,7 @@ impl Runtime {
         for below in descendants.into_iter().map(|row| row.info(now)) {
             info.wakes_at = info.wakes_at.into_iter().chain(below.wakes_at).min();
             let session = below.profile.id.clone();
-            let reason = shared.backoff.reason(&session, below.head).or(below.reason);
+            let reason = shared.backoff.reason(&below.profile.key(), below.head).or(below.reason);
             let of_child = |message| Reason::Child { session, message };
             reasons.push(match reason {
                 Some(Reason::Approval) => (0, Reason::Approval),

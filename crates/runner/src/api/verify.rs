@@ -13,13 +13,13 @@ const PAGE: usize = 256;
 /// How often a rebuild starts again because the session has moved on.
 const MAX_RACES: usize = 8;
 
-/// The result of going through every session of a store.
+/// The result of going through every session of a store, in every tenant.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Audit {
     /// How many sessions there were.
     pub sessions: usize,
-    /// Those with something wrong.
+    /// The [keys](abide_schema::Profile::key) of those with something wrong.
     pub findings: Vec<(SessionId, Finding)>,
 }
 
@@ -63,7 +63,7 @@ impl Runtime {
         loop {
             let page = shared.store.logs(after.as_ref(), PAGE).await?;
             for id in &page {
-                let finding = match visit(Session::new(self.clone(), id.clone())).await {
+                let finding = match visit(Session::at(self, id.clone())).await {
                     Err(Error::NoSession(_)) => continue,
                     result => result.unwrap_or_else(|error| Some(Finding::Failed(error))),
                 };
@@ -82,7 +82,7 @@ impl Session {
     /// How its stored projections differ from a replay of its log, if they do.
     pub async fn verify(&self) -> Result<Option<Finding>, Error> {
         let extent = self.log().extent().await?;
-        let (length, stored) = self.store().projections(self.id()).await?;
+        let (length, stored) = self.store().projections(self.key()).await?;
         let mut replayed = Projections::default();
         let (_, changes) = self.project(length).await?;
         changes.into_iter().for_each(|change| replayed.apply(change));
@@ -96,7 +96,7 @@ impl Session {
         for _ in 0..MAX_RACES {
             let extent = self.log().extent().await?;
             let (length, changes) = self.project(Seq::MAX).await?;
-            match self.store().rebuild(self.id(), Extent { length, ..extent }, &changes).await {
+            match self.store().rebuild(self.key(), Extent { length, ..extent }, &changes).await {
                 Err(StoreError::Conflict) => {}
                 result => return Ok(result?),
             }
@@ -106,7 +106,7 @@ impl Session {
 
     /// The rows that up to `limit` events give, and how many events that was.
     async fn project(&self, limit: Seq) -> Result<(Seq, Vec<Change>), Error> {
-        let mut rebuild = Rebuild::new(self.id().clone());
+        let mut rebuild = Rebuild::new(self.key().clone());
         let feed = |event: abide_domain::Event| {
             if event.seq < limit {
                 rebuild.feed(&event);

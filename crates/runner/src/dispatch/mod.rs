@@ -1,5 +1,6 @@
 //! Gets work to a session's driver, and news of its commits to those who wait for them.
 
+pub(crate) mod backlog;
 pub(crate) mod backoff;
 pub(crate) mod breaker;
 pub(crate) mod channel;

@@ -7,16 +7,17 @@ use std::{
     time::Duration,
 };
 
-use abide_domain::ports::{Due, DueQuery, Hint, Lease, SessionQuery, StoreError};
+use abide_domain::ports::{Hint, Lease, SessionQuery, StoreError, Tenants};
 use abide_schema::{SessionId, Status, Timestamp};
 use futures_util::{StreamExt, stream};
 
-use super::{channel::SessionChannel, slots::Queued};
-use crate::{Scope, shared::Shared};
+use super::{
+    backlog::{self, BACKLOG, is_wanted},
+    channel::SessionChannel,
+};
+use crate::{Scope, feed, shared::Shared};
 
 const PAGE: usize = 512;
-/// How many due sessions a scan remembers, beyond those that it has slots for.
-const BACKLOG: usize = 256;
 /// Time to take a session's claim. It is short, because the others wait that long if this fails.
 const RESERVATION: Duration = Duration::from_secs(1);
 
@@ -68,16 +69,17 @@ pub(crate) async fn watch_clock(shared: Arc<Shared>) {
 
 async fn wake_stretched_waits(shared: &Arc<Shared>, now: Timestamp) -> Result<(), StoreError> {
     let mut query = SessionQuery::default().status(Status::Waiting).limit(PAGE);
+    query.tenants = Tenants::All;
     loop {
         let page = shared.store.inner.sessions(&query).await?;
         for row in page.iter().filter(|row| row.has_timer_from_the_future(now)) {
             let profile = &row.details.profile;
-            if shared.serves(&profile.pool) && is_wanted(shared, &profile.id, now) {
-                shared.hub.channel(&profile.id).wake(shared);
+            if shared.serves(&profile.pool) && is_wanted(shared, &profile.key(), now) {
+                shared.hub.channel(&profile.key()).wake(shared);
             }
         }
         match page.last().filter(|_| page.len() == PAGE) {
-            Some(last) => query.after = Some(last.details.profile.id.clone()),
+            Some(last) => query.after = Some(last.details.profile.key()),
             None => return Ok(()),
         }
     }
@@ -114,6 +116,7 @@ pub(crate) async fn scan(shared: &Arc<Shared>) -> Result<usize, StoreError> {
             channel.observe(heads.get(&channel.session).map_or(0, |head| head + 1));
         }
     }
+    feed::look_for_notices(shared).await?;
     woken
 }
 
@@ -123,7 +126,7 @@ async fn wake_due(shared: &Arc<Shared>) -> Result<usize, StoreError> {
         return Ok(0);
     }
     let _followed = descendants_of_followed(shared).await;
-    let due = read_backlog(shared).await;
+    let due = backlog::read(shared).await;
     shared.store.health.record_scan(due.is_ok(), shared.clock.now());
     let (without_slot, backlog): (Vec<_>, Vec<_>) =
         due.iter().flatten().cloned().partition(|queued| queued.since < Timestamp::EPOCH);
@@ -146,7 +149,7 @@ async fn descendants_of_followed(shared: &Shared) -> Vec<Arc<SessionChannel>> {
             if let Entry::Vacant(entry) = held.entry(id.clone()) {
                 entry.insert(shared.hub.channel(&id));
                 match shared.store.inner.session(&id).await {
-                    Ok(row) => open.extend(row.into_iter().flat_map(|row| row.details.children)),
+                    Ok(row) => open.extend(row.iter().flat_map(|row| row.child_keys())),
                     // A damaged row must not keep the other sessions from running.
                     Err(error) => {
                         tracing::debug!(session = %id, %error, "cannot look for children")
@@ -168,50 +171,6 @@ async fn continue_backlog(shared: &Arc<Shared>) -> Result<(), StoreError> {
         wake_due(shared).await?;
     }
     Ok(())
-}
-
-/// The oldest due sessions that this runtime could run.
-async fn read_backlog(shared: &Shared) -> Result<Vec<Queued>, StoreError> {
-    let wanted = shared.slots.free().saturating_add(BACKLOG);
-    let (mut backlog, stopped_at) = read_due(shared, None, wanted).await?;
-    // The store lists all work that is due at once before any timer, however old that is.
-    if stopped_at.is_some_and(|last| last.at < Timestamp::EPOCH) {
-        let before_timers = Due { at: Timestamp(-1), session: SessionId::from_bits(0) };
-        backlog.extend(read_due(shared, Some(before_timers), wanted).await?.0);
-    }
-    backlog.sort_unstable();
-    backlog.dedup();
-    backlog.truncate(wanted);
-    Ok(backlog)
-}
-
-/// At least `wanted` sessions, if there are as many. Also returns the last row read, unless it has
-/// read all.
-async fn read_due(
-    shared: &Shared,
-    after: Option<Due>,
-    wanted: usize,
-) -> Result<(Vec<Queued>, Option<Due>), StoreError> {
-    let now = shared.clock.now();
-    let mut query = DueQuery { pool: shared.policy.pool.clone(), now, after, limit: PAGE };
-    let mut found = Vec::new();
-    loop {
-        let page = shared.store.inner.due(&query).await?;
-        query.after = page.last().filter(|_| page.len() == PAGE).cloned();
-        let ours = page.into_iter().filter(|due| is_wanted(shared, &due.session, now));
-        found.extend(
-            ours.map(|Due { at, session }| Queued { since: Due::waiting_since(at), session }),
-        );
-        if query.after.is_none() || found.len() >= wanted {
-            return Ok((found, query.after));
-        }
-    }
-}
-
-fn is_wanted(shared: &Shared, session: &SessionId, now: Timestamp) -> bool {
-    let runs_all = shared.options.scope == Scope::All;
-    shared.hub.find(session).map_or(runs_all, |channel| !channel.is_awake())
-        && !shared.backoff.holds_back(session, now)
 }
 
 /// Gives the free slots to the backlog. Returns how many sessions it woke.

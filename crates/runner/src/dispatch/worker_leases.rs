@@ -7,7 +7,7 @@ use std::{collections::VecDeque, ops::Range, sync::Arc, time::Duration};
 
 use abide_domain::{
     Action, Report,
-    ports::{Capability, RemoteCall, RemoteCallFilter, RemoteCallQuery, RemoteClaim},
+    ports::{Capability, RemoteCall, RemoteCallFilter, RemoteCallQuery, RemoteClaim, Tenants},
 };
 use abide_schema::Timestamp;
 use futures_util::future::join_all;
@@ -31,7 +31,7 @@ pub(crate) async fn watch(shared: Arc<Shared>) {
         let now = shared.clock.now();
         uptime.record(now, !store.health.has_failing_writes());
         let is_over = |held: &RemoteClaim| uptime.since(held.renewed_at) >= held.lease();
-        match end_claims(&shared, RemoteCallFilter::Expired(now), is_over).await {
+        match end_claims(&shared, Tenants::All, RemoteCallFilter::Expired(now), is_over).await {
             Ok(()) => {}
             Err(error @ (Error::Store(_) | Error::ShutDown)) => {
                 tracing::debug!(%error, "cannot check the workers' leases");
@@ -45,11 +45,12 @@ pub(crate) async fn watch(shared: Arc<Shared>) {
 /// Ends each claim that matches `filter` and `is_over`. It tries all, and returns the first error.
 pub(crate) async fn end_claims(
     shared: &Arc<Shared>,
+    tenants: Tenants,
     filter: RemoteCallFilter,
     is_over: impl Fn(&RemoteClaim) -> bool,
 ) -> Result<(), Error> {
     let pool = shared.policy.pool.clone();
-    let mut query = RemoteCallQuery { pool, filter, after: None, limit: PAGE };
+    let mut query = RemoteCallQuery { pool, tenants, filter, after: None, limit: PAGE };
     let mut result = Ok(());
     loop {
         // Without retries, since what is judged after a wait for the store would be out of date.

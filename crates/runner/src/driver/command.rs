@@ -1,6 +1,8 @@
 //! Commits a command. That needs no claim, so any process can do it for any session.
 
-use abide_domain::{Action, Admission, CallHistory, Effect, Firing, Lookup, Rejection, firing_id};
+use abide_domain::{
+    Action, Admission, CallHistory, Effect, Firing, Lookup, Rejection, firing_id, stored_call_key,
+};
 use abide_schema::Timestamp;
 
 use super::writer::{Draft, Proposal, SessionWriter};
@@ -75,7 +77,10 @@ async fn look_up(writer: &SessionWriter, action: &Action, now: Timestamp) -> Res
         Action::Admit(Admission { id, .. }) | Action::Retry(id) | Action::Cancel(id) => {
             lookup.input = store.input(writer.session(), id).await?;
         }
-        Action::Answer { id, .. } => lookup.request = store.request(id).await?,
+        Action::Answer { id, .. } => {
+            lookup.request =
+                store.request(&id.within(writer.state().profile().tenant.as_ref())).await?;
+        }
         Action::Resolve { key, .. } if writer.state().unsettled_call_with(key).is_none() => {
             lookup = read_call(writer, key, None).await?;
         }
@@ -108,8 +113,13 @@ async fn read_call(
 ) -> Result<Lookup, Error> {
     const PAGE: usize = 64;
     let log = Log { shared: &writer.shared, session: writer.session() };
-    let found =
-        log.shared.store.find_call(key).await?.filter(|(session, _)| session == log.session);
+    let stored_key = stored_call_key(writer.state().profile().tenant.as_ref(), key);
+    let found = log
+        .shared
+        .store
+        .find_call(&stored_key)
+        .await?
+        .filter(|(session, _)| session == log.session);
     let (_, mut next) = found.ok_or_else(|| Rejection::NoCall(key.into()))?;
     let mut history = CallHistory::new(token);
     while !history.has_ended() {

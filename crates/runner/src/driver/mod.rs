@@ -20,6 +20,7 @@ pub(crate) mod prepare;
 mod publish;
 mod response;
 mod run;
+mod span;
 mod startup;
 mod tool;
 mod upkeep;
@@ -354,7 +355,8 @@ async fn tell_ancestors(writer: &SessionWriter, error: &Error) {
     let id = writer.session();
     match tree::ancestors(&shared.store, writer.state().profile()).await {
         Ok(rows) => {
-            for channel in rows.iter().filter_map(|row| shared.hub.find(&row.details.profile.id)) {
+            for channel in rows.iter().filter_map(|row| shared.hub.find(&row.details.profile.key()))
+            {
                 channel
                     .report_failure(Error::unrunnable(format!("in the sub-agent {id}, {error}")));
             }

@@ -45,6 +45,9 @@ impl SessionWriter {
         if append.remote_calls.iter().any(RemoteCallChange::is_offer) {
             self.shared.offered.notify_waiters();
         }
+        if !append.notices.is_empty() {
+            self.shared.feed_end.send_modify(|_| {});
+        }
         // An ordinary step changes only the progress, and wakes no waiter.
         let row_changed = append.changes.iter().any(|change| matches!(change, Change::Session(_)));
         if row_changed || events.iter().any(|event| ends_a_wait(&event.body)) {

@@ -4,6 +4,7 @@ use std::{
     panic::AssertUnwindSafe,
     sync::Arc,
     task::{Context, Poll},
+    time::Instant,
 };
 
 use abide_domain::{
@@ -14,13 +15,15 @@ use abide_schema::{Failure, FailureKind, ProviderError, StreamItem};
 use futures_util::{StreamExt, stream};
 use tracing::{Span, field::Empty};
 
-use super::panic::panic_message;
+use super::{panic::panic_message, span::mark_failed};
 use crate::{api::next_request, shared::Shared};
 
 pub(super) struct Response {
     stream: ResponseStream,
     assembler: Assembler,
     span: Span,
+    /// The model, and when it was asked. Absent if the request was not sent.
+    sent: Option<(Arc<dyn Provider>, Instant)>,
 }
 
 /// What the stream did next.
@@ -43,7 +46,7 @@ impl Response {
             && !shared.breakers.admits_retry(origin, shared.clock.now())
         {
             let skipped = stream::iter([Err(ProviderError::new(*kind, message))]);
-            return Self { stream: skipped.boxed(), assembler, span: Span::none() };
+            return Self { stream: skipped.boxed(), assembler, span: Span::none(), sent: None };
         }
         let (protocol, model) = origin.split_once('/').unwrap_or((origin, origin));
         let span = tracing::info_span!(
@@ -55,9 +58,11 @@ impl Response {
             gen_ai.request.model = model,
             gen_ai.usage.input_tokens = Empty,
             gen_ai.usage.output_tokens = Empty,
+            otel.status_code = Empty,
             "error.type" = Empty,
         );
         let report = report_to_breaker(shared.clone(), provider.clone());
+        let sent = Some((provider.clone(), Instant::now()));
         let recorder = shared.recorder.clone();
         let lazy = stream::once(async move {
             if let Some(recorder) = recorder {
@@ -72,7 +77,7 @@ impl Response {
                 Err(ProviderError::new(FailureKind::Unknown, message))
             })
         });
-        Self { stream: stream.boxed(), assembler, span }
+        Self { stream: stream.boxed(), assembler, span, sent }
     }
 
     pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<StreamStep> {
@@ -87,14 +92,24 @@ impl Response {
     }
 
     /// Drops the stream, which cancels the request, and yields its unfinished parts and its end.
-    pub(super) fn close(self, error: Option<ProviderError>) -> impl Iterator<Item = Output> {
-        let Self { assembler, span, .. } = self;
+    pub(super) fn close(
+        self,
+        shared: &Shared,
+        error: Option<ProviderError>,
+    ) -> impl Iterator<Item = Output> {
+        let Self { assembler, span, sent, .. } = self;
         assembler.close(error).inspect(move |output| {
             if let Output::Closed(result, usage) = output {
                 span.record("gen_ai.usage.input_tokens", usage.input);
                 span.record("gen_ai.usage.output_tokens", usage.output);
                 if let Err(error) = result {
-                    span.record("error.type", tracing::field::debug(error.failure.kind));
+                    mark_failed(&span, tracing::field::debug(error.failure.kind));
+                }
+                if let Some((provider, began)) = &sent {
+                    let has_failed = result
+                        .as_ref()
+                        .is_err_and(|it| it.failure.kind != FailureKind::Interrupted);
+                    shared.meters.record_response(provider.origin(), began.elapsed(), has_failed);
                 }
             }
         })

@@ -3,15 +3,16 @@
 use std::task::{Context, Poll};
 
 use abide_domain::{
-    Environment, Signal, State,
+    Environment, Signal,
     ports::{Afterwards, Fence, Grip, StoreError, Token},
 };
 use abide_schema::Phase;
 use tokio_util::task::AbortOnDropHandle;
-use tracing::{Instrument, Span};
+use tracing::Instrument;
 
 use super::{
     heartbeat,
+    span::RunSpan,
     startup::Resources,
     work::Work,
     writer::{Draft, Proposal, SessionWriter},
@@ -50,7 +51,7 @@ pub(super) struct ActiveRun {
     work: Work,
     /// Held by an isolated run until it has made progress.
     turn: Option<TimedTurn>,
-    span: Span,
+    span: RunSpan,
     _slot: Option<Slot>,
 }
 
@@ -61,7 +62,7 @@ impl ActiveRun {
             claim: ClaimState::Taking { replacing: old_claim },
             work: Work::new(writer, prepared),
             turn: turn.map(|turn| turn.begin(&writer.shared)),
-            span: span(writer.state()),
+            span: RunSpan::new(writer),
             _slot: slot,
         }
     }
@@ -72,7 +73,7 @@ impl ActiveRun {
         writer: &mut SessionWriter,
         cx: &mut Context<'_>,
     ) -> Poll<Result<(), Error>> {
-        let _entered = self.span.enter();
+        let _entered = self.span.get().enter();
         self.work.gather(writer, cx)
     }
 
@@ -83,8 +84,9 @@ impl ActiveRun {
         check: ClaimCheck,
     ) -> Result<(), Error> {
         let mut signals = self.work.take_pending();
-        signals.extend([Signal::Backlog(writer.shared.slots.contended_since()), Signal::Advance]);
-        let span = self.span.clone();
+        let backlog = writer.shared.slots.contended_since(writer.state().profile().tenant.as_ref());
+        signals.extend([Signal::Backlog(backlog), Signal::Advance]);
+        let span = self.span.get().clone();
         match self.commit(writer, &signals, check).instrument(span.clone()).await {
             // One by one, so that the signal that the store refuses takes no earlier one with it.
             Err(Error::Store(StoreError::Refused(_)))
@@ -134,6 +136,8 @@ impl ActiveRun {
             let heartbeat = heartbeat::start(&writer.shared, session, token, self.work.reports());
             self.claim = ClaimState::Held { token, _heartbeat: heartbeat };
         }
+        self.span.follow(writer, &committed.events);
+        let _entered = self.span.get().enter();
         match self.claim {
             ClaimState::Held { token, .. } => committed
                 .effects
@@ -229,15 +233,4 @@ impl Proposal for ReleaseIfInterrupted {
         let release = Fence { grip: Grip::Hold(self.0), afterwards: Afterwards::Release };
         Ok(Draft { fence: interrupted.then_some(release), ..writer.machine.decide().into() })
     }
-}
-
-fn span(state: &State) -> Span {
-    let agent = state.profile().agent.as_deref();
-    tracing::info_span!(
-        "invoke_agent",
-        otel.name = agent.map(|name| format!("invoke_agent {name}")),
-        gen_ai.operation.name = "invoke_agent",
-        gen_ai.conversation.id = %state.profile().id,
-        gen_ai.agent.name = agent,
-    )
 }

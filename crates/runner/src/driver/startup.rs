@@ -105,8 +105,9 @@ impl Startup {
             let wait = match need {
                 Need::Slot if !only_settles => {
                     let since = Due::waiting_since(state.due_at().unwrap_or_default());
-                    let slot =
-                        self.resources.slot.take().unwrap_or_else(|| shared.slots.request(since));
+                    let slot = self.resources.slot.take().unwrap_or_else(|| {
+                        shared.slots.request(state.profile().tenant.clone(), since)
+                    });
                     Box::pin(async move {
                         poll_fn(|cx| slot.poll_granted(cx)).await;
                         Ok(Acquired::Slot(slot))

@@ -20,6 +20,7 @@ use super::{
     cancel::CallCancellation,
     guards::{Guards, WITHHELD},
     panic::panic_message,
+    span::mark_failed,
     work::TaskReport,
 };
 use crate::shared::lock;
@@ -91,6 +92,7 @@ impl RunningCall {
             gen_ai.operation.name = "execute_tool",
             gen_ai.tool.name = name,
             gen_ai.tool.call.id = key,
+            otel.status_code = tracing::field::Empty,
             "error.type" = tracing::field::Empty,
         );
         let call_span = span.clone();
@@ -100,7 +102,9 @@ impl RunningCall {
             });
             let context = Context::new(profile, key, self.clone()).with_answers(answers);
             let mut end = self.supervise(&*tool, context, input).await;
-            call_span.record("error.type", error_type(&end));
+            if let Some(class) = error_type(&end) {
+                mark_failed(&call_span, class);
+            }
             if let Some((guards, call)) = guarded {
                 Box::pin(self.rewrite(&guards, &call, &mut end)).await;
             }

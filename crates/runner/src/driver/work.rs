@@ -144,15 +144,15 @@ impl Work {
                     self.pending.push(Signal::Output(output))
                 }
                 StreamStep::Item(Some(Assembled::Delta(delta))) => writer.publish_delta(delta),
-                StreamStep::End(error) => self.close_response(error),
+                StreamStep::End(error) => self.close_response(writer, error),
             }
         }
         cx.waker().wake_by_ref();
     }
 
-    fn close_response(&mut self, error: Option<ProviderError>) {
+    fn close_response(&mut self, writer: &SessionWriter, error: Option<ProviderError>) {
         if let Some(response) = self.response.take() {
-            self.pending.extend(response.close(error).map(Signal::Output));
+            self.pending.extend(response.close(&writer.shared, error).map(Signal::Output));
         }
     }
 
@@ -216,10 +216,10 @@ impl Work {
             Effect::AskGuards(call) => self.ask_guards(writer, call)?,
             Effect::Cancel(reason) => {
                 std::mem::take(&mut self.cancel).cancel(reason);
-                self.close_response(Some(ProviderError::new(
-                    FailureKind::Interrupted,
-                    "Cancelled",
-                )));
+                self.close_response(
+                    writer,
+                    Some(ProviderError::new(FailureKind::Interrupted, "Cancelled")),
+                );
             }
             Effect::Wake => {}
         }

@@ -1,9 +1,9 @@
 //! Keeps the committed state of one session, and commits decisions on it.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
 use abide_domain::{
-    Decision, Effect, Machine, Rejection, State, Transition,
+    Decision, Effect, Event, Machine, Rejection, State, Transition,
     ports::{Append, CommitHook, Extent, Fence, Incarnation, StoreError, Token},
     projection::{Change, Checkpoint},
 };
@@ -62,6 +62,7 @@ impl From<Decision> for Draft {
 }
 
 pub(super) struct Committed {
+    pub(super) events: Vec<Event>,
     pub(super) effects: Vec<Effect>,
     /// The token of a claim that the append took.
     pub(super) token: Option<Token>,
@@ -208,10 +209,12 @@ impl SessionWriter {
             append.hook = draft.hook;
             append.attended = draft.runs_here;
             let append = Arc::new(append);
+            let began = Instant::now();
             token = append_once(&self.shared, append.clone(), keep_trying).await?;
+            self.shared.meters.record_commit(&append, &events, began.elapsed());
             self.publish_commit(&append, &events);
         }
         self.machine = machine;
-        Ok(Committed { effects, token })
+        Ok(Committed { events, effects, token })
     }
 }

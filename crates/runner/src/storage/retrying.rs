@@ -5,12 +5,15 @@ use std::{sync::Arc, time::Duration};
 use abide_domain::{
     Record,
     ports::{
-        Claim, Clock, EventStore, Extent, Lease, MessageQuery, RemoteCall, RemoteCallQuery,
-        Renewal, SessionQuery, StoreError, Token,
+        Capability, Claim, Clock, ConsumerRow, EventStore, Extent, Lease, MessageQuery, NoticePage,
+        NoticeQuery, RemoteCall, RemoteCallQuery, Renewal, SessionQuery, SpendingQuery, StoreError,
+        Token,
     },
     projection::{Change, Checkpoint, MessageRow, Projections, SessionRow},
 };
-use abide_schema::{Blob, BlobId, Input, PromptId, Request, RequestId, Seq, SessionId};
+use abide_schema::{
+    Blob, BlobId, Input, PromptId, Request, RequestId, Seq, SessionId, Tenant, Usage,
+};
 
 use super::health::Health;
 
@@ -65,9 +68,23 @@ impl RetryingStore {
         pending_requests(
             session: Option<&SessionId>, after: Option<&RequestId>, limit: usize
         ) -> Vec<Request>;
+        tenant_requests(
+            tenant: Option<&Tenant>, after: Option<&RequestId>, limit: usize
+        ) -> Vec<Request>;
+        notices(query: &NoticeQuery) -> NoticePage;
+        consumers() -> Vec<ConsumerRow>;
+        put_consumer(row: &ConsumerRow) -> ();
+        spending(query: &SpendingQuery) -> Vec<(String, Usage)>;
         blob(session: &SessionId, id: &BlobId) -> Option<Blob>;
         blob_ids(session: &SessionId) -> Vec<BlobId>;
         projections(session: &SessionId) -> (Seq, Projections);
+    }
+
+    pub(crate) fn require(&self, capability: Capability) -> Result<()> {
+        self.inner
+            .supports(capability)
+            .then_some(())
+            .ok_or_else(|| StoreError::unsupported(capability))
     }
 
     pub(crate) async fn claim(&self, session: &SessionId) -> Result<Option<Claim>> {

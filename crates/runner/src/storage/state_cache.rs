@@ -50,7 +50,7 @@ impl StateCache {
         if bytes > self.max_bytes {
             return;
         }
-        let id = &state.profile().id;
+        let id = &state.profile().key();
         // A long history takes a while to free, which must not happen under the lock.
         let mut forgotten = Vec::new();
         let mut entries = lock(&self.entries);

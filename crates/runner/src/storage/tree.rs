@@ -11,7 +11,7 @@ type Result<T> = std::result::Result<T, StoreError>;
 
 /// A session whose outcome its parent waits for.
 pub(crate) struct Descendant {
-    pub(crate) id: SessionId,
+    pub(crate) key: SessionId,
     /// Absent if it has yet to be created.
     pub(crate) row: Option<SessionRow>,
     /// 1 for a child of the session that the walk began at.
@@ -34,12 +34,12 @@ impl<'a> OpenDescendants<'a> {
     }
 
     pub(crate) async fn next(&mut self) -> Result<Option<Descendant>> {
-        let Some((id, depth)) = self.stack.pop() else { return Ok(None) };
-        let row = self.store.session(&id).await?;
+        let Some((key, depth)) = self.stack.pop() else { return Ok(None) };
+        let row = self.store.session(&key).await?;
         if let Some(row) = &row {
             self.push_children(row, depth + 1);
         }
-        Ok(Some(Descendant { id, row, depth }))
+        Ok(Some(Descendant { key, row, depth }))
     }
 
     /// The rows of those that exist.
@@ -52,8 +52,8 @@ impl<'a> OpenDescendants<'a> {
     }
 
     fn push_children(&mut self, parent: &SessionRow, depth: usize) {
-        let new = parent.details.children.iter().rev().filter(|id| self.seen.insert((*id).clone()));
-        self.stack.extend(new.map(|id| (id.clone(), depth)));
+        let new = parent.child_keys().rev().filter(|key| self.seen.insert(key.clone()));
+        self.stack.extend(new.map(|key| (key, depth)));
     }
 }
 
@@ -63,7 +63,7 @@ pub(crate) async fn ancestors(store: &RetryingStore, profile: &Profile) -> Resul
     let mut next = profile.caller.clone();
     while let Some(caller) = next.take()
         && rows.iter().all(|row| row.details.profile.id != caller.session)
-        && let Some(row) = store.session(&caller.session).await?
+        && let Some(row) = store.session(&profile.key_of(&caller.session)).await?
     {
         next.clone_from(&row.details.profile.caller);
         rows.push(row);
@@ -81,8 +81,9 @@ pub(crate) async fn children(
     limit: usize,
 ) -> Result<Vec<SessionRow>> {
     const PAGE: usize = 32;
-    let prefix = parent.details.profile.id.prefix_of_children();
-    let mut cursor = after.map_or(&prefix, |after| after.max(&prefix)).clone();
+    let profile = &parent.details.profile;
+    let prefix = profile.key_of(&profile.id.prefix_of_children());
+    let mut cursor = after.map(|id| profile.key_of(id)).into_iter().fold(prefix.clone(), Ord::max);
     let mut rows = Vec::new();
     loop {
         let page = store.logs(Some(&cursor), PAGE).await?;

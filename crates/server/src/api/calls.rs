@@ -3,16 +3,16 @@
 use std::time::Duration;
 
 use abide_runner::{CallClaim, ClaimCalls, ClaimedCall, Permission, SessionId};
-use axum::extract::State;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Reply;
 use crate::{
-    extract::{Body, Ids, SharedState},
+    auth::caller::Caller,
+    extract::{Body, Ids},
     json::Json,
     problem::Problem,
-    state::{Access, ServerState},
+    state::Access,
 };
 
 const MAX_WAIT_MS: u64 = 300_000;
@@ -37,6 +37,10 @@ pub(crate) struct ClaimRequest {
     wait_ms: Option<u64>,
     /// The worker's name, for the log.
     worker: Option<String>,
+    /// With the server's own token and no `tenant`: take every tenant's calls. Report on each with
+    /// its own `tenant`.
+    #[serde(default)]
+    all_tenants: bool,
 }
 
 /// The calls that a request has claimed.
@@ -47,7 +51,7 @@ pub(crate) struct ClaimedCalls {
 }
 
 pub(crate) async fn claim(
-    State(state): SharedState,
+    caller: Caller,
     Body(request): Body<ClaimRequest>,
 ) -> Reply<ClaimedCalls> {
     let wait_ms = request.wait_ms.unwrap_or(0);
@@ -55,15 +59,18 @@ pub(crate) async fn claim(
         let detail = format!("`waitMs` is at most {MAX_WAIT_MS}; ask again to wait longer");
         return Err(Problem::invalid(detail));
     }
-    let _permit = (wait_ms > 0).then(|| state.stream_permit()).transpose()?;
-    let mut claim = state.runtime.claim_calls(request.id).wait(Duration::from_millis(wait_ms));
+    let _permit = (wait_ms > 0).then(|| caller.stream_permit()).transpose()?;
+    let mut claim = caller.runtime.claim_calls(request.id).wait(Duration::from_millis(wait_ms));
     claim = request.queue.into_iter().fold(claim, ClaimCalls::queue);
     claim = request.tools.into_iter().fold(claim, ClaimCalls::tools);
     claim = request.limit.into_iter().fold(claim, ClaimCalls::limit);
     claim = request.lease_ms.map(Duration::from_millis).into_iter().fold(claim, ClaimCalls::lease);
     claim = request.worker.into_iter().fold(claim, ClaimCalls::worker);
+    if request.all_tenants {
+        claim = claim.all_tenants();
+    }
     // A result puts text before the model, so a worker needs the right to write.
-    let items = claim.only_if(move |root| state.access(root) == Access::Write).await?;
+    let items = claim.only_if(move |root| caller.access(root) == Access::Write).await?;
     Ok(Json(ClaimedCalls { items }))
 }
 
@@ -78,13 +85,13 @@ pub(crate) struct CallReceipt {
 
 /// The claim that a request names, and the receipt to give if its report is taken.
 async fn find_claim(
-    state: &ServerState,
+    caller: &Caller,
     ids: &Ids,
     token: &str,
 ) -> Result<(CallClaim, Json<CallReceipt>), Problem> {
     let id: String = ids.get("id")?;
-    let claim = state.runtime.find_claim(&id, token).await?;
-    state.require_of_root(Access::Write, claim.session()).await?;
+    let claim = caller.runtime.find_claim(&id, token).await?;
+    caller.require_of_root(Access::Write, claim.session()).await?;
     let receipt = CallReceipt { id, session: claim.session().id().clone() };
     Ok((claim, Json(receipt)))
 }
@@ -102,11 +109,11 @@ pub(crate) struct CallVerdict {
 }
 
 pub(crate) async fn verdict(
-    State(state): SharedState,
+    caller: Caller,
     ids: Ids,
     Body(CallVerdict { token, verdict, reason }): Body<CallVerdict>,
 ) -> Reply<CallReceipt> {
-    let (claim, receipt) = find_claim(&state, &ids, &token).await?;
+    let (claim, receipt) = find_claim(&caller, &ids, &token).await?;
     claim.verdict(verdict, reason.as_deref()).await?;
     Ok(receipt)
 }
@@ -129,11 +136,11 @@ pub(crate) struct HeartbeatReply {
 }
 
 pub(crate) async fn heartbeat(
-    State(state): SharedState,
+    caller: Caller,
     ids: Ids,
     Body(Heartbeat { token, progress }): Body<Heartbeat>,
 ) -> Reply<HeartbeatReply> {
-    let (claim, _) = find_claim(&state, &ids, &token).await?;
+    let (claim, _) = find_claim(&caller, &ids, &token).await?;
     Ok(Json(HeartbeatReply { cancelled: !claim.heartbeat(progress.as_deref()).await? }))
 }
 
@@ -148,11 +155,11 @@ pub(crate) struct Deferral {
 }
 
 pub(crate) async fn defer(
-    State(state): SharedState,
+    caller: Caller,
     ids: Ids,
     Body(Deferral { token, timeout_ms }): Body<Deferral>,
 ) -> Reply<CallReceipt> {
-    let (claim, receipt) = find_claim(&state, &ids, &token).await?;
+    let (claim, receipt) = find_claim(&caller, &ids, &token).await?;
     claim.defer(timeout_ms.map(Duration::from_millis)).await?;
     Ok(receipt)
 }
@@ -166,11 +173,11 @@ pub(crate) struct Release {
 }
 
 pub(crate) async fn release(
-    State(state): SharedState,
+    caller: Caller,
     ids: Ids,
     Body(Release { token }): Body<Release>,
 ) -> Reply<CallReceipt> {
-    let (claim, receipt) = find_claim(&state, &ids, &token).await?;
+    let (claim, receipt) = find_claim(&caller, &ids, &token).await?;
     claim.release().await?;
     Ok(receipt)
 }
@@ -188,7 +195,7 @@ pub(crate) struct CallResult {
 }
 
 pub(crate) async fn result(
-    State(state): SharedState,
+    caller: Caller,
     ids: Ids,
     Body(CallResult { token, output, error }): Body<CallResult>,
 ) -> Reply<CallReceipt> {
@@ -198,13 +205,13 @@ pub(crate) async fn result(
         _ => return Err(Problem::invalid("give either `output` or `error`, as text")),
     };
     if let Some(token) = token {
-        let (claim, receipt) = find_claim(&state, &ids, &token).await?;
+        let (claim, receipt) = find_claim(&caller, &ids, &token).await?;
         claim.finish(result).await?;
         return Ok(receipt);
     }
     let id: String = ids.get("id")?;
-    let session = state.runtime.find_by_call(&id).await?;
-    state.require_of_root(Access::Write, &session).await?;
-    state.runtime.resolve(&id, result).await?;
+    let session = caller.runtime.find_by_call(&id).await?;
+    caller.require_of_root(Access::Write, &session).await?;
+    caller.runtime.resolve(&id, result).await?;
     Ok(Json(CallReceipt { id, session: session.id().clone() }))
 }

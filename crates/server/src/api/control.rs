@@ -1,12 +1,12 @@
 //! Stopping, resuming and rewriting a session. None of these waits for the model.
 
 use abide_runner::{Seq, SessionId};
-use axum::extract::State;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Reply, sessions::SessionView};
-use crate::extract::{Body, Readable, SharedState, Writable};
+use crate::auth::caller::Caller;
+use crate::extract::{Body, Readable, Writable};
 
 /// A body with no fields.
 #[derive(Deserialize, JsonSchema)]
@@ -15,30 +15,30 @@ pub(crate) struct Empty {}
 
 /// Stopping a session uses none of its rights, so reading it is enough.
 pub(crate) async fn interrupt(
-    State(state): SharedState,
+    caller: Caller,
     Readable(session, _): Readable,
     _: Body<Empty>,
 ) -> Reply<SessionView> {
     session.interrupt().await?;
-    SessionView::reply(&state, &session).await
+    SessionView::reply(&caller, &session).await
 }
 
 pub(crate) async fn resume(
-    State(state): SharedState,
+    caller: Caller,
     Writable(session): Writable,
     _: Body<Empty>,
 ) -> Reply<SessionView> {
     session.wake().await?;
-    SessionView::reply(&state, &session).await
+    SessionView::reply(&caller, &session).await
 }
 
 pub(crate) async fn compact(
-    State(state): SharedState,
+    caller: Caller,
     Writable(session): Writable,
     _: Body<Empty>,
 ) -> Reply<SessionView> {
     session.request_compaction().await?;
-    SessionView::reply(&state, &session).await
+    SessionView::reply(&caller, &session).await
 }
 
 /// A fork to make.
@@ -53,16 +53,17 @@ pub(crate) struct Fork {
 
 /// A fork has its parent's set-up, so making one needs the right to use that.
 pub(crate) async fn fork(
-    State(state): SharedState,
+    caller: Caller,
     Writable(session): Writable,
     Body(Fork { id, at }): Body<Fork>,
 ) -> Reply<SessionView> {
+    caller.require_reach(None)?;
     let fork = session.fork().at(at);
     let fork = match id {
         Some(id) => fork.id(id).await?,
         None => fork.await?,
     };
-    SessionView::reply(&state, &fork).await
+    SessionView::reply(&caller, &fork).await
 }
 
 /// Where to go back to.
@@ -77,7 +78,7 @@ pub(crate) struct Revert {
 }
 
 pub(crate) async fn revert(
-    State(state): SharedState,
+    caller: Caller,
     Writable(session): Writable,
     Body(Revert { to, stage }): Body<Revert>,
 ) -> Reply<SessionView> {
@@ -85,13 +86,13 @@ pub(crate) async fn revert(
     if !stage {
         session.commit_revert().await?;
     }
-    SessionView::reply(&state, &session).await
+    SessionView::reply(&caller, &session).await
 }
 
 pub(crate) async fn clear_revert(
-    State(state): SharedState,
+    caller: Caller,
     Writable(session): Writable,
 ) -> Reply<SessionView> {
     session.clear_revert().await?;
-    SessionView::reply(&state, &session).await
+    SessionView::reply(&caller, &session).await
 }

@@ -1,36 +1,25 @@
 //! A session's log and live output, as server-sent events.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use abide_runner::{Delta, Seq, Session, Subscription, Update};
-use axum::{
-    extract::{FromRequestParts, State},
-    http::request::Parts,
-    response::{
-        IntoResponse, Response,
-        sse::{self, KeepAlive, Sse},
-    },
-};
 use futures_util::{Stream, StreamExt, stream};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
-use tokio::sync::OwnedSemaphorePermit;
 
 use super::log::{EventView, setup_field};
 use crate::{
-    extract::{Params, Readable, SharedState},
-    openapi::{Describe, Operation},
+    auth::caller::Caller,
+    extract::{Params, Readable},
     problem::{Code, Problem},
-    state::{Access, ServerState},
+    sse::{EventStream, LastEventId, SseFrame},
+    state::Access,
 };
-
-const KEEP_ALIVE: Duration = Duration::from_secs(10);
 
 /// The `data` of one server-sent event. Only a durable event has an `id`, which is its `seq`.
 #[derive(Serialize, JsonSchema)]
 #[serde(untagged)]
-enum Frame {
+pub(crate) enum Frame {
     Event(EventView),
     Delta(Arc<Delta>),
     Notice(Notice),
@@ -39,28 +28,26 @@ enum Frame {
 /// News of the stream itself.
 #[derive(Serialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "kebab-case")]
-enum Notice {
+pub(crate) enum Notice {
     /// All that was in the log when the stream began has been sent.
     CaughtUp,
     /// The stream ends because of this.
     Error { error: Problem },
 }
 
-impl Frame {
-    fn encode(&self) -> Result<sse::Event, axum::Error> {
+impl SseFrame for Frame {
+    fn id(&self) -> Option<String> {
         match self {
-            Self::Event(event) => sse::Event::default().id(event.0.seq.to_string()),
-            _ => sse::Event::default(),
+            Self::Event(event) => Some(event.0.seq.to_string()),
+            _ => None,
         }
-        .json_data(self)
     }
 }
 
 struct Follower {
-    state: Arc<ServerState>,
+    caller: Caller,
     session: Session,
     updates: Subscription,
-    _permit: OwnedSemaphorePermit,
 }
 
 impl Follower {
@@ -70,7 +57,7 @@ impl Follower {
                 Update::Event(record) => {
                     // The host may have moved the session to another directory.
                     if setup_field(&record).is_some() {
-                        self.state.require(Access::Read, &self.session.info().await?.profile)?;
+                        self.caller.require(Access::Read, &self.session.info().await?.profile)?;
                     }
                     Frame::Event(EventView(record))
                 }
@@ -97,54 +84,12 @@ pub(crate) struct Start {
     after: Option<Seq>,
 }
 
-pub(crate) struct LastEventId(Option<Seq>);
-
-impl<S: Sync> FromRequestParts<S> for LastEventId {
-    type Rejection = Problem;
-
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
-        let Some(id) = parts.headers.get("last-event-id").filter(|id| !id.is_empty()) else {
-            return Ok(Self(None));
-        };
-        let seq = id.to_str().ok().and_then(|id| id.parse().ok());
-        let invalid = || Problem::invalid("`Last-Event-ID` must be the `id` of an event");
-        seq.map(|seq| Self(Some(seq))).ok_or_else(invalid)
-    }
-}
-
-impl Describe for LastEventId {
-    fn describe(operation: &mut Operation) {
-        operation.parameter(json!({
-            "name": "Last-Event-ID",
-            "in": "header",
-            "description": "The last `id` that the client saw. The stream begins after it.",
-            "schema": { "type": "string", "pattern": "^[0-9]*$" },
-        }));
-    }
-}
-
-pub(crate) struct EventStream(Response);
-
-impl IntoResponse for EventStream {
-    fn into_response(self) -> Response {
-        // Asks a reverse proxy to pass each frame on at once.
-        ([("x-accel-buffering", "no")], self.0).into_response()
-    }
-}
-
-impl Describe for EventStream {
-    fn describe(operation: &mut Operation) {
-        let content = operation.content::<Frame>("text/event-stream");
-        operation.respond(200, "Server-sent events. The schema is that of each `data`.", content);
-    }
-}
-
 pub(crate) async fn stream(
-    State(state): SharedState,
+    caller: Caller,
     Readable(session, info): Readable,
-    LastEventId(last): LastEventId,
+    LastEventId(last): LastEventId<Seq>,
     Params(Start { after }): Params<Start>,
-) -> Result<EventStream, Problem> {
+) -> Result<EventStream<Frame>, Problem> {
     let from = match last.or(after) {
         None => 0,
         Some(seq) if seq <= info.head => seq + 1,
@@ -154,10 +99,7 @@ pub(crate) async fn stream(
             return Err(Problem::new(Code::Conflict, detail));
         }
     };
-    let _permit = state.stream_permit()?;
+    let permit = caller.stream_permit()?;
     let updates = session.subscribe(from);
-    let follower = Follower { state, session, updates, _permit };
-    let frames = follower.into_frames().map(|frame| frame.encode());
-    let sse = Sse::new(frames).keep_alive(KeepAlive::new().interval(KEEP_ALIVE));
-    Ok(EventStream(sse.into_response()))
+    Ok(EventStream::new(Follower { caller, session, updates }.into_frames(), permit))
 }

@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeSet,
     sync::{
-        LazyLock,
+        Arc, LazyLock,
         atomic::{AtomicU64, Ordering},
     },
 };
@@ -16,9 +16,10 @@ use tokio::sync::Mutex;
 
 use super::Reply;
 use crate::{
-    extract::SharedState,
+    auth::caller::Caller,
     json::Json,
     problem::{Code, Problem},
+    state::ServerState,
 };
 
 /// The check has passed.
@@ -39,12 +40,12 @@ pub(crate) struct LastCheck {
     was_ready: Mutex<bool>,
 }
 
-pub(crate) async fn readiness(State(state): SharedState) -> Reply<Health> {
+pub(crate) async fn readiness(State(state): State<Arc<ServerState>>) -> Reply<Health> {
     let LastCheck { ended, was_ready } = &state.last_check;
     let ended_before = ended.load(Ordering::Acquire);
     let mut is_ready = was_ready.lock().await;
     if ended.load(Ordering::Acquire) == ended_before {
-        let checked = state.runtime.check_ready().await;
+        let checked = state.check_ready().await;
         *is_ready = checked.inspect_err(|cause| tracing::warn!(%cause, "not ready")).is_ok();
         ended.fetch_add(1, Ordering::Release);
     }
@@ -77,12 +78,12 @@ pub(crate) struct ServerInfo {
     default_model: Option<String>,
 }
 
-pub(crate) async fn info(State(state): SharedState) -> Json<ServerInfo> {
+pub(crate) async fn info(caller: Caller) -> Json<ServerInfo> {
     Json(ServerInfo {
         version: env!("CARGO_PKG_VERSION"),
-        agents: state.agents.clone(),
-        models: state.models.clone(),
-        default_agent: state.default_agent.clone(),
-        default_model: state.default_model.clone(),
+        agents: caller.server.agents.clone(),
+        models: caller.server.models.clone(),
+        default_agent: caller.server.default_agent.clone(),
+        default_model: caller.server.default_model.clone(),
     })
 }

@@ -3,11 +3,9 @@
 use std::time::Duration;
 
 use abide_runner::{
-    Delivery, ErrorKind, Input, Outcome, PromptId, Retry, Seq, Session, SessionId, Status,
-    Timestamp,
+    Delivery, Input, Outcome, PromptBuilder, PromptId, Retry, Seq, Session, SessionId, Timestamp,
 };
 use axum::{
-    extract::State,
     http::StatusCode,
     response::{IntoResponse, Response},
 };
@@ -18,12 +16,12 @@ use serde_json::{Map, Value};
 
 use super::Reply;
 use crate::{
-    extract::{Body, Ids, Params, Readable, SharedState, Writable},
+    auth::caller::Caller,
+    extract::{Body, Ids, Params, Readable, Traceparent, Writable},
     json::Json,
     openapi::{Describe, Operation},
     page::{Page, Paging},
     problem::{Code, Problem},
-    state::ServerState,
 };
 
 const MAX_WAIT_SECONDS: u64 = 300;
@@ -120,15 +118,16 @@ impl Describe for Receipt {
 }
 
 pub(crate) async fn send(
-    State(state): SharedState,
     Writable(session): Writable,
+    Traceparent(traceparent): Traceparent,
     Body(new): Body<NewPrompt>,
 ) -> Result<Receipt, Problem> {
     let resume = new.resume.unwrap_or(true);
     if resume && new.at.is_none() {
-        check_room(&state, &session, new.id.as_ref()).await?;
+        session.check_room(new.id.as_ref()).await?;
     }
     let mut prompt = session.prompt(new.text).delivery(new.delivery.unwrap_or_default());
+    prompt = traceparent.into_iter().fold(prompt, PromptBuilder::traceparent);
     if let Some(id) = new.id {
         prompt = prompt.id(id);
     }
@@ -159,38 +158,12 @@ pub(crate) struct NewRetry {
 }
 
 pub(crate) async fn retry(
-    State(state): SharedState,
     Writable(session): Writable,
     Body(NewRetry { id }): Body<NewRetry>,
 ) -> Result<Receipt, Problem> {
-    check_room(&state, &session, id.as_ref()).await?;
+    session.check_room(id.as_ref()).await?;
     let retry = id.into_iter().fold(session.retry(), Retry::id);
     Ok(Receipt::of(&session, &retry.await?))
-}
-
-async fn check_room(
-    state: &ServerState,
-    session: &Session,
-    id: Option<&PromptId>,
-) -> Result<(), Problem> {
-    if state.runtime.spare_runs() == 0 && adds_a_run(session, id).await? {
-        let detail = "the server is running as many sessions as it can; try again shortly";
-        return Err(Problem::new(Code::TooManyRuns, detail));
-    }
-    Ok(())
-}
-
-/// Steering a running session, or repeating a request, must work however busy the server is.
-async fn adds_a_run(session: &Session, id: Option<&PromptId>) -> Result<bool, Problem> {
-    if session.info().await?.status == Status::Running {
-        return Ok(false);
-    }
-    let Some(id) = id else { return Ok(true) };
-    match session.receipt(id).await {
-        Ok(_) => Ok(false),
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(true),
-        Err(error) => Err(error.into()),
-    }
 }
 
 pub(crate) async fn inbox(
@@ -221,7 +194,7 @@ pub(crate) struct Wait {
 }
 
 pub(crate) async fn get(
-    State(state): SharedState,
+    caller: Caller,
     Readable(session, _): Readable,
     ids: Ids,
     Params(Wait { wait }): Params<Wait>,
@@ -232,7 +205,7 @@ pub(crate) async fn get(
         return Err(Problem::invalid(detail));
     }
     if wait > 0 {
-        let _permit = state.stream_permit()?;
+        let _permit = caller.stream_permit()?;
         let ended = tokio::time::timeout(Duration::from_secs(wait), session.outcome(&id)).await;
         ended.ok().transpose()?;
     }

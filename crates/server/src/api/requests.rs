@@ -3,21 +3,19 @@
 use std::collections::BTreeMap;
 
 use abide_runner::{Answer, Error, Request, RequestId, RequestQuery, SessionId, StoreError};
-use axum::extract::State;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Reply;
 use crate::{
-    extract::{Body, Ids, Params, Readable, SharedState},
+    auth::caller::Caller,
+    extract::{Body, Ids, Params, Readable},
     json::Json,
     page::{Filling, Limit, Page, cursor_error},
     problem::Problem,
-    state::{Access, ServerState},
+    state::Access,
 };
 
-/// Who answered, if the request does not say.
-const ANONYMOUS: &str = "http";
 /// Few, because each holds the whole input of its call.
 const SCAN_ROWS: usize = 32;
 
@@ -33,17 +31,23 @@ pub(crate) struct Filter {
 }
 
 pub(crate) async fn list(
-    State(state): SharedState,
+    caller: Caller,
     Params(Filter { session, cursor, limit }): Params<Filter>,
 ) -> Reply<Page<Request>> {
     let limit = limit.get()?;
     let after = match cursor {
-        Some(id) => Some(state.runtime.request(id).await.map_err(cursor_error)?),
+        Some(id) => Some(caller.runtime.request(id).await.map_err(cursor_error)?),
         None => None,
     };
+    let session = match (session, caller.only_session()) {
+        (None, Some(only)) if caller.profile(only).await?.is_none() => {
+            return Ok(Json(Page::whole(Vec::new())));
+        }
+        (named, only) => named.or_else(|| only.cloned()),
+    };
     Ok(Json(match session {
-        Some(id) => Page::cut(of_session(&state, &id, after.as_ref()).await?, limit, cursor_of),
-        None => of_all(&state, after.map(|it| it.id), limit).await?,
+        Some(id) => Page::cut(of_session(&caller, &id, after.as_ref()).await?, limit, cursor_of),
+        None => of_all(&caller, after.map(|it| it.id), limit).await?,
     }))
 }
 
@@ -52,11 +56,11 @@ fn cursor_of(request: &Request) -> RequestId {
 }
 
 async fn of_session(
-    state: &ServerState,
+    caller: &Caller,
     id: &SessionId,
     after: Option<&Request>,
 ) -> Result<Vec<Request>, Problem> {
-    let Readable(session, _) = Readable::find(state, id.as_str(), Access::Read).await?;
+    let Readable(session, _) = Readable::find(caller, id.as_str(), Access::Read).await?;
     let mut pending = session.requests().await?;
     // An order in which the cursor keeps its place after it has been answered.
     let place = |request: &Request| (request.session != *id, request.session.clone(), request.seq);
@@ -67,7 +71,7 @@ async fn of_session(
 
 /// A page of those that a request may see.
 async fn of_all(
-    state: &ServerState,
+    caller: &Caller,
     mut after: Option<RequestId>,
     limit: usize,
 ) -> Result<Page<Request>, Error> {
@@ -75,12 +79,12 @@ async fn of_all(
     let mut readable = BTreeMap::new();
     loop {
         let rows =
-            state.runtime.requests(&RequestQuery::default().after(after).limit(SCAN_ROWS)).await?;
+            caller.runtime.requests(&RequestQuery::default().after(after).limit(SCAN_ROWS)).await?;
         after = rows.last().map(|last| last.id.clone());
         for request in rows {
             if !readable.contains_key(&request.session) {
                 readable
-                    .insert(request.session.clone(), is_readable(state, &request.session).await?);
+                    .insert(request.session.clone(), is_readable(caller, &request.session).await?);
             }
             if readable[&request.session] && !page.push(request) {
                 return Ok(page.finish(true, cursor_of));
@@ -92,27 +96,27 @@ async fn of_all(
     }
 }
 
-async fn is_readable(state: &ServerState, id: &SessionId) -> Result<bool, Error> {
-    match state.profile(id).await {
+async fn is_readable(caller: &Caller, id: &SessionId) -> Result<bool, Error> {
+    match caller.profile(id).await {
         Err(error @ Error::Store(StoreError::Damaged(_))) => {
             tracing::warn!(session = %id, %error, "a damaged session's requests are left out");
             Ok(false)
         }
-        profile => Ok(profile?.is_some_and(|session| state.access(&session) >= Access::Read)),
+        profile => Ok(profile?.is_some_and(|session| caller.access(&session) >= Access::Read)),
     }
 }
 
-async fn find(state: &ServerState, ids: &Ids, needed: Access) -> Result<Request, Problem> {
-    let request = state.runtime.request(ids.get::<RequestId>("id")?).await?;
-    state.require_of_root(needed, &state.runtime.find(&request.session).await?).await?;
+async fn find(caller: &Caller, ids: &Ids, needed: Access) -> Result<Request, Problem> {
+    let request = caller.runtime.request(ids.get::<RequestId>("id")?).await?;
+    caller.require_of_root(needed, &caller.runtime.find(&request.session).await?).await?;
     Ok(request)
 }
 
-pub(crate) async fn get(State(state): SharedState, ids: Ids) -> Reply<Request> {
-    find(&state, &ids, Access::Read).await.map(Json)
+pub(crate) async fn get(caller: Caller, ids: Ids) -> Reply<Request> {
+    find(&caller, &ids, Access::Read).await.map(Json)
 }
 
-/// An answer. `by` names who gives it, for the log.
+/// An answer. `by` names who gives it, for the log. With a scoped token, its `sub` is recorded instead.
 #[derive(Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "kebab-case", deny_unknown_fields)]
 pub(crate) enum NewAnswer {
@@ -128,16 +132,16 @@ pub(crate) enum NewAnswer {
 
 /// Even a denial puts text before the model and lets it go on, so every answer is a write.
 pub(crate) async fn answer(
-    State(state): SharedState,
+    caller: Caller,
     ids: Ids,
     Body(answer): Body<NewAnswer>,
 ) -> Reply<Request> {
-    let request = find(&state, &ids, Access::Write).await?;
+    let request = find(&caller, &ids, Access::Write).await?;
     let (answer, by) = match answer {
         NewAnswer::Allow { by } => (Answer::Allow, by),
         NewAnswer::AllowSession { by } => (Answer::AllowSession, by),
         NewAnswer::Deny { reason, by } => (Answer::Deny { reason }, by),
         NewAnswer::Text { text, by } => (Answer::Text { text }, by),
     };
-    Ok(Json(state.runtime.answer(request.id, answer, by.as_deref().unwrap_or(ANONYMOUS)).await?))
+    Ok(Json(caller.runtime.answer(request.id, answer, caller.name(by)).await?))
 }

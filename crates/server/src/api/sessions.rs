@@ -3,20 +3,22 @@
 use std::{collections::BTreeMap, num::NonZeroU64, sync::Arc};
 
 use abide_runner::{
-    Definition, OpenSession, PastMessage, RemoteTool, Session, SessionId, SessionInfo,
+    Definition, Error, OpenSession, PastMessage, RemoteTool, Session, SessionId, SessionInfo,
     SessionQuery, Setup, Status, SubagentDefinition,
 };
-use axum::{extract::State, response::NoContent};
+use axum::response::NoContent;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Reply;
 use crate::{
-    extract::{Body, Params, Readable, SharedState, Writable},
+    Scope,
+    auth::caller::Caller,
+    extract::{Body, Params, Readable, Writable},
     json::Json,
     page::{Limit, Page, cursor_error},
     problem::{Code, Problem},
-    state::{Access, ServerState},
+    state::Access,
 };
 
 /// How many rows to read at a time, since the list leaves out other directories' sessions.
@@ -33,17 +35,17 @@ pub(crate) struct SessionView {
 }
 
 impl SessionView {
-    fn new(state: &ServerState, mut info: SessionInfo) -> Self {
-        let writable = state.access(&info.profile) == Access::Write;
+    fn new(caller: &Caller, mut info: SessionInfo) -> Self {
+        let writable = caller.access(&info.profile) == Access::Write;
         // They are the host's own, and a URL among them may hold a credential.
         Arc::make_mut(&mut info.profile).setup.settings.clear();
         Self { info, writable }
     }
 
-    pub(super) async fn reply(state: &ServerState, session: &Session) -> Reply<Self> {
+    pub(super) async fn reply(caller: &Caller, session: &Session) -> Reply<Self> {
         let info = session.info().await?;
-        state.require(Access::Read, &info.profile)?;
-        Ok(Json(Self::new(state, info)))
+        caller.require(Access::Read, &info.profile)?;
+        Ok(Json(Self::new(caller, info)))
     }
 }
 
@@ -58,7 +60,7 @@ pub(crate) struct NewSession {
     agent: Option<String>,
     /// One of the server's named models.
     model: Option<String>,
-    /// Your own labels, such as a tenant. They are stored, so they must hold no secret.
+    /// Your own labels, such as a customer. They are stored, so they must hold no secret.
     attributes: Option<BTreeMap<String, String>>,
     /// Its own system text.
     system: Option<String>,
@@ -106,21 +108,24 @@ impl NewSession {
     }
 }
 
-pub(crate) async fn create(
-    State(state): SharedState,
-    Body(mut new): Body<NewSession>,
-) -> Reply<SessionView> {
-    let runtime = &state.runtime;
+pub(crate) async fn create(caller: Caller, Body(mut new): Body<NewSession>) -> Reply<SessionView> {
+    let runtime = &caller.runtime;
     let definition = new.take_definition();
-    let agent = state.agent(new.agent, definition.is_some())?;
+    caller.require_reach(new.id.as_ref())?;
+    // Tools authorize on attributes, and the rest would let a caller give the session rights or a past.
+    let has_attributes = new.attributes.as_ref().is_some_and(|it| !it.is_empty());
+    if definition.is_some() || has_attributes || !new.messages.is_empty() || new.budget.is_some() {
+        caller.require_scope(&[Scope::Manage])?;
+    }
+    let agent = caller.server.agent(new.agent, definition.is_some())?;
     let mut open = new.id.map_or_else(|| runtime.new_session(), |id| runtime.session(id));
     for (key, value) in new.attributes.unwrap_or_default() {
         open = open.attribute(key, value);
     }
     open = definition.into_iter().fold(open, OpenSession::definition);
-    let open = state.with_setup(open, agent, new.model)?.history(new.messages);
+    let open = caller.server.with_setup(open, agent, new.model)?.history(new.messages);
     let session = open.setup(|setup| new.budget.iter().for_each(|it| it.apply(setup))).await?;
-    SessionView::reply(&state, &session).await
+    SessionView::reply(&caller, &session).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -139,17 +144,22 @@ pub(crate) struct Filter {
 }
 
 pub(crate) async fn list(
-    State(state): SharedState,
+    caller: Caller,
     Params(filter): Params<Filter>,
 ) -> Reply<Page<SessionView>> {
     let limit = filter.limit.get()?;
     let status = filter.status;
     let after = filter.cursor;
     if let Some(after) = &after {
-        state.runtime.find(after).await.map_err(cursor_error)?;
+        let last = caller.runtime.find(after).await.map_err(cursor_error)?;
+        if caller.only_session().is_some_and(|only| only != after)
+            && caller.require_of_root(Access::Read, &last).await.is_err()
+        {
+            return Err(cursor_error(Error::NoSession(after.clone())));
+        }
     }
     let parent = match filter.parent {
-        Some(id) => Some(Readable::find(&state, id.as_str(), Access::Read).await?.0),
+        Some(id) => Some(Readable::find(&caller, id.as_str(), Access::Read).await?.0),
         None => None,
     };
     let mut query = SessionQuery::default().status(status).after(after).limit(limit + 1);
@@ -160,26 +170,30 @@ pub(crate) async fn list(
     }
     let mut visible = Vec::new();
     while visible.len() <= limit {
-        let mut rows = match &parent {
-            Some(parent) => parent.children(query.after.as_ref(), query.limit).await?,
-            None => state.runtime.sessions(&query).await?,
+        let mut rows = match (&parent, caller.only_session()) {
+            (Some(parent), _) => parent.children(query.after.as_ref(), query.limit).await?,
+            (None, Some(only))
+                if query.after.is_none() && caller.profile(only).await?.is_some() =>
+            {
+                vec![caller.runtime.find(only).await?.info().await?]
+            }
+            (None, Some(_)) => break,
+            (None, None) => caller.runtime.sessions(&query).await?,
         };
         let Some(last) = rows.last() else { break };
         query.after = Some(last.profile.id.clone());
         query.limit = SCAN_ROWS;
-        rows.retain(|info| parent.is_none() || status.is_none_or(|status| info.status == status));
+        let has_status = parent.is_none() && caller.only_session().is_none();
+        rows.retain(|info| has_status || status.is_none_or(|status| info.status == status));
         rows.retain(|info| query.matches_attributes(&info.profile));
-        let rows = rows.into_iter().filter(|info| state.access(&info.profile) >= Access::Read);
-        visible.extend(rows.map(|info| SessionView::new(&state, info)));
+        let rows = rows.into_iter().filter(|info| caller.access(&info.profile) >= Access::Read);
+        visible.extend(rows.map(|info| SessionView::new(&caller, info)));
     }
     Ok(Json(Page::cut(visible, limit, |view| view.info.profile.id.clone())))
 }
 
-pub(crate) async fn get(
-    State(state): SharedState,
-    Readable(_, info): Readable,
-) -> Reply<SessionView> {
-    Ok(Json(SessionView::new(&state, info)))
+pub(crate) async fn get(caller: Caller, Readable(_, info): Readable) -> Reply<SessionView> {
+    Ok(Json(SessionView::new(&caller, info)))
 }
 
 pub(crate) async fn delete(Writable(session): Writable) -> Result<NoContent, Problem> {
@@ -196,13 +210,13 @@ pub(crate) struct AgentChoice {
 }
 
 pub(crate) async fn switch_agent(
-    State(state): SharedState,
+    caller: Caller,
     Writable(session): Writable,
     Body(choice): Body<AgentChoice>,
 ) -> Reply<SessionView> {
     let has_definition = session.info().await?.profile.queue.is_some();
-    session.switch_agent(state.agent(choice.agent, has_definition)?.as_deref()).await?;
-    SessionView::reply(&state, &session).await
+    session.switch_agent(caller.server.agent(choice.agent, has_definition)?.as_deref()).await?;
+    SessionView::reply(&caller, &session).await
 }
 
 /// The model to use.
@@ -214,30 +228,30 @@ pub(crate) struct ModelChoice {
 }
 
 pub(crate) async fn switch_model(
-    State(state): SharedState,
+    caller: Caller,
     Writable(session): Writable,
     Body(choice): Body<ModelChoice>,
 ) -> Reply<SessionView> {
-    session.switch_model(state.model(choice.model)?.as_deref()).await?;
-    SessionView::reply(&state, &session).await
+    session.switch_model(caller.server.model(choice.model)?.as_deref()).await?;
+    SessionView::reply(&caller, &session).await
 }
 
 pub(crate) async fn set_budget(
-    State(state): SharedState,
+    caller: Caller,
     Writable(session): Writable,
     Body(budget): Body<Budget>,
 ) -> Reply<SessionView> {
     session.configure(|setup| budget.apply(setup)).await?;
-    SessionView::reply(&state, &session).await
+    SessionView::reply(&caller, &session).await
 }
 
 pub(crate) async fn define(
-    State(state): SharedState,
+    caller: Caller,
     Writable(session): Writable,
     Body(definition): Body<Definition>,
 ) -> Reply<SessionView> {
     session.define(definition).await?;
-    SessionView::reply(&state, &session).await
+    SessionView::reply(&caller, &session).await
 }
 
 pub(crate) async fn definition(Readable(session, _): Readable) -> Reply<Arc<Definition>> {

@@ -3,7 +3,6 @@
 use abide_runner::SessionId;
 use axum::{
     body::Body,
-    extract::State,
     http::header,
     response::{IntoResponse, Response},
 };
@@ -11,7 +10,8 @@ use serde_json::json;
 
 use super::{Reply, sessions::SessionView};
 use crate::{
-    extract::{Ids, RawBody, Readable, SharedState},
+    auth::caller::Caller,
+    extract::{Ids, RawBody, Readable},
     openapi::{Describe, Operation},
     problem::Problem,
     state::Access,
@@ -45,18 +45,16 @@ impl Describe for RawBody {
 }
 
 /// The file is data: the session runs with the server's set-up, whatever the file says.
-pub(crate) async fn import(
-    State(state): SharedState,
-    ids: Ids,
-    RawBody(file): RawBody,
-) -> Reply<SessionView> {
+pub(crate) async fn import(caller: Caller, ids: Ids, RawBody(file): RawBody) -> Reply<SessionView> {
     let id: SessionId = ids.get("id")?;
-    if let Some(stored) = state.profile(&id).await? {
-        state.require(Access::Write, &stored)?;
+    caller.require_reach(Some(&id))?;
+    if let Some(stored) = caller.profile(&id).await? {
+        caller.require(Access::Write, &stored)?;
     }
-    let copied = state
-        .with_setup(state.runtime.session(id), state.default_agent.clone(), None)?
+    let copied = caller
+        .server
+        .with_setup(caller.runtime.session(id), caller.server.default_agent.clone(), None)?
         .import_file(&file[..])
         .await?;
-    SessionView::reply(&state, &copied.session).await
+    SessionView::reply(&caller, &copied.session).await
 }

@@ -9,6 +9,7 @@ use serde_json::{Map, Value, json};
 
 pub(crate) use self::signature::{Describe, Signature};
 use crate::{
+    auth::Needs,
     problem::{self, Problem},
     routes::{self, Route},
 };
@@ -24,10 +25,8 @@ pub(crate) fn document() -> Value {
         parameters: Vec::new(),
     };
     let mut paths = json!({});
-    for (routes, guarded) in [(routes::open(), false), (routes::guarded(), true)] {
-        for route in routes {
-            paths[route.path][route.method.to_lowercase()] = operation.of(&route, guarded);
-        }
+    for route in routes::open().into_iter().chain(routes::guarded()) {
+        paths[route.path][route.method.to_lowercase()] = operation.of(&route);
     }
     let mut schemas = operation.inputs.take_definitions(true);
     schemas.extend(operation.outputs.take_definitions(true));
@@ -45,7 +44,8 @@ pub(crate) fn document() -> Value {
             "title": "Abide",
             "version": env!("CARGO_PKG_VERSION"),
             "description": "LLM agent sessions that survive crashes. In responses, expect new \
-                fields, statuses, kinds and event types.",
+                fields, statuses, kinds and event types. A scoped token needs one of an operation's \
+                `x-scopes`.",
         },
         "security": [{ "token": [] }],
         "paths": paths,
@@ -69,11 +69,22 @@ pub(crate) struct Operation {
 }
 
 impl Operation {
-    fn of(&mut self, route: &Route, guarded: bool) -> Value {
+    fn of(&mut self, route: &Route) -> Value {
         self.json = json!({ "operationId": route.name, "summary": route.summary });
         self.path_parameters(route.path);
         (route.describe)(self);
-        if guarded {
+        if let Some(needs) = route.needs {
+            let scopes = match needs {
+                Needs::AnyOf(scopes) => scopes,
+                Needs::OwnToken => &[],
+            };
+            self.json["x-scopes"] = scopes.iter().map(|scope| scope.name()).collect();
+            self.parameter(json!({
+                "name": "tenant",
+                "in": "query",
+                "description": "With the server's own token: the tenant to act in. Empty for the default one.",
+                "schema": { "type": "string", "pattern": "^([A-Za-z0-9][A-Za-z0-9_.:@-]*)?$" },
+            }));
             self.outputs.subschema_for::<Problem>();
             for class in ["4XX", "5XX"] {
                 self.json["responses"][class] = json!({ "$ref": "#/components/responses/Problem" });

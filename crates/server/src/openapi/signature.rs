@@ -1,15 +1,22 @@
 //! Reads an operation off its handler's types, so that the two cannot disagree.
 
-use axum::response::{Html, NoContent};
+use std::sync::Arc;
+
+use axum::{
+    extract::State,
+    response::{Html, NoContent},
+};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::Operation;
 use crate::{
-    extract::{Body, Ids, Params, Readable, SharedState, Writable},
+    auth::caller::Caller,
+    extract::{Body, Ids, Params, Readable, Traceparent, Writable},
     json::Json,
     problem::Problem,
+    state::ServerState,
 };
 
 /// A handler's argument or result.
@@ -43,8 +50,10 @@ signature!(A, B);
 signature!(A, B, C);
 signature!(A, B, C, D);
 
-impl Describe for SharedState {}
+impl Describe for Caller {}
+impl Describe for State<Arc<ServerState>> {}
 impl Describe for Ids {}
+impl Describe for Traceparent {}
 impl Describe for Readable {}
 impl Describe for Writable {}
 

@@ -132,7 +132,11 @@ impl App {
     }
 
     pub(crate) async fn follow(&self, request: Builder) -> Frames {
-        let response = self.raw(request, ()).await;
+        self.follow_with(request, ()).await
+    }
+
+    pub(crate) async fn follow_with(&self, request: Builder, body: impl Into<Body>) -> Frames {
+        let response = self.raw(request, body).await;
         assert_eq!(response.headers()["content-type"], "text/event-stream");
         Frames(response.into_body().into_data_stream())
     }

@@ -2,13 +2,16 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod ag_ui;
 mod confinement;
 mod events;
+mod feed;
 mod harness;
 mod limits;
 mod prompts;
 mod sessions;
 mod spec;
+mod tokens;
 mod traces;
 mod transfer;
 mod waits;

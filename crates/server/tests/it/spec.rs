@@ -59,7 +59,10 @@ async fn every_body_refuses_an_unknown_field_by_name() {
     let takes_json = |operation: &serde_json::Value| {
         operation["requestBody"]["content"].get("application/json").is_some()
     };
-    for (method, path, _) in operations().filter(|(.., operation)| takes_json(operation)) {
+    // AG-UI asks that fields of its later versions be ignored.
+    for (method, path, _) in
+        operations().filter(|(_, path, it)| takes_json(it) && *path != "/v1/ag-ui")
+    {
         let mut body = json!({ "baseUrl": "x" });
         if path.starts_with("/v1/requests") {
             body["type"] = "allow".into();

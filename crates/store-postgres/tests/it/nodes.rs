@@ -38,6 +38,52 @@ async fn held_open(store: &dyn EventStore, append: Append) -> Arc<Barrier> {
 
 #[tokio::test]
 #[ignore = "needs a server: cargo xtask test-postgres"]
+async fn postgres_cursor_never_passes_a_notice_that_commits_later() {
+    let schema = Schema::new();
+    let (slow, quick) = (schema.connect().await, schema.connect().await);
+    let gate = held_open(&slow, noticed("slow", 0, "")).await;
+    commit(&quick, noticed("quick", 0, "")).await;
+    let cursor = quick.notices(&notices_after(Default::default())).await.unwrap().last;
+
+    gate.wait().await;
+    commit(&slow, events("slow", 1, 1)).await;
+    let later = quick.notices(&notices_after(cursor)).await.unwrap().notices;
+    assert_eq!(Vec::from_iter(later.iter().map(|it| it.session.as_str())), ["slow"]);
+}
+
+/// A deferred trigger stalls the commit itself, after the notice has got its id.
+#[tokio::test]
+#[ignore = "needs a server: cargo xtask test-postgres"]
+async fn postgres_notices_commit_in_the_order_of_their_ids() {
+    let schema = Schema::new();
+    let (slow, quick) = (schema.connect().await, schema.connect().await);
+    let holder = schema.client().await;
+    let lock = format!("hashtext('{}')", schema.0);
+    let stall = format!(
+        "CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS
+             $$ BEGIN PERFORM pg_advisory_xact_lock({lock}); RETURN NULL; END $$;
+         CREATE CONSTRAINT TRIGGER stall AFTER INSERT ON notice INITIALLY DEFERRED
+             FOR EACH ROW WHEN (NEW.root = 'slow') EXECUTE FUNCTION stall();
+         SELECT pg_advisory_lock({lock})"
+    );
+    holder.batch_execute(&stall).await.unwrap();
+    let waiting = format!(
+        "pg_stat_activity WHERE application_name = '{}' AND wait_event = 'advisory'",
+        schema.0
+    );
+    assert!(attempt(&slow, noticed("slow", 0, "")).now_or_never().is_none());
+    while schema.count(&waiting).await < 1 {}
+    assert!(attempt(&quick, noticed("quick", 0, "")).now_or_never().is_none());
+    while schema.count(&waiting).await < 2 {
+        assert_eq!(schema.count("notice").await, 0, "a later notice has committed first");
+    }
+    drop(holder);
+    commit(&quick, events("quick", 1, 1)).await;
+    assert_eq!(schema.count("notice").await, 2);
+}
+
+#[tokio::test]
+#[ignore = "needs a server: cargo xtask test-postgres"]
 async fn postgres_lets_one_of_many_nodes_win() {
     let schema = Schema::new();
     let nodes = join_all((0..8).map(|_| schema.connect())).await;

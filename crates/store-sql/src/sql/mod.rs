@@ -1,5 +1,6 @@
 //! Every statement, written once and rendered for a dialect when a store opens.
 
+mod feed;
 mod reads;
 mod remote_calls;
 mod tables;
@@ -9,7 +10,7 @@ use std::collections::HashMap;
 
 use sea_query::{Expr, ExprTrait, IntoTableRef, Query, QueryBuilder, SelectStatement, TableRef};
 
-pub(crate) use self::{remote_calls::RemoteCalls, tables::Table};
+pub(crate) use self::{feed::FeedSql, remote_calls::RemoteCalls, tables::Table};
 
 /// Names a statement. The parameters are in brackets: a session is given by its `id` or its `key`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -28,21 +29,32 @@ pub enum Sql {
     EventSizes,
     /// The session and the event of a call. (the call's key)
     FindCall,
-    /// (pool, after time, after key, limit, and those of the kind)
+    /// (pool, after time, after key, limit, tenant or null, and those of the kind)
     RemoteCalls(RemoteCalls),
     /// The last event of a type. (id, type)
     Latest,
     /// Sessions with a log. (after id, limit)
     Logs,
-    /// (status, updated before, limit, after id, attribute)
+    /// (status, updated before, limit, after id, attribute, tenant)
     Sessions {
         /// Whether it reads only those with an attribute.
         by_attribute: bool,
         /// Whether it goes on after a session.
         after: bool,
+        /// Whether it reads only one tenant's.
+        of_tenant: bool,
     },
-    /// (pool, now, after time, after id, dead owners, limit)
-    Due,
+    /// How many sessions have each status and reason. (pool)
+    CountSessions,
+    /// (pool, now, after time, after id, dead owners, limit, tenant)
+    Due {
+        /// Whether it reads only one tenant's.
+        of_tenant: bool,
+    },
+    /// (pool, now)
+    DueTenants,
+    /// One on notices, consumers or spending.
+    Feed(FeedSql),
     /// (id, prompt id)
     Input,
     /// (id)
@@ -56,10 +68,10 @@ pub enum Sql {
     },
     /// (request id)
     Request,
-    /// (limit, id, after request id)
+    /// (limit, id or tenant, after request id)
     PendingRequests {
-        /// Whether it reads only one session's.
-        of_session: bool,
+        /// Whose it reads.
+        of: Askers,
         /// Whether it goes on after a request.
         after: bool,
     },
@@ -89,6 +101,14 @@ pub enum Sql {
     Forget,
 }
 
+/// Whose requests a statement reads.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Askers {
+    All,
+    Session,
+    Tenant,
+}
+
 /// Which messages a statement reads.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Kinds {
@@ -103,8 +123,14 @@ impl Sql {
     /// Inserts one event. (key, seq, type, time, data)
     pub const INSERT_EVENT: Self = Self::Put(Table::Event);
 
-    /// Whether it writes one session's own rows and nothing else, so that the calls of different
-    /// sessions can run in any order, or as one: see [`Dialect::arrays`].
+    /// Whether it adds to a table that all sessions share. From such a statement to its commit, a
+    /// transaction must keep all others from running one, so that notices commit in the order of their ids.
+    pub fn adds_to_shared_table(self) -> bool {
+        matches!(self, Self::Feed(FeedSql::AddNotice | FeedSql::AddSpending))
+    }
+
+    /// Whether the calls of different sessions can run in any order, or as one: see
+    /// [`Dialect::arrays`].
     pub fn is_mergeable(self) -> bool {
         matches!(
             self,
@@ -114,7 +140,7 @@ impl Sql {
                 | Self::Expire
                 | Self::Clear(_)
                 | Self::RemoveRemoteCall
-        )
+        ) || self.adds_to_shared_table()
     }
 
     /// How many sessions one [`Heads`](Self::Heads) statement names.
@@ -129,7 +155,8 @@ impl Sql {
             Self::FindCall,
             Self::Latest,
             Self::Logs,
-            Self::Due,
+            Self::CountSessions,
+            Self::DueTenants,
             Self::Input,
             Self::PendingInputs,
             Self::Request,
@@ -146,13 +173,22 @@ impl Sql {
         ];
         all.extend(Self::HEADS.map(Self::Heads));
         all.extend(RemoteCalls::ALL.map(Self::RemoteCalls));
+        all.extend(FeedSql::all().into_iter().map(Self::Feed));
         all.extend(Table::all().flat_map(|it| [Self::Rows(it), Self::Put(it), Self::Clear(it)]));
         for flag in [false, true] {
             let kinds = [Kinds::All, Kinds::Assistant, Kinds::Other];
-            all.extend([false, true].map(|after| Self::Sessions { by_attribute: flag, after }));
+            all.push(Self::Due { of_tenant: flag });
+            for of_tenant in [false, true] {
+                all.extend([false, true].map(|after| Self::Sessions {
+                    by_attribute: flag,
+                    after,
+                    of_tenant,
+                }));
+            }
             all.extend(kinds.map(|kinds| Self::Messages { newest_first: flag, kinds }));
             all.extend(
-                [false, true].map(|after| Self::PendingRequests { of_session: flag, after }),
+                [Askers::All, Askers::Session, Askers::Tenant]
+                    .map(|of| Self::PendingRequests { of, after: flag }),
             );
         }
         all
@@ -190,13 +226,18 @@ impl<B: QueryBuilder> Dialect<B> {
             Sql::RenewRemoteCall => self.renew_remote_call(),
             Sql::Latest => self.latest(),
             Sql::Logs => self.logs(),
-            Sql::Sessions { by_attribute, after } => self.sessions(by_attribute, after),
-            Sql::Due => self.due(),
+            Sql::Sessions { by_attribute, after, of_tenant } => {
+                self.sessions(by_attribute, after, of_tenant)
+            }
+            Sql::CountSessions => self.count_sessions(),
+            Sql::Due { of_tenant } => self.due(of_tenant),
+            Sql::DueTenants => self.due_tenants(),
+            Sql::Feed(sql) => self.feed(sql),
             Sql::Input => self.input(),
             Sql::PendingInputs => self.pending_inputs(),
             Sql::Messages { newest_first, kinds } => self.messages(newest_first, kinds),
             Sql::Request => self.request(),
-            Sql::PendingRequests { of_session, after } => self.pending_requests(of_session, after),
+            Sql::PendingRequests { of, after } => self.pending_requests(of, after),
             Sql::Blob => self.blob(),
             Sql::Create => self.text(&self.insert_rows("aggregate", &["id", "name"])),
             Sql::Put(table) => self.put(table),
@@ -233,6 +274,11 @@ impl<B: QueryBuilder> Dialect<B> {
     /// `column = parameter`.
     fn is(&self, column: &'static str, param: usize) -> Expr {
         Expr::col(column).eq(self.param(param))
+    }
+
+    /// As [`is`](Self::is), but a null matches every row.
+    fn is_unless_null(&self, column: &'static str, param: usize) -> Expr {
+        self.param(param).is_null().or(self.is(column, param))
     }
 }
 

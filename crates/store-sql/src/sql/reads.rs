@@ -3,7 +3,7 @@
 use abide_domain::LOOKUP_TYPES;
 use sea_query::{Expr, ExprTrait, Func, Order, Query, QueryBuilder, SelectStatement};
 
-use super::{Dialect, Kinds, Table, tables::KEY};
+use super::{Askers, Dialect, Kinds, Table, tables::KEY};
 
 impl<B: QueryBuilder> Dialect<B> {
     pub(super) fn head(&self) -> String {
@@ -74,7 +74,7 @@ impl<B: QueryBuilder> Dialect<B> {
         self.limited(select.and_where(after).order_by("name", Order::Asc), 2)
     }
 
-    pub(super) fn sessions(&self, by_attribute: bool, after: bool) -> String {
+    pub(super) fn sessions(&self, by_attribute: bool, after: bool, of_tenant: bool) -> String {
         let mut select = self.whole(Table::Session);
         let mut key = (Table::Session.name(), KEY);
         if by_attribute {
@@ -85,10 +85,13 @@ impl<B: QueryBuilder> Dialect<B> {
             // The index has the sessions of one attribute in the order of the list.
             key = (index, KEY);
         }
+        if of_tenant {
+            select.and_where(self.is("tenant", 4 + usize::from(after) + usize::from(by_attribute)));
+        }
         let older = Expr::col("time_updated").lt(self.param(2));
         self.limited(
             select
-                .and_where(self.param(1).is_null().or(self.is("status", 1)))
+                .and_where(self.is_unless_null("status", 1))
                 .and_where(self.param(2).is_null().or(older))
                 .and_where_option(after.then(|| Expr::col(key).lt(self.key(4))))
                 .order_by(key, Order::Desc),
@@ -96,7 +99,25 @@ impl<B: QueryBuilder> Dialect<B> {
         )
     }
 
-    pub(super) fn due(&self) -> String {
+    pub(super) fn count_sessions(&self) -> String {
+        self.text(
+            self.select(Table::Session.name(), &["status", "reason"])
+                .expr(Func::count(Expr::col("status")))
+                .and_where(self.is("pool", 1))
+                .group_by_columns(["status", "reason"]),
+        )
+    }
+
+    pub(super) fn due_tenants(&self) -> String {
+        self.text(
+            self.select(Table::Session.name(), &["tenant"])
+                .distinct()
+                .and_where(self.is("pool", 1))
+                .and_where(Expr::col("due_at").lte(self.param(2))),
+        )
+    }
+
+    pub(super) fn due(&self, of_tenant: bool) -> String {
         let session = Table::Session.name();
         let claim = Table::Execution.name();
         let now = Func::coalesce([Expr::cust(self.clock), self.param(2)]);
@@ -114,6 +135,7 @@ impl<B: QueryBuilder> Dialect<B> {
                 .and_where(self.is("pool", 1))
                 .and_where(Expr::col("due_at").lte(self.param(2)))
                 .and_where(position.gt(Expr::tuple([self.param(3), self.param(4)])))
+                .and_where_option(of_tenant.then(|| self.is("tenant", 7)))
                 .and_where(Expr::exists(live_claim).not())
                 .order_by_columns([("due_at", Order::Asc), ("id", Order::Asc)]),
             6,
@@ -152,15 +174,17 @@ impl<B: QueryBuilder> Dialect<B> {
         self.text(self.whole(Table::Request).and_where(self.is("id", 1)))
     }
 
-    pub(super) fn pending_requests(&self, of_session: bool, after: bool) -> String {
+    pub(super) fn pending_requests(&self, of: Askers, after: bool) -> String {
         let mut select = self.whole(Table::Request);
         select.and_where(Expr::col("pending"));
-        if of_session {
-            select.and_where(Expr::col(KEY).eq(self.key(2)));
-        }
+        select.and_where_option(match of {
+            Askers::All => None,
+            Askers::Session => Some(Expr::col(KEY).eq(self.key(2))),
+            Askers::Tenant => Some(self.is("tenant", 2)),
+        });
         if after {
             let mut last = self.select(Table::Request.name(), &[KEY, "seq"]);
-            last.and_where(self.is("id", 2 + usize::from(of_session)));
+            last.and_where(self.is("id", 2 + usize::from(of != Askers::All)));
             select.and_where(Expr::tuple([Expr::col(KEY), Expr::col("seq")]).gt(last));
         }
         self.limited(select.order_by_columns([(KEY, Order::Asc), ("seq", Order::Asc)]), 1)

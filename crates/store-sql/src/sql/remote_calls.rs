@@ -29,19 +29,19 @@ impl<B: QueryBuilder> Dialect<B> {
         let is_claimed = Expr::col("request").is_not_null();
         let filter = match which {
             RemoteCalls::Offered => {
-                let tools = format!("CAST({}6 AS text)", self.placeholder);
+                let tools = format!("CAST({}7 AS text)", self.placeholder);
                 // LIKE would take the `_` in a name for a wildcard.
                 let is_named = format!("replace({tools}, ' ' || tool || ' ', '') <> {tools}");
                 let has_tool = Expr::cust(tools).is_null().or(Expr::cust(is_named));
-                Expr::col("request").is_null().and(self.is("queue", 5)).and(has_tool)
+                Expr::col("request").is_null().and(self.is("queue", 6)).and(has_tool)
             }
-            RemoteCalls::Request => is_claimed.and(self.is("request", 5)),
-            RemoteCalls::Worker => is_claimed.and(self.is("worker", 5)),
+            RemoteCalls::Request => is_claimed.and(self.is("request", 6)),
+            RemoteCalls::Worker => is_claimed.and(self.is("worker", 6)),
             RemoteCalls::Expired => {
-                let now = Func::coalesce([Expr::cust(self.clock), self.param(5)]);
+                let now = Func::coalesce([Expr::cust(self.clock), self.param(6)]);
                 is_claimed.and(Expr::col("renewed_at").add(Expr::col("lease")).lte(now))
             }
-            RemoteCalls::Session => Expr::col(KEY).eq(self.key(5)),
+            RemoteCalls::Session => Expr::col(KEY).eq(self.key(6)),
         };
         let name =
             self.select("aggregate", &["name"]).and_where(Expr::col("id").equals(KEY)).take();
@@ -51,6 +51,7 @@ impl<B: QueryBuilder> Dialect<B> {
                 .expr(name)
                 .and_where(self.is("pool", 1))
                 .and_where(position.gt(Expr::tuple([self.param(2), self.param(3)])))
+                .and_where(self.is_unless_null("tenant", 5))
                 .and_where(filter)
                 .order_by_columns([("offered_at", Order::Asc), ("call_key", Order::Asc)]),
             4,

@@ -75,6 +75,7 @@ impl Table {
                 "token",
                 "lease",
                 "renewed_at",
+                "tenant",
             ],
             Self::Session => &[
                 "id",
@@ -86,6 +87,8 @@ impl Table {
                 "usage",
                 "time_updated",
                 "details",
+                "reason",
+                "tenant",
             ],
             Self::Input => &[
                 "id",
@@ -99,7 +102,7 @@ impl Table {
                 "prompt",
             ],
             Self::Message => &["seq", "type", "source_seq"],
-            Self::Request => &["seq", "id", "pending", "data"],
+            Self::Request => &["seq", "id", "pending", "data", "tenant"],
             Self::Recovery => &["seq", "attempt", "phase", "wake_pending", "recovery_error"],
             Self::Epoch => &["seq", "version", "state"],
         }
@@ -117,6 +120,9 @@ impl Table {
     pub(super) fn mutable(self) -> &'static [&'static str] {
         match self {
             Self::Input => &["promoted_seq", "cancelled_seq", "wake_pending", "verdict"],
+            Self::Request => &["id", "pending", "data"],
+            // Setting the tenant would have SQLite write its index again.
+            Self::Session => &self.columns()[..self.columns().len() - 1],
             _ => &self.columns()[usize::from(self.identity().is_some())..],
         }
     }

@@ -8,7 +8,7 @@ use sea_query::{
 use super::{Dialect, Table, tables::KEY};
 
 impl<B: QueryBuilder> Dialect<B> {
-    fn insert(&self, table: &'static str, columns: &[&'static str]) -> InsertStatement {
+    pub(super) fn insert(&self, table: &'static str, columns: &[&'static str]) -> InsertStatement {
         Query::insert()
             .into_table(self.table(table))
             .columns(columns.iter().copied())
@@ -21,11 +21,22 @@ impl<B: QueryBuilder> Dialect<B> {
         table: &'static str,
         columns: &[&'static str],
     ) -> InsertStatement {
-        let mut insert = self.insert(table, columns);
         if self.arrays {
-            let counted = insert.select_from(self.calls(columns));
-            debug_assert!(counted.is_ok());
+            self.insert_selected(table, columns, self.calls(columns))
+        } else {
+            self.insert(table, columns)
         }
+    }
+
+    pub(super) fn insert_selected(
+        &self,
+        table: &'static str,
+        columns: &[&'static str],
+        rows: SelectStatement,
+    ) -> InsertStatement {
+        let mut insert = self.insert(table, columns);
+        let counted = insert.select_from(rows);
+        debug_assert!(counted.is_ok());
         insert
     }
 
@@ -69,7 +80,7 @@ impl<B: QueryBuilder> Dialect<B> {
     }
 
     /// A row for each element of the parameters.
-    fn calls(&self, columns: &[&'static str]) -> SelectStatement {
+    pub(super) fn calls(&self, columns: &[&'static str]) -> SelectStatement {
         let mut select = Query::select();
         for (column, number) in columns.iter().zip(1..) {
             select.expr_as(Func::cust("unnest").arg(self.param(number)), *column);

@@ -5,14 +5,14 @@ use std::{sync::Arc, time::Duration};
 use abide_domain::{
     Record,
     ports::{
-        Afterwards, Append, Due, DueQuery, EventStore, Fence, Grip, Lease, OwnerId, StoreError,
-        Token,
+        Afterwards, Append, Due, DueQuery, EventStore, Fence, Grip, Lease, NoticeQuery, NoticeRow,
+        Origin, OriginFilter, OwnerId, StoreError, Tenants, Token,
     },
     projection::{Change, Details, MessageRow, Progress, SessionRow},
 };
 use abide_schema::{
-    Delivery, Input, MessageKind, Phase, Profile, Prompt, Question, Request, RequestBody, Seq,
-    SessionId, Status, Timestamp, Usage,
+    Delivery, Input, MessageKind, Notice, NoticeBody, NoticeId, Phase, Profile, Prompt, Question,
+    Reason, Request, RequestBody, Seq, SessionId, Status, Timestamp, Usage,
 };
 
 pub use crate::amend;
@@ -33,9 +33,9 @@ macro_rules! amend {
 /// The pool of [`row`].
 pub const POOL: &str = "default";
 
-/// A session's id.
+/// A session's id, or its key.
 pub fn id(name: &str) -> SessionId {
-    name.parse().unwrap()
+    SessionId::from_key(name).unwrap()
 }
 
 /// An event whose time and data depend on its position.
@@ -91,7 +91,10 @@ pub fn message(seq: Seq, kind: MessageKind) -> MessageRow {
 /// A pending question.
 pub fn request(session: &str, request: &str, seq: Seq) -> Request {
     let body = RequestBody::Question(Question::new("Which?"));
-    Request::new(request.parse().unwrap(), id(session), seq, Timestamp(1_000), body)
+    let key = id(session);
+    let asked =
+        Request::new(request.parse().unwrap(), key.without_tenant(), seq, Timestamp(1_000), body);
+    amend!(asked, tenant: key.tenant())
 }
 
 /// A lease of 30 seconds from `now`.
@@ -122,7 +125,7 @@ pub async fn commit(store: &dyn EventStore, append: Append) -> Option<Token> {
 
 /// Makes a session of one event, with this row.
 pub async fn create(store: &dyn EventStore, row: SessionRow) {
-    let session = row.details.profile.id.clone();
+    let session = row.details.profile.key();
     commit(store, change(session.as_str(), 0, [Change::Session(row.into())])).await;
 }
 
@@ -141,4 +144,19 @@ pub async fn log(store: &dyn EventStore, session: &str) -> Vec<Record> {
 pub async fn due_at(store: &dyn EventStore, now: i64) -> Vec<SessionId> {
     let query = DueQuery { pool: POOL.into(), now: Timestamp(now), after: None, limit: 100 };
     store.due(&query).await.unwrap().into_iter().map(|Due { session, .. }| session).collect()
+}
+
+/// An append of the session's event `next`, and of a notice from `directory`.
+pub fn noticed(session: &str, next: Seq, directory: &str) -> Append {
+    let key = id(session);
+    let body = NoticeBody::SessionParked { reason: Reason::CrashLoop { attempts: 1 } };
+    let notice =
+        amend!(Notice::new(body, key.without_tenant(), Timestamp(1_000)), tenant: key.tenant());
+    let origin = Origin { tenant: key.tenant(), directory: directory.into() };
+    amend!(events(session, next, 1), notices: vec![NoticeRow { notice, origin }])
+}
+
+/// A query for everyone's notices after this one.
+pub fn notices_after(after: NoticeId) -> NoticeQuery {
+    NoticeQuery { origins: OriginFilter::new(Tenants::All, None), root: None, after, limit: 100 }
 }

@@ -14,11 +14,13 @@ mod claims;
 #[doc(hidden)]
 pub mod crashes;
 mod death;
+mod feed;
 #[doc(hidden)]
 pub mod fixtures;
 mod log;
 mod remote_calls;
 mod rows;
+mod tenants;
 
 use abide_domain::ports::EventStore;
 pub use death::proves_death;
@@ -56,6 +58,11 @@ macro_rules! store_conformance {
             call_keys_lead_to_their_session_if_they_are_supported
             offers_are_paged_by_queue_and_tool_if_they_are_supported
             workers_claims_are_found_and_renewed_if_they_are_supported
+            tenants_share_ids_and_no_rows_if_they_are_supported
+            sessions_are_counted_if_that_is_supported
+            notices_are_ordered_filtered_and_forgotten_if_they_are_supported
+            a_consumer_is_replaced_only_by_its_next_version_if_that_is_supported
+            spending_adds_up_if_it_is_supported
             an_unknown_session_reads_as_nothing
             a_wrong_length_is_a_conflict
             a_write_for_a_deleted_log_is_a_conflict_in_its_namesake
@@ -99,7 +106,7 @@ macro_rules! store_conformance {
 
 #[doc(hidden)]
 pub mod cases {
-    pub use super::{blobs::*, claims::*, log::*, remote_calls::*, rows::*};
+    pub use super::{blobs::*, claims::*, feed::*, log::*, remote_calls::*, rows::*, tenants::*};
 }
 
 #[doc(hidden)]

@@ -36,7 +36,13 @@ fn putting(session: &str, next: Seq, calls: &[RemoteCall]) -> Append {
 }
 
 fn query(filter: Filter) -> RemoteCallQuery {
-    RemoteCallQuery { pool: POOL.into(), filter, after: None, limit: 100 }
+    RemoteCallQuery {
+        pool: POOL.into(),
+        tenants: Default::default(),
+        filter,
+        after: None,
+        limit: 100,
+    }
 }
 
 fn on_offer(tools: Option<&[&str]>) -> RemoteCallQuery {

@@ -5,12 +5,16 @@ use std::{future::ready, sync::Arc};
 use abide_domain::{
     Record,
     ports::{
-        Append, Capability, Claim, Due, DueQuery, EventStore, Extent, Hint, Lease, MessageQuery,
-        OwnerId, Presence, RemoteCall, RemoteCallQuery, Renewal, SessionQuery, StoreError, Token,
+        Append, Capability, Claim, ConsumerRow, Due, DueQuery, EventStore, Extent, Hint, Lease,
+        MessageQuery, NoticePage, NoticeQuery, OwnerId, Presence, RemoteCall, RemoteCallQuery,
+        Renewal, SessionCount, SessionQuery, SpendingQuery, StoreError, Token,
     },
     projection::{Change, Checkpoint, MessageRow, Projections, SessionRow},
 };
-use abide_schema::{Blob, BlobId, Input, PromptId, Request, RequestId, Seq, SessionId, Timestamp};
+use abide_schema::{
+    Blob, BlobId, Input, NoticeId, PromptId, Request, RequestId, Seq, SessionId, Tenant, Timestamp,
+    Usage,
+};
 use async_trait::async_trait;
 use futures_util::{StreamExt, stream::BoxStream};
 
@@ -46,6 +50,55 @@ impl EventStore for FaultStore {
         now: Timestamp,
     ) -> Result<(), StoreError> {
         self.relay(self.inner.renew_remote_call(session, token, now)).await
+    }
+
+    async fn tenant_requests(
+        &self,
+        tenant: Option<&Tenant>,
+        after: Option<&RequestId>,
+        limit: usize,
+    ) -> Result<Vec<Request>, StoreError> {
+        self.relay(self.inner.tenant_requests(tenant, after, limit)).await
+    }
+
+    async fn due_tenants(
+        &self,
+        pool: &str,
+        now: Timestamp,
+    ) -> Result<Vec<Option<Tenant>>, StoreError> {
+        self.relay(self.inner.due_tenants(pool, now)).await
+    }
+
+    async fn tenant_due(
+        &self,
+        tenant: Option<&Tenant>,
+        query: &DueQuery,
+    ) -> Result<Vec<Due>, StoreError> {
+        self.relay(self.inner.tenant_due(tenant, query)).await
+    }
+
+    async fn count_sessions(&self, pool: &str) -> Result<Vec<SessionCount>, StoreError> {
+        self.relay(self.inner.count_sessions(pool)).await
+    }
+
+    async fn notices(&self, query: &NoticeQuery) -> Result<NoticePage, StoreError> {
+        self.relay(self.inner.notices(query)).await
+    }
+
+    async fn forget_notices(&self, through: NoticeId) -> Result<(), StoreError> {
+        self.relay(self.inner.forget_notices(through)).await
+    }
+
+    async fn consumers(&self) -> Result<Vec<ConsumerRow>, StoreError> {
+        self.relay(self.inner.consumers()).await
+    }
+
+    async fn put_consumer(&self, row: &ConsumerRow) -> Result<(), StoreError> {
+        self.relay(self.inner.put_consumer(row)).await
+    }
+
+    async fn spending(&self, query: &SpendingQuery) -> Result<Vec<(String, Usage)>, StoreError> {
+        self.relay(self.inner.spending(query)).await
     }
 
     async fn enlist(&self, owner: &OwnerId) -> Result<Presence, StoreError> {

@@ -3,7 +3,7 @@ use std::ffi::OsString;
 /// The names of the environment variables that child processes do not inherit.
 ///
 /// By default: `ANTHROPIC_API_KEY`, `ANTHROPIC_AUTH_TOKEN`, `ANTHROPIC_CUSTOM_HEADERS`,
-/// `OPENAI_API_KEY`, `ABIDE_TOKEN` and `ABIDE_DB`.
+/// `OPENAI_API_KEY`, `ABIDE_TOKEN`, `ABIDE_SIGNING_KEY` and `ABIDE_DB`.
 #[derive(Debug, Clone)]
 pub struct Secrets(pub(super) Vec<OsString>);
 
@@ -24,6 +24,7 @@ impl Default for Secrets {
             "ANTHROPIC_CUSTOM_HEADERS",
             "OPENAI_API_KEY",
             "ABIDE_TOKEN",
+            "ABIDE_SIGNING_KEY",
             "ABIDE_DB",
         ];
         Self(names.map(Into::into).into())

@@ -7,14 +7,15 @@ mod token;
 
 use std::{future::pending, num::NonZeroUsize, path::PathBuf, time::Duration};
 
-use abide_runner::{Profile, Runtime, Scope, SessionId};
-use abide_server::Server;
+use abide_runner::{Profile, Runtime, RuntimeBuilder, Scope, SessionId};
+use abide_server::{Origin, Server};
 use axum::Router;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use self::parent::Parent;
+use super::token::signing_key;
 use crate::{
     database::{DatabaseOption, IfMissing, POOL},
     error::{Error, Exit, Result},
@@ -43,6 +44,9 @@ pub(crate) struct Args {
     /// Create and run the sessions of this pool, in place of the command line's
     #[arg(long, value_name = "NAME", default_value = POOL)]
     pool: String,
+    /// Let pages of this origin, such as http://localhost:3000, call the server; repeatable
+    #[arg(long, value_name = "ORIGIN")]
+    cors: Vec<Origin>,
     /// Serve only the program that starts this, as the SDKs do; see the manual's page on workers
     #[arg(long, value_name = "LOCK")]
     private: Option<PathBuf>,
@@ -57,6 +61,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self) -> Result<Exit> {
+        self.db.refuse_tenant()?;
         let parent = self.private.as_deref().map(Parent::adopt).transpose()?;
         let mut resolver = self.options.resolver();
         if parent.is_some() {
@@ -68,6 +73,10 @@ impl Args {
         }
         let settings = Settings::of(&template)?;
         let config = resolver.config(&settings)?;
+        let webhooks = config.webhooks.iter().map(|(name, table)| Ok((name, table.webhook(name)?)));
+        let webhooks = webhooks.collect::<Result<Vec<_>>>()?;
+        // A private server inherits its program's key, and is not for that program's users.
+        let key = if parent.is_some() { None } else { signing_key()? };
         let listener = self.bind().await?;
         let (token, source) = token::load()?;
         let mut signals = Signals::catch()?;
@@ -76,10 +85,16 @@ impl Args {
         let database = self.db.open(IfMissing::Create).await?;
         let builder = database.runtime(Scope::All).pool(&self.pool).resolver(resolver.clone());
         let builder = config.waiting_out_outages(builder);
+        let builder =
+            config.feed.retention.into_iter().fold(builder, RuntimeBuilder::feed_retention);
         let builder = config.tune(builder, settings.lease).max_runs(self.max_runs.get());
         let served = async {
             let runtime = builder.start().await?;
-            let server = Server::new(runtime.clone(), token);
+            for (name, webhook) in webhooks {
+                webhook.start(&runtime, name).await.map_err(Error::failed)?;
+            }
+            let server = Server::new(runtime.clone(), token).cors(self.cors.iter().cloned());
+            let server = key.into_iter().fold(server, Server::signing_key);
             let server = match parent {
                 Some(_) => access::private(server, &template, &config),
                 None => access::limit(server, &template, &config)?,

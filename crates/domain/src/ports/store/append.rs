@@ -2,13 +2,13 @@ use std::{any::Any, fmt, sync::Arc};
 
 use abide_schema::{Blob, Seq, SessionId};
 
-use super::{Claim, Extent, Fence, Incarnation, RemoteCallChange, StoreError};
+use super::{Claim, Extent, Fence, Incarnation, NoticeRow, RemoteCallChange, Spending, StoreError};
 use crate::{Record, projection::Change};
 
 /// One atomic write to one session.
 ///
 /// Inside the transaction the store makes the [checks](Self::check); writes the events, changes,
-/// blobs, call keys and remote calls; and last runs the hook. An append without events still makes the checks.
+/// blobs, call keys, remote calls, notices and spending; and runs the hook. An append without events still makes the checks.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Append {
@@ -34,6 +34,10 @@ pub struct Append {
     /// Whether the session row among the changes may have other attributes than before. A store
     /// that indexes attributes need not look at any other append.
     pub changes_attributes: bool,
+    /// What the feed gains, in order. No reader may see one before all notices with a smaller id.
+    pub notices: Vec<NoticeRow>,
+    /// What the totals of spending gain.
+    pub spending: Vec<Spending>,
     /// The application's own write. It gets the sequence of the last event.
     pub hook: Option<CommitHook>,
     /// The writer will itself run any work that this leaves, so no other needs a hint of that.
@@ -54,6 +58,8 @@ impl Append {
             call_keys: Default::default(),
             remote_calls: Default::default(),
             changes_attributes: false,
+            notices: Default::default(),
+            spending: Default::default(),
             hook: None,
             attended: false,
         }

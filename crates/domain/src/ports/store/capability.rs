@@ -16,4 +16,15 @@ pub enum Capability {
     /// [`renew_remote_call`](super::EventStore::renew_remote_call). A session whose definition has
     /// tools needs it, and `CallKeys` too.
     RemoteCalls,
+    /// Sessions and requests are known by their [keys](abide_schema::Profile::key), queries obey
+    /// their [`Tenants`](super::Tenants), and it has
+    /// [`tenant_requests`](super::EventStore::tenant_requests),
+    /// [`due_tenants`](super::EventStore::due_tenants) and
+    /// [`tenant_due`](super::EventStore::tenant_due). Without it there is only the default tenant.
+    Tenants,
+    /// [`Append::notices`](super::Append::notices), [`Append::spending`](super::Append::spending),
+    /// and the methods on notices, consumers and spending. The feed, webhooks and usage need it.
+    Feed,
+    /// [`count_sessions`](super::EventStore::count_sessions). Without it, metrics leave those out.
+    SessionCounts,
 }

@@ -5,12 +5,16 @@ mod capability;
 mod claim;
 mod error;
 mod extent;
+mod feed;
 mod query;
 mod remote_call;
 
 use std::sync::Arc;
 
-use abide_schema::{Blob, BlobId, Input, PromptId, Request, RequestId, Seq, SessionId, Timestamp};
+use abide_schema::{
+    Blob, BlobId, Input, NoticeId, PromptId, Request, RequestId, Seq, SessionId, Tenant, Timestamp,
+    Usage,
+};
 use async_trait::async_trait;
 use futures_util::stream::{self, BoxStream};
 
@@ -20,7 +24,11 @@ pub use self::{
     claim::{Afterwards, Claim, Fence, Grip, Lease, OwnerId, Presence, Renewal, Token},
     error::StoreError,
     extent::{Extent, Incarnation},
-    query::{Due, DueQuery, Hint, MessageQuery, SessionQuery},
+    feed::{
+        ConsumerRow, NoticePage, NoticeQuery, NoticeRow, Origin, OriginFilter, Spending,
+        SpendingQuery,
+    },
+    query::{Due, DueQuery, Hint, MessageQuery, SessionCount, SessionQuery, Tenants},
     remote_call::{RemoteCall, RemoteCallChange, RemoteCallFilter, RemoteCallQuery, RemoteClaim},
 };
 use crate::{
@@ -102,6 +110,68 @@ pub trait EventStore: Send + Sync + 'static {
         _now: Timestamp,
     ) -> Result<(), StoreError> {
         Err(StoreError::unsupported(Capability::RemoteCalls))
+    }
+
+    /// As [`pending_requests`](Self::pending_requests), for all sessions of one tenant. It is
+    /// [`Capability::Tenants`].
+    async fn tenant_requests(
+        &self,
+        _tenant: Option<&Tenant>,
+        _after: Option<&RequestId>,
+        _limit: usize,
+    ) -> Result<Vec<Request>, StoreError> {
+        Err(StoreError::unsupported(Capability::Tenants))
+    }
+
+    /// The tenants with a session in `pool` that is due at `now`, claimed or not, in any order. It is
+    /// [`Capability::Tenants`].
+    async fn due_tenants(
+        &self,
+        _pool: &str,
+        _now: Timestamp,
+    ) -> Result<Vec<Option<Tenant>>, StoreError> {
+        Err(StoreError::unsupported(Capability::Tenants))
+    }
+
+    /// As [`due`](Self::due), for one tenant. It is [`Capability::Tenants`].
+    async fn tenant_due(
+        &self,
+        _tenant: Option<&Tenant>,
+        _query: &DueQuery,
+    ) -> Result<Vec<Due>, StoreError> {
+        Err(StoreError::unsupported(Capability::Tenants))
+    }
+
+    /// The notices that [`Append::notices`] has left. It is [`Capability::Feed`].
+    async fn notices(&self, _query: &NoticeQuery) -> Result<NoticePage, StoreError> {
+        Err(StoreError::unsupported(Capability::Feed))
+    }
+
+    /// Deletes the notices up to this one. Their ids are never given out again. It is
+    /// [`Capability::Feed`].
+    async fn forget_notices(&self, _through: NoticeId) -> Result<(), StoreError> {
+        Err(StoreError::unsupported(Capability::Feed))
+    }
+
+    /// All consumers of the feed, in any order. It is [`Capability::Feed`].
+    async fn consumers(&self) -> Result<Vec<ConsumerRow>, StoreError> {
+        Err(StoreError::unsupported(Capability::Feed))
+    }
+
+    /// Adds the row, or replaces the one of its name if that has the version before. Otherwise it
+    /// does nothing. It is [`Capability::Feed`].
+    async fn put_consumer(&self, _row: &ConsumerRow) -> Result<(), StoreError> {
+        Err(StoreError::unsupported(Capability::Feed))
+    }
+
+    /// Sums of [`Append::spending`], each with its key, in any order. It is [`Capability::Feed`].
+    async fn spending(&self, _query: &SpendingQuery) -> Result<Vec<(String, Usage)>, StoreError> {
+        Err(StoreError::unsupported(Capability::Feed))
+    }
+
+    /// How many sessions `pool` has in each state that any has. It is [`Capability::SessionCounts`].
+    async fn count_sessions(&self, _pool: &str) -> Result<Vec<SessionCount>, StoreError> {
+        Err(StoreError::unsupported(Capability::SessionCounts))
     }
 
     /// The last event of this type, which is one of [`LOOKUP_TYPES`](crate::LOOKUP_TYPES).

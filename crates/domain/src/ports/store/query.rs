@@ -1,11 +1,49 @@
 use std::collections::BTreeMap;
 
-use abide_schema::{MessageKind, Profile, Seq, SessionId, Status, Timestamp};
+use abide_schema::{MessageKind, Profile, Seq, SessionId, Status, Tenant, Timestamp};
+
+/// Whose rows a query reads. The default is the default tenant's.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Tenants {
+    /// Everyone's.
+    All,
+    /// This tenant's, or with `None` the default tenant's.
+    Only(Option<Tenant>),
+}
+
+impl Default for Tenants {
+    fn default() -> Self {
+        Self::Only(None)
+    }
+}
+
+impl Tenants {
+    /// Whether `tenant` is among them.
+    pub fn include(&self, tenant: Option<&Tenant>) -> bool {
+        match self {
+            Self::All => true,
+            Self::Only(only) => only.as_ref() == tenant,
+        }
+    }
+}
+
+/// How many sessions have one status and reason.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct SessionCount {
+    /// The status.
+    pub status: Status,
+    /// The `type` of the reason.
+    pub reason: Option<String>,
+    /// How many.
+    pub count: u64,
+}
 
 /// Which sessions to list. Every filter that is set must hold. The default is the first 100.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct SessionQuery {
+    /// Only theirs. It is for the store: a runtime lists its own tenant's, whatever this says.
+    pub tenants: Tenants,
     /// Only those of this status.
     pub status: Option<Status>,
     /// Only those whose last event is older than this.
@@ -22,6 +60,7 @@ pub struct SessionQuery {
 impl Default for SessionQuery {
     fn default() -> Self {
         Self {
+            tenants: Tenants::default(),
             status: None,
             updated_before: None,
             attributes: BTreeMap::new(),

@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use abide_schema::{SessionId, Timestamp};
 
+use super::Tenants;
 use crate::WorkerClaim;
 
 /// A call that is offered to workers, or that one of them has claimed.
@@ -72,6 +73,8 @@ impl RemoteCallChange {
 pub struct RemoteCallQuery {
     /// Only those of this pool.
     pub pool: String,
+    /// Only those of their sessions.
+    pub tenants: Tenants,
     /// Only those that match this.
     pub filter: RemoteCallFilter,
     /// Only those that come after this time and key.

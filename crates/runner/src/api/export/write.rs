@@ -29,7 +29,7 @@ impl Session {
     pub async fn export(&self) -> Result<BoxStream<'static, Result<String, Error>>, Error> {
         // A log only grows, and a blob is stored no later than the event that names it.
         let extent = self.log().extent().await?;
-        let blobs = self.store().blob_ids(self.id()).await?;
+        let blobs = self.store().blob_ids(self.key()).await?;
         let export = Export {
             session: self.clone(),
             counts: Counts { events: extent.length, blobs: blobs.len() },
@@ -82,11 +82,11 @@ impl Export {
 
     fn event_line(&self, record: Record) -> Result<String, Error> {
         let bare = record.for_export();
-        self.line(&bare.map_err(|cause| Error::unreadable(self.session.id(), cause))?)
+        self.line(&bare.map_err(|cause| Error::unreadable(self.session.key(), cause))?)
     }
 
     async fn end(self) -> Result<String, Error> {
-        if self.session.store().extent(self.session.id()).await?.incarnation
+        if self.session.store().extent(self.session.key()).await?.incarnation
             != self.extent.incarnation
         {
             return Err(self.deleted());

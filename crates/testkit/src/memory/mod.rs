@@ -1,7 +1,9 @@
 //! A store that keeps everything in memory.
 
+mod feed;
+
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fmt,
     ops::Bound,
     sync::{Arc, Mutex, MutexGuard, Weak},
@@ -10,15 +12,20 @@ use std::{
 use abide_domain::{
     Record,
     ports::{
-        Afterwards, Append, Capability, Claim, Due, DueQuery, EventStore, Extent, Fence, Grip,
-        Incarnation, Lease, MessageQuery, OwnerId, Presence, RemoteCall, RemoteCallChange,
-        RemoteCallFilter, RemoteCallQuery, Renewal, SessionQuery, StoreError, Token,
+        Afterwards, Append, Capability, Claim, ConsumerRow, Due, DueQuery, EventStore, Extent,
+        Fence, Grip, Incarnation, Lease, MessageQuery, NoticePage, NoticeQuery, OwnerId, Presence,
+        RemoteCall, RemoteCallChange, RemoteCallFilter, RemoteCallQuery, Renewal, SessionCount,
+        SessionQuery, SpendingQuery, StoreError, Token,
     },
     projection::{Change, Checkpoint, MessageRow, Projections, SessionRow},
 };
-use abide_schema::{Blob, BlobId, Input, PromptId, Request, RequestId, Seq, SessionId, Timestamp};
+use abide_schema::{
+    Blob, BlobId, Input, NoticeId, PromptId, Reason, Request, RequestId, Seq, SessionId, Tenant,
+    Timestamp, Usage,
+};
 use async_trait::async_trait;
 
+use self::feed::Feed;
 use crate::lock;
 
 type Result<T> = std::result::Result<T, StoreError>;
@@ -50,6 +57,7 @@ pub struct MemoryStore(Arc<Mutex<Data>>);
 struct Data {
     sessions: BTreeMap<SessionId, Session>,
     owners: BTreeMap<OwnerId, Weak<()>>,
+    feed: Feed,
     /// Numbers both sessions and tokens.
     counter: u64,
 }
@@ -112,6 +120,11 @@ impl Data {
         self.claim(id, now).is_some_and(|claim| claim.live)
     }
 
+    fn rows_of(&self, pool: &str) -> impl Iterator<Item = &SessionRow> {
+        let rows = self.sessions.values().flat_map(|session| &session.rows.session);
+        rows.filter(move |row| row.details.profile.pool == pool)
+    }
+
     /// Every request, with its session and its place in the order of requests.
     fn requests(&self) -> impl Iterator<Item = (&SessionId, (u64, Seq), &Request)> {
         self.sessions.iter().flat_map(|(id, session)| {
@@ -122,7 +135,7 @@ impl Data {
     fn check_requests(&self, id: &SessionId, changes: &[Change]) -> Result<()> {
         for change in changes {
             if let Change::Request(new) = change
-                && self.requests().any(|(holder, _, old)| old.id == new.id && holder != id)
+                && self.requests().any(|(holder, _, old)| old.key() == new.key() && holder != id)
             {
                 return Err(StoreError::Refused(format!("another session has request {}", new.id)));
             }
@@ -167,7 +180,12 @@ impl EventStore for MemoryStore {
     fn supports(&self, capability: Capability) -> bool {
         matches!(
             capability,
-            Capability::EventSizes | Capability::CallKeys | Capability::RemoteCalls
+            Capability::EventSizes
+                | Capability::CallKeys
+                | Capability::RemoteCalls
+                | Capability::Tenants
+                | Capability::Feed
+                | Capability::SessionCounts
         )
     }
 
@@ -185,7 +203,10 @@ impl EventStore for MemoryStore {
         let data = self.data();
         let all = data.sessions.values().flat_map(|session| session.remote_calls.values());
         let mut calls = Vec::from_iter(all.filter(|call| {
-            call.pool == query.pool && position(call) > query.after && matches(&query.filter, call)
+            call.pool == query.pool
+                && query.tenants.include(call.session.tenant().as_ref())
+                && position(call) > query.after
+                && matches(&query.filter, call)
         }));
         calls.sort_by_key(|call| position(call));
         Ok(calls.into_iter().take(query.limit).cloned().collect())
@@ -201,6 +222,63 @@ impl EventStore for MemoryStore {
             held.renewed_at = now;
         }
         Ok(())
+    }
+
+    async fn tenant_requests(
+        &self,
+        tenant: Option<&Tenant>,
+        after: Option<&RequestId>,
+        limit: usize,
+    ) -> Result<Vec<Request>> {
+        let all = self.pending_requests(None, after, usize::MAX).await?;
+        Ok(all.into_iter().filter(|it| it.tenant.as_ref() == tenant).take(limit).collect())
+    }
+
+    async fn due_tenants(&self, pool: &str, now: Timestamp) -> Result<Vec<Option<Tenant>>> {
+        let data = self.data();
+        let due = data.rows_of(pool).filter(|row| row.is_due(now));
+        Ok(BTreeSet::from_iter(due.map(|row| row.details.profile.tenant.clone()))
+            .into_iter()
+            .collect())
+    }
+
+    async fn tenant_due(&self, tenant: Option<&Tenant>, query: &DueQuery) -> Result<Vec<Due>> {
+        let all = self.due(&DueQuery { limit: usize::MAX, ..query.clone() }).await?.into_iter();
+        Ok(all.filter(|due| due.session.tenant().as_ref() == tenant).take(query.limit).collect())
+    }
+
+    async fn count_sessions(&self, pool: &str) -> Result<Vec<SessionCount>> {
+        let mut counts = Vec::<SessionCount>::new();
+        for row in self.data().rows_of(pool) {
+            let reason = row.details.reason.as_ref().and_then(Reason::name);
+            match counts.iter_mut().find(|it| it.status == row.status && it.reason == reason) {
+                Some(same) => same.count += 1,
+                None => counts.push(SessionCount { status: row.status, reason, count: 1 }),
+            }
+        }
+        Ok(counts)
+    }
+
+    async fn notices(&self, query: &NoticeQuery) -> Result<NoticePage> {
+        Ok(self.data().feed.notices(query))
+    }
+
+    async fn forget_notices(&self, through: NoticeId) -> Result<()> {
+        self.data().feed.forget(through);
+        Ok(())
+    }
+
+    async fn consumers(&self) -> Result<Vec<ConsumerRow>> {
+        Ok(self.data().feed.consumers.values().cloned().collect())
+    }
+
+    async fn put_consumer(&self, row: &ConsumerRow) -> Result<()> {
+        self.data().feed.put_consumer(row);
+        Ok(())
+    }
+
+    async fn spending(&self, query: &SpendingQuery) -> Result<Vec<(String, Usage)>> {
+        Ok(self.data().feed.spending(query))
     }
 
     async fn enlist(&self, owner: &OwnerId) -> Result<Presence> {
@@ -224,6 +302,7 @@ impl EventStore for MemoryStore {
         if append.length() == 0 {
             return Ok(None);
         }
+        data.feed.add(&append);
         data.counter += 1;
         let number = data.counter;
         let new = || Session { arrival: number, ..Session::default() };
@@ -295,7 +374,8 @@ impl EventStore for MemoryStore {
         let rows =
             data.sessions.values().filter_map(|it| Some((it.arrival, it.rows.session.as_ref()?)));
         let wanted = |row: &&SessionRow| {
-            query.status.is_none_or(|status| row.status == status)
+            query.tenants.include(row.details.profile.tenant.as_ref())
+                && query.status.is_none_or(|status| row.status == status)
                 && query.updated_before.is_none_or(|time| row.progress.time_updated < time)
         };
         let rows: BTreeMap<_, _> = rows.filter(|(arrival, _)| *arrival < before).collect();
@@ -346,7 +426,7 @@ impl EventStore for MemoryStore {
     }
 
     async fn request(&self, id: &RequestId) -> Result<Option<Request>> {
-        Ok(self.data().requests().map(|(.., request)| request).find(|it| it.id == *id).cloned())
+        Ok(self.data().requests().map(|(.., request)| request).find(|it| it.key() == *id).cloned())
     }
 
     async fn pending_requests(
@@ -359,7 +439,7 @@ impl EventStore for MemoryStore {
         let mut requests: Vec<_> = data.requests().collect();
         requests.sort_by_key(|(_, place, _)| *place);
         let start = after.map_or(0, |after| {
-            requests.iter().position(|(.., it)| it.id == *after).map_or(usize::MAX, |n| n + 1)
+            requests.iter().position(|(.., it)| it.key() == *after).map_or(usize::MAX, |n| n + 1)
         });
         let pending = requests.into_iter().skip(start).filter(|(id, _, request)| {
             request.resolution.is_none() && session.is_none_or(|session| session == *id)

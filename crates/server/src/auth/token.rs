@@ -1,8 +1,7 @@
-//! The secret that every request must bring.
+//! The server's own token, which has every right.
 
 use std::{fmt, str::FromStr};
 
-use axum::http::{HeaderMap, header::AUTHORIZATION};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
@@ -27,12 +26,8 @@ impl FromStr for Token {
 
 impl Token {
     /// Comparing hashes in constant time gives away neither the token nor its length.
-    pub(crate) fn admits(&self, headers: &HeaderMap) -> bool {
-        let credentials = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
-        credentials.and_then(|text| text.split_once(' ')).is_some_and(|(scheme, token)| {
-            scheme.eq_ignore_ascii_case("bearer")
-                && Sha256::digest(token.trim()).as_slice().ct_eq(&self.0).into()
-        })
+    pub(crate) fn is(&self, text: &str) -> bool {
+        Sha256::digest(text).as_slice().ct_eq(&self.0).into()
     }
 }
 
