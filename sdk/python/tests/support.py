@@ -10,6 +10,8 @@ from abide_sdk.testing import ScriptedModel
 HANG = 30
 """Seconds after which a wait counts as a hang."""
 TOKEN = "a-token-that-only-these-tests-use"
+PRICES = '[models."openai-chat/scripted"]\nprice = { input = 1000, output = 1000 }\n'
+"""Configuration under which the scripted model, which reports no usage, has it estimated."""
 
 
 def until(probe):

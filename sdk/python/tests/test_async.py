@@ -69,7 +69,7 @@ def test_a_runtime_that_is_not_open_says_so():
             asyncio.run(runtime.requests())
 
 
-@pytest.mark.parametrize("name", ["Runtime", "Session", "Receipt"])
+@pytest.mark.parametrize("name", ["Runtime", "Tenant", "Session", "Receipt"])
 def test_the_sync_classes_have_each_method_of_the_async_ones(name):
     def methods(cls):
         members = inspect.getmembers(cls, inspect.isroutine)

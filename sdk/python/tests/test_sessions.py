@@ -158,3 +158,23 @@ def test_a_session_gets_the_definition_of_the_program_that_prompts_it():
         assert offered(tools=[lookup]) == ["lookup"]
         assert offered() == ["lookup"]
         assert offered(tools=[]) == []
+
+
+def test_sessions_are_listed_by_an_attribute(start):
+    runtime, _ = start()
+    for user in ("ada", "bob"):
+        runtime.session(user, attributes={"user": f"id:{user}"}).open()
+
+    assert [it.id for it in runtime.sessions(attribute=("user", "id:ada"))] == ["ada"]
+
+
+def test_a_schedule_is_set_listed_and_removed(start):
+    runtime, _ = start()
+    session = runtime.session()
+
+    schedule = session.set_schedule("leap", "Report", cron="0 9 29 2 *", timezone="Europe/Paris")
+
+    assert (schedule.text, schedule.timezone) == ("Report", "Europe/Paris")
+    assert session.schedules() == [schedule]
+    session.remove_schedule("leap")
+    assert session.schedules() == []

@@ -2,12 +2,14 @@
 
 from . import errors, types
 from ._context import Context, Deferred
-from ._options import Options, PrivateOptions
+from ._guard import Verdict
+from ._options import Options, PrivateOptions, SessionOptions
 from ._outcome import Outcome
 from ._receipt import AsyncReceipt
 from ._runtime import AsyncRuntime
 from ._session import AsyncSession
-from ._sync import Receipt, Runtime, Session
+from ._sync import Receipt, Runtime, Session, Tenant
+from ._tenant import AsyncTenant
 from ._tool import Subagent, Tool, ToolOptions, tool
 from .errors import AbideError, ToolError
 
@@ -16,6 +18,7 @@ __all__ = [
     "AsyncReceipt",
     "AsyncRuntime",
     "AsyncSession",
+    "AsyncTenant",
     "Context",
     "Deferred",
     "Options",
@@ -24,10 +27,13 @@ __all__ = [
     "Receipt",
     "Runtime",
     "Session",
+    "SessionOptions",
     "Subagent",
+    "Tenant",
     "Tool",
     "ToolError",
     "ToolOptions",
+    "Verdict",
     "errors",
     "tool",
     "types",

@@ -1,6 +1,7 @@
 """HTTP requests to the server, with typed errors and bounded retries."""
 
 import asyncio
+import copy
 import logging
 import random
 import time
@@ -37,6 +38,11 @@ ERRORS: dict[int, type[errors.ApiError]] = {
     409: errors.ConflictError,
     413: errors.InvalidRequestError,
     429: errors.OverloadedError,
+}
+ERRORS_BY_TYPE: dict[str, type[errors.ApiError]] = {
+    "forbidden": errors.ForbiddenError,
+    "cursor-expired": errors.CursorExpiredError,
+    "spending-limit": errors.SpendingLimitError,
 }
 TRANSIENT = (errors.UnreachableError, errors.OverloadedError, errors.ServerError)
 
@@ -84,7 +90,7 @@ def segment(name: str) -> str:
 
 def api_error(status: int, kind: str, detail: str) -> errors.ApiError:
     fallback = errors.ServerError if status >= 500 else errors.ApiError
-    return ERRORS.get(status, fallback)(status, kind, detail)
+    return ERRORS_BY_TYPE.get(kind, ERRORS.get(status, fallback))(status, kind, detail)
 
 
 def _refusal(status: int, body: bytes) -> errors.ApiError:
@@ -102,10 +108,17 @@ class Client:
         self.patience = patience
         self._endpoint = endpoint
         self._pools: dict[str, Pool] = {}
-        self._is_closed = False
+        self._closed = asyncio.Event()
+        self._tenant: str | None = None
+
+    def for_tenant(self, tenant: str) -> "Client":
+        """A client that names the tenant in each request. It shares this one's connections."""
+        client = copy.copy(self)
+        client._tenant = tenant
+        return client
 
     async def close(self) -> None:
-        self._is_closed = True
+        self._closed.set()
         for pool in self._pools.values():
             pool.close()
         # The sockets are closed in the loop's next round, and the loop may be about to end.
@@ -128,7 +141,7 @@ class Client:
         backoff = Backoff(self.patience if patience is None else patience)
         while True:
             try:
-                return await self._attempt(method, _target(path, query), data, timeout)
+                return await self._attempt(method, self._target(path, query), data, timeout)
             except retried as error:
                 await backoff.wait(error)
 
@@ -150,7 +163,7 @@ class Client:
         pool = self._pool()
         unfinished = b""
         try:
-            async with aclosing(pool.stream(_target(path, query), STREAM_SILENCE)) as pieces:
+            async with aclosing(pool.stream(self._target(path, query), STREAM_SILENCE)) as pieces:
                 async for status, piece in pieces:
                     self._check(pool, status, piece)
                     *lines, unfinished = (unfinished + piece).split(b"\n")
@@ -171,6 +184,11 @@ class Client:
         self._check(pool, status, body)
         return body
 
+    def _target(self, path: str, query: Query | None) -> str:
+        named = {"tenant": self._tenant, **(query or {})}
+        given = {name: value for name, value in named.items() if value is not None}
+        return f"{path}?{urlencode(given)}" if given else path
+
     def _check(self, pool: Pool, status: int, body: bytes) -> None:
         if status >= 500:
             self._endpoint.failed(pool.url)
@@ -178,7 +196,7 @@ class Client:
             raise _refusal(status, body)
 
     def _pool(self) -> Pool:
-        if self._is_closed:
+        if self._closed.is_set():
             raise errors.ClosedError("the runtime has been closed")
         url = self._endpoint.url()
         if url is None:
@@ -191,7 +209,7 @@ class Client:
         return self._pools[url]
 
     def _unreachable(self, pool: Pool, error: OSError) -> errors.AbideError:
-        if self._is_closed:
+        if self._closed.is_set():
             return errors.ClosedError("the runtime has been closed")
         self._endpoint.failed(pool.url)
         kind = NotSentError if isinstance(error, ConnectError) else errors.UnreachableError
@@ -201,8 +219,3 @@ class Client:
 def _encode(body: BaseModel) -> bytes:
     # An older server refuses a field that it does not know, even at its default value.
     return body.model_dump_json(by_alias=True, exclude_unset=True, exclude_none=True).encode()
-
-
-def _target(path: str, query: Query | None) -> str:
-    given = {name: value for name, value in (query or {}).items() if value is not None}
-    return f"{path}?{urlencode(given)}" if given else path

@@ -30,6 +30,11 @@ class Context:
         return self._call.id
 
     @property
+    def tool(self) -> str:
+        """The tool's name, for a guard that several tools share."""
+        return self._call.tool
+
+    @property
     def session_id(self) -> str:
         """The session that made the call."""
         return self._call.session
@@ -54,7 +59,10 @@ class Context:
         return self._cancelled.wait(None if timeout is None else seconds(timeout))
 
     def progress(self, text: str) -> None:
-        """Says what the tool is doing. The latest text goes with the next heartbeat."""
+        """Says what the tool is doing. The latest text goes with the next heartbeat.
+
+        It is not sent if the tool has an `after` guard.
+        """
         self._progress = text
 
     def defer(self, timeout: Duration | None = None) -> Deferred:

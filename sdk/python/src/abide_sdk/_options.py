@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict
 
+from . import types
 from ._tool import Subagent, Tool
 from ._units import Duration
 
@@ -40,16 +41,35 @@ class PrivateOptions(Options, total=False):
     """Such as `anthropic/claude-sonnet-5`. Its key comes from the environment."""
     base_url: str | None
     """The model's server, ending in `/v1`."""
+    fallback: Sequence[str]
+    """The models to ask, in order, while `model` is overloaded, out of quota or unreachable."""
     config: StrPath | None
     """A configuration file. No other is read."""
     server_args: Sequence[str]
     """More arguments for `abide serve`, such as `["--max-steps", "50"]`."""
 
 
-def check_options(options: Mapping[str, object], allowed: type) -> None:
+class SessionOptions(TypedDict, total=False):
+    """The options of a session. All but `system` and `model` count only when it is created."""
+
+    system: str | None
+    """Its system text, in place of the runtime's."""
+    model: str | None
+    """One of the server's configured models, in place of its default."""
+    attributes: Mapping[str, str] | None
+    """Labels that tools can read."""
+    messages: Sequence[types.PastMessage | Mapping[str, Any]]
+    """A conversation to begin with, such as `[{"role": "user", "text": "Hello"}]`."""
+    token_budget: int | None
+    """It is parked once it and its children have spent this many tokens."""
+    cost_budget: float | None
+    """The same in US dollars. The model must have a known price."""
+
+
+def check_options(options: Mapping[str, object], allowed: type, owner: str = "the runtime") -> None:
     """A misspelt option is an error, as a misspelt keyword argument is."""
     if unknown := options.keys() - allowed.__annotations__.keys():
-        raise TypeError(f"the runtime has no option {min(unknown)!r}")
+        raise TypeError(f"{owner} has no option {min(unknown)!r}")
 
 
 def server_arguments(options: PrivateOptions) -> list[str]:
@@ -59,7 +79,10 @@ def server_arguments(options: PrivateOptions) -> list[str]:
         "--config": options.get("config"),
     }
     given = [f"{flag}={os.fspath(value)}" for flag, value in flags.items() if value is not None]
-    return [*given, *options.get("server_args", ())]
+    fallback = options.get("fallback", ())
+    if isinstance(fallback, str):
+        raise TypeError("fallback takes a list of models")
+    return [*given, *(f"--fallback={model}" for model in fallback), *options.get("server_args", ())]
 
 
 def tools_by_name(options: Options) -> dict[str, Tool[..., Any]]:

@@ -7,7 +7,7 @@ from pydantic_core import to_json
 from typing_extensions import TypeVar
 
 from . import types
-from .errors import OutputError
+from .errors import OutputError, PromptError
 
 T = TypeVar("T", default=Any)
 
@@ -17,6 +17,13 @@ class Outcome(types.Outcome, Generic[T]):
 
     value: T
     """The answer as the prompt's `output` type. It is None unless such a prompt has completed."""
+
+
+def completed(outcome: Outcome[T]) -> Outcome[T]:
+    """The outcome if its prompt has completed. Any other is raised as a PromptError."""
+    if outcome.status != "completed":
+        raise PromptError(outcome)
+    return outcome
 
 
 def parse_outcome(outcome: types.Outcome, output: TypeAdapter[T] | None) -> Outcome[T]:

@@ -12,6 +12,7 @@ from pydantic import TypeAdapter
 from . import types
 from ._client import segment
 from ._outcome import Outcome, T, parse_outcome
+from ._requests import watch_requests
 from ._stream import text_of
 from ._units import Duration, seconds
 from .errors import WaitTimeoutError
@@ -49,6 +50,14 @@ class AsyncReceipt(Generic[T]):
                 return parse_outcome(outcome, self._output)
             raise WaitTimeoutError(f"prompt {self.id} has not ended yet") from None
 
+    def requests(self, timeout: Duration | None = None) -> AsyncGenerator[types.Request, None]:
+        """Gives each approval and question of the session's tree once, until this prompt ends.
+
+        Raises:
+            WaitTimeoutError: It has not ended within `timeout`.
+        """
+        return watch_requests(self._session, until=lambda: self.outcome(timeout))
+
     async def stream(self) -> AsyncGenerator[types.Frame, None]:
         """Follows the session from this prompt's admission to its end."""
         async with aclosing(self._session.stream(after=self._admitted_seq - 1)) as frames:
@@ -85,7 +94,7 @@ class AsyncReceipt(Generic[T]):
 
     async def _wait(self) -> Outcome[T]:
         while (outcome := (await self._state(wait=WAIT_SECONDS)).outcome) is None:
-            self._session._runtime._check_worker()
+            self._session._tenant._runtime._check_worker()
         return parse_outcome(outcome, self._output)
 
     async def _state(self, wait: int) -> types.PromptState:

@@ -2,14 +2,13 @@
 
 import asyncio
 import os
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
 
-from pydantic import BaseModel
 from typing_extensions import Self, Unpack
 
 from . import types
-from ._client import Client, segment
+from ._client import Client
 from ._endpoint import Cluster
 from ._options import (
     Options,
@@ -20,13 +19,14 @@ from ._options import (
     tools_by_name,
 )
 from ._server import PrivateServer
-from ._session import AsyncSession, new_id
+from ._session import new_id
+from ._tenant import AsyncTenant
 from ._units import seconds
 from ._worker import Worker, WorkerSettings
 from .errors import ClosedError
 
 
-class AsyncRuntime:
+class AsyncRuntime(AsyncTenant):
     """Runs sessions and their tools. Use it in `async with`.
 
     Args:
@@ -51,6 +51,7 @@ class AsyncRuntime:
         return runtime
 
     def _configure(self, options: Options) -> None:
+        super().__init__(self, None)
         self._options = options
         self._settings = WorkerSettings(
             name=f"python-{new_id()}",
@@ -86,77 +87,19 @@ class AsyncRuntime:
         if self._resources is not None:
             await self._resources.aclose()
 
-    def session(
-        self,
-        id: str | None = None,
-        *,
-        attributes: Mapping[str, str] | None = None,
-        system: str | None = None,
-        model: str | None = None,
-    ) -> AsyncSession:
-        """A handle on a session, which its first prompt creates if it does not exist.
-
-        Args:
-            id: Default: a new one.
-            attributes: Labels that tools can read. They are set only when the session is created.
-            system: Its system text, in place of the runtime's.
-            model: One of the server's configured models, in place of its default.
-        """
-        id = new_id() if id is None else id
-        new = self._template.model_copy()
-        new.id = id
-        new.model = model
-        new.attributes = None if attributes is None else dict(attributes)
-        if system is not None:
-            new.system = system
-        return AsyncSession(self, id, new)
-
-    def sessions(
-        self, *, status: types.Status | None = None
-    ) -> AsyncGenerator[types.Session, None]:
-        """Lists the sessions, newest first."""
-        return self._client.items(types.SessionPage, "/v1/sessions", {"status": status})
-
-    async def requests(self) -> list[types.Request]:
-        """The approvals and questions that any session waits for."""
-        return [request async for request in self._client.items(types.RequestPage, "/v1/requests")]
-
-    async def approve(
-        self, request_id: str, *, for_session: bool = False, by: str | None = None
-    ) -> None:
-        """Lets a call run, and with `for_session` the later calls of its tool too."""
-        if for_session:
-            await self._answer(request_id, types.NewAnswerAllowSession(type="allow-session", by=by))
-        else:
-            await self._answer(request_id, types.NewAnswerAllow(type="allow", by=by))
-
-    async def deny(
-        self, request_id: str, reason: str | None = None, *, by: str | None = None
-    ) -> None:
-        """Refuses a call or declines a question. The model reads the reason."""
-        await self._answer(request_id, types.NewAnswerDeny(type="deny", reason=reason, by=by))
-
-    async def answer(self, request_id: str, text: str, *, by: str | None = None) -> None:
-        """Answers a question."""
-        await self._answer(request_id, types.NewAnswerText(type="text", text=text, by=by))
-
-    async def resolve(
-        self, key: str, output: str | None = None, *, error: str | None = None
-    ) -> None:
-        """Gives the deferred call with this idempotency key its output, or fails it."""
-        result = types.CallResult(output=output, error=error)
-        await self._client.request("POST", f"/v1/calls/{segment(key)}/result", result)
+    def tenant(self, name: str | None) -> AsyncTenant:
+        """A view of one tenant, or with None of the default one. It shares this runtime's tools."""
+        # To the server, an empty name is the default tenant, and no name can be all of them.
+        return AsyncTenant(self, name or "")
 
     async def serve(self) -> None:
         """Waits while this process runs calls: until the runtime is closed, or the worker fails."""
-        if self._open_client is None:
-            raise ClosedError("the runtime is not open: use it in `async with`")
+        self._require_client()
         if self._worker is None:
             raise ValueError("there is nothing to serve: give the runtime tools, and concurrency")
         await asyncio.wrap_future(self._worker.ended)
 
-    @property
-    def _client(self) -> Client:
+    def _require_client(self) -> Client:
         if self._open_client is None:
             raise ClosedError("the runtime is not open: use it in `async with`")
         return self._open_client
@@ -165,9 +108,6 @@ class AsyncRuntime:
         """Raises the error that ended the worker, since a prompt could wait for it for ever."""
         if self._worker is not None and self._worker.ended.done():
             self._worker.ended.result()
-
-    async def _answer(self, request_id: str, answer: BaseModel) -> None:
-        await self._client.request("POST", f"/v1/requests/{segment(request_id)}", answer)
 
     async def _open(self, resources: AsyncExitStack) -> None:
         patience = seconds(self._options.get("retry_for", 30))
@@ -191,11 +131,10 @@ class AsyncRuntime:
 
 
 def _session_template(options: Options) -> types.NewSession:
-    # The queue is always named, because a session with no definition gets the server's shell.
     new = types.NewSession(
         system=options.get("system"),
         agent=options.get("agent"),
-        queue=options.get("queue") or "default",
+        queue=options.get("queue") or None,
     )
     if "tools" in options:
         new.tools = [tool.definition for tool in tools_by_name(options).values()]

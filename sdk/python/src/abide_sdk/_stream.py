@@ -1,13 +1,16 @@
-"""Follows a session's event stream across lost connections."""
+"""Follows a session's event stream, or the feed, across lost connections."""
 
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 from functools import cache
+from typing import TypeVar
 
 from pydantic import TypeAdapter
 
 from . import types
-from ._client import TRANSIENT, Backoff, Client, api_error
+from ._client import TRANSIENT, Backoff, Client, Query, api_error
+
+T = TypeVar("T")
 
 
 @cache
@@ -15,21 +18,50 @@ def _frames() -> TypeAdapter[types.Frame]:
     return TypeAdapter(types.Frame)
 
 
-async def follow(client: Client, path: str, after: int | None) -> AsyncGenerator[types.Frame, None]:
+@cache
+def _feed_frames() -> TypeAdapter[types.FeedFrame]:
+    return TypeAdapter(types.FeedFrame)
+
+
+def follow(client: Client, path: str, after: int | None) -> AsyncGenerator[types.Frame, None]:
     """Gives each durable event after `after` exactly once, with the other frames in between."""
+    return _reconnecting(client, path, {"after": after}, _frames(), cursor_field="seq")
+
+
+async def follow_feed(
+    client: Client, after: str | None, session: str | None
+) -> AsyncGenerator[types.FeedNotice, None]:
+    """Gives each notice after `after` exactly once."""
+    query = {"after": after, "session": session}
+    frames = _reconnecting(client, "/v1/feed", query, _feed_frames(), cursor_field="id")
+    async with aclosing(frames):
+        async for frame in frames:
+            # These are news of the stream itself, and have no place in the feed.
+            if not isinstance(
+                frame, types.NoticeCaughtUp | types.NoticeError | types.UnknownNotice
+            ):
+                yield frame
+
+
+async def _reconnecting(
+    client: Client, path: str, query: Query, frames: TypeAdapter[T], cursor_field: str
+) -> AsyncGenerator[T, None]:
     backoff = Backoff(client.patience)
     while True:
         try:
-            async with aclosing(client.lines(path, {"after": after})) as lines:
+            async with aclosing(client.lines(path, query)) as lines:
                 async for line in lines:
-                    # The server puts each frame's JSON on one line, and repeats its id as `seq`.
+                    # The server puts each frame's JSON on one line, and repeats its id in there.
                     if not line.startswith(b"data:"):
+                        # A quiet feed has only comments to show that the last outage is over.
+                        if line.startswith(b":"):
+                            backoff = Backoff(client.patience)
                         continue
-                    frame = _frames().validate_json(line.removeprefix(b"data:"))
+                    frame = frames.validate_json(line.removeprefix(b"data:"))
                     if isinstance(frame, types.NoticeError):
                         raise api_error(frame.error.status, frame.error.type, frame.error.detail)
                     backoff = Backoff(client.patience)
-                    after = getattr(frame, "seq", after)
+                    query = {**query, "after": getattr(frame, cursor_field, query["after"])}
                     yield frame
         except TRANSIENT as error:
             await backoff.wait(error)

@@ -5,7 +5,9 @@ A method that needs no wrapping of its result takes one line here.
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Mapping, Sequence
+import inspect
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Sequence
+from contextlib import closing
 from datetime import datetime
 from functools import wraps
 from typing import Any, Concatenate, Generic, Literal, ParamSpec, TypeVar
@@ -14,11 +16,12 @@ from typing_extensions import Self, Unpack
 
 from . import types
 from ._loop import LoopThread
-from ._options import Options, PrivateOptions, StrPath
-from ._outcome import Outcome, T
+from ._options import Options, PrivateOptions, SessionOptions, StrPath
+from ._outcome import Outcome, T, completed
 from ._receipt import AsyncReceipt
 from ._runtime import AsyncRuntime
 from ._session import AsyncSession
+from ._tenant import AsyncTenant
 from ._units import Duration
 
 P = ParamSpec("P")
@@ -72,6 +75,7 @@ class Receipt(_Wrapper[AsyncReceipt[T]]):
         """Waits for the prompt to end, as `AsyncReceipt.outcome` does."""
         return self._thread.run(self._inner.outcome(timeout))
 
+    requests = _iterating(AsyncReceipt.requests)
     stream = _iterating(AsyncReceipt.stream)
     stream_text = _iterating(AsyncReceipt.stream_text)
     cancel = _blocking(AsyncReceipt.cancel)
@@ -87,6 +91,30 @@ class Session(_Wrapper[AsyncSession]):
     def __repr__(self) -> str:
         return f"<Session {self.id}>"
 
+    def run(
+        self,
+        text: str,
+        *,
+        id: str | None = None,
+        output: type[T] | None = None,
+        images: Sequence[types.NewImage] = (),
+        pdfs: Sequence[StrPath | types.NewPdf] = (),
+        timeout: Duration | None = None,
+        on_request: Callable[[types.Request], object] | None = None,
+    ) -> Outcome[T]:
+        """Sends a prompt, and waits for its answer. See `AsyncSession.run`.
+
+        `on_request` runs in the calling thread, so it can block and can use the runtime.
+        """
+        if inspect.iscoroutinefunction(on_request):
+            raise TypeError("an async on_request needs an AsyncRuntime")
+        receipt = self.prompt(text, id=id, output=output, images=images, pdfs=pdfs)
+        if on_request is not None:
+            with closing(receipt.requests(timeout)) as requests:
+                for request in requests:
+                    on_request(request)
+        return completed(receipt.outcome(timeout))
+
     def prompt(
         self,
         text: str,
@@ -94,12 +122,13 @@ class Session(_Wrapper[AsyncSession]):
         id: str | None = None,
         output: type[T] | None = None,
         images: Sequence[types.NewImage] = (),
+        pdfs: Sequence[StrPath | types.NewPdf] = (),
         delivery: Literal["steer", "queue"] = "steer",
         at: datetime | None = None,
     ) -> Receipt[T]:
         """Sends a prompt, and returns once it is on disk. See `AsyncSession.prompt`."""
         sending = self._inner.prompt(
-            text, id=id, output=output, images=images, delivery=delivery, at=at
+            text, id=id, output=output, images=images, pdfs=pdfs, delivery=delivery, at=at
         )
         return Receipt(self._thread.run(sending), self._thread)
 
@@ -111,13 +140,17 @@ class Session(_Wrapper[AsyncSession]):
         """Copies the conversation into a new session, up to the message whose `seq` is `at`."""
         return Session(self._thread.run(self._inner.fork(id, at=at)), self._thread)
 
-    run = _blocking(AsyncSession.run)
     open = _blocking(AsyncSession.open)
     interrupt = _blocking(AsyncSession.interrupt)
     resume = _blocking(AsyncSession.resume)
     compact = _blocking(AsyncSession.compact)
     revert = _blocking(AsyncSession.revert)
     delete = _blocking(AsyncSession.delete)
+    set_budget = _blocking(AsyncSession.set_budget)
+    set_schedule = _blocking(AsyncSession.set_schedule)
+    schedules = _blocking(AsyncSession.schedules)
+    remove_schedule = _blocking(AsyncSession.remove_schedule)
+    next_request = _blocking(AsyncSession.next_request)
     info = _blocking(AsyncSession.info)
     messages = _blocking(AsyncSession.messages)
     children = _blocking(AsyncSession.children)
@@ -126,13 +159,32 @@ class Session(_Wrapper[AsyncSession]):
     stream = _iterating(AsyncSession.stream)
 
 
-class Runtime(_Wrapper[AsyncRuntime]):
+class Tenant(_Wrapper[AsyncTenant]):
+    """One tenant's sessions, requests, feed and usage. `Runtime.tenant` gives one."""
+
+    def session(self, id: str | None = None, **options: Unpack[SessionOptions]) -> Session:
+        """A handle on a session, which its first prompt creates. See `SessionOptions`."""
+        return Session(self._inner.session(id, **options), self._thread)
+
+    sessions = _iterating(AsyncTenant.sessions)
+    feed = _iterating(AsyncTenant.feed)
+    usage = _blocking(AsyncTenant.usage)
+    requests = _blocking(AsyncTenant.requests)
+    approve = _blocking(AsyncTenant.approve)
+    deny = _blocking(AsyncTenant.deny)
+    answer = _blocking(AsyncTenant.answer)
+    resolve = _blocking(AsyncTenant.resolve)
+
+
+class Runtime(Tenant):
     """Runs sessions and their tools, until it is closed. Any thread may use it.
 
     Args:
         database: A SQLite file or a `postgres://` URL, for a server that the runtime starts.
         options: See `PrivateOptions`.
     """
+
+    _inner: AsyncRuntime
 
     def __init__(self, database: StrPath, **options: Unpack[PrivateOptions]) -> None:
         self._open(AsyncRuntime(database, **options))
@@ -166,22 +218,8 @@ class Runtime(_Wrapper[AsyncRuntime]):
             finally:
                 self._thread.stop()
 
-    def session(
-        self,
-        id: str | None = None,
-        *,
-        attributes: Mapping[str, str] | None = None,
-        system: str | None = None,
-        model: str | None = None,
-    ) -> Session:
-        """A handle on a session, which its first prompt creates. See `AsyncRuntime.session`."""
-        inner = self._inner.session(id, attributes=attributes, system=system, model=model)
-        return Session(inner, self._thread)
+    def tenant(self, name: str | None) -> Tenant:
+        """A view of one tenant, or with None of the default one. It shares this runtime's tools."""
+        return Tenant(self._inner.tenant(name), self._thread)
 
-    sessions = _iterating(AsyncRuntime.sessions)
-    requests = _blocking(AsyncRuntime.requests)
-    approve = _blocking(AsyncRuntime.approve)
-    deny = _blocking(AsyncRuntime.deny)
-    answer = _blocking(AsyncRuntime.answer)
-    resolve = _blocking(AsyncRuntime.resolve)
     serve = _blocking(AsyncRuntime.serve)

@@ -1,7 +1,7 @@
 """Tools and sub-agents, as a program declares them."""
 
 import inspect
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import update_wrapper
 from typing import Any, Generic, ParamSpec, Protocol, TypedDict, TypeVar, cast, overload
@@ -10,13 +10,12 @@ from pydantic import TypeAdapter
 from typing_extensions import Unpack
 
 from . import types
+from ._guard import After, Before, Guard, Predicate, guards
 from ._signature import Signature, json_schema
-from ._units import Duration, milliseconds
+from ._units import Duration, milliseconds, seconds
 
 P = ParamSpec("P")
 R = TypeVar("R")
-
-Predicate = Callable[..., bool | Awaitable[bool]]
 
 
 class ToolOptions(TypedDict, total=False):
@@ -30,6 +29,14 @@ class ToolOptions(TypedDict, total=False):
     """Whether a call may run again after a crash, with the same idempotency key."""
     needs_approval: bool | Predicate
     """Whether a person must approve a call. A function gets those arguments that it names."""
+    approve_each_call: bool
+    """Whether an approval covers only its own call, so that nobody can allow a whole session."""
+    before: Before | Sequence[Before]
+    """Guards that give a `Verdict` on a call. Each gets the arguments and `context` it names."""
+    after: After | Sequence[After]
+    """Guards that get the text of the output or error first, and return the text to report."""
+    guard_timeout: Duration
+    """How long each guard, or the `needs_approval` function, may take. Default: 30 s."""
     defers: bool
     """Whether the tool may return `context.defer()`."""
     timeout: Duration
@@ -52,14 +59,23 @@ class Tool(Generic[P, R]):
             raise TypeError(f"tool {self.name}: return the result in place of yielding it")
         self.signature = Signature(function, self.name)
         approval = options.get("needs_approval", False)
-        self.guard = Guard(approval, self.name, self.signature) if callable(approval) else None
+        label, names = f"tool {self.name}:", self.signature.names
+        self.predicate = (
+            Guard(approval, f"{label} needs_approval", names) if callable(approval) else None
+        )
+        self.before = guards(options.get("before", ()), f"{label} before", names)
+        self.after = guards(options.get("after", ()), f"{label} after", names, takes_text=True)
+        self.guard_timeout = seconds(options.get("guard_timeout", 30))
+        if self.after and options.get("defers"):
+            raise TypeError(f"{label} it defers, and `after` would not see a callback's result")
         self.definition = types.RemoteTool(
             name=self.name,
             description=options.get("description", self.signature.description),
             input_schema=self.signature.schema,
             repeatable=options.get("repeatable"),
             needs_approval=None if callable(approval) else approval,
-            guarded=callable(approval),
+            approve_each_call=options.get("approve_each_call"),
+            guarded=callable(approval) or bool(self.before),
             defers=options.get("defers"),
             timeout_ms=milliseconds(options.get("timeout")),
             callback_timeout_ms=milliseconds(options.get("callback_timeout")),
@@ -72,28 +88,6 @@ class Tool(Generic[P, R]):
 
     def __repr__(self) -> str:
         return f"<Tool {self.name}>"
-
-
-class Guard:
-    """A predicate that says whether a call needs approval."""
-
-    def __init__(self, predicate: Predicate, tool_name: str, signature: Signature) -> None:
-        self.predicate = predicate
-        self._names: set[str] = set()
-        for parameter in inspect.signature(predicate).parameters.values():
-            if parameter.kind is parameter.VAR_KEYWORD:
-                self._names |= signature.names
-            elif parameter.name in signature.names:
-                self._names.add(parameter.name)
-            elif parameter.default is parameter.empty:
-                raise TypeError(
-                    f"tool {tool_name}: needs_approval takes `{parameter.name}`, "
-                    "which is not a parameter of the tool"
-                )
-
-    def select(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        """Those of the tool's arguments that the predicate takes."""
-        return {name: arguments[name] for name in self._names}
 
 
 class ToolDecorator(Protocol):

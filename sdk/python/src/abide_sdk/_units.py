@@ -1,4 +1,4 @@
-"""Converts Python's times to the API's milliseconds."""
+"""Converts Python's times and dollars to the API's milliseconds and millionths."""
 
 import math
 from datetime import datetime, timedelta
@@ -13,6 +13,10 @@ def seconds(duration: Duration) -> float:
 
 def milliseconds(duration: Duration | None) -> int | None:
     return None if duration is None else math.ceil(seconds(duration) * 1000)
+
+
+def micros(dollars: float | None) -> int | None:
+    return None if dollars is None else round(dollars * 1_000_000)
 
 
 def timestamp(time: datetime | None) -> int | None:

@@ -126,6 +126,7 @@ class Worker:
             limit=limit,
             lease_ms=milliseconds(settings.lease),
             wait_ms=wait_ms,
+            all_tenants=True,
         )
         body = await self._client.request("POST", "/v1/calls/claim", request, patience=patience)
         return types.ClaimedCalls.model_validate_json(body).items
@@ -176,7 +177,7 @@ class Worker:
     async def _send(self, call: types.ClaimedCall, report: Report) -> None:
         path = f"/v1/calls/{segment(call.id)}/{report.route}"
         try:
-            await self._client.request("POST", path, report.body)
+            await self._client.request("POST", path, report.body, query={"tenant": call.tenant})
         except errors.ApiError as error:
             # Only these mean that the claim is over.
             if error.type not in ("result-conflict", "not-found"):
@@ -188,8 +189,10 @@ class Worker:
 
     async def _keep_lease(self, call: types.ClaimedCall, context: Context) -> None:
         sent = None
+        # Progress is stored, and no guard would have seen it.
+        hides_progress = bool(self._settings.tools[call.tool].after)
         while not context.cancelled:
-            progress = context._progress
+            progress = None if hides_progress else context._progress
             news = None if progress is None or progress == sent else progress
             try:
                 if await self._heartbeat(call, news):
@@ -210,6 +213,7 @@ class Worker:
             "POST",
             f"/v1/calls/{segment(call.id)}/heartbeat",
             types.Heartbeat(token=call.token, progress=text),
+            query={"tenant": call.tenant},
             # The next heartbeat is the retry, and it must come within the lease.
             patience=0,
             timeout=self._settings.lease / 2,

@@ -76,6 +76,10 @@ class AccessError(ApiError):
     """The token is wrong, or does not allow this."""
 
 
+class ForbiddenError(AccessError):
+    """A scoped token lacks the scope, or is for another tenant or session."""
+
+
 class NotFoundError(ApiError):
     """There is no such session, prompt, request or call."""
 
@@ -86,6 +90,14 @@ class ConflictError(ApiError):
 
 class OverloadedError(ApiError):
     """The server is at one of its limits, and has done nothing."""
+
+
+class SpendingLimitError(ApiError):
+    """The tenant has spent what it may today. The request is not retried."""
+
+
+class CursorExpiredError(ApiError):
+    """The feed no longer has every notice after the cursor. Start again without one."""
 
 
 class ServerError(ApiError):

@@ -10,6 +10,25 @@ from typing_extensions import TypeAliasType
 from abide_sdk._model import Model
 
 
+class AgUiEvent(Model):
+    """An event as AG-UI 1.0 defines it."""
+
+    type: str
+
+
+AgUiResumeStatus = TypeAliasType(
+    "AgUiResumeStatus",
+    Annotated[Literal["resolved", "cancelled"] | str, Field(union_mode="left_to_right")],
+)
+"""A cancelled interrupt counts as denied."""
+
+
+class AgUiToolCall(Model):
+    """A call in one of the assistant's messages."""
+
+    id: str
+
+
 class AgentChoice(Model):
     """The agent to use."""
 
@@ -118,6 +137,30 @@ class ClaimRequest(Model):
     """How long to wait if nothing is on offer. Default: 0."""
     worker: str | None = None
     """The worker's name, for the log."""
+    all_tenants: Annotated[bool, Field(alias="allTenants")] = False
+    """
+    With the server's own token and no `tenant`: take every tenant's calls. Report on each with
+    its own `tenant`.
+    """
+
+
+Closing = TypeAliasType(
+    "Closing",
+    Annotated[
+        Literal["allowed", "denied", "answered", "withdrawn", "expired", "other"] | str,
+        Field(union_mode="left_to_right"),
+    ],
+)
+"""
+How a request was closed.
+
+- `allowed`: A person allowed the call.
+- `denied`: A person denied the call, or declined the question.
+- `answered`: A person answered the question.
+- `withdrawn`: Its call ended first, as after an interrupt.
+- `expired`: Nobody answered in time.
+- `other`: A way that this version does not know.
+"""
 
 
 class Deferral(Model):
@@ -361,6 +404,9 @@ class NoticeCaughtUp(Model):
     type: Literal["caught-up"]
 
 
+NoticeId = TypeAliasType("NoticeId", Annotated[str, Field(pattern="^[0-9]{1,19}$")])
+
+
 class Offer(Model):
     """What a request can choose from."""
 
@@ -543,6 +589,9 @@ ProblemType = TypeAliasType(
             "unavailable",
             "request-timeout",
             "result-conflict",
+            "forbidden",
+            "cursor-expired",
+            "spending-limit",
         ]
         | str,
         Field(union_mode="left_to_right"),
@@ -692,6 +741,19 @@ RequestId = TypeAliasType(
 )
 
 
+RequestKind = TypeAliasType(
+    "RequestKind",
+    Annotated[Literal["approval", "question", "other"] | str, Field(union_mode="left_to_right")],
+)
+"""
+What a request asks for.
+
+- `approval`: Leave to run a call.
+- `question`: An answer in words.
+- `other`: A kind that this version does not know.
+"""
+
+
 class ResolutionExpired(Model):
     """Nobody answered in time, which counts as a denial."""
 
@@ -799,6 +861,9 @@ class SubagentDefinition(Model):
     """A JSON Schema that the child's answer must match."""
 
 
+Tenant = TypeAliasType("Tenant", Annotated[str, Field(pattern="^[A-Za-z0-9][A-Za-z0-9_.:@-]*$")])
+
+
 Timestamp = TypeAliasType("Timestamp", int)
 """Milliseconds since the Unix epoch. Time never orders events; their sequence does."""
 
@@ -856,6 +921,46 @@ class Usage(Model):
     """
     cost_micros: Annotated[int | None, Field(alias="costMicros")] = None
     """What it cost, in millionths of a US dollar. Absent if any of it has no known price."""
+
+
+UsageBy = TypeAliasType(
+    "UsageBy", Annotated[Literal["model", "tenant", "day"] | str, Field(union_mode="left_to_right")]
+)
+"""
+How to break spending down.
+
+- `model`: By protocol and model.
+- `tenant`: By tenant.
+- `day`: By day, in UTC.
+"""
+
+
+class UsageTotal(Model):
+    """What one model, one tenant or one day has spent."""
+
+    key: str | None
+    """The model, the tenant or a date such as `2026-01-31`. The default tenant's is null."""
+    input: int
+    """All input, cached or not."""
+    output: int
+    """All output, reasoning included."""
+    cache_read: Annotated[int, Field(alias="cacheRead")]
+    """The share of `input` that was read from the cache."""
+    cache_write: Annotated[int, Field(alias="cacheWrite")]
+    """The share of `input` that was written to the cache."""
+    estimated: int
+    """An estimate for the responses whose server reported no usage."""
+    cost_micros: Annotated[int | None, Field(alias="costMicros")]
+    """In millionths of a US dollar. Null if any of it has no known price."""
+
+
+class UsageTotalPage(Model):
+    """One page of a list."""
+
+    items: list[UsageTotal]
+    """The entries."""
+    next: str | None
+    """The `cursor` of the next page, or null at the end."""
 
 
 class WaitCallback(Model):
@@ -1266,6 +1371,22 @@ class EventWaitChanged1Data(Model):
     """When."""
 
 
+class UnknownFeedNotice(Model):
+    """A kind of `FeedNotice` that is newer than this package."""
+
+    type: str
+    id: NoticeId
+    """Its place in the feed."""
+    session: SessionId
+    """The session."""
+    root: SessionId
+    """The session at the top of its tree, which is itself unless it is a child."""
+    tenant: Tenant | None
+    """Its tenant, or null for the default one."""
+    time: Timestamp
+    """When it happened."""
+
+
 class UnknownMessage(Model):
     """A kind of `Message` that is newer than this package."""
 
@@ -1342,6 +1463,24 @@ class UnknownWait(Model):
     type: str
 
 
+class AgUiMessage(Model):
+    """One message of the client's conversation."""
+
+    id: str
+    role: str
+    content: Any = None
+    tool_calls: Annotated[list[AgUiToolCall] | None, Field(alias="toolCalls")] = None
+
+
+class AgUiResume(Model):
+    """The answer to one interrupt."""
+
+    interrupt_id: Annotated[str, Field(alias="interruptId")]
+    status: AgUiResumeStatus
+    payload: Any = None
+    """`{approved, reason?}` for an approval, and `{text}` for a question."""
+
+
 Answer = TypeAliasType(
     "Answer", Annotated[KnownAnswer | UnknownAnswer, Field(union_mode="left_to_right")]
 )
@@ -1381,6 +1520,8 @@ class Caller(Model):
 
     session: SessionId
     """The parent."""
+    root: SessionId | None = None
+    """The session at the top of the tree, unless that is the parent."""
     key: str
     """The idempotency key of the parent's call."""
     depth: int
@@ -1400,7 +1541,7 @@ class ClaimedCall(Model):
     """What the worker is to do."""
     session: SessionId
     """The session that made it."""
-    tenant: str | None
+    tenant: Tenant | None
     """That session's tenant, if it has one."""
     tool: str
     """The tool."""
@@ -1958,6 +2099,86 @@ class Failure(Model):
     """The cause, for people and models."""
 
 
+class FeedNoticeOther(Model):
+    """A type that this version does not know."""
+
+    id: NoticeId
+    """Its place in the feed."""
+    session: SessionId
+    """The session."""
+    root: SessionId
+    """The session at the top of its tree, which is itself unless it is a child."""
+    tenant: Tenant | None
+    """Its tenant, or null for the default one."""
+    time: Timestamp
+    """When it happened."""
+    type: Literal["other"]
+
+
+class FeedNoticePromptEnded(Model):
+    """A prompt has its outcome."""
+
+    id: NoticeId
+    """Its place in the feed."""
+    session: SessionId
+    """The session."""
+    root: SessionId
+    """The session at the top of its tree, which is itself unless it is a child."""
+    tenant: Tenant | None
+    """Its tenant, or null for the default one."""
+    time: Timestamp
+    """When it happened."""
+    type: Literal["prompt.ended"]
+    prompt: PromptId
+    """The prompt."""
+    status: OutcomeStatus
+    """Which end."""
+    error: Annotated[FailureKind | None, Field(union_mode="left_to_right")] = None
+    """The class of its error, if it has failed."""
+
+
+class FeedNoticeRequestClosed(Model):
+    """A request needs no answer any more."""
+
+    id: NoticeId
+    """Its place in the feed."""
+    session: SessionId
+    """The session."""
+    root: SessionId
+    """The session at the top of its tree, which is itself unless it is a child."""
+    tenant: Tenant | None
+    """Its tenant, or null for the default one."""
+    time: Timestamp
+    """When it happened."""
+    type: Literal["request.closed"]
+    request: RequestId
+    """The request."""
+    status: Closing
+    """Why not."""
+
+
+class FeedNoticeRequestOpened(Model):
+    """A person is asked for an approval or an answer."""
+
+    id: NoticeId
+    """Its place in the feed."""
+    session: SessionId
+    """The session."""
+    root: SessionId
+    """The session at the top of its tree, which is itself unless it is a child."""
+    tenant: Tenant | None
+    """Its tenant, or null for the default one."""
+    time: Timestamp
+    """When it happened."""
+    type: Literal["request.opened"]
+    request: RequestId
+    """The request."""
+    kind: RequestKind
+    """What is asked for."""
+    tool: str | None = None
+    """The tool whose call needs approval."""
+
+
 class Fork(Model):
     """A fork to make."""
 
@@ -2029,7 +2250,7 @@ class MessageSystem(Model):
 NewAnswer = TypeAliasType(
     "NewAnswer", Annotated[KnownNewAnswer | UnknownNewAnswer, Field(union_mode="left_to_right")]
 )
-"""An answer. `by` names who gives it, for the log."""
+"""An answer. `by` names who gives it, for the log. With a scoped token, its `sub` is recorded instead."""
 
 
 class NewPrompt(Model):
@@ -2103,10 +2324,15 @@ class Profile(Model):
 
     id: SessionId
     """Its id."""
+    tenant: Tenant | None = None
+    """
+    Its tenant. Absent for the default one. It follows from where the log is stored, so no event
+    and no export has it.
+    """
     pool: str
     """Only runtimes of this pool run it."""
     attributes: dict[str, str] | None = None
-    """The application's own labels, such as a tenant. They are stored, so they hold no secret."""
+    """The application's own labels, such as a customer. They are stored, so they hold no secret."""
     agent: str | None = None
     """The named agent. Absent for the default one."""
     model: str | None = None
@@ -2141,6 +2367,8 @@ class Prompt(Model):
     """A JSON Schema that the answer must match."""
     at: Timestamp | None = None
     """It does not run before this time."""
+    traceparent: str | None = None
+    """The W3C `traceparent` that the work for it continues."""
 
 
 class ReasonCallback(Model):
@@ -2293,6 +2521,8 @@ class EventCompactionStarted1Data(Model):
     """The messages from here on are kept whole."""
     overflow: Failure | None = None
     """The provider's refusal that made it necessary, if one did."""
+    origin: str | None = None
+    """The protocol and model that are asked for it."""
 
 
 class EventCreated1Data(Model):
@@ -2469,6 +2699,19 @@ KnownResolution = TypeAliasType(
         ResolutionAnswered | ResolutionWithdrawn | ResolutionExpired, Field(discriminator="status")
     ],
 )
+
+
+class AgUiInput(Model):
+    """An AG-UI run. Its `tools`, `context`, `state` and `forwardedProps` are ignored."""
+
+    thread_id: Annotated[str, Field(alias="threadId")]
+    """The session. It is created if need be."""
+    run_id: Annotated[str, Field(alias="runId")]
+    """It comes back in the run's first and last events."""
+    messages: list[AgUiMessage]
+    """The conversation as the client has it. The user's messages at its end are admitted, once each."""
+    resume: list[AgUiResume] | None = None
+    """Answers to the interrupts of the run before."""
 
 
 class CallStateFailed(Model):
@@ -2745,7 +2988,7 @@ class NewSession(Model):
     model: str | None = None
     """One of the server's named models."""
     attributes: dict[str, Any] | None = None
-    """Your own labels, such as a tenant. They are stored, so they must hold no secret."""
+    """Your own labels, such as a customer. They are stored, so they must hold no secret."""
     system: str | None = None
     """Its own system text."""
     tools: list[RemoteTool] | None = None
@@ -2809,10 +3052,15 @@ class Session(Model):
 
     id: SessionId
     """Its id."""
+    tenant: Tenant | None = None
+    """
+    Its tenant. Absent for the default one. It follows from where the log is stored, so no event
+    and no export has it.
+    """
     pool: str
     """Only runtimes of this pool run it."""
     attributes: dict[str, str] | None = None
-    """The application's own labels, such as a tenant. They are stored, so they hold no secret."""
+    """The application's own labels, such as a customer. They are stored, so they hold no secret."""
     agent: str | None = None
     """The named agent. Absent for the default one."""
     model: str | None = None
@@ -2913,6 +3161,8 @@ class UnknownRequest(Model):
     """Its identity."""
     session: SessionId
     """The session that asks."""
+    tenant: Tenant | None = None
+    """That session's tenant. Absent for the default one."""
     seq: int
     """The event that asked."""
     time: Timestamp
@@ -2951,6 +3201,24 @@ class EventParked1(Model):
     data: EventParked1Data
 
 
+class FeedNoticeSessionParked(Model):
+    """The session does nothing until it is resumed."""
+
+    id: NoticeId
+    """Its place in the feed."""
+    session: SessionId
+    """The session."""
+    root: SessionId
+    """The session at the top of its tree, which is itself unless it is a child."""
+    tenant: Tenant | None
+    """Its tenant, or null for the default one."""
+    time: Timestamp
+    """When it happened."""
+    type: Literal["session.parked"]
+    reason: Reason
+    """Why."""
+
+
 Notice = TypeAliasType(
     "Notice", Annotated[KnownNotice | UnknownNotice, Field(union_mode="left_to_right")]
 )
@@ -2986,6 +3254,8 @@ class RequestApproval(Model):
     """Its identity."""
     session: SessionId
     """The session that asks."""
+    tenant: Tenant | None = None
+    """That session's tenant. Absent for the default one."""
     seq: int
     """The event that asked."""
     time: Timestamp
@@ -3016,6 +3286,8 @@ class RequestQuestion(Model):
     """Its identity."""
     session: SessionId
     """The session that asks."""
+    tenant: Tenant | None = None
+    """That session's tenant. Absent for the default one."""
     seq: int
     """The event that asked."""
     time: Timestamp
@@ -3118,6 +3390,19 @@ KnownEvent = TypeAliasType(
 )
 
 
+KnownFeedNotice = TypeAliasType(
+    "KnownFeedNotice",
+    Annotated[
+        FeedNoticeRequestOpened
+        | FeedNoticeRequestClosed
+        | FeedNoticePromptEnded
+        | FeedNoticeSessionParked
+        | FeedNoticeOther,
+        Field(discriminator="type"),
+    ],
+)
+
+
 KnownPart = TypeAliasType(
     "KnownPart",
     Annotated[PartText | PartReasoning | PartCall | PartOpaque, Field(discriminator="type")],
@@ -3165,6 +3450,12 @@ class EventPage(Model):
     """The `cursor` of the next page, or null at the end."""
 
 
+FeedNotice = TypeAliasType(
+    "FeedNotice", Annotated[KnownFeedNotice | UnknownFeedNotice, Field(union_mode="left_to_right")]
+)
+"""Something that has happened to a session, and that an application may have to act on."""
+
+
 Frame = TypeAliasType("Frame", Annotated[Event | Delta | Notice, Field(union_mode="left_to_right")])
 """The `data` of one server-sent event. Only a durable event has an `id`, which is its `seq`."""
 
@@ -3201,6 +3492,12 @@ class Assistant(Model):
     """What it cost."""
     error: Failure | None
     """Why it failed."""
+
+
+FeedFrame = TypeAliasType(
+    "FeedFrame", Annotated[FeedNotice | Notice, Field(union_mode="left_to_right")]
+)
+"""The `data` of one server-sent event: a notice, or the error that ends the stream."""
 
 
 class MessageAssistant(Model):
