@@ -1,5 +1,7 @@
 export * from "./client/index.js";
 export type { Subagent } from "./definition.js";
+export type { AfterCall, BeforeCall, ToolResult, Verdict } from "./guards.js";
 export type { ConnectOptions, RuntimeOptions, RuntimeSessionOptions } from "./options.js";
 export { Runtime } from "./runtime.js";
 export { type Deferred, type Tool, type ToolContext, type ToolOptions, tool } from "./tool.js";
+export type { RuntimeView } from "./view.js";

@@ -1,18 +1,16 @@
 import { setMaxListeners } from "node:events";
 
-import { Client } from "./client/client.js";
 import { baseUrl, bearerToken } from "./client/connection.js";
 import { randomId } from "./client/encoding.js";
 import { ClosedError } from "./client/errors.js";
-import { Session } from "./client/session.js";
-import type { SessionSetup } from "./client/setup.js";
 import type { Abortable } from "./client/types.js";
 import { toDefinition } from "./definition.js";
 import { Address } from "./node/address.js";
 import { HttpPool } from "./node/http.js";
 import { LoopbackPool } from "./node/loopback.js";
 import { PrivateServer } from "./node/private-server.js";
-import { type ConnectOptions, type RuntimeOptions, type RuntimeSessionOptions, limitsOf } from "./options.js";
+import { type ConnectOptions, type RuntimeOptions, limitsOf } from "./options.js";
+import { RuntimeView } from "./view.js";
 import { Worker } from "./worker/worker.js";
 
 /** Even with no grace, the worker needs a moment to give back the calls that it has not started. */
@@ -24,8 +22,7 @@ const MIN_DRAIN_MS = 250;
  *
  * If the server or the worker fails for good, the runtime closes, and every call rejects with that error.
  */
-export class Runtime extends Client implements AsyncDisposable {
-  readonly #setup: SessionSetup;
+export class Runtime extends RuntimeView implements AsyncDisposable {
   readonly #graceMs: number;
   readonly #lifetime: AbortController;
   readonly #pool: HttpPool | LoopbackPool;
@@ -47,11 +44,13 @@ export class Runtime extends Client implements AsyncDisposable {
     const pool = isPrivate ? new LoopbackPool() : new HttpPool();
     const lifetime = new AbortController();
     setMaxListeners(0, lifetime.signal);
-    super({ url: () => address.get(), token, transport: pool.send, retryMs, lifetime: lifetime.signal });
-
     // A process that connects only to prompt or to answer must not take away the tools that others run.
     const replace = isPrivate || (system ?? tools ?? subagents ?? queue) !== undefined;
-    this.#setup = { definition, replace, agent, model: isPrivate ? undefined : model };
+    super(
+      { url: () => address.get(), token, transport: pool.send, retryMs, lifetime: lifetime.signal },
+      { definition, replace, agent, model: isPrivate ? undefined : model },
+    );
+
     this.#graceMs = graceMs;
     this.#lifetime = lifetime;
     this.#pool = pool;
@@ -83,14 +82,6 @@ export class Runtime extends Client implements AsyncDisposable {
   /** The process id of the private server, if there is one. */
   get serverPid(): number | undefined {
     return this.#server?.pid;
-  }
-
-  /** A handle on a session. Its first prompt creates it, or gives the one that exists this runtime's definition. */
-  override session(id: string = randomId(), options: RuntimeSessionOptions = {}): Session {
-    const setup = this.#setup;
-    const { attributes, agent = setup.agent, model = setup.model, system = setup.definition?.system } = options;
-    const definition = { ...setup.definition, system };
-    return new Session(this.api, id, { attributes, agent, model, definition, replace: setup.replace });
   }
 
   /** Waits until the server answers. Other methods wait too, so this only brings a startup error forward. */

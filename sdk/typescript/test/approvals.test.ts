@@ -10,7 +10,7 @@ test("a call that needs approval runs only once it is allowed", async (fixture) 
   const refund = tool({ name: "refund", needsApproval: true, run: () => `run ${++runs}` });
   const { runtime, session } = await fixture.start([call("refund"), echo], { tools: [refund] });
   const receipt = await session.prompt("Go");
-  const request = await session.nextRequest();
+  const request = await session.waitForRequest();
   assert.deepEqual(await runtime.requests(), [request]);
   assert.equal(runs, 0);
 

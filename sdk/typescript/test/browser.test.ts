@@ -61,9 +61,15 @@ test("the client prompts, approves, streams and reconnects in a browser", async 
       .info()
       .catch((error) => error instanceof ApiError && error.type);
     const hasNoGap = seqs.every((seq, index) => seq - index === seqs[0]);
-    return { text: (await receipt.outcome()).text, hasNoGap, missing };
+    const notices: string[] = [];
+    for await (const { type } of client.feed({ session: "s1" })) {
+      notices.push(type);
+      if (type === "prompt.ended") break;
+    }
+    return { text: (await receipt.outcome()).text, hasNoGap, missing, notices };
   }, TOKEN);
 
-  assert.deepEqual(seen, { text: "Refunded", hasNoGap: true, missing: "not-found" });
-  assert.equal(proxy.streams(), 2);
+  const notices = ["request.opened", "request.closed", "prompt.ended"];
+  assert.deepEqual(seen, { text: "Refunded", hasNoGap: true, missing: "not-found", notices });
+  assert.equal(proxy.streams(), 3);
 });

@@ -110,3 +110,21 @@ test("texts that span many reads of a socket arrive whole, also side by side", a
   const outcomes = await Promise.all(texts.map((text) => runtime.session().run(text)));
   assert(outcomes.every((outcome, index) => outcome.text === texts[index]));
 });
+
+test("sessions are listed by attribute", async (fixture) => {
+  const { runtime } = await fixture.start([]);
+  for (const customer of ["ada", "bob"]) await runtime.session(customer, { attributes: { customer } }).create();
+  const ids = [];
+  for await (const { id } of runtime.sessions({ attribute: "customer:ada" })) ids.push(id);
+  assert.deepEqual(ids, ["ada"]);
+});
+
+test("a schedule is set, replaced, listed and removed", async (fixture) => {
+  const { session } = await fixture.start([]);
+  await session.setSchedule("report", { cron: "0 9 1 1 *", text: "Report" });
+  const schedule = await session.setSchedule("report", { cron: "0 9 29 2 *", timezone: "Europe/Paris", text: "Leap" });
+  assert.equal(schedule.timezone, "Europe/Paris");
+  assert.deepEqual(await session.schedules(), [schedule]);
+  await session.removeSchedule("report");
+  assert.deepEqual(await session.schedules(), []);
+});

@@ -49,13 +49,18 @@ export class Api {
   /** @internal The frames of a route that sends server-sent events. It reconnects with no gap. */
   stream<P extends Path<"get">>(path: P, options: Inputs<"get", P> & Abortable): AsyncGenerator<Streamed<P>, void> {
     const given = options as AnyOptions;
-    return followStream(this.#connection, formatPath(path, given), given.signal);
+    return followStream(this.#connection, this.#format(path, given), given.signal);
+  }
+
+  #format(template: string, { path, query }: UrlParameters): string {
+    const { tenant } = this.#connection;
+    return formatPath(template, { path, query: tenant === undefined ? query : { ...query, tenant } });
   }
 
   async #request(method: Method, template: string, options: AnyOptions): Promise<unknown> {
     const { lifetime, retryMs } = this.#connection;
     const { repeatable = method === "get" || method === "put", timeoutMs = TIMEOUT_MS } = options;
-    const path = formatPath(template, options);
+    const path = this.#format(template, options);
     const body = options.body === undefined ? undefined : JSON.stringify(options.body);
     const linked = lifetime && options.signal && new LinkedController(lifetime, options.signal);
     const signal = linked?.signal ?? options.signal ?? lifetime;

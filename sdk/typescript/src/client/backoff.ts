@@ -7,7 +7,9 @@ const TRANSIENT_STATUSES = new Set([408, 429, 500, 502, 503, 504]);
 
 /** Whether the same request may succeed later. */
 export function isTransient(error: unknown): boolean {
-  return error instanceof ConnectionError || (error instanceof ApiError && TRANSIENT_STATUSES.has(error.status));
+  if (!(error instanceof ApiError)) return error instanceof ConnectionError;
+  // A spending limit is a 429 too, but it lasts for the rest of the day.
+  return TRANSIENT_STATUSES.has(error.status) && error.type !== "spending-limit";
 }
 
 /** The growing pauses between attempts, for up to `limitMs` from the first failure. */

@@ -1,33 +1,49 @@
-import { Api } from "./api.js";
-import { type Connection, DEFAULT_RETRY_MS, baseUrl, bearerToken } from "./connection.js";
+import { Api, collect } from "./api.js";
+import { type Connection, DEFAULT_RETRY_MS, baseUrl, bearerToken, inTenant } from "./connection.js";
 import { randomId, resultText } from "./encoding.js";
+import { type FeedOptions, followFeed } from "./feed.js";
 import { answerRequest, pendingRequests } from "./requests.js";
 import type { Filter } from "./routes.js";
 import { Session } from "./session.js";
 import type { SessionOptions } from "./setup.js";
 import { fetchTransport } from "./transport.js";
-import type { Answer, InputRequest, SessionInfo } from "./types.js";
+import type { Answer, InputRequest, Notice, Schemas, SessionInfo, UsageTotal } from "./types.js";
 
 export interface ClientOptions {
   /** How long a request that is safe to repeat is retried after it first fails. Default: 60,000. */
   retryMs?: number | undefined;
 }
 
+export interface UsageOptions {
+  /** Default: `model`. */
+  by?: Schemas["UsageBy"] | undefined;
+  /** Totals are kept by whole days in UTC, and the range has every day that it touches. */
+  from?: Date | number | undefined;
+  to?: Date | number | undefined;
+}
+
 /** Drives the sessions of a running server. It runs no tools, and works in a browser. */
 export class Client {
   /** Every route of the server, for those that have no method here. */
   readonly api: Api;
+  readonly #connection: Connection;
 
   constructor(url: string | URL, token: string, options?: ClientOptions);
   /** @internal */
   constructor(connection: Connection);
   constructor(server: string | URL | Connection, token = "", { retryMs = DEFAULT_RETRY_MS }: ClientOptions = {}) {
     if (typeof server === "object" && "transport" in server) {
-      this.api = new Api(server);
+      this.#connection = server;
     } else {
       const url = baseUrl(server);
-      this.api = new Api({ url: () => url, token: bearerToken(token), transport: fetchTransport, retryMs });
+      this.#connection = { url: () => url, token: bearerToken(token), transport: fetchTransport, retryMs };
     }
+    this.api = new Api(this.#connection);
+  }
+
+  /** A view of one tenant, or with `null` of the default one. A scoped token names its tenant, and needs none. */
+  tenant(name: string | null): Client {
+    return new Client(inTenant(this.#connection, name));
   }
 
   /** A handle on the session with this id, or on a new one. Its first prompt creates it. */
@@ -43,6 +59,19 @@ export class Client {
   /** The pending approvals and questions of all sessions. */
   requests(): Promise<InputRequest[]> {
     return pendingRequests(this.api);
+  }
+
+  /**
+   * Follows the notices of all sessions, and reconnects with no gap or repeat.
+   * @throws {CursorExpiredError} If notices that it has yet to give have been deleted.
+   */
+  feed(options: FeedOptions = {}): AsyncGenerator<Notice, void> {
+    return followFeed(this.api, options);
+  }
+
+  /** The tokens and money that sessions have spent, as a total for each model, tenant or day. */
+  usage({ by, from, to }: UsageOptions = {}): Promise<UsageTotal[]> {
+    return collect(this.api.list("/v1/usage", { query: { by, from: from?.valueOf(), to: to?.valueOf() } }));
   }
 
   /** Answers an approval or a question. The first answer wins, and a different one is an `answer-conflict`. */

@@ -1,4 +1,4 @@
-import { AbideError, ApiError, ConnectionError, messageOf } from "./errors.js";
+import { AbideError, type ApiError, ConnectionError, errorOf, messageOf } from "./errors.js";
 import type { HttpResponse, Transport } from "./transport.js";
 import type { Problem } from "./types.js";
 
@@ -14,6 +14,8 @@ export interface Connection {
   retryMs: number;
   /** Once this aborts, every request fails with its reason. */
   lifetime?: AbortSignal;
+  /** The tenant that every request names. It is empty for the default one. */
+  tenant?: string;
 }
 
 /** Checks a server's address, and drops a slash at its end. */
@@ -30,6 +32,13 @@ export function bearerToken(token: string): string {
   const trimmed = token.trim();
   if (!/^[ -~]+$/.test(trimmed)) throw new TypeError("a token must be printable ASCII, and not empty");
   return trimmed;
+}
+
+/** The same connection, acting in one tenant. `null` is the default tenant, as in notices and calls. */
+export function inTenant(connection: Connection, name: string | null): Connection {
+  // A name that is missing by mistake must not reach the default tenant's sessions.
+  if (!name && name !== null) throw new TypeError("a tenant must be a name, or null for the default one");
+  return { ...connection, tenant: name ?? "" };
 }
 
 export function connectionError(url: string, cause: unknown): ConnectionError {
@@ -52,7 +61,7 @@ export function apiError({ status, retryAfter, body }: HttpResponse): ApiError {
     title: `HTTP ${status}`,
     detail: `HTTP ${status}: ${body.slice(0, 200)}`,
   };
-  return new ApiError({ ...problem, status }, Number(retryAfter) * 1000 || 0);
+  return errorOf({ ...problem, status }, Number(retryAfter) * 1000 || 0);
 }
 
 function parseProblem(body: string): Problem | undefined {

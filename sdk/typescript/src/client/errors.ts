@@ -22,6 +22,11 @@ export class ApiError extends AbideError {
   }
 }
 
+/** The feed cannot go on from this cursor without a gap. List what you need, and follow it again with none. */
+export class CursorExpiredError extends ApiError {
+  override name = "CursorExpiredError";
+}
+
 /** No answer came from the server. The request may still have taken effect. */
 export class ConnectionError extends AbideError {
   override name = "ConnectionError";
@@ -49,6 +54,11 @@ export class PromptError extends AbideError {
   constructor(readonly outcome: Outcome) {
     super(outcome.error?.message ?? `the prompt was ${outcome.status}`);
   }
+}
+
+export function errorOf(problem: Problem, retryAfterMs = 0): ApiError {
+  const ErrorClass = problem.type === "cursor-expired" ? CursorExpiredError : ApiError;
+  return new ErrorClass(problem, retryAfterMs);
 }
 
 export function messageOf(error: unknown): string {

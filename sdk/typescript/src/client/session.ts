@@ -1,19 +1,38 @@
 import { type Api, collect } from "./api.js";
-import { randomId } from "./encoding.js";
+import { randomId, toBase64 } from "./encoding.js";
 import { type OutcomeOptions, Receipt } from "./receipt.js";
-import { pendingRequests, watchRequests } from "./requests.js";
+import { firstRequest, pendingRequests } from "./requests.js";
 import type { Filter } from "./routes.js";
 import { type Schema, toJsonSchema } from "./schema.js";
 import { type SessionSetup, setUpSession } from "./setup.js";
 import { abortable } from "./signals.js";
-import type { Abortable, Frame, InputRequest, Message, Outcome, Schemas, SessionInfo } from "./types.js";
+import type {
+  Abortable,
+  Budget,
+  Frame,
+  InputRequest,
+  Message,
+  Outcome,
+  Schedule,
+  Schemas,
+  SessionInfo,
+} from "./types.js";
+
+export interface Pdf {
+  /** The file's name, which the model sees. */
+  name: string;
+  /** Its bytes, or those in base64. */
+  data: Uint8Array | string;
+}
 
 export interface PromptOptions<Value = unknown>
-  extends Abortable, Omit<Schemas["NewPrompt"], "text" | "at" | "outputSchema"> {
+  extends Abortable, Omit<Schemas["NewPrompt"], "text" | "at" | "outputSchema" | "pdfs"> {
   /** The answer must match this, and is parsed into the outcome's `value`. */
   output?: Schema<Value>;
   /** The prompt does not run before this time. */
   at?: Date | number;
+  /** PDFs for the model to read. */
+  pdfs?: readonly Pdf[];
 }
 
 export interface RunOptions<Value = unknown> extends PromptOptions<Value>, OutcomeOptions {}
@@ -58,7 +77,8 @@ export class Session {
   async prompt<Value = unknown>(text: string, options: PromptOptions<Value> = {}): Promise<Receipt<Value>> {
     const { id, at, output, signal, ...rest } = options;
     const outputSchema = output && toJsonSchema(output);
-    const body = { ...rest, text, id: id ?? randomId(), at: at?.valueOf(), outputSchema };
+    const pdfs = rest.pdfs?.map(({ name, data }) => ({ name, data: typeof data === "string" ? data : toBase64(data) }));
+    const body = { ...rest, text, id: id ?? randomId(), at: at?.valueOf(), outputSchema, pdfs };
     await abortable(this.create(), signal);
     const request = { path: this.#path, body, signal, repeatable: true };
     return new Receipt(this.#api, await this.#api.request("post", "/v1/sessions/{id}/prompts", request), output);
@@ -108,8 +128,33 @@ export class Session {
   }
 
   /** Waits until an approval or a question is pending, and returns it. */
-  async nextRequest({ signal }: Abortable = {}): Promise<InputRequest> {
-    return (await watchRequests(this.#api, this.id, signal).next()).value;
+  waitForRequest({ signal }: Abortable = {}): Promise<InputRequest> {
+    return firstRequest(this.#api, this.id, signal);
+  }
+
+  /** The body that it would send its model next, after the prompt `text` if there is one. Nothing is stored or sent. */
+  nextModelRequest(text?: string): Promise<Record<string, unknown>> {
+    return this.#api.request("get", "/v1/sessions/{id}/next-request", { path: this.#path, query: { text } });
+  }
+
+  /** Sets what it and its sub-agents may spend in all. A budget that is left out stays as it is. */
+  setBudget(budget: Budget): Promise<SessionInfo> {
+    return this.#api.request("put", "/v1/sessions/{id}/budget", { path: this.#path, body: budget });
+  }
+
+  /** Sets a prompt for recurring times, in place of any schedule of this name. It creates the session. */
+  async setSchedule(name: string, schedule: Schemas["NewSchedule"]): Promise<Schedule> {
+    await this.create();
+    const path = { id: this.id, name };
+    return this.#api.request("put", "/v1/sessions/{id}/schedules/{name}", { path, body: schedule });
+  }
+
+  schedules(): Promise<Schedule[]> {
+    return collect(this.#api.list("/v1/sessions/{id}/schedules", { path: this.#path }));
+  }
+
+  async removeSchedule(name: string): Promise<void> {
+    await this.#api.request("delete", "/v1/sessions/{id}/schedules/{name}", { path: { id: this.id, name } });
   }
 
   /** The sessions of its sub-agents, oldest first. */

@@ -1,7 +1,8 @@
 // Creating a session, or bringing one that exists up to date with the program.
 
 import type { Api } from "./api.js";
-import type { Definition, SessionInfo } from "./types.js";
+import { ApiError } from "./errors.js";
+import type { Budget, Definition, PastMessage, SessionInfo } from "./types.js";
 
 export interface SessionOptions {
   /** Your own labels, which tools can read. They are set when the session is created, and must hold no secret. */
@@ -10,6 +11,10 @@ export interface SessionOptions {
   agent?: string | undefined;
   /** One of the server's named models. */
   model?: string | undefined;
+  /** What a new session and its sub-agents may spend in all. `setBudget` changes it later. */
+  budget?: Budget | undefined;
+  /** A conversation for a new session to begin with. That starts no work. */
+  messages?: PastMessage[] | undefined;
 }
 
 export interface SessionSetup extends SessionOptions {
@@ -19,10 +24,9 @@ export interface SessionSetup extends SessionOptions {
 }
 
 export async function setUpSession(api: Api, id: string, setup: SessionSetup): Promise<SessionInfo> {
-  const { attributes, agent, model, definition, replace } = setup;
+  const { agent, model, definition, replace } = setup;
   const path = { id };
-  const body = { id, attributes, agent, model, ...definition };
-  let info = await api.request("post", "/v1/sessions", { body, repeatable: true });
+  let info = await createSession(api, id, setup);
   if (replace && definition) {
     info = await api.request("put", "/v1/sessions/{id}/definition", { path, body: definition });
   }
@@ -34,4 +38,18 @@ export async function setUpSession(api: Api, id: string, setup: SessionSetup): P
     info = await api.request("put", "/v1/sessions/{id}/model", { path, body: { model } });
   }
   return info;
+}
+
+async function createSession(api: Api, id: string, setup: SessionSetup): Promise<SessionInfo> {
+  const { attributes, agent, model, budget, messages, definition, replace } = setup;
+  const body = { id, attributes, agent, model, budget, messages };
+  try {
+    return await api.request("post", "/v1/sessions", { body: { ...body, ...definition }, repeatable: true });
+  } catch (error) {
+    // A program that defines nothing sends an empty definition, to keep the server's tools from its sessions.
+    // A token without `manage` may not send even that.
+    const isEmpty = definition && !replace && definition.system === undefined;
+    if (!(isEmpty && error instanceof ApiError && error.type === "forbidden")) throw error;
+    return api.request("post", "/v1/sessions", { body, repeatable: true });
+  }
 }

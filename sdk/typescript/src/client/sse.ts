@@ -2,12 +2,14 @@
 
 import { Backoff } from "./backoff.js";
 import { type Connection, apiError, connectionError } from "./connection.js";
-import { AbideError, ApiError } from "./errors.js";
+import { AbideError, errorOf } from "./errors.js";
 import { LinkedController, abortable } from "./signals.js";
 import { readResponse } from "./transport.js";
 
 /** The server sends a comment after 10 s of silence, so much more than that is a dead connection. */
 const SILENCE_MS = 35_000;
+/** A stream that stayed open this long has worked, even if it had nothing to say. */
+const STEADY_MS = 1_000;
 const MAX_FRAME_LENGTH = 64 * 1024 * 1024;
 
 interface ServerEvent {
@@ -27,18 +29,21 @@ export async function* followStream<T>(
   const headers: Record<string, string> = { authorization: `Bearer ${connection.token}` };
   try {
     for (;;) {
+      let openedAt = Infinity;
+      const onOpen = () => (openedAt = performance.now());
       try {
         const url = await abortable(Promise.resolve(connection.url()), signal);
-        for await (const { id, data } of parseEvents(readText(url, path, headers, signal))) {
+        for await (const { id, data } of parseEvents(readText(url, path, headers, signal, onOpen))) {
           signal.throwIfAborted();
           const frame = JSON.parse(data);
-          if (frame.type === "error") throw new ApiError(frame.error);
+          if (frame.type === "error") throw errorOf(frame.error);
           if (id !== undefined) headers["last-event-id"] = id;
           backoff.reset();
           yield frame;
         }
         throw connectionError(url, "the stream ended");
       } catch (error) {
+        if (performance.now() - openedAt > STEADY_MS) backoff.reset();
         await backoff.wait(error, signal);
       }
     }
@@ -48,7 +53,13 @@ export async function* followStream<T>(
 }
 
 /** The text of one response, as it arrives. */
-async function* readText(url: string, path: string, headers: Record<string, string>, signal: AbortSignal) {
+async function* readText(
+  url: string,
+  path: string,
+  headers: Record<string, string>,
+  signal: AbortSignal,
+  onOpen: () => void,
+) {
   const controller = new LinkedController(signal);
   // Only time spent waiting for the server counts, so a slow consumer causes no timeout.
   const receive = async <T>(pending: Promise<T>): Promise<T> => {
@@ -64,6 +75,7 @@ async function* readText(url: string, path: string, headers: Record<string, stri
   try {
     const response = await receive(fetch(url + path, { headers, signal: controller.signal }));
     if (!response.ok || !response.body) throw apiError(await receive(readResponse(response)));
+    onOpen();
     const reader = response.body.getReader();
     const decoder = new TextDecoder();
     for (;;) {

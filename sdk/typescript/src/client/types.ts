@@ -6,11 +6,18 @@ import type { components } from "./generated/api.js";
 export type Schemas = components["schemas"];
 
 export type Answer = Schemas["NewAnswer"];
+export type Budget = Schemas["Budget"];
 export type Definition = Schemas["Definition"];
 export type Frame = Schemas["Frame"];
 export type Message = Schemas["Message"];
+export type PastMessage = Schemas["PastMessage"];
 export type Problem = Schemas["Problem"];
+export type Schedule = Schemas["Schedule"];
 export type SessionInfo = Schemas["Session"];
+export type UsageTotal = Schemas["UsageTotal"];
+
+/** An entry of the feed: a request has opened or closed, a prompt has ended, or a session is parked. */
+export type Notice = Schemas["FeedNotice"];
 
 /** An approval or a question, which waits for a person. */
 export type InputRequest = Schemas["Request"];

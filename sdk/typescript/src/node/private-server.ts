@@ -16,6 +16,8 @@ export interface ServerOptions {
   model?: string | undefined;
   /** The model's server, ending in `/v1`. */
   baseUrl?: string | undefined;
+  /** The models to ask, in this order, while the first is unavailable. */
+  fallback?: readonly string[] | undefined;
   /** A configuration file. No other is read. */
   config?: string | undefined;
   /** More options for `abide serve`, such as `["--max-steps", "20"]`. */
@@ -91,7 +93,7 @@ export class PrivateServer {
   }
 
   #prepare(): Command {
-    const { database, token, workerName, graceMs, model, baseUrl, config, args = [], env } = this.#settings;
+    const { database, token, workerName, graceMs, model, baseUrl, fallback, config, args = [], env } = this.#settings;
     if (database.includes("://")) {
       throw new StartupError("a private server takes the path of a SQLite file; for PostgreSQL, use Runtime.connect");
     }
@@ -114,10 +116,11 @@ export class PrivateServer {
       grace: `${Math.ceil(graceMs)}ms`,
       model,
       "base-url": baseUrl,
+      fallback,
       config: config && resolve(config),
     };
-    const flags = Object.entries(options).flatMap(([name, value]) =>
-      value === undefined ? [] : [`--${name}=${value}`],
+    const flags = Object.entries(options).flatMap(([name, values]) =>
+      [values ?? []].flat().map((value) => `--${name}=${value}`),
     );
     return {
       binary,

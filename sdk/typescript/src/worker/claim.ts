@@ -46,11 +46,11 @@ export class Claim {
 
   /** The tool's effect has happened, so only an answer from the server or the worker's end stops this. */
   async #deliver({ route, body }: Report): Promise<void> {
-    const { id, token } = this.#call;
+    const request = { ...this.#target(), body: { ...body, token: this.#call.token } };
     const backoff = new Backoff(Infinity);
     for (;;) {
       try {
-        await this.#owner.api.request("post", `/v1/calls/{id}/${route}`, { path: { id }, body: { ...body, token } });
+        await this.#owner.api.request("post", `/v1/calls/{id}/${route}`, request);
         return;
       } catch (error) {
         await backoff.wait(error, undefined);
@@ -59,11 +59,11 @@ export class Claim {
   }
 
   async #heartbeat(): Promise<void> {
-    const { id, token } = this.#call;
+    const { token } = this.#call;
     const { progress } = this;
     this.progress = undefined;
     // One that hangs must leave time for another within the lease.
-    const request = { path: { id }, body: { token, progress }, timeoutMs: this.#owner.leaseMs / 2 };
+    const request = { ...this.#target(), body: { token, progress }, timeoutMs: this.#owner.leaseMs / 2 };
     try {
       const { cancelled } = await this.#owner.api.request("post", "/v1/calls/{id}/heartbeat", request);
       if (cancelled) this.#cancel();
@@ -81,6 +81,12 @@ export class Claim {
     if (this.#state !== "running") return;
     this.#state = "over";
     this.#onCancelled();
+  }
+
+  /** One worker serves all tenants, and the server looks for a call only in the tenant that a request names. */
+  #target() {
+    const { id, tenant } = this.#call;
+    return { path: { id }, query: { tenant: tenant ?? undefined } };
   }
 
   #describe(): string {

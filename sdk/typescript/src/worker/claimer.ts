@@ -62,7 +62,7 @@ export class Claimer implements ClaimOwner {
     const { name, queue, tools, leaseMs } = this.settings;
     const { signal } = this.#draining;
     const limit = Math.min(this.#freeSlots.length, MAX_CALLS_PER_CLAIM);
-    const body = { id: randomUUID(), worker: name, queue, tools, leaseMs, limit, waitMs: WAIT_MS };
+    const body = { id: randomUUID(), worker: name, queue, tools, leaseMs, limit, waitMs: WAIT_MS, allTenants: true };
     const backoff = new Backoff(Infinity);
     let warnAt: number | undefined;
     try {
@@ -87,8 +87,9 @@ export class Claimer implements ClaimOwner {
   /** The calls that an abandoned request claimed. The main thread releases them, since it is closing. */
   async #recover(id: string): Promise<Call[]> {
     const { name, queue } = this.settings;
+    const body = { id, worker: name, queue, limit: 0, allTenants: true };
     try {
-      return (await this.api.request("post", "/v1/calls/claim", { body: { id, worker: name, queue, limit: 0 } })).items;
+      return (await this.api.request("post", "/v1/calls/claim", { body })).items;
     } catch (error) {
       this.warn(`cannot check for calls to give back: ${messageOf(error)}`);
       return [];

@@ -7,6 +7,7 @@ const MAX_PROGRESS_LENGTH = 1_000;
 export class CallContext implements ToolContext {
   readonly idempotencyKey: string;
   readonly sessionId: string;
+  readonly tenant: string | null;
   readonly attributes: Readonly<Record<string, string>>;
   readonly #slot: number;
   readonly #cancelledSlots: Uint8Array;
@@ -18,6 +19,7 @@ export class CallContext implements ToolContext {
   constructor(call: Call, slot: number, cancelledSlots: Uint8Array, post: (message: ToThread) => void) {
     this.idempotencyKey = call.id;
     this.sessionId = call.session;
+    this.tenant = call.tenant;
     this.attributes = call.attributes;
     this.#slot = slot;
     this.#cancelledSlots = cancelledSlots;

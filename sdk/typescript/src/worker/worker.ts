@@ -23,10 +23,12 @@ export class Worker {
   readonly #running = new Map<number, CallContext>();
   readonly #thread: Thread;
   readonly #post = (message: ToThread) => this.#thread.postMessage(message);
+  readonly #onError: (error: Error) => void;
   #isClosing = false;
 
   constructor({ tools, concurrency, address, onError, ...settings }: WorkerSettings) {
     this.#tools = new Map(tools.map((tool) => [tool.name, tool]));
+    this.#onError = onError;
     this.#cancelledSlots = new Uint8Array(new SharedArrayBuffer(concurrency));
     const workerData: ThreadSettings = { ...settings, tools: [...this.#tools.keys()], cancelled: this.#cancelledSlots };
     // The program's own flags, such as a TypeScript loader, would only slow the thread's start.
@@ -73,9 +75,11 @@ export class Worker {
   async #run(slot: number, call: Call): Promise<void> {
     const tool = this.#tools.get(call.tool);
     if (!tool || this.#isClosing) return this.#post({ type: "report", slot, report: { route: "release" } });
-    const context = new CallContext(call, slot, this.#cancelledSlots, this.#post);
+    // Progress would reach the log without passing the guard.
+    const postProgress = tool.options.afterCall ? () => {} : this.#post;
+    const context = new CallContext(call, slot, this.#cancelledSlots, postProgress);
     this.#running.set(slot, context);
-    const report = await execute(tool, call, context);
+    const report = await execute(tool, call, context, this.#onError);
     context.end();
     this.#running.delete(slot);
     this.#post({ type: "report", slot, report });

@@ -1,6 +1,6 @@
 // What most tests need: a folder, a scripted model and a runtime, all removed when the test ends.
 
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { type TestContext, test as nodeTest } from "node:test";
@@ -10,6 +10,9 @@ import { Runtime, type RuntimeOptions } from "abide-sdk";
 import { type ChatRequest, type Reply, type Script, ScriptedModel } from "abide-sdk/testing";
 
 const HANG_LIMIT_MS = 60_000;
+
+/** The scripted model reports no usage. With this configuration, the server counts and prices an estimate. */
+export const PRICED = '[models."openai-chat/scripted"]\nprice = { input = 100.0, output = 100.0 }\n';
 
 export class Fixture {
   readonly folder = mkdtempSync(join(tmpdir(), "abide-sdk-"));
@@ -30,6 +33,13 @@ export class Fixture {
     const model = await ScriptedModel.start(script);
     this.onEnd(() => model.close());
     return model;
+  }
+
+  /** Writes a configuration file, and returns its path. */
+  config(toml: string): string {
+    const path = join(this.folder, "abide.toml");
+    writeFileSync(path, toml);
+    return path;
   }
 
   /** Closes `runtime` when the test ends. */

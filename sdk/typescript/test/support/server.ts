@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
+import { createHmac } from "node:crypto";
 import { once } from "node:events";
 import { type IncomingMessage, type ServerResponse, createServer, request } from "node:http";
 import type { AddressInfo } from "node:net";
@@ -14,6 +15,16 @@ import type { Fixture } from "./fixture.js";
 
 export const TOKEN = "a-token-that-is-only-for-tests";
 
+const SIGNING_KEY = "a-signing-key-that-is-only-for-tests";
+
+/** A token that the servers of `startServer` accept. */
+export function scopedToken(claims: { scope: string; tenant?: string; session?: string }): string {
+  const encode = (part: object) => Buffer.from(JSON.stringify(part)).toString("base64url");
+  const exp = Math.floor(Date.now() / 1000) + 3600;
+  const text = `${encode({ alg: "HS256", typ: "JWT" })}.${encode({ ...claims, exp })}`;
+  return `${text}.${createHmac("sha256", SIGNING_KEY).update(text).digest("base64url")}`;
+}
+
 export async function startServer(fixture: Fixture, script: Script) {
   const binary = process.env.ABIDE_BINARY;
   assert(binary, "set ABIDE_BINARY to the abide program");
@@ -21,7 +32,7 @@ export async function startServer(fixture: Fixture, script: Script) {
   const args = ["serve", "--listen=127.0.0.1:0", "--grace=0s", `--db=${fixture.database}`];
   const server = spawn(binary, [...args, `--model=${model.options.model}`, `--base-url=${model.options.baseUrl}`], {
     cwd: fixture.folder,
-    env: { ABIDE_TOKEN: TOKEN, HOME: fixture.folder },
+    env: { ABIDE_TOKEN: TOKEN, ABIDE_SIGNING_KEY: SIGNING_KEY, HOME: fixture.folder },
     stdio: ["ignore", "pipe", "ignore"],
   });
   const exited = once(server, "exit");
@@ -42,7 +53,7 @@ export async function startProxy(fixture: Fixture, target: string, rule: Rule = 
     const upstream = request(target + incoming.url, { method, headers, agent: false }, (reply) => {
       if (action === "lose") return void response.destroy();
       if (reply.headers["content-type"] === "text/event-stream") reply.once("data", () => (streams += 1));
-      response.writeHead(reply.statusCode ?? 502, reply.headers);
+      response.writeHead(reply.statusCode ?? 502, reply.headers).flushHeaders();
       pipeline(reply, response, () => upstream.destroy());
     });
     upstream.on("error", () => response.destroy());

@@ -642,10 +642,122 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/feed": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Follow the requests, outcomes and parkings of all sessions */
+        get: operations["streamFeed"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/usage": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Add up tokens and money by model, tenant or day */
+        get: operations["getUsage"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/ag-ui": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Run an AG-UI thread: admit its new messages and answers, and stream what follows */
+        post: operations["runAgUi"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/metrics": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Figures for Prometheus */
+        get: operations["getMetrics"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
 }
 export type webhooks = Record<string, never>;
 export interface components {
     schemas: {
+        /** @description An event as AG-UI 1.0 defines it. */
+        AgUiEvent: {
+            type: string;
+        } & {
+            [key: string]: unknown;
+        };
+        /** @description An AG-UI run. Its `tools`, `context`, `state` and `forwardedProps` are ignored. */
+        AgUiInput: {
+            /** @description The session. It is created if need be. */
+            threadId: string;
+            /** @description It comes back in the run's first and last events. */
+            runId: string;
+            /** @description The conversation as the client has it. The user's messages at its end are admitted, once each. */
+            messages: components["schemas"]["AgUiMessage"][];
+            /** @description Answers to the interrupts of the run before. */
+            resume?: components["schemas"]["AgUiResume"][] | null;
+        };
+        /** @description One message of the client's conversation. */
+        AgUiMessage: {
+            id: string;
+            role: string;
+            /** @default null */
+            content?: unknown;
+            toolCalls?: components["schemas"]["AgUiToolCall"][] | null;
+        };
+        /** @description The answer to one interrupt. */
+        AgUiResume: {
+            interruptId: string;
+            status: components["schemas"]["AgUiResumeStatus"];
+            /**
+             * @description `{approved, reason?}` for an approval, and `{text}` for a question.
+             * @default null
+             */
+            payload?: unknown;
+        };
+        /**
+         * @description A cancelled interrupt counts as denied.
+         * @enum {string}
+         */
+        AgUiResumeStatus: "resolved" | "cancelled";
+        /** @description A call in one of the assistant's messages. */
+        AgUiToolCall: {
+            id: string;
+        };
         /** @description The agent to use. */
         AgentChoice: {
             /** @description One of the server's named agents, or null for the default one. */
@@ -829,6 +941,8 @@ export interface components {
         Caller: {
             /** @description The parent. */
             session: components["schemas"]["SessionId"];
+            /** @description The session at the top of the tree, unless that is the parent. */
+            root?: components["schemas"]["SessionId"] | null;
             /** @description The idempotency key of the parent's call. */
             key: string;
             /**
@@ -898,6 +1012,12 @@ export interface components {
             waitMs?: number | null;
             /** @description The worker's name, for the log. */
             worker?: string | null;
+            /**
+             * @description With the server's own token and no `tenant`: take every tenant's calls. Report on each with
+             *     its own `tenant`.
+             * @default false
+             */
+            allTenants?: boolean;
         };
         /** @description A call that a worker has claimed. The claim is on disk. */
         ClaimedCall: {
@@ -908,7 +1028,7 @@ export interface components {
             /** @description The session that made it. */
             session: components["schemas"]["SessionId"];
             /** @description That session's tenant, if it has one. */
-            tenant: string | null;
+            tenant: components["schemas"]["Tenant"] | null;
             /** @description The tool. */
             tool: string;
             /** @description Its arguments, which match the tool's schema. */
@@ -927,6 +1047,18 @@ export interface components {
             /** @description Empty if nothing was on offer in time. */
             items: components["schemas"]["ClaimedCall"][];
         };
+        /**
+         * @description How a request was closed.
+         *
+         *     - `allowed`: A person allowed the call.
+         *     - `denied`: A person denied the call, or declined the question.
+         *     - `answered`: A person answered the question.
+         *     - `withdrawn`: Its call ended first, as after an interrupt.
+         *     - `expired`: Nobody answered in time.
+         *     - `other`: A way that this version does not know.
+         * @enum {string}
+         */
+        Closing: "allowed" | "denied" | "answered" | "withdrawn" | "expired" | "other";
         /** @description The input with which a recovery asks the model to go on. */
         Continuation: {
             /** @description The session that it is for. */
@@ -1202,6 +1334,8 @@ export interface components {
                 keepFrom: number;
                 /** @description The provider's refusal that made it necessary, if one did. */
                 overflow?: components["schemas"]["Failure"] | null;
+                /** @description The protocol and model that are asked for it. */
+                origin?: string | null;
             };
         };
         /** @description The host has changed the session's set-up. */
@@ -2422,6 +2556,129 @@ export interface components {
          * @enum {string}
          */
         FailureKind: "transient" | "context-overflow" | "auth" | "quota" | "invalid-request" | "invalid-stream" | "output-limit" | "refusal" | "invalid-output" | "step-limit" | "tool" | "invalid-call" | "denied" | "timeout" | "interrupted" | "restart" | "unknown-outcome" | "budget" | "unknown";
+        /** @description The `data` of one server-sent event: a notice, or the error that ends the stream. */
+        FeedFrame: components["schemas"]["FeedNotice"] | components["schemas"]["Notice"];
+        /** @description Something that has happened to a session, and that an application may have to act on. */
+        FeedNotice: {
+            /** @description Its place in the feed. */
+            id: components["schemas"]["NoticeId"];
+            /** @description The session. */
+            session: components["schemas"]["SessionId"];
+            /** @description The session at the top of its tree, which is itself unless it is a child. */
+            root: components["schemas"]["SessionId"];
+            /** @description Its tenant, or null for the default one. */
+            tenant: components["schemas"]["Tenant"] | null;
+            /** @description When it happened. */
+            time: components["schemas"]["Timestamp"];
+        } & (components["schemas"]["FeedNoticeRequestOpened"] | components["schemas"]["FeedNoticeRequestClosed"] | components["schemas"]["FeedNoticePromptEnded"] | components["schemas"]["FeedNoticeSessionParked"] | components["schemas"]["FeedNoticeOther"]);
+        /** @description A type that this version does not know. */
+        FeedNoticeOther: {
+            /** @description Its place in the feed. */
+            id: components["schemas"]["NoticeId"];
+            /** @description The session. */
+            session: components["schemas"]["SessionId"];
+            /** @description The session at the top of its tree, which is itself unless it is a child. */
+            root: components["schemas"]["SessionId"];
+            /** @description Its tenant, or null for the default one. */
+            tenant: components["schemas"]["Tenant"] | null;
+            /** @description When it happened. */
+            time: components["schemas"]["Timestamp"];
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "other";
+        };
+        /** @description A prompt has its outcome. */
+        FeedNoticePromptEnded: {
+            /** @description Its place in the feed. */
+            id: components["schemas"]["NoticeId"];
+            /** @description The session. */
+            session: components["schemas"]["SessionId"];
+            /** @description The session at the top of its tree, which is itself unless it is a child. */
+            root: components["schemas"]["SessionId"];
+            /** @description Its tenant, or null for the default one. */
+            tenant: components["schemas"]["Tenant"] | null;
+            /** @description When it happened. */
+            time: components["schemas"]["Timestamp"];
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "prompt.ended";
+            /** @description The prompt. */
+            prompt: components["schemas"]["PromptId"];
+            /** @description Which end. */
+            status: components["schemas"]["OutcomeStatus"];
+            /** @description The class of its error, if it has failed. */
+            error?: components["schemas"]["FailureKind"] | null;
+        };
+        /** @description A request needs no answer any more. */
+        FeedNoticeRequestClosed: {
+            /** @description Its place in the feed. */
+            id: components["schemas"]["NoticeId"];
+            /** @description The session. */
+            session: components["schemas"]["SessionId"];
+            /** @description The session at the top of its tree, which is itself unless it is a child. */
+            root: components["schemas"]["SessionId"];
+            /** @description Its tenant, or null for the default one. */
+            tenant: components["schemas"]["Tenant"] | null;
+            /** @description When it happened. */
+            time: components["schemas"]["Timestamp"];
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "request.closed";
+            /** @description The request. */
+            request: components["schemas"]["RequestId"];
+            /** @description Why not. */
+            status: components["schemas"]["Closing"];
+        };
+        /** @description A person is asked for an approval or an answer. */
+        FeedNoticeRequestOpened: {
+            /** @description Its place in the feed. */
+            id: components["schemas"]["NoticeId"];
+            /** @description The session. */
+            session: components["schemas"]["SessionId"];
+            /** @description The session at the top of its tree, which is itself unless it is a child. */
+            root: components["schemas"]["SessionId"];
+            /** @description Its tenant, or null for the default one. */
+            tenant: components["schemas"]["Tenant"] | null;
+            /** @description When it happened. */
+            time: components["schemas"]["Timestamp"];
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "request.opened";
+            /** @description The request. */
+            request: components["schemas"]["RequestId"];
+            /** @description What is asked for. */
+            kind: components["schemas"]["RequestKind"];
+            /** @description The tool whose call needs approval. */
+            tool?: string | null;
+        };
+        /** @description The session does nothing until it is resumed. */
+        FeedNoticeSessionParked: {
+            /** @description Its place in the feed. */
+            id: components["schemas"]["NoticeId"];
+            /** @description The session. */
+            session: components["schemas"]["SessionId"];
+            /** @description The session at the top of its tree, which is itself unless it is a child. */
+            root: components["schemas"]["SessionId"];
+            /** @description Its tenant, or null for the default one. */
+            tenant: components["schemas"]["Tenant"] | null;
+            /** @description When it happened. */
+            time: components["schemas"]["Timestamp"];
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "session.parked";
+            /** @description Why. */
+            reason: components["schemas"]["Reason"];
+        };
         /**
          * @description Why a response ended.
          *
@@ -2666,7 +2923,7 @@ export interface components {
             /** @description One of the server's named models, or null for the default one. */
             model?: string | null;
         };
-        /** @description An answer. `by` names who gives it, for the log. */
+        /** @description An answer. `by` names who gives it, for the log. With a scoped token, its `sub` is recorded instead. */
         NewAnswer: components["schemas"]["NewAnswerAllow"] | components["schemas"]["NewAnswerAllowSession"] | components["schemas"]["NewAnswerDeny"] | components["schemas"]["NewAnswerText"];
         /** @description Run this call. */
         NewAnswerAllow: {
@@ -2769,7 +3026,7 @@ export interface components {
             agent?: string | null;
             /** @description One of the server's named models. */
             model?: string | null;
-            /** @description Your own labels, such as a tenant. They are stored, so they must hold no secret. */
+            /** @description Your own labels, such as a customer. They are stored, so they must hold no secret. */
             attributes?: {
                 [key: string]: string;
             } | null;
@@ -2808,6 +3065,7 @@ export interface components {
             type: "error";
             error: components["schemas"]["Problem"];
         };
+        NoticeId: string;
         /** @description What a request can choose from. */
         Offer: {
             /** @description The version of Abide. */
@@ -3026,14 +3284,19 @@ export interface components {
          * @description The class of a problem. Codes never change their meaning, and more may be added.
          * @enum {string}
          */
-        ProblemType: "invalid-request" | "not-offered" | "unauthorized" | "other-directory" | "read-only" | "not-found" | "method-not-allowed" | "conflict" | "prompt-conflict" | "answer-conflict" | "unrunnable" | "too-large" | "inbox-full" | "too-many-runs" | "too-many-streams" | "overloaded" | "internal" | "unavailable" | "request-timeout" | "result-conflict";
+        ProblemType: "invalid-request" | "not-offered" | "unauthorized" | "other-directory" | "read-only" | "not-found" | "method-not-allowed" | "conflict" | "prompt-conflict" | "answer-conflict" | "unrunnable" | "too-large" | "inbox-full" | "too-many-runs" | "too-many-streams" | "overloaded" | "internal" | "unavailable" | "request-timeout" | "result-conflict" | "forbidden" | "cursor-expired" | "spending-limit";
         /** @description Who a session is, and what it runs with. */
         Profile: {
             /** @description Its id. */
             id: components["schemas"]["SessionId"];
+            /**
+             * @description Its tenant. Absent for the default one. It follows from where the log is stored, so no event
+             *     and no export has it.
+             */
+            tenant?: components["schemas"]["Tenant"] | null;
             /** @description Only runtimes of this pool run it. */
             pool: string;
-            /** @description The application's own labels, such as a tenant. They are stored, so they hold no secret. */
+            /** @description The application's own labels, such as a customer. They are stored, so they hold no secret. */
             attributes?: {
                 [key: string]: string;
             };
@@ -3073,6 +3336,8 @@ export interface components {
             outputSchema?: unknown;
             /** @description It does not run before this time. */
             at?: components["schemas"]["Timestamp"] | null;
+            /** @description The W3C `traceparent` that the work for it continues. */
+            traceparent?: string | null;
         };
         PromptId: string;
         /** @description An admitted prompt, and how it ended. */
@@ -3366,6 +3631,8 @@ export interface components {
             id: components["schemas"]["RequestId"];
             /** @description The session that asks. */
             session: components["schemas"]["SessionId"];
+            /** @description That session's tenant. Absent for the default one. */
+            tenant?: components["schemas"]["Tenant"] | null;
             /**
              * Format: uint64
              * @description The event that asked.
@@ -3394,6 +3661,8 @@ export interface components {
             id: components["schemas"]["RequestId"];
             /** @description The session that asks. */
             session: components["schemas"]["SessionId"];
+            /** @description That session's tenant. Absent for the default one. */
+            tenant?: components["schemas"]["Tenant"] | null;
             /**
              * Format: uint64
              * @description The event that asked.
@@ -3430,6 +3699,15 @@ export interface components {
             once?: boolean;
         };
         RequestId: string;
+        /**
+         * @description What a request asks for.
+         *
+         *     - `approval`: Leave to run a call.
+         *     - `question`: An answer in words.
+         *     - `other`: A kind that this version does not know.
+         * @enum {string}
+         */
+        RequestKind: "approval" | "question" | "other";
         /** @description One page of a list. */
         RequestPage: {
             /** @description The entries. */
@@ -3443,6 +3721,8 @@ export interface components {
             id: components["schemas"]["RequestId"];
             /** @description The session that asks. */
             session: components["schemas"]["SessionId"];
+            /** @description That session's tenant. Absent for the default one. */
+            tenant?: components["schemas"]["Tenant"] | null;
             /**
              * Format: uint64
              * @description The event that asked.
@@ -3554,9 +3834,14 @@ export interface components {
         Session: {
             /** @description Its id. */
             id: components["schemas"]["SessionId"];
+            /**
+             * @description Its tenant. Absent for the default one. It follows from where the log is stored, so no event
+             *     and no export has it.
+             */
+            tenant?: components["schemas"]["Tenant"] | null;
             /** @description Only runtimes of this pool run it. */
             pool: string;
-            /** @description The application's own labels, such as a tenant. They are stored, so they hold no secret. */
+            /** @description The application's own labels, such as a customer. They are stored, so they hold no secret. */
             attributes?: {
                 [key: string]: string;
             };
@@ -3685,6 +3970,7 @@ export interface components {
                 [key: string]: unknown;
             } | null;
         };
+        Tenant: string;
         /**
          * Format: int64
          * @description Milliseconds since the Unix epoch. Time never orders events; their sequence does.
@@ -3768,6 +4054,57 @@ export interface components {
              * @description What it cost, in millionths of a US dollar. Absent if any of it has no known price.
              */
             costMicros?: number | null;
+        };
+        /**
+         * @description How to break spending down.
+         *
+         *     - `model`: By protocol and model.
+         *     - `tenant`: By tenant.
+         *     - `day`: By day, in UTC.
+         * @enum {string}
+         */
+        UsageBy: "model" | "tenant" | "day";
+        /** @description What one model, one tenant or one day has spent. */
+        UsageTotal: {
+            /** @description The model, the tenant or a date such as `2026-01-31`. The default tenant's is null. */
+            key: string | null;
+            /**
+             * Format: uint64
+             * @description All input, cached or not.
+             */
+            input: number;
+            /**
+             * Format: uint64
+             * @description All output, reasoning included.
+             */
+            output: number;
+            /**
+             * Format: uint64
+             * @description The share of `input` that was read from the cache.
+             */
+            cacheRead: number;
+            /**
+             * Format: uint64
+             * @description The share of `input` that was written to the cache.
+             */
+            cacheWrite: number;
+            /**
+             * Format: uint64
+             * @description An estimate for the responses whose server reported no usage.
+             */
+            estimated: number;
+            /**
+             * Format: uint64
+             * @description In millionths of a US dollar. Null if any of it has no known price.
+             */
+            costMicros: number | null;
+        };
+        /** @description One page of a list. */
+        UsageTotalPage: {
+            /** @description The entries. */
+            items: components["schemas"]["UsageTotal"][];
+            /** @description The `cursor` of the next page, or null at the end. */
+            next: string | null;
         };
         /** @description A prompt's end as the log stores it: it names the final message and does not repeat it. */
         Verdict: {
@@ -3946,7 +4283,10 @@ export interface operations {
     };
     getServer: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
+            };
             header?: never;
             path?: never;
             cookie?: never;
@@ -3979,6 +4319,8 @@ export interface operations {
                 cursor?: components["schemas"]["SessionId"];
                 /** @description The most entries to return. Default: 100. A page of large entries has fewer, so follow `next`. */
                 limit?: number;
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
             };
             header?: never;
             path?: never;
@@ -4001,7 +4343,10 @@ export interface operations {
     };
     createSession: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
+            };
             header?: never;
             path?: never;
             cookie?: never;
@@ -4027,7 +4372,10 @@ export interface operations {
     };
     getSession: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: components["schemas"]["SessionId"];
@@ -4051,7 +4399,10 @@ export interface operations {
     };
     deleteSession: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: components["schemas"]["SessionId"];
@@ -4073,7 +4424,10 @@ export interface operations {
     };
     switchAgent: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: components["schemas"]["SessionId"];
@@ -4101,7 +4455,10 @@ export interface operations {
     };
     switchModel: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: components["schemas"]["SessionId"];
@@ -4129,7 +4486,10 @@ export interface operations {
     };
     setBudget: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: components["schemas"]["SessionId"];
@@ -4157,7 +4517,10 @@ export interface operations {
     };
     getDefinition: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: components["schemas"]["SessionId"];
@@ -4181,7 +4544,10 @@ export interface operations {
     };
     setDefinition: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: components["schemas"]["SessionId"];
@@ -4214,6 +4580,8 @@ export interface operations {
                 cursor?: number;
                 /** @description The most entries to return. Default: 100. A page of large entries has fewer, so follow `next`. */
                 limit?: number;
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
             };
             header?: never;
             path: {
@@ -4238,7 +4606,10 @@ export interface operations {
     };
     sendPrompt: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: components["schemas"]["SessionId"];
@@ -4278,6 +4649,8 @@ export interface operations {
             query?: {
                 /** @description How many seconds to wait for the outcome. */
                 wait?: number;
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
             };
             header?: never;
             path: {
@@ -4303,7 +4676,10 @@ export interface operations {
     };
     cancelPrompt: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: components["schemas"]["SessionId"];
@@ -4328,7 +4704,10 @@ export interface operations {
     };
     retryTurn: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: components["schemas"]["SessionId"];
@@ -4365,7 +4744,10 @@ export interface operations {
     };
     getSchedule: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: components["schemas"]["SessionId"];
@@ -4390,7 +4772,10 @@ export interface operations {
     };
     setSchedule: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: components["schemas"]["SessionId"];
@@ -4419,7 +4804,10 @@ export interface operations {
     };
     removeSchedule: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: components["schemas"]["SessionId"];
@@ -4442,7 +4830,10 @@ export interface operations {
     };
     listSchedules: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: components["schemas"]["SessionId"];
@@ -4475,6 +4866,8 @@ export interface operations {
                 cursor?: number;
                 /** @description The most entries to return. Default: 100. A page of large entries has fewer, so follow `next`. */
                 limit?: number;
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
             };
             header?: never;
             path: {
@@ -4502,6 +4895,8 @@ export interface operations {
             query?: {
                 /** @description Begin after this event. `Last-Event-ID` overrides it. */
                 after?: number;
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
             };
             header?: {
                 /** @description The last `id` that the client saw. The stream begins after it. */
@@ -4534,6 +4929,8 @@ export interface operations {
                 cursor?: number;
                 /** @description The most entries to return. Default: 100. A page of large entries has fewer, so follow `next`. */
                 limit?: number;
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
             };
             header?: never;
             path: {
@@ -4558,7 +4955,10 @@ export interface operations {
     };
     listTodos: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: components["schemas"]["SessionId"];
@@ -4582,7 +4982,10 @@ export interface operations {
     };
     getBlob: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: components["schemas"]["SessionId"];
@@ -4610,6 +5013,8 @@ export interface operations {
             query?: {
                 /** @description A prompt to take as sent. It is not stored. */
                 text?: string;
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
             };
             header?: never;
             path: {
@@ -4636,7 +5041,10 @@ export interface operations {
     };
     exportSession: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: components["schemas"]["SessionId"];
@@ -4660,7 +5068,10 @@ export interface operations {
     };
     importSession: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: components["schemas"]["SessionId"];
@@ -4688,7 +5099,10 @@ export interface operations {
     };
     interruptSession: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: components["schemas"]["SessionId"];
@@ -4716,7 +5130,10 @@ export interface operations {
     };
     resumeSession: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: components["schemas"]["SessionId"];
@@ -4744,7 +5161,10 @@ export interface operations {
     };
     compactSession: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: components["schemas"]["SessionId"];
@@ -4772,7 +5192,10 @@ export interface operations {
     };
     forkSession: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: components["schemas"]["SessionId"];
@@ -4800,7 +5223,10 @@ export interface operations {
     };
     revertSession: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: components["schemas"]["SessionId"];
@@ -4828,7 +5254,10 @@ export interface operations {
     };
     clearRevert: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: components["schemas"]["SessionId"];
@@ -4859,6 +5288,8 @@ export interface operations {
                 cursor?: components["schemas"]["RequestId"];
                 /** @description The most entries to return. Default: 100. A page of large entries has fewer, so follow `next`. */
                 limit?: number;
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
             };
             header?: never;
             path?: never;
@@ -4881,7 +5312,10 @@ export interface operations {
     };
     getRequest: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: components["schemas"]["RequestId"];
@@ -4905,7 +5339,10 @@ export interface operations {
     };
     answerRequest: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: components["schemas"]["RequestId"];
@@ -4933,7 +5370,10 @@ export interface operations {
     };
     claimCalls: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
+            };
             header?: never;
             path?: never;
             cookie?: never;
@@ -4959,7 +5399,10 @@ export interface operations {
     };
     sendVerdict: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: string;
@@ -4987,7 +5430,10 @@ export interface operations {
     };
     sendHeartbeat: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: string;
@@ -5015,7 +5461,10 @@ export interface operations {
     };
     deferCall: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: string;
@@ -5043,7 +5492,10 @@ export interface operations {
     };
     releaseCall: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: string;
@@ -5071,7 +5523,10 @@ export interface operations {
     };
     sendResult: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: string;
@@ -5091,6 +5546,123 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["CallReceipt"];
+                };
+            };
+            "4XX": components["responses"]["Problem"];
+            "5XX": components["responses"]["Problem"];
+        };
+    };
+    streamFeed: {
+        parameters: {
+            query?: {
+                /** @description Begin after this notice. `Last-Event-ID` overrides it. Default: at the oldest that is kept. */
+                after?: components["schemas"]["NoticeId"];
+                /** @description Only the notices of this root session and its descendants. */
+                session?: components["schemas"]["SessionId"];
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
+            };
+            header?: {
+                /** @description The last `id` that the client saw. The stream begins after it. */
+                "Last-Event-ID"?: string;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Server-sent events. The schema is that of each `data`. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/event-stream": components["schemas"]["FeedFrame"];
+                };
+            };
+            "4XX": components["responses"]["Problem"];
+            "5XX": components["responses"]["Problem"];
+        };
+    };
+    getUsage: {
+        parameters: {
+            query?: {
+                /** @description Begin with the day that this time is in. Totals are kept by whole days, in UTC. */
+                from?: components["schemas"]["Timestamp"];
+                /** @description End with the last day that starts before this time. */
+                to?: components["schemas"]["Timestamp"];
+                /** @description Default: `model`. */
+                by?: components["schemas"]["UsageBy"];
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Done. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["UsageTotalPage"];
+                };
+            };
+            "4XX": components["responses"]["Problem"];
+            "5XX": components["responses"]["Problem"];
+        };
+    };
+    runAgUi: {
+        parameters: {
+            query?: {
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["AgUiInput"];
+            };
+        };
+        responses: {
+            /** @description Server-sent events. The schema is that of each `data`. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/event-stream": components["schemas"]["AgUiEvent"];
+                };
+            };
+            "4XX": components["responses"]["Problem"];
+            "5XX": components["responses"]["Problem"];
+        };
+    };
+    getMetrics: {
+        parameters: {
+            query?: {
+                /** @description With the server's own token: the tenant to act in. Empty for the default one. */
+                tenant?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Prometheus's text format. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/plain": string;
                 };
             };
             "4XX": components["responses"]["Problem"];
