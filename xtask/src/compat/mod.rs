@@ -80,7 +80,34 @@ impl Release {
         cargo::output_of(
             Command::new("tar").arg("-xf").arg(archive).current_dir(release.source()),
         )?;
+        release.copy_built_dependencies()?;
         Ok(release)
+    }
+
+    /// Most dependencies are the same as today's, so cargo need not compile them again. Abide's own
+    /// crates must be left out, since cargo would take today's for the release's.
+    fn copy_built_dependencies(&self) -> Result<()> {
+        const OWN: [&str; 6] =
+            ["abide", "it-", "xtask", "support_agent", "support-agent", "first_agent"];
+        for folder in ["debug/deps", "debug/build", "debug/.fingerprint"] {
+            let (from, to) =
+                (cargo::target_folder()?.join(folder), self.folder.join("target").join(folder));
+            if to.exists() || !from.exists() {
+                continue;
+            }
+            fs::create_dir_all(&to)?;
+            let mut copy = Command::new("cp");
+            copy.arg("-Rp");
+            for entry in fs::read_dir(from)? {
+                let entry = entry?;
+                let name = entry.file_name().to_string_lossy().into_owned();
+                if !OWN.iter().any(|own| name.trim_start_matches("lib").starts_with(own)) {
+                    copy.arg(entry.path());
+                }
+            }
+            cargo::output_of(copy.arg(to))?;
+        }
+        Ok(())
     }
 
     fn source(&self) -> PathBuf {
