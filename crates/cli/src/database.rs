@@ -89,7 +89,7 @@ impl DatabaseOption {
             return Ok(self.on(Backend::Postgres(PostgresStore::connect(url).await?)));
         }
         if self.db.is_none() {
-            folders::create_private(&folders::data()?)?;
+            folders::create_private(&folders::data()?, "XDG_DATA_HOME")?;
         }
         Ok(self.on(Backend::Sqlite(SqliteStore::open(self.path()?).await?)))
     }

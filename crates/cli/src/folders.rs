@@ -31,12 +31,12 @@ fn ours(base: fn(&Xdg) -> PathBuf) -> Result<PathBuf> {
     folder.ok_or_else(|| Error::usage("there is no home folder: set HOME to an absolute path"))
 }
 
-/// Creates `folder`, with its parents, so that only the user can look inside.
-pub(crate) fn create_private(folder: &Path) -> Result<()> {
+/// Creates `folder`, with its parents, so that only the user can look inside. `variable` chooses it.
+pub(crate) fn create_private(folder: &Path, variable: &str) -> Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(|error| {
         let folder = folder.display();
         Error::usage(format!(
-            "cannot create the folder {folder} ({error}): fix that, or set XDG_DATA_HOME"
+            "cannot create the folder {folder} ({error}): fix that, or set {variable}"
         ))
     })
 }

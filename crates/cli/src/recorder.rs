@@ -31,7 +31,7 @@ pub(crate) fn attach(builder: RuntimeBuilder, configured: Option<PathBuf>) -> Ru
 /// A session sends one request at a time, so the names sort in the order of sending.
 fn save(folder: &Path, request: &SentRequest) -> io::Result<()> {
     let folder = folder.join(request.session.as_str());
-    folders::create_private(&folder).map_err(io::Error::other)?;
+    folders::create_private(&folder, VARIABLE).map_err(io::Error::other)?;
     let name = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.6fZ.json").to_string();
     File::options()
         .write(true)

@@ -91,9 +91,12 @@ impl Meters {
         let is_recovery = |event: &Event| matches!(event.body, EventBody::RecoveryPlanned { .. });
         metrics.recoveries += u64::from(events.iter().any(is_recovery));
         for spending in &append.spending {
-            let mut usage = spending.usage;
-            usage.cost_micros.get_or_insert(0);
-            metrics.model(&spending.model).usage += usage;
+            // A counter must not vanish, so a response without a price adds nothing to the cost.
+            let total = &mut metrics.model(&spending.model).usage;
+            let costs = total.cost_micros.into_iter().chain(spending.usage.cost_micros);
+            let known_cost = costs.reduce(u64::saturating_add);
+            *total += spending.usage;
+            total.cost_micros = known_cost;
         }
     }
 

@@ -58,6 +58,8 @@ pub(crate) struct Shared {
     pub(crate) offered: Notify,
     /// Changes when the feed may have grown. It holds the last notice that a scan has seen.
     pub(crate) feed_end: watch::Sender<NoticeId>,
+    /// A notice wakes every reader of the feed. They take turns, so as not to crowd out other reads.
+    pub(crate) feed_reads: tokio::sync::Mutex<()>,
     pub(crate) backoff: Backoff,
     pub(crate) slots: Arc<Slots>,
     pub(crate) isolation: IsolationQueue,

@@ -60,7 +60,7 @@ pub struct RemoteTool {
     /// Whether a person must approve a call that no rule covers.
     #[serde(default, skip_serializing_if = "is_default")]
     pub needs_approval: bool,
-    /// Whether an approval covers only its own call, so that nobody can allow the tool for a session.
+    /// Whether it needs approval, and nobody can allow it for a whole session.
     #[serde(default, skip_serializing_if = "is_default")]
     pub approve_each_call: bool,
     /// Whether a worker first gives a verdict on each call, before any person is asked.

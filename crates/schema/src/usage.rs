@@ -26,7 +26,7 @@ pub struct Usage {
     #[serde(skip_serializing_if = "is_default")]
     pub cache_write: u64,
     /// An estimate for the responses whose server reported no usage. It is in neither `input` nor
-    /// `output`, and is made only if the session has a budget or the model has a price.
+    /// `output`, and is made only if the session has a budget or a tenant, or the model has a price.
     #[serde(skip_serializing_if = "is_default")]
     pub estimated: u64,
     /// What it cost, in millionths of a US dollar. Absent if any of it has no known price.

@@ -81,7 +81,7 @@ pub(crate) fn guarded() -> Vec<Route> {
         /// Delete a session that is not running, and its descendants, for good
         DELETE "/v1/sessions/{id}" deleteSession, MANAGE => sessions::delete;
         /// Use another agent from the next step on
-        PUT "/v1/sessions/{id}/agent" switchAgent, PROMPT_OR_MANAGE => sessions::switch_agent;
+        PUT "/v1/sessions/{id}/agent" switchAgent, MANAGE => sessions::switch_agent;
         /// Use another model from the next step on
         PUT "/v1/sessions/{id}/model" switchModel, PROMPT_OR_MANAGE => sessions::switch_model;
         /// Change the session's budgets; one that was spent and is raised lets it go on

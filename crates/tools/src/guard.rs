@@ -33,10 +33,10 @@ const MAX_OUTPUT_BYTES: usize = 6 * ToolOutput::MAX_BYTES + 1024;
 
 /// A program that is run once for each call that it guards.
 ///
-/// It reads `{session, attributes, tool, input}`, and after a call also `output` or `error`. With
-/// exit code 0 it passes the call, and may print `{verdict, reason?}`, or after a call `{output}` or
-/// `{error}`. With exit code 2 it refuses, and its standard error is the reason. Anything else is a
-/// failure, which refuses too.
+/// It reads `{session, tenant, attributes, tool, input}`, and after a call also `output` or `error`.
+/// With exit code 0 it passes the call, and may print `{verdict, reason?}`, or after a call `{output}`
+/// or `{error}`. With exit code 2 it refuses, and its standard error is the reason. Anything else is
+/// a failure, which refuses too.
 #[derive(Debug, Clone)]
 pub struct GuardProgram {
     command: String,
@@ -151,7 +151,13 @@ impl GuardProgram {
 }
 
 fn describe(GuardedCall { session, tool, input, .. }: GuardedCall) -> Value {
-    json!({ "session": session.id, "attributes": session.attributes, "tool": tool, "input": input })
+    json!({
+        "session": session.id,
+        "tenant": session.tenant,
+        "attributes": session.attributes,
+        "tool": tool,
+        "input": input,
+    })
 }
 
 async fn write(mut stdin: ChildStdin, input: &Value) -> io::Result<()> {

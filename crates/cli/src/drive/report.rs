@@ -155,7 +155,7 @@ impl Report {
                     terminal::note(format!("Answer with {}.", request::commands(pending)));
                 }
                 notice(format!("Session {session} is waiting. Then run `abide resume {session}`."));
-                if let Some(RequestBody::Approval { tool, .. }) =
+                if let Some(RequestBody::Approval { tool, once: false, reason: None, .. }) =
                     self.requests.first().map(|it| &it.body)
                 {
                     terminal::note(format!("With `--allow {tool}`, its later calls run unasked."));

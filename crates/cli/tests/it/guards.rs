@@ -25,7 +25,10 @@ fn a_guard_reads_the_call_in_the_configurations_folder_and_passes_it_with_0() {
     let home = guarded("before-call", "cat > seen.json");
     assert_eq!(told(&home, "echo '$(hi)'"), "$(hi)\n");
     let seen = std::fs::read(home.path(".config/abide/seen.json")).unwrap();
-    let expected = json!({ "session": "s1", "attributes": {}, "tool": "bash", "input": { "command": "echo '$(hi)'" } });
+    let expected = json!({
+        "session": "s1", "tenant": null, "attributes": {},
+        "tool": "bash", "input": { "command": "echo '$(hi)'" },
+    });
     assert_eq!(serde_json::from_slice::<Value>(&seen).unwrap(), expected);
 }
 

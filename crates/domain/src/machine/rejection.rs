@@ -59,7 +59,7 @@ pub enum Rejection {
     #[error("{0}; try again shortly")]
     RunLimit(String),
     /// The tenant has spent what it may today.
-    #[error("the tenant has spent {0} today; try again after midnight UTC, or raise its limit")]
+    #[error("the tenant has spent {0} today; try again after midnight UTC, or change its limits")]
     SpendingLimit(String),
     /// The parent of this child session no longer waits for it.
     #[error("the session's parent no longer waits for it")]

@@ -10,7 +10,7 @@ use std::{
 };
 
 use abide_schema::{
-    Blob, BlobId, Profile, Question, Rule, SessionId, Timestamp, ToolOutput, ToolSpec,
+    Blob, BlobId, Profile, Question, Rule, SessionId, Tenant, Timestamp, ToolOutput, ToolSpec,
 };
 use async_trait::async_trait;
 use serde_json::Value;
@@ -172,6 +172,11 @@ impl Context {
     /// The session that made the call.
     pub fn session_id(&self) -> &SessionId {
         &self.profile.id
+    }
+
+    /// That session's tenant, unless it is in the default one.
+    pub fn tenant(&self) -> Option<&Tenant> {
+        self.profile.tenant.as_ref()
     }
 
     /// The application's labels on that session.

@@ -18,7 +18,9 @@ impl Decision {
         if usage.total() > 0 {
             usage.cost_micros = model.cost_micros(&usage, time);
         } else if (is_whole || step.is_some())
-            && (profile.setup.token_budget.is_some() || model.has_price(time))
+            && (profile.setup.token_budget.is_some()
+                || profile.tenant.is_some()
+                || model.has_price(time))
         {
             let estimate = self.estimate(run);
             usage.estimated = estimate.total();

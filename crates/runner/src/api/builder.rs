@@ -308,6 +308,7 @@ impl RuntimeBuilder {
             trace_context: self.trace_context,
             meters: Default::default(),
             feed_end: Default::default(),
+            feed_reads: Default::default(),
             owner,
             presence: Mutex::new(presence),
             hub: Arc::default(),

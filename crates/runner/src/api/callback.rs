@@ -6,7 +6,7 @@ use abide_domain::{
     stored_call_key,
 };
 use abide_schema::{
-    Blob, Call, Failure, MessageBody, MessageKind, Part, PartIndex, Seq, ToolOutput,
+    Blob, Call, CallState, Failure, MessageBody, MessageKind, Part, PartIndex, Seq, ToolOutput,
 };
 
 use crate::{Error, Runtime, Session, dispatch::mailbox::Command, driver::prepare};
@@ -65,6 +65,13 @@ impl Session {
             return Ok(as_given);
         };
         let call = self.call_accepted_by(accepted, part).await?;
+        // The text that the guards replaced is gone, so a repeat cannot be compared with it. The
+        // rules still refuse it if the call ended in another way.
+        match call.state {
+            CallState::Completed { output } => return Ok((Ok(output), None)),
+            CallState::Failed { error } => return Ok((Err(error), None)),
+            _ => {}
+        }
         let given = result.map_or_else(CallResult::error, CallResult::output);
         let CallResult { text, is_error, .. } = Box::pin(self.rewrite(call, key, given)).await?;
         Ok(callback_result(if is_error { Err(text) } else { Ok(text) })?)

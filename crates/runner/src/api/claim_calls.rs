@@ -162,16 +162,17 @@ impl ClaimCalls {
         // By key, since a session gives all that this request has claimed in it so far.
         let mut claimed = BTreeMap::new();
         let mut bytes = 0;
+        let mut may_have_more = page.len() == BATCH;
         while claimed.len() < self.limit && bytes < MAX_BYTES && !page.is_empty() {
-            let may_have_more = page.len() == BATCH;
             let batch = Vec::from_iter(page.drain(..page.len().min(self.limit - claimed.len())));
             offers.after = batch.last().map(|last| (last.offered_at, last.key.clone()));
             for call in self.claim_all(batch).await? {
                 bytes += serde_json::to_vec(&call.input).map_or(0, |json| json.len());
                 claimed.insert(call.id.clone(), call);
             }
-            if may_have_more && claimed.len() < self.limit {
+            if page.is_empty() && may_have_more && claimed.len() < self.limit {
                 page = store.remote_calls(&offers).await?;
+                may_have_more = page.len() == BATCH;
             }
         }
         Ok(claimed.into_values().collect())

@@ -38,7 +38,7 @@ impl Session {
     }
 
     pub(crate) async fn open_descendants(&self) -> Result<Vec<SessionRow>, Error> {
-        let Some(row) = self.store().session(self.id()).await? else { return Ok(Vec::new()) };
+        let Some(row) = self.store().session(self.key()).await? else { return Ok(Vec::new()) };
         Ok(OpenDescendants::of(self.store(), &row).rows().await?)
     }
 

@@ -2,7 +2,10 @@
 
 use std::path::PathBuf;
 
-use abide_domain::ports::{Capability, OriginFilter, Spending, SpendingQuery};
+use abide_domain::{
+    Rejection,
+    ports::{Capability, OriginFilter, Spending, SpendingQuery},
+};
 use abide_schema::{Timestamp, UsageBy, UsageTotal};
 use jiff::tz::TimeZone;
 
@@ -46,6 +49,10 @@ impl Runtime {
     pub async fn usage(&self, query: &UsageQuery) -> Result<Vec<UsageTotal>, Error> {
         let store = &self.shared.store;
         store.require(Capability::Feed)?;
+        if query.from.zip(query.to).is_some_and(|(from, to)| to <= from) {
+            let why = "the range is empty: `to` is left out of it, and must be later than `from`";
+            return Err(Rejection::Invalid(why.into()).into());
+        }
         let first_day = Spending::day_of(query.from.unwrap_or(Timestamp(i64::MIN)));
         let sums = store
             .spending(&SpendingQuery {

@@ -4,9 +4,9 @@ use std::{panic::AssertUnwindSafe, pin::pin, sync::Arc, time::Duration};
 
 use abide_domain::{
     CONSUMER_LEASE, Consumer, check_name,
-    ports::{BoxError, Capability, NoticeQuery, OriginFilter, StoreError},
+    ports::{BoxError, Capability, NoticeQuery, OriginFilter, StoreError, Tenants},
 };
-use abide_schema::{Notice, NoticeId};
+use abide_schema::{Notice, NoticeId, Tenant};
 use async_trait::async_trait;
 use futures_util::{FutureExt, future::join_all};
 
@@ -42,7 +42,12 @@ impl Runtime {
         check_name("consumer's name", Some(name))?;
         let mut delivery = Delivery {
             shared: shared.clone(),
-            name: self.tenant_name().map_or_else(|| name.to_owned(), |it| format!("{it}/{name}")),
+            name: match &self.tenants {
+                Tenants::All => name.to_owned(),
+                Tenants::Only(tenant) => {
+                    format!("{}/{name}", tenant.as_ref().map_or("", Tenant::as_str))
+                }
+            },
             origins: OriginFilter::new(self.tenants.clone(), None),
             handler: Arc::new(handler),
             version: 0,

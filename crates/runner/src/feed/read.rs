@@ -138,6 +138,7 @@ impl Reader {
     }
 
     async fn read_page(&mut self) -> Result<(), Error> {
+        let _turn = self.shared.feed_reads.lock().await;
         self.changes.mark_unchanged();
         let query = NoticeQuery {
             origins: self.origins.clone(),

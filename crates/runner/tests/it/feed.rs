@@ -157,6 +157,8 @@ async fn a_summary_counts_under_its_model_and_day(w: &World) {
     node.session.switch_model(Some("priced")).await.unwrap();
     assert_eq!(node.session.compact().await.unwrap(), Compacted::Summarized);
 
+    let empty = UsageQuery::default().from(w.clock.now()).to(w.clock.now());
+    assert_eq!(node.runtime.usage(&empty).await.unwrap_err().kind(), ErrorKind::Invalid);
     let today = node.runtime.usage(&UsageQuery::default().from(w.clock.now())).await.unwrap();
     assert_eq!((today.len(), today[0].key.as_deref()), (1, Some("test/priced")));
     let days = node.runtime.usage(&UsageQuery::default().by(UsageBy::Day)).await.unwrap();

@@ -2,7 +2,10 @@
 
 use std::{
     future::{pending, ready},
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicUsize, Ordering},
+    },
     time::Duration,
 };
 
@@ -143,7 +146,13 @@ async fn a_result_from_a_worker_or_a_callback_is_rewritten_too(w: &World) {
     let mut pay = RemoteTool::new("pay", "", Default::default());
     pay.defers = true;
     w.session.define(Definition::new([pay])).await.unwrap();
-    let node = w.node_with(|it| it.guard(redacting())).await;
+    let runs = Arc::new(AtomicUsize::new(0));
+    let counted = runs.clone();
+    let numbering = Guard::after("*", move |_, mut result| {
+        result.text += &counted.fetch_add(1, Ordering::SeqCst).to_string();
+        ready(Ok(result))
+    });
+    let node = w.node_with(|it| it.guard(redacting()).guard(numbering)).await;
     w.script([calls([("pay", "a"), ("pay", "b")])]);
     let receipt = node.send("go").await;
     assert_eq!(receipt.settled().await.unwrap(), None);
@@ -162,7 +171,8 @@ async fn a_result_from_a_worker_or_a_callback_is_rewritten_too(w: &World) {
         node.runtime.resolve(&second.id, Err(CARD)).await.unwrap();
         receipt.outcome().await.unwrap();
     }
-    assert_eq!(results(&w.last_request()), ["[card]"; 2]);
+    assert_eq!(results(&w.last_request()), ["[card]0", "[card]1"]);
+    assert_eq!(runs.load(Ordering::SeqCst), 2);
     assert!(!stores_card(&w.session).await);
 }
 

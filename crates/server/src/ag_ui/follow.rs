@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use abide_runner::{
-    EventBody, Input, MessageKind, MessageQuery, OutcomeStatus, Phase, PromptId, Reason, Seq,
-    Session, SessionInfo, Status, Subscription, Update, Verdict,
+    EventBody, Input, MessageKind, MessageQuery, OutcomeStatus, Phase, PromptId, Reason, Runtime,
+    Seq, Session, SessionInfo, Status, Subscription, Update, Verdict,
 };
 use futures_util::{Stream, stream};
 
@@ -21,6 +21,7 @@ const SETTLING: Duration = Duration::from_millis(10);
 const POLL: Duration = Duration::from_millis(500);
 
 pub(super) struct Follower {
+    runtime: Runtime,
     session: Session,
     updates: Subscription,
     translator: Translator,
@@ -36,8 +37,8 @@ pub(super) struct Follower {
 enum Awaited {
     /// This prompt's entry into the conversation.
     Prompt(PromptId),
-    /// The end of the turn that is under way.
-    Turn,
+    /// The end of the first turn that ends after this event.
+    Turn(Seq),
     /// Nothing: the run's last event is ready.
     Nothing,
 }
@@ -45,6 +46,7 @@ enum Awaited {
 impl Follower {
     /// Follows `prompt`, or else whatever the session does from `before` on.
     pub(super) async fn new(
+        runtime: Runtime,
         session: Session,
         input: &RunAgentInput,
         prompt: Option<Input>,
@@ -66,8 +68,9 @@ impl Follower {
         });
         Ok(Self {
             updates: session.subscribe(next),
-            awaited: prompt.map_or(Awaited::Turn, |prompt| Awaited::Prompt(prompt.id)),
+            awaited: prompt.map_or(Awaited::Turn(before.head), |prompt| Awaited::Prompt(prompt.id)),
             patience: SETTLING,
+            runtime,
             session,
             translator,
             thread_id,
@@ -105,14 +108,18 @@ impl Follower {
                     record.decode().map_err(|cause| Problem::internal(Code::Internal, &cause))?;
                 match (&event.body, &self.awaited) {
                     (EventBody::Prompted { id, .. }, Awaited::Prompt(ours)) if id == ours => {
-                        self.awaited = Awaited::Turn;
+                        self.awaited = Awaited::Turn(event.seq);
                     }
                     (EventBody::PromptCancelled { id, .. }, Awaited::Prompt(ours))
                         if id == ours =>
                     {
                         self.finish(RunOutcome::Cancelled);
                     }
-                    (EventBody::TurnEnded { verdict, .. }, Awaited::Turn) => self.conclude(verdict),
+                    (EventBody::TurnEnded { verdict, .. }, Awaited::Turn(after))
+                        if event.seq > *after =>
+                    {
+                        self.conclude(verdict)
+                    }
                     _ => self.translator.event(event),
                 }
             }
@@ -137,19 +144,29 @@ impl Follower {
             (Status::Waiting, Some(Reason::Approval | Reason::Question)) => {
                 self.interrupt().await?
             }
+            (Status::Waiting, Some(Reason::Child { session, message: Some(_) })) => {
+                let below = self.runtime.find(session).await?.info().await?;
+                self.fail_if_stuck(below.status, below.reason);
+            }
+            (Status::Idle | Status::Failed, _) | (_, Some(Reason::Delayed { .. })) => {
+                self.finish(match self.awaited {
+                    Awaited::Prompt(_) => RunOutcome::Cancelled,
+                    _ => RunOutcome::Success,
+                })
+            }
+            (status, reason) => self.fail_if_stuck(status, reason),
+        }
+        Ok(())
+    }
+
+    fn fail_if_stuck(&mut self, status: Status, reason: Option<Reason>) {
+        match (status, reason) {
             (Status::Parked, Some(why)) => {
                 self.fail("parked", format!("the session is parked: {why}"))
             }
-            (Status::Running, Some(Reason::Unrunnable { message })) => {
-                self.fail("unrunnable", message)
-            }
-            (Status::Idle | Status::Failed, _) => self.finish(match self.awaited {
-                Awaited::Prompt(_) => RunOutcome::Cancelled,
-                _ => RunOutcome::Success,
-            }),
+            (_, Some(Reason::Unrunnable { message })) => self.fail("unrunnable", message),
             _ => {}
         }
-        Ok(())
     }
 
     async fn interrupt(&mut self) -> Result<(), Problem> {

@@ -8,7 +8,7 @@ mod follow;
 mod input;
 mod translate;
 
-use abide_runner::{ErrorKind, Input, PromptBuilder, Session};
+use abide_runner::{Error, ErrorKind, Input, PromptBuilder, Rejection, Session};
 
 use self::{
     events::AgUiEvent,
@@ -29,6 +29,8 @@ pub(crate) async fn run(
     Traceparent(traceparent): Traceparent,
     Body(input): Body<RunAgentInput>,
 ) -> Result<EventStream<AgUiEvent>, Problem> {
+    // A run shows the session, whether or not it admits anything.
+    caller.require_scope(&[Scope::Read])?;
     let id = input.session();
     caller.require_reach(Some(&id))?;
     let messages = input.unanswered_messages()?;
@@ -48,7 +50,7 @@ pub(crate) async fn run(
         Some(id) => find(&session, id.as_str()).await?,
         None => None,
     };
-    let follower = Follower::new(session, &input, prompt, &info).await?;
+    let follower = Follower::new(caller.runtime, session, &input, prompt, &info).await?;
     Ok(EventStream::new(follower.into_events(), permit))
 }
 
@@ -57,7 +59,7 @@ async fn answer(caller: &Caller, session: &Session, entry: &ResumeEntry) -> Resu
     caller.require_scope(&[Scope::Answer])?;
     let request = caller.runtime.request(&entry.interrupt_id).await?;
     if caller.runtime.find(&request.session).await?.root().await?.id() != session.id() {
-        return Err(Problem::invalid(format!("the interrupt {} is of another thread", request.id)));
+        return Err(Error::from(Rejection::NoRequest(request.id)).into());
     }
     match caller.runtime.answer(&request.id, entry.answer_to(&request)?, caller.name(None)).await {
         Err(error) if error.kind() != ErrorKind::Conflict => Err(error.into()),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use abide_runner::{CallClaim, ClaimCalls, ClaimedCall, Permission, SessionId};
+use abide_runner::{CallClaim, ClaimCalls, ClaimedCall, Permission, Rejection, SessionId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -91,7 +91,7 @@ async fn find_claim(
 ) -> Result<(CallClaim, Json<CallReceipt>), Problem> {
     let id: String = ids.get("id")?;
     let claim = caller.runtime.find_claim(&id, token).await?;
-    caller.require_of_root(Access::Write, claim.session()).await?;
+    caller.require_of_root(Access::Write, claim.session(), Rejection::NoCall(id.clone())).await?;
     let receipt = CallReceipt { id, session: claim.session().id().clone() };
     Ok((claim, Json(receipt)))
 }
@@ -211,7 +211,7 @@ pub(crate) async fn result(
     }
     let id: String = ids.get("id")?;
     let session = caller.runtime.find_by_call(&id).await?;
-    caller.require_of_root(Access::Write, &session).await?;
+    caller.require_of_root(Access::Write, &session, Rejection::NoCall(id.clone())).await?;
     caller.runtime.resolve(&id, result).await?;
     Ok(Json(CallReceipt { id, session: session.id().clone() }))
 }

@@ -115,7 +115,9 @@ impl Exposition {
             "What this node has spent on responses with a known price.",
         );
         for (name, it) in models {
-            self.sample("", &[("model", name)], it.usage.cost_micros.unwrap_or(0) as f64 / 1e6);
+            if let Some(micros) = it.usage.cost_micros {
+                self.sample("", &[("model", name)], micros as f64 / 1e6);
+            }
         }
     }
 

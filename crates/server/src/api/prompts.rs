@@ -118,12 +118,13 @@ impl Describe for Receipt {
 }
 
 pub(crate) async fn send(
+    caller: Caller,
     Writable(session): Writable,
     Traceparent(traceparent): Traceparent,
     Body(new): Body<NewPrompt>,
 ) -> Result<Receipt, Problem> {
     let resume = new.resume.unwrap_or(true);
-    if resume && new.at.is_none() {
+    if resume && new.at.is_none_or(|at| at <= caller.runtime.clock().now()) {
         session.check_room(new.id.as_ref()).await?;
     }
     let mut prompt = session.prompt(new.text).delivery(new.delivery.unwrap_or_default());

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use abide_runner::{Answer, Error, Request, RequestId, RequestQuery, SessionId, StoreError};
+use abide_runner::{
+    Answer, Error, Rejection, Request, RequestId, RequestQuery, SessionId, StoreError,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -108,7 +110,8 @@ async fn is_readable(caller: &Caller, id: &SessionId) -> Result<bool, Error> {
 
 async fn find(caller: &Caller, ids: &Ids, needed: Access) -> Result<Request, Problem> {
     let request = caller.runtime.request(ids.get::<RequestId>("id")?).await?;
-    caller.require_of_root(needed, &caller.runtime.find(&request.session).await?).await?;
+    let session = caller.runtime.find(&request.session).await?;
+    caller.require_of_root(needed, &session, Rejection::NoRequest(request.id.clone())).await?;
     Ok(request)
 }
 

@@ -150,13 +150,10 @@ pub(crate) async fn list(
     let limit = filter.limit.get()?;
     let status = filter.status;
     let after = filter.cursor;
-    if let Some(after) = &after {
-        let last = caller.runtime.find(after).await.map_err(cursor_error)?;
-        if caller.only_session().is_some_and(|only| only != after)
-            && caller.require_of_root(Access::Read, &last).await.is_err()
-        {
-            return Err(cursor_error(Error::NoSession(after.clone())));
-        }
+    if let Some(after) = &after
+        && !caller.profile(after).await?.is_some_and(|last| caller.reaches(&last))
+    {
+        return Err(cursor_error(Error::NoSession(after.clone())));
     }
     let parent = match filter.parent {
         Some(id) => Some(Readable::find(&caller, id.as_str(), Access::Read).await?.0),

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use abide_runner::{Error, Profile, Runtime, Session, SessionId, Tenant};
+use abide_runner::{Error, Profile, Rejection, Runtime, Session, SessionId, Tenant};
 use axum::{extract::FromRequestParts, http::request::Parts};
 
 use super::scoped::{Claims, Scope};
@@ -64,7 +64,7 @@ impl Caller {
         }
     }
 
-    fn reaches(&self, session: &Profile) -> bool {
+    pub(crate) fn reaches(&self, session: &Profile) -> bool {
         self.only_session().is_none_or(|only| only == session.root() || *only == session.id)
     }
 
@@ -94,20 +94,26 @@ impl Caller {
             }
             _ => (
                 Code::ReadOnly,
-                "was set up with rights that this server does not give; continue it where it was \
-                 started, or create a new one",
+                "was set up with rights that this server does not give, such as another \
+                 configuration file or pool; continue it where it was started, or create a new one",
             ),
         };
         Err(Problem::new(code, format!("the session {id} {why}")))
     }
 
-    /// What a session waits for can be given by whoever may use the root of its tree.
+    /// What a session waits for can be given by whoever may use the root of its tree. A caller that
+    /// does not reach the tree gets `missing`, so that it learns nothing of the session.
     pub(crate) async fn require_of_root(
         &self,
         needed: Access,
         session: &Session,
+        missing: Rejection,
     ) -> Result<(), Problem> {
-        self.require(needed, &*session.root_profile().await?)
+        let root = session.root_profile().await?;
+        if !self.reaches(&root) {
+            return Err(Error::from(missing).into());
+        }
+        self.require(needed, &root)
     }
 
     /// The right to keep a response open.

@@ -94,3 +94,12 @@ async fn a_failed_turn_is_an_error_and_no_url_is_fetched() {
     let linked = input(&[json!({ "id": "u2", "role": "user", "content": image })], Value::Null);
     app.post("/v1/ag-ui", linked).await.is(400, "invalid-request");
 }
+
+#[tokio::test]
+async fn a_run_does_not_wait_for_a_prompt_for_later() {
+    let app = App::new().await;
+    app.post("/v1/sessions/s/prompts", json!({ "text": "Later", "at": 99_000_000_000_000_i64 }))
+        .await
+        .ok();
+    assert_eq!(run(&app, input(&[], Value::Null), "RUN_FINISHED").await.len(), 2);
+}

@@ -137,10 +137,8 @@ async fn no_route_shows_or_changes_what_a_token_does_not_reach() {
                 path.contains("victim") || path.contains(&victim.request) || path.contains("ag-ui");
             let leaks = [PRIVATE, "777777"].iter().any(|it| text.contains(it))
                 || (!is_named && (text.contains("victim") || text.contains(&victim.request)));
-            // Within one tenant, an id that cannot be guessed may be refused in other words.
-            let may_differ = intruder.session.is_some() && path.contains("ag-ui");
             assert!(
-                !leaks && (status == expected || may_differ),
+                !leaks && status == expected,
                 "{method} {path}: {status}, not {expected}: {text}"
             );
 
@@ -182,6 +180,8 @@ async fn a_token_that_can_only_prompt_creates_only_plain_sessions() {
     ] {
         post(&app, &prompter, "/v1/sessions", body).await.is(403, "forbidden");
     }
+    let run = json!({ "threadId": "s", "runId": "r", "messages": [] });
+    assert!(post(&app, &prompter, "/v1/ag-ui", run).await.is(403, "forbidden").contains("`read`"));
     let own = post(&app, &prompter, "/v1/sessions", json!({ "id": "s" })).await.ok();
     assert_eq!((&own["id"], &own["tenant"]), (&json!("s"), &json!("acme")));
     assert_eq!(app.get("/v1/sessions/s?tenant=acme").await.ok(), own);

@@ -13,16 +13,20 @@ from support import token
 
 def test_a_conversation_with_an_approval_outlasts_two_kills(start: Callable[..., Abide]) -> None:
     abide = start()
-    bearer = token(scope="prompt answer", session="ticket-42", sub="ann")
+    bearer = token(scope="read prompt answer", session="ticket-42", sub="ann")
     script = Path(__file__).with_name("ag_ui_client.mjs")
     command = ["node", script, f"http://{abide.address}/v1/ag-ui", bearer]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as node:
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as node:
 
         def run(text: str = "") -> Any:
             print(text, file=node.stdin, flush=True)
             return json.loads(node.stdout.readline())
 
-        abide.model.say("Let me ", "see. 🙂", ("bash", {"command": "echo ran >> log; echo refunded"}))
+        abide.model.say(
+            "Let me ", "see. 🙂", ("bash", {"command": "echo ran >> log; echo refunded"})
+        )
         asked = run("Refund order 7")
         [interrupt] = asked["interrupts"]
         assert interrupt["toolCallId"] == asked["messages"][-1]["toolCalls"][0]["id"]

@@ -82,7 +82,9 @@ def test_no_notice_is_lost_while_nodes_are_killed(start: Callable[..., Abide]) -
     threading.Thread(target=follow, args=(nodes, notices, done), daemon=True).start()
 
     def deny_what_is_asked() -> None:
-        for request in {it["request"] for it in notices if it["type"] == "request.opened"} - answered:
+        for request in {
+            it["request"] for it in notices if it["type"] == "request.opened"
+        } - answered:
             choose.choice(nodes).call("POST", f"requests/{request}", {"type": "deny"})
             answered.add(request)
 

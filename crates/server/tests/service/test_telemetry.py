@@ -43,12 +43,17 @@ def test_a_trace_goes_on_after_a_crash_and_into_a_child(start: Callable[..., Abi
             spans.extend(span for scope in resource.scope_spans for span in scope.spans)
         return 200
 
-    exporting = {"OTEL_EXPORTER_OTLP_ENDPOINT": Receiver(collect).url, "OTEL_BSP_SCHEDULE_DELAY": "50"}
+    exporting = {
+        "OTEL_EXPORTER_OTLP_ENDPOINT": Receiver(collect).url,
+        "OTEL_BSP_SCHEDULE_DELAY": "50",
+    }
     abide = start("--tool", "task", "--allow", "task", **exporting)
     abide.model.say(abide.kill)
     abide.call("POST", "sessions", {"id": "s"})
     headers = {"traceparent": f"00-{TRACE}-{CALLER}-01"}
-    client(abide).post("/v1/sessions/s/prompts", json={"id": "p", "text": "secret"}, headers=headers)
+    client(abide).post(
+        "/v1/sessions/s/prompts", json={"id": "p", "text": "secret"}, headers=headers
+    )
     until(lambda: abide.process.stdout.closed)
 
     abide.model.say(("task", {"prompt": "secret"}))

@@ -85,7 +85,12 @@ def test_schemathesis_finds_no_server_error_and_nothing_of_another_tenant(
     command += ["--header", f"Authorization: Bearer {fuzzer}", "--phases", "fuzzing"]
     command += ["--checks", "not_a_server_error,response_schema_conformance,is_not_anothers"]
     command += ["--exclude-operation-id-regex", "streamEvents|streamFeed|runAgUi"]
-    command += ["--max-examples", os.environ.get("EXAMPLES", "15"), "--suppress-health-check", "all"]
+    command += [
+        "--max-examples",
+        os.environ.get("EXAMPLES", "15"),
+        "--suppress-health-check",
+        "all",
+    ]
     variables = os.environ | {"SCHEMATHESIS_HOOKS": str(hooks), "NO_PROXY": "127.0.0.1"}
     subprocess.run(command, cwd=tmp_path, env=variables, check=True)
 

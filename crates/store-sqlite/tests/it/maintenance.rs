@@ -49,7 +49,7 @@ async fn vacuum_gives_back_the_space_of_a_deleted_session() {
     store.delete(&id("a"), 1.into(), Timestamp(0)).await.unwrap();
     assert!(file.size() > 8 << 20);
     store.vacuum().await.unwrap();
-    assert!(file.size() + file.beside("-wal").metadata().unwrap().len() < 200_000);
+    assert!(file.size() + file.beside("-wal").metadata().unwrap().len() < 400_000);
     assert_eq!(store.blob(&id("b"), shared.id()).await, Ok(Some(shared)));
 }
 

@@ -90,10 +90,11 @@ impl McpTool {
         context: &Context,
         params: CallToolRequestParams,
     ) -> Result<ServerResult, Fault> {
-        let meta = JsonObject::from_iter([
+        let mut meta = JsonObject::from_iter([
             ("abide/sessionId".into(), context.session_id().to_string().into()),
             ("abide/idempotencyKey".into(), context.idempotency_key().into()),
         ]);
+        meta.extend(context.tenant().map(|it| ("abide/tenant".into(), it.to_string().into())));
         let request = ClientRequest::CallToolRequest(CallToolRequest::new(params));
         let options = PeerRequestOptions::no_options().with_meta(meta.into());
 

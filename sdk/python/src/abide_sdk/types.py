@@ -723,7 +723,7 @@ class RemoteTool(Model):
     needs_approval: Annotated[bool | None, Field(alias="needsApproval")] = None
     """Whether a person must approve a call that no rule covers."""
     approve_each_call: Annotated[bool | None, Field(alias="approveEachCall")] = None
-    """Whether an approval covers only its own call, so that nobody can allow the tool for a session."""
+    """Whether it needs approval, and nobody can allow it for a whole session."""
     guarded: bool | None = None
     """Whether a worker first gives a verdict on each call, before any person is asked."""
     defers: bool | None = None
@@ -917,7 +917,7 @@ class Usage(Model):
     estimated: int | None = None
     """
     An estimate for the responses whose server reported no usage. It is in neither `input` nor
-    `output`, and is made only if the session has a budget or the model has a price.
+    `output`, and is made only if the session has a budget or a tenant, or the model has a price.
     """
     cost_micros: Annotated[int | None, Field(alias="costMicros")] = None
     """What it cost, in millionths of a US dollar. Absent if any of it has no known price."""

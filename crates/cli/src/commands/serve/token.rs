@@ -33,7 +33,7 @@ pub(super) fn load() -> Result<(Token, String)> {
 
 fn from_file() -> Result<(String, String)> {
     let folder = folders::data()?;
-    folders::create_private(&folder)?;
+    folders::create_private(&folder, "XDG_DATA_HOME")?;
     let path = folder.join("token");
     let name = path.display().to_string();
     let unusable =

@@ -3603,7 +3603,7 @@ export interface components {
             repeatable?: boolean;
             /** @description Whether a person must approve a call that no rule covers. */
             needsApproval?: boolean;
-            /** @description Whether an approval covers only its own call, so that nobody can allow the tool for a session. */
+            /** @description Whether it needs approval, and nobody can allow it for a whole session. */
             approveEachCall?: boolean;
             /** @description Whether a worker first gives a verdict on each call, before any person is asked. */
             guarded?: boolean;
@@ -4046,7 +4046,7 @@ export interface components {
             /**
              * Format: uint64
              * @description An estimate for the responses whose server reported no usage. It is in neither `input` nor
-             *     `output`, and is made only if the session has a budget or the model has a price.
+             *     `output`, and is made only if the session has a budget or a tenant, or the model has a price.
              */
             estimated?: number;
             /**
