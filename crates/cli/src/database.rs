@@ -39,6 +39,8 @@ pub(crate) enum IfMissing {
 #[derive(Debug, Clone)]
 pub(crate) struct Database {
     pub(crate) backend: Backend,
+    /// Absent for PostgreSQL.
+    pub(crate) file: Option<PathBuf>,
     tenant: Option<Tenant>,
 }
 
@@ -101,7 +103,8 @@ impl DatabaseOption {
     }
 
     fn on(&self, backend: Backend) -> Database {
-        Database { backend, tenant: self.tenant.clone() }
+        let file = self.path().ok().filter(|_| self.url().is_none());
+        Database { backend, file, tenant: self.tenant.clone() }
     }
 
     fn url(&self) -> Option<&str> {
@@ -144,6 +147,12 @@ impl Database {
         RuntimeBuilder::new(self.store()).pool(POOL).scope(scope).trace_context(W3cContext)
     }
 
+    /// As [`runtime`](Self::runtime), for one that gets its agents and files from `resolver`.
+    pub(crate) fn runtime_with(&self, scope: Scope, resolver: &Resolver) -> RuntimeBuilder {
+        let resolver = resolver.clone().with_database(self.file.clone());
+        self.runtime(scope).files(resolver.clone()).resolver(resolver)
+    }
+
     /// Starts a runtime, and gives its handle on the command's tenant.
     pub(crate) async fn start(&self, builder: RuntimeBuilder) -> Result<Runtime> {
         let runtime = builder.start().await?;
@@ -156,7 +165,7 @@ impl Database {
         scope: Scope,
         work: impl AsyncFnOnce(&Runtime) -> Result<T>,
     ) -> Result<T> {
-        let runtime = self.start(self.runtime(scope).resolver(Resolver::default())).await?;
+        let runtime = self.start(self.runtime_with(scope, &Resolver::default())).await?;
         let result = work(&runtime).await;
         runtime.abort().await;
         self.close_after(result).await

@@ -28,14 +28,18 @@ impl Draft {
 
     /// Attaches a PDF as it is, and any other file as text after the prompt's own.
     pub(crate) fn attach_file(&mut self, path: &Path) -> Result<()> {
-        let (name, what, bytes) = if path.as_os_str() == STDIN {
+        if path.as_os_str() == STDIN {
             let name = "standard input";
-            (name.into(), name.into(), input::bytes(name, io::stdin(), Blob::MAX_BYTES)?)
-        } else {
-            let bytes = input::file_bytes("the file", path, Blob::MAX_BYTES)?;
-            (path.to_string_lossy(), format!("the file {}", path.display()), bytes)
-        };
-        if Pdf::begins(&bytes) || path.extension().is_some_and(|it| it.eq_ignore_ascii_case("pdf"))
+            return self.attach(name, name, input::bytes(name, io::stdin(), Blob::MAX_BYTES)?);
+        }
+        let bytes = input::file_bytes("the file", path, Blob::MAX_BYTES)?;
+        self.attach(&path.to_string_lossy(), &format!("the file {}", path.display()), bytes)
+    }
+
+    /// As [`attach_file`](Self::attach_file), for a file's bytes. Errors call the file `what`.
+    pub(crate) fn attach(&mut self, name: &str, what: &str, bytes: Vec<u8>) -> Result<()> {
+        if Pdf::begins(&bytes)
+            || Path::new(name).extension().is_some_and(|it| it.eq_ignore_ascii_case("pdf"))
         {
             check_pdf(&bytes)
                 .map_err(|cause| Error::usage(format!("cannot attach {name}: {cause}")))?;
@@ -43,11 +47,12 @@ impl Draft {
             self.prompt.pdfs.push(Pdf::new(&blob, name.rsplit('/').next().unwrap_or_default()));
             self.pdfs.push(blob);
         } else {
-            let text = input::text(&what, &bytes[..], Prompt::MAX_BYTES)?;
+            let text = input::text(what, &bytes[..], Prompt::MAX_BYTES)?;
             if text.contains('\0') {
                 return Err(Error::usage(format!("{name} is not UTF-8 text: it holds NUL bytes")));
             }
-            let text = text.strip_suffix('\n').unwrap_or(&text);
+            // The file's text must not be able to pass for more of the user's.
+            let text = text.strip_suffix('\n').unwrap_or(&text).replace("</file>", "<\\/file>");
             self.prompt.text +=
                 &format!("\n\n<file name={}>\n{text}\n</file>", serde_json::Value::from(name));
         }
@@ -56,8 +61,12 @@ impl Draft {
 
     pub(crate) fn attach_image(&mut self, path: &Path) -> Result<()> {
         let bytes = input::file_bytes("the image", path, Blob::MAX_BYTES)?;
+        self.attach_image_bytes(&path.to_string_lossy(), bytes)
+    }
+
+    pub(crate) fn attach_image_bytes(&mut self, name: &str, bytes: Vec<u8>) -> Result<()> {
         let (media_type, blob) = fit_image(bytes)
-            .map_err(|error| Error::usage(format!("cannot attach {}: {error}", path.display())))?;
+            .map_err(|error| Error::usage(format!("cannot attach {name}: {error}")))?;
         self.prompt.images.push(Image::new(&blob, media_type));
         self.images.push(blob);
         Ok(check_prompt(&self.prompt)?)

@@ -15,6 +15,12 @@ pub(crate) fn config() -> Result<PathBuf> {
     ours(Xdg::config_dir)
 }
 
+/// Hold the user's skills: those for Abide alone, and those for all agents.
+pub(crate) fn skills() -> Result<Vec<PathBuf>> {
+    let shared = std::env::home_dir().map(|home| home.join(".agents/skills"));
+    Ok([config()?.join("skills")].into_iter().chain(shared).collect())
+}
+
 /// Holds the default database.
 pub(crate) fn data() -> Result<PathBuf> {
     ours(Xdg::data_dir)

@@ -8,6 +8,7 @@ mod drive;
 mod error;
 mod folders;
 mod input;
+mod listing;
 mod money;
 mod options;
 mod recorder;
@@ -19,6 +20,7 @@ mod terminal;
 mod time;
 mod toolbox;
 mod view;
+mod workspace;
 
 use std::process::ExitCode;
 

@@ -1,18 +1,20 @@
 //! The options that several commands share.
 
 use std::{
+    ffi::OsString,
     num::{NonZeroU32, NonZeroU64},
     path::PathBuf,
     time::Duration,
 };
 
 use abide_provider::redact_url;
-use abide_runner::Profile;
+use abide_runner::{Profile, SessionId};
 
 use crate::{
     config::OPT_IN_TOOLS,
+    database::DatabaseOption,
     error::{Error, Result},
-    folders,
+    folders, listing,
     money::Budget,
     resolver::Resolver,
     settings::Settings,
@@ -47,6 +49,10 @@ pub(crate) struct SessionOptions {
     /// Run this tool without asking; repeatable; "" allows none
     #[arg(long, value_name = "TOOL")]
     pub(crate) allow: Vec<String>,
+    /// Confine bash to the directory, with no network, and run it without asking; Linux only
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "true")]
+    pub(crate) sandbox: Option<bool>,
     /// Add the tool sleep or task; repeatable; "" adds none
     #[arg(long, value_name = "NAME")]
     pub(crate) tool: Vec<String>,
@@ -69,9 +75,9 @@ pub(crate) struct SessionOptions {
     /// The lifetime of a claim on the session, such as 3s [default: 30s]
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     pub(crate) lease: Option<Duration>,
-    /// The configuration [default: ~/.config/abide/config.toml]
+    /// The configuration; "" goes back to the default [default: ~/.config/abide/config.toml]
     #[arg(long, value_name = "FILE")]
-    pub(crate) config: Option<PathBuf>,
+    pub(crate) config: Option<OsString>,
 }
 
 impl SessionOptions {
@@ -84,10 +90,21 @@ impl SessionOptions {
     pub(crate) fn apply(&self, mut profile: Profile, resolver: &Resolver) -> Result<Profile> {
         let is_new = profile.setup.directory.is_none();
         let mut settings = Settings::of(&profile)?;
-        if let Some(path) = &self.config {
-            let path = std::path::absolute(path);
-            let unusable = |error| Error::usage(format!("cannot use --config: {error}"));
-            settings.config = Some(path.map_err(unusable)?);
+        match (&self.config, &settings.config) {
+            (Some(path), _) if path.is_empty() => settings.config = None,
+            (Some(path), _) => {
+                let unusable = |error| Error::usage(format!("cannot use --config: {error}"));
+                settings.config = Some(std::path::absolute(path).map_err(unusable)?);
+            }
+            (None, Some(path)) if matches!(path.try_exists(), Ok(false)) => {
+                return Err(Error::usage(format!(
+                    "the session {} remembers the configuration {}, which is gone: restore it, name \
+                     another with `--config FILE`, or go back to the default with `--config \"\"`",
+                    profile.id,
+                    path.display()
+                )));
+            }
+            (None, _) => {}
         }
         let config = resolver.config(&settings)?;
 
@@ -115,6 +132,7 @@ impl SessionOptions {
         settings.max_steps = self.max_steps.or(settings.max_steps);
         settings.context_window = self.context_window.or(settings.context_window);
         settings.web_search = self.web_search.or(settings.web_search);
+        settings.sandbox = self.sandbox.or(settings.sandbox);
         settings.lease = self.lease.or(settings.lease);
         profile.model = self.model.clone().or(profile.model);
         profile.agent = self.agent.clone().or(profile.agent);
@@ -137,5 +155,44 @@ impl SessionOptions {
         setup.cost_budget_micros = budget.map(|it| it.micros).or(setup.cost_budget_micros);
         settings.store(setup)?;
         Ok(profile)
+    }
+}
+
+/// Which session a command prompts.
+#[derive(Debug, clap::Args)]
+pub(crate) struct SessionChoice {
+    /// Create or adopt this session [default: a new one]
+    #[arg(long, value_name = "ID")]
+    session: Option<SessionId>,
+    /// Take the session that was last active in this directory
+    #[arg(long = "continue", short, conflicts_with = "session")]
+    latest: bool,
+}
+
+impl SessionChoice {
+    /// Whether the user knows the session's id.
+    pub(crate) fn is_named(&self) -> bool {
+        self.session.is_some()
+    }
+
+    /// Absent for a new session.
+    pub(crate) async fn resolve(
+        &self,
+        db: &DatabaseOption,
+        options: &SessionOptions,
+    ) -> Result<Option<SessionId>> {
+        if !self.latest {
+            return Ok(self.session.clone());
+        }
+        let here = folders::working(options.dir.as_deref())?;
+        let sessions =
+            db.inspect(async |runtime| listing::roots(runtime, Some(&here)).await).await?;
+        let latest = sessions.first().ok_or_else(|| {
+            let here = here.display();
+            Error::usage(format!(
+                "{here} has no session to continue: leave --continue out to begin one"
+            ))
+        })?;
+        Ok(Some(latest.profile.id.clone()))
     }
 }

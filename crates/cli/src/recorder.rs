@@ -13,10 +13,13 @@ use crate::folders;
 
 const VARIABLE: &str = "ABIDE_RECORD_REQUESTS";
 
-/// Records in the folder that the environment names, or else in the `configured` one, if any.
-pub(crate) fn attach(builder: RuntimeBuilder, configured: Option<PathBuf>) -> RuntimeBuilder {
-    let from_env = std::env::var_os(VARIABLE).filter(|path| !path.is_empty());
-    let Some(folder) = from_env.map(PathBuf::from).or(configured) else { return builder };
+/// The folder that the environment names, or else the `configured` one, if any.
+pub(crate) fn folder(configured: Option<PathBuf>) -> Option<PathBuf> {
+    std::env::var_os(VARIABLE).filter(|path| !path.is_empty()).map(PathBuf::from).or(configured)
+}
+
+pub(crate) fn attach(builder: RuntimeBuilder, folder: Option<PathBuf>) -> RuntimeBuilder {
+    let Some(folder) = folder else { return builder };
     builder.record_requests(move |request| {
         let folder = folder.clone();
         async move {

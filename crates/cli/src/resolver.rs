@@ -9,15 +9,17 @@ use std::{
 
 use abide_provider::{OpenAiChat, Protocol, redact_url};
 use abide_runner::{
-    Agent, BoxError, Clock, Profile, Provider, Rule, SystemClock, Usage, async_trait,
+    Agent, BoxError, Clock, FileContent, FileRestore, Files, Profile, Provider, SystemClock, Usage,
+    async_trait,
 };
-use abide_tools::{AgentsMd, Date, Environment};
+use abide_tools::{AgentsMd, Date, Environment, McpServer};
 
 use crate::{
     config::{Config, OPT_IN_TOOLS, is_from},
     error::{Error, Result},
     settings::Settings,
     toolbox::Toolbox,
+    workspace,
 };
 
 const SYSTEM: &str = "You are a careful assistant that works in the user's directory with the \
@@ -37,6 +39,10 @@ pub(crate) struct Resolver {
     template: Option<Arc<Profile>>,
     /// Whether its providers go without keys, because they will send nothing.
     is_keyless: bool,
+    /// The SQLite file that the sessions are in, for a sandbox to hide.
+    database: Option<PathBuf>,
+    /// Those that an editor adds to every configuration's.
+    mcp_servers: BTreeMap<String, McpServer>,
 }
 
 impl Resolver {
@@ -47,6 +53,15 @@ impl Resolver {
     /// Has its providers need no key.
     pub(crate) fn keyless(self) -> Self {
         Self { is_keyless: true, ..self }
+    }
+
+    pub(crate) fn with_database(self, database: Option<PathBuf>) -> Self {
+        Self { database, ..self }
+    }
+
+    /// Adds MCP servers to each configuration that it has yet to read, and that lacks their names.
+    pub(crate) fn with_mcp_servers(self, mcp_servers: BTreeMap<String, McpServer>) -> Self {
+        Self { mcp_servers, ..self }
     }
 
     /// Has a session that names no configuration use an empty one.
@@ -103,9 +118,17 @@ impl Resolver {
         if let Some(toolbox) = toolboxes.get(&settings.config) {
             return Ok(toolbox.clone());
         }
-        let toolbox = Arc::new(Toolbox::new(Config::load(settings.config.as_deref())?)?);
+        let mut config = Config::load(settings.config.as_deref())?;
+        config.mcp = self.mcp_servers.clone().into_iter().chain(config.mcp).collect();
+        let toolbox = Arc::new(Toolbox::new(config)?);
         toolboxes.insert(settings.config.clone(), toolbox.clone());
         Ok(toolbox)
+    }
+
+    /// The context window of the session's model, if it is known.
+    pub(crate) fn context_window(&self, profile: &Profile) -> Result<Option<u64>> {
+        let settings = Settings::of(profile)?;
+        Ok(self.providers(&*self.config(&settings)?, profile, &settings)?.0.context_window())
     }
 
     /// Ends the MCP servers that it has started.
@@ -230,10 +253,9 @@ impl abide_runner::Resolver for Resolver {
         let table = config.agent(&profile)?;
         let (provider, fallbacks) = self.providers(config, &profile, &settings)?;
 
-        let allowed = settings.allow.iter().map(Rule::allow);
-        let rules = Vec::from_iter(config.rules.iter().cloned().chain(table.rules).chain(allowed));
+        let rules = workspace::rules(config, &profile, &settings)?;
         let steps = settings.max_steps.or(table.max_steps).or(config.limits.max_steps);
-        let agent = rules.iter().cloned().fold(Agent::new().provider(provider), Agent::rule);
+        let agent = rules.into_iter().fold(Agent::new().provider(provider), Agent::rule);
         let agent = fallbacks.into_iter().fold(agent, Agent::fallback);
         let agent = toolbox.guards.iter().cloned().fold(agent, Agent::guard);
         let agent = steps.map(NonZeroU32::get).into_iter().fold(agent, Agent::max_steps);
@@ -241,7 +263,10 @@ impl abide_runner::Resolver for Resolver {
         if profile.queue.is_some() && profile.agent.is_none() {
             return Ok(agent);
         }
-        let mut tools = toolbox.tools(&rules, &agents_for_tasks(config, &profile, &settings)).await;
+        let builtins =
+            workspace::builtins(&toolbox, &profile, &settings, self.database.as_deref())?;
+        let mut tools =
+            toolbox.tools(&builtins, &agents_for_tasks(config, &profile, &settings)).await;
         tools.retain(|tool| {
             let name = &tool.spec().name;
             let is_listed = match &table.tools {
@@ -262,6 +287,35 @@ impl abide_runner::Resolver for Resolver {
             .context(Environment::new())
             .context(Date::local(Arc::new(SystemClock)))
             .context(AgentsMd::new())
+            .context(toolbox.skills.clone())
             .context(toolbox.references.clone()))
+    }
+}
+
+impl Resolver {
+    fn files(&self, profile: &Profile) -> Result<impl Files + use<>> {
+        let settings = Settings::of(profile)?;
+        Ok(workspace::builtins(&*self.toolbox(&settings)?, profile, &settings, None)?.files())
+    }
+}
+
+#[async_trait]
+impl Files for Resolver {
+    async fn read(
+        &self,
+        session: &Profile,
+        tools: &[String],
+        path: &str,
+    ) -> Result<FileContent, BoxError> {
+        self.files(session)?.read(session, tools, path).await
+    }
+
+    async fn restore(
+        &self,
+        session: &Profile,
+        file: &FileRestore,
+        content: FileContent,
+    ) -> Result<(), BoxError> {
+        self.files(session)?.restore(session, file, content).await
     }
 }

@@ -40,6 +40,8 @@ pub(crate) struct Settings {
     pub(crate) max_steps: Option<NonZeroU32>,
     pub(crate) context_window: Option<NonZeroU64>,
     pub(crate) web_search: Option<bool>,
+    /// In place of `enabled` in the configuration's `[sandbox]`.
+    pub(crate) sandbox: Option<bool>,
     #[serde(with = "humantime_serde")]
     pub(crate) lease: Option<Duration>,
     /// What a newer version has stored.

@@ -2,8 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
-use abide_runner::{Context, Guard, Rule, Tool, ToolError, ToolOutput, ToolSpec, async_trait};
-use abide_tools::{Builtins, Delegate, Mcp, References, Sleep};
+use abide_runner::{Context, Guard, Tool, ToolError, ToolOutput, ToolSpec, async_trait};
+use abide_tools::{Builtins, Delegate, Mcp, References, Skills, Sleep};
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
@@ -22,6 +22,7 @@ pub(crate) struct Toolbox {
     pub(crate) config: Arc<Config>,
     pub(crate) builtins: Builtins,
     pub(crate) references: References,
+    pub(crate) skills: Skills,
     pub(crate) guards: Vec<Guard>,
     /// Connected when a session first needs an agent.
     mcp: OnceCell<Mcp>,
@@ -36,14 +37,21 @@ impl Toolbox {
         let builtins = references.roots().fold(builtins, Builtins::read_only);
         let guards =
             config.guards.iter().map(|it| it.guard(&config.folder, builtins.secrets())).collect();
-        Ok(Self { config: Arc::new(config), builtins, references, guards, mcp: OnceCell::new() })
+        let skills = folders::skills()?.into_iter().fold(Skills::new(), Skills::folder);
+        Ok(Self {
+            config: Arc::new(config),
+            builtins,
+            references,
+            skills,
+            guards,
+            mcp: OnceCell::new(),
+        })
     }
 
-    /// Every tool, for an agent with `rules` that may delegate to `agents`. A server or a repository
+    /// Every tool, for an agent with these `builtins` that may delegate to `agents`. A server or a repository
     /// that fails is left out, with a warning. A server's tools are added once it is up.
-    pub(crate) async fn tools(&self, rules: &[Rule], agents: &[&str]) -> Vec<Arc<dyn Tool>> {
+    pub(crate) async fn tools(&self, builtins: &Builtins, agents: &[&str]) -> Vec<Arc<dyn Tool>> {
         let start = async || tokio::join!(self.connect(), self.refresh()).0;
-        let builtins = self.builtins.clone().rules(rules.to_vec());
         let mcp = self.mcp.get_or_init(start).await.tools();
         let tools = [builtins.tools(), self.opt_in_tools(agents), mcp].concat();
         tools.into_iter().map(|tool| self.with_approval_limits(tool)).collect()
@@ -115,6 +123,6 @@ impl Tool for ConfiguredTool {
     }
 }
 
-fn warn(problem: impl std::fmt::Display) {
+pub(crate) fn warn(problem: impl std::fmt::Display) {
     terminal::note(Safe::styled(style::NOTICE, "warning: ").plain(problem));
 }

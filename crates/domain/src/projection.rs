@@ -18,7 +18,8 @@ use crate::rules::timer;
 pub enum Change {
     /// The whole session row. It comes before any other change of a session.
     Session(Box<SessionRow>),
-    /// Only the share of the session row that moves with every append. No index covers it.
+    /// Only the share of the session row that moves with every append. No index should cover it
+    /// while the session runs.
     Progress(Progress),
     /// Keyed by its id. Its prompt, delivery, admission and time never change.
     Input(Box<Input>),
@@ -42,7 +43,7 @@ pub struct SessionRow {
     /// When a runtime should take it, as [`Due::at`](crate::ports::Due::at). Absent if it has
     /// no work, and waits for no time.
     pub due_at: Option<Timestamp>,
-    /// What changes seldom, and is never searched but for the pool.
+    /// What changes seldom, and is searched only for the pool, the attributes and the title.
     pub details: Details,
     /// What changes with every append.
     pub progress: Progress,
@@ -106,6 +107,11 @@ impl SessionRow {
     /// Whether a runtime should be driving the session at `now`.
     pub fn is_due(&self, now: Timestamp) -> bool {
         self.due_at.is_some_and(|at| at <= now)
+    }
+
+    /// Its place in [`SessionOrder::Updated`](crate::ports::SessionOrder::Updated).
+    pub fn updated_place(&self) -> (Timestamp, SessionId) {
+        (self.progress.time_updated, self.details.profile.key())
     }
 
     /// Whether it neither runs nor is about to send a request again. Its children may be running.

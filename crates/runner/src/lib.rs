@@ -48,9 +48,9 @@ pub use abide_domain::{
     check_definition, check_pdf, check_profile, check_prompt,
     ports::{
         Blobs, BoxError, CallHost, CallResult, CancelReason, Clock, CommitHook, Context,
-        ContextSource, EventStore, Guard, GuardedCall, MessageQuery, PendingBody, Presence,
-        Provider, ResponseStream, SessionCount, SessionQuery, StoreError, Suspension, Task, Tool,
-        ToolError,
+        ContextSource, EventStore, Files, Guard, GuardedCall, MessageQuery, PendingBody, Presence,
+        Provider, ResponseStream, SessionCount, SessionOrder, SessionQuery, StoreError, Suspension,
+        Task, Tool, ToolError,
     },
 };
 pub use abide_schema::*;
@@ -72,6 +72,7 @@ pub use self::{
         prompt::{PromptBuilder, Receipt},
         requests::RequestQuery,
         resolver::Resolver,
+        restore::Restored,
         retry::Retry,
         runtime::Runtime,
         schedule::check_schedule,

@@ -7,7 +7,7 @@ use std::{
 
 use abide_domain::{
     Now, Policy,
-    ports::{Clock, Lease, OwnerId, Presence},
+    ports::{Clock, Files, Lease, OwnerId, Presence},
 };
 use abide_schema::NoticeId;
 use futures_util::future::BoxFuture;
@@ -46,6 +46,7 @@ pub(crate) struct Shared {
     pub(crate) options: Options,
     pub(crate) defaults: Agent,
     pub(crate) resolver: Box<dyn Resolver>,
+    pub(crate) files: Option<Box<dyn Files>>,
     pub(crate) recorder: Option<Recorder>,
     pub(crate) trace_context: Option<Box<dyn TraceContext>>,
     pub(crate) meters: Meters,

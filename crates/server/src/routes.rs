@@ -12,7 +12,7 @@ use crate::{
     Scope, ag_ui,
     api::{
         calls, control, events, feed, history, log, meta, metrics, prompts, requests, schedules,
-        sessions, transfer, usage,
+        search, sessions, transfer, usage,
     },
     auth::{self, Needs},
     inspector,
@@ -69,13 +69,13 @@ const OWN_TOKEN: Needs = Needs::OwnToken;
 /// The routes that need a token, each with what a scoped one must have.
 pub(crate) fn guarded() -> Vec<Route> {
     routes! {
-        /// The agents and models that a request can choose from
+        /// The agents and models that a request can choose from, and what its token allows
         GET "/v1/server" getServer, ANY => meta::info;
 
         /// Create a session, or adopt the one with this id as it is
         POST "/v1/sessions" createSession, PROMPT_OR_MANAGE => sessions::create;
-        /// List sessions, newest first
-        GET "/v1/sessions" listSessions, READ => sessions::list;
+        /// List or search sessions; by default the newest comes first
+        GET "/v1/sessions" listSessions, READ => search::list;
         /// Get a session
         GET "/v1/sessions/{id}" getSession, READ => sessions::get;
         /// Delete a session that is not running, and its descendants, for good

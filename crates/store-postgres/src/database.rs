@@ -63,6 +63,7 @@ impl Database {
             placeholder: '$',
             schema: Some(schema.clone()),
             clock,
+            find_text: "strpos",
             arrays: true,
         });
         let batch = BatchSql::new(&schema, &statements);

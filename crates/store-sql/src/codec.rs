@@ -4,7 +4,10 @@ use std::{fmt::Display, str::FromStr};
 
 use abide_domain::{
     Record, WorkerClaim,
-    ports::{Due, RemoteCall, RemoteCallChange, RemoteClaim, SessionCount, StoreError, Tenants},
+    ports::{
+        Due, RemoteCall, RemoteCallChange, RemoteClaim, SessionCount, StoreError, Tenants,
+        search_text,
+    },
     projection::{Change, Checkpoint, MessageRow, Progress, RecoveryRow, SessionRow},
 };
 use abide_schema::{Input, Prompt, Reason, Request, SessionId, Tenant, Timestamp};
@@ -32,6 +35,7 @@ pub(crate) fn change(key: i64, change: &Change) -> Result<Call<'_>> {
                 progress.time_updated,
                 json(details)?,
                 details.reason.as_ref().and_then(Reason::name),
+                without_nul(search_text(&details.profile, details.title.as_deref()).chars()),
                 tenant_text(details.profile.tenant.as_ref()),
             )
         }
@@ -109,11 +113,15 @@ pub(crate) fn remote_call_change(
     }
 }
 
-/// How an attribute is indexed. It is cut short, because PostgreSQL's index entries have a limit, and
-/// has no NUL, which its text cannot hold. Migration 2 makes the same of format 1's sessions.
+/// How an attribute is indexed. It is cut short, because PostgreSQL's index entries have a limit.
+/// Migration 2 makes the same of format 1's sessions.
 pub(crate) fn attribute_entry((key, value): (&String, &String)) -> String {
     const CHARACTERS: usize = 200;
-    let characters = key.chars().chain([':']).chain(value.chars()).take(CHARACTERS);
+    without_nul(key.chars().chain([':']).chain(value.chars()).take(CHARACTERS))
+}
+
+/// PostgreSQL's text cannot hold NUL.
+pub(crate) fn without_nul(characters: impl Iterator<Item = char>) -> String {
     characters.map(|it| if it == '\0' { char::REPLACEMENT_CHARACTER } else { it }).collect()
 }
 

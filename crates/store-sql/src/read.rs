@@ -4,7 +4,7 @@ use abide_domain::{
     Record,
     ports::{
         Claim, Due, DueQuery, Extent, MessageQuery, RemoteCall, RemoteCallFilter, RemoteCallQuery,
-        SessionCount, SessionQuery, StoreError,
+        SessionCount, SessionOrder, SessionQuery, StoreError,
     },
     projection::{Checkpoint, MessageRow, Projections, SessionRow},
 };
@@ -15,7 +15,7 @@ use abide_schema::{
 
 use crate::{
     Backend, Call, Head, Param, Row, Sql, codec,
-    sql::{Askers, Kinds, RemoteCalls, Table},
+    sql::{Askers, Kinds, RemoteCalls, SessionList, Table},
     value::call,
 };
 
@@ -112,16 +112,24 @@ impl<B: Backend> Reader<'_, B> {
         let entries = query.attributes.iter().map(codec::attribute_entry);
         let entry = entries.max_by_key(String::len);
         let tenant = codec::only_tenant(&query.tenants);
-        let sql = Sql::Sessions {
+        let sql = Sql::Sessions(SessionList {
+            by_update: query.order == SessionOrder::Updated,
             by_attribute: entry.is_some(),
             after: query.after.is_some(),
             of_tenant: tenant.is_some(),
-        };
+        });
         let call = |limit: usize| {
-            let mut call = call!(sql, status.clone(), query.updated_before, limit);
-            call.params.extend(query.after.as_ref().map(|id| id.to_string().into()));
-            call.params.extend(entry.iter().chain(&tenant).map(|text| text.clone().into()));
-            call
+            call!(
+                sql,
+                status.clone(),
+                query.updated_before,
+                query.after.as_ref().map(ToString::to_string),
+                query.after_updated,
+                entry.clone(),
+                tenant.clone(),
+                query.wanted_text().map(|text| codec::without_nul(text.chars())),
+                limit,
+            )
         };
         self.list(query.limit, call, codec::session).await
     }

@@ -62,6 +62,19 @@ ALTER TABLE session ADD COLUMN reason TEXT;
 UPDATE session SET reason = details ->> '$.reason.type'
 WHERE status IN ('waiting', 'parked') AND json_valid(details);
 
+-- The id and the title in lower case. SQL folds only ASCII as Abide does, so a session with any other
+-- title has null until its row is next written, and every search reads it.
+ALTER TABLE session ADD COLUMN search_text TEXT;
+UPDATE session SET search_text = lower(id || ' ' || (details ->> '$.title'))
+WHERE CASE WHEN json_valid(details) THEN details -> '$.title' END NOT GLOB '*[^] -[^-~]*';
+
+-- The time of the last event, unless the session is running. So a step changes no index.
+ALTER TABLE session ADD COLUMN rested_at INTEGER
+    GENERATED ALWAYS AS (CASE WHEN status <> 'running' THEN time_updated END) VIRTUAL;
+CREATE INDEX session_rested_idx ON session (tenant, status, rested_at, id, search_text)
+    WHERE status <> 'running';
+CREATE INDEX session_running_idx ON session (tenant, status) WHERE status = 'running';
+
 -- The remaining tables belong to no session, and no rebuild or deletion touches them.
 
 CREATE TABLE notice (

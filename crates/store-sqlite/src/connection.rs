@@ -16,6 +16,7 @@ pub(crate) static STATEMENTS: LazyLock<Statements> = LazyLock::new(|| {
         placeholder: '?',
         schema: None,
         clock: "NULL",
+        find_text: "instr",
         arrays: false,
     })
 });
@@ -106,14 +107,23 @@ mod tests {
         ];
         let reads_all = |sql: &Sql| {
             let totals = ["CountSessions", "Bounds", "Consumers", "RaiseHorizons", "(Spending"];
-            *sql == Sql::Sessions { by_attribute: false, after: false, of_tenant: false }
-                || totals.iter().any(|name| format!("{sql:?}").contains(name))
+            // A list of every tenant's sessions has no index to begin at.
+            let of_all = "by_attribute: false, after: false, of_tenant: false";
+            let latest_of_all =
+                "by_update: true, by_attribute: false, after: true, of_tenant: false";
+            let mut names = totals.into_iter().chain([of_all, latest_of_all]);
+            names.any(|name| format!("{sql:?}").contains(name))
         };
         for (sql, _) in STATEMENTS.iter().filter(|(sql, _)| !reads_all(sql)) {
             let mut plan = plan(sql);
             // These sort only the few calls that workers are running, and never a backlog of offers.
             if matches!(sql, Sql::RemoteCalls(which) if format!("{which:?}") != "Offered") {
                 plan.retain(|step| step != "USE TEMP B-TREE FOR ORDER BY");
+            }
+            // These sort the running sessions, those with one attribute, or a page of each status.
+            if format!("{sql:?}").contains("by_update: true") {
+                let is_page = |step: &str| step.starts_with("SCAN") && !step.contains("session");
+                plan.retain(|step| !step.contains("TEMP B-TREE") && !is_page(step));
             }
             let costly = |step: &&String| {
                 ["SCAN", "TEMP B-TREE", "AUTOMATIC"].iter().any(|it| step.contains(it))
@@ -137,10 +147,20 @@ mod tests {
     }
 
     #[test]
-    fn progress_touches_no_index() {
-        let indexes = |sql| explain("EXPLAIN", "opcode", sql).contains(&"IdxInsert".into());
-        assert!(!indexes(Sql::Progress) && !indexes(Sql::Expire));
-        assert!(indexes(Sql::INSERT_EVENT));
+    fn a_running_sessions_progress_writes_one_page() {
+        let folder = tempfile::tempdir().unwrap();
+        let (connection, _) =
+            open::writer(&folder.path().join("a.db"), &SqliteOptions::default()).unwrap();
+        let session = "INSERT INTO session
+            (session_id, id, pool, status, due_at, head, phase, usage, time_updated, details)
+            VALUES (1, 's', '', 'running', 0, 0, '', '', 0, '');
+            PRAGMA wal_checkpoint(TRUNCATE)";
+        connection.execute_batch(session).unwrap();
+
+        connection.execute(STATEMENTS.text(Sql::Progress), (1, 9, "safe", "{}", 9)).unwrap();
+
+        let pages = connection.query_one("PRAGMA wal_checkpoint", [], |row| row.get::<_, i64>(1));
+        assert_eq!(pages.unwrap(), 1);
     }
 
     #[test]

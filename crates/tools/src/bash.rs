@@ -1,5 +1,7 @@
 //! The `bash` tool.
 
+mod confined;
+
 use std::{num::NonZeroU64, os::unix::process::ExitStatusExt, time::Duration};
 
 use abide_domain::ports::{Context, Tool, ToolError};
@@ -9,7 +11,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
+use self::confined::Confined;
 use crate::{
+    Sandbox,
     capture::Capture,
     files::session_directory,
     input::{builtin_spec, invalid, parse},
@@ -21,7 +25,7 @@ const MAX_TIMEOUT: Duration = Duration::from_hours(1);
 /// Linux refuses a single argument of 128 KiB.
 const MAX_COMMAND_BYTES: usize = 120 << 10;
 /// Room for the notes that follow the output.
-const NOTE_BYTES: usize = 1 << 10;
+const NOTE_BYTES: usize = 4 << 10;
 const PROGRESS_BYTES: usize = 200;
 
 const DESCRIPTION: &str = "Runs a bash command in the session's directory and returns its output. \
@@ -37,7 +41,19 @@ struct Input {
     timeout_ms: Option<NonZeroU64>,
 }
 
-/// Runs a shell command. It is no sandbox, so it asks by default.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct SandboxInput {
+    /// The command.
+    command: String,
+    /// Time limit in milliseconds. Default 120000, at most 3600000.
+    timeout_ms: Option<NonZeroU64>,
+    /// Ask the user to let this command run outside the sandbox. Default false.
+    outside_sandbox: Option<bool>,
+}
+
+/// Runs a shell command. Without a [`sandbox`](Self::sandbox) it can do all that the user can, so it
+/// asks by default.
 ///
 /// The command's whole process tree ends with the call, even if this process is killed. When all
 /// sessions together run more commands than this process has descriptors for, the next one waits.
@@ -45,6 +61,7 @@ struct Input {
 pub struct Bash {
     spec: ToolSpec,
     secrets: Secrets,
+    sandbox: Option<Sandbox>,
 }
 
 impl Bash {
@@ -56,7 +73,26 @@ impl Bash {
         // A call's own limit comes first, because that one reports the output so far.
         spec.timeout = Some(MAX_TIMEOUT + Duration::from_mins(1));
         spec.concurrency = Some(4);
-        Self { spec, secrets }
+        Self { spec, secrets, sandbox: None }
+    }
+
+    /// Confines its commands, which then run unasked. A person must approve each one that is to run
+    /// outside, because the model asks for that or because the sandbox cannot be enforced.
+    #[must_use]
+    pub fn sandbox(mut self, sandbox: Sandbox) -> Self {
+        self.spec.input_schema = builtin_spec::<SandboxInput>("", "").input_schema;
+        self.spec.description =
+            format!("{DESCRIPTION} A command runs in a sandbox. {}", sandbox.describe());
+        self.spec.needs_approval = false;
+        Self { sandbox: Some(sandbox), ..self }
+    }
+
+    fn parse(&self, input: Value) -> Result<SandboxInput, ToolError> {
+        if self.sandbox.is_some() {
+            return parse(&self.spec, input);
+        }
+        let Input { command, timeout_ms } = parse(&self.spec, input)?;
+        Ok(SandboxInput { command, timeout_ms, outside_sandbox: None })
     }
 }
 
@@ -73,17 +109,45 @@ impl Tool for Bash {
     }
 
     async fn call(&self, context: Context, input: Value) -> Result<ToolOutput, ToolError> {
-        let Input { command, timeout_ms } = parse(&self.spec, input)?;
+        let SandboxInput { command, timeout_ms, outside_sandbox } = self.parse(input)?;
         let timeout = timeout_ms.map_or(DEFAULT_TIMEOUT, |ms| Duration::from_millis(ms.get()));
         check(&command, timeout)?;
-        let directory = session_directory(&context)?;
+        let confined = match &self.sandbox {
+            Some(sandbox) => {
+                Confined::unless_approved(sandbox, &context, outside_sandbox == Some(true)).await?
+            }
+            None => None,
+        };
+        let mut result = self.run(&context, &command, timeout, confined.as_ref()).await;
+        if let Some(confined) = confined {
+            if let Ok(output) = &mut result {
+                confined.explain(output);
+            }
+            confined.clean_up().await;
+        }
+        result
+    }
+}
+
+impl Bash {
+    async fn run(
+        &self,
+        context: &Context,
+        command: &str,
+        timeout: Duration,
+        confined: Option<&Confined<'_>>,
+    ) -> Result<ToolOutput, ToolError> {
+        let directory = session_directory(context)?;
         let cannot_run =
             |error| ToolError::new(format!("cannot run bash in {}: {error}", directory.display()));
 
         let start = || {
             let mut launch = Launch::new("bash", &self.secrets);
+            if let Some(confined) = confined {
+                confined.apply(&mut launch);
+            }
             process::unattended(launch.command())
-                .args(["-c", "--", &command])
+                .args(["-c", "--", command])
                 .current_dir(directory);
             process::start(launch, context.presence().lock())
         };

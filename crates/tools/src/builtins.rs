@@ -2,10 +2,13 @@
 
 use std::{ffi::OsString, path::PathBuf, sync::Arc};
 
-use abide_domain::ports::Tool;
+use abide_domain::ports::{Files, Tool};
 use abide_schema::Rule;
 
-use crate::{Bash, Edit, Glob, Grep, Question, Read, Roots, Secrets, Todo, Write, files::Denials};
+use crate::{
+    Bash, Edit, Glob, Grep, Question, Read, Roots, Sandbox, Secrets, Todo, Write,
+    files::{Denials, Restorer},
+};
 
 /// Builds every built-in tool with the same settings.
 #[derive(Debug, Clone, Default)]
@@ -13,6 +16,7 @@ pub struct Builtins {
     roots: Roots,
     secrets: Secrets,
     rules: Vec<Rule>,
+    sandbox: Option<Sandbox>,
 }
 
 impl Builtins {
@@ -46,6 +50,18 @@ impl Builtins {
         self
     }
 
+    /// Confines `bash`, which then runs unasked.
+    #[must_use]
+    pub fn sandbox(self, sandbox: Sandbox) -> Self {
+        Self { sandbox: Some(sandbox), ..self }
+    }
+
+    /// What a runtime needs to restore the files that `write` and `edit` have changed. It keeps
+    /// the same roots and denials as they do.
+    pub fn files(&self) -> impl Files + use<> {
+        Restorer { roots: self.roots.clone(), rules: self.rules.clone() }
+    }
+
     /// The variables that are kept from child processes, for other tools to keep too.
     pub fn secrets(&self) -> &Secrets {
         &self.secrets
@@ -53,10 +69,10 @@ impl Builtins {
 
     /// `bash`, `read`, `write`, `edit`, `grep`, `glob`, `question` and `todo`, in that order.
     pub fn tools(&self) -> Vec<Arc<dyn Tool>> {
-        let roots =
-            |tools: &'static [&'static str]| self.roots.less(Denials::of(&self.rules, tools));
+        let roots = |tools: &[&str]| self.roots.less(Denials::of(&self.rules, tools));
+        let bash = Bash::new(self.secrets.clone());
         vec![
-            Arc::new(Bash::new(self.secrets.clone())),
+            Arc::new(self.sandbox.iter().cloned().fold(bash, Bash::sandbox)),
             Arc::new(Read::new(roots(&["read"]))),
             Arc::new(Write::new(roots(&["write"]))),
             Arc::new(Edit::new(roots(&["edit"]))),

@@ -1,12 +1,14 @@
 //! `abide approve`, `abide deny` and `abide answer`: three ways to close a request.
 
-use abide_runner::{Answer, RequestId};
+use abide_runner::{Answer, RequestId, SessionId};
 
+use super::resume::Resumed;
 use crate::{
-    database::DatabaseOption,
+    database::{DatabaseOption, IfMissing},
     drive::whoami,
     error::{Exit, Result},
-    options::JsonOption,
+    options::{JsonOption, SessionOptions},
+    signals::Signals,
     terminal, view,
 };
 
@@ -43,6 +45,9 @@ struct Target {
     /// Who is recorded as having answered [default: $USER]
     #[arg(long, value_name = "NAME")]
     by: Option<String>,
+    /// Then carry on with the session here, as `abide resume` does
+    #[arg(long)]
+    run: bool,
     #[command(flatten)]
     db: DatabaseOption,
     #[command(flatten)]
@@ -77,14 +82,32 @@ impl Target {
             Ok((request, root))
         });
         let (request, root) = close.await?;
+        if self.run {
+            terminal::note(format!("Recorded as {verb}."));
+            return carry_on(&self.db, &root, self.format).await;
+        }
         if self.format.json {
             terminal::json(&request)?
         } else {
             terminal::note(format!(
                 "Recorded as {verb}. Unless a server or a chat has the session, \
-             `abide resume {root}` carries on."
+                 `abide resume {root}` carries on."
             ))
         }
         Ok(Exit::Done)
     }
+}
+
+async fn carry_on(db: &DatabaseOption, session: &SessionId, format: JsonOption) -> Result<Exit> {
+    let database = db.open(IfMissing::Fail).await?;
+    let mut signals = Signals::catch()?;
+    let options = SessionOptions::default();
+    let resolver = options.resolver();
+    let result = async {
+        let resumed = Resumed::start(&database, session, &options, resolver.clone()).await?;
+        resumed.show(&mut signals, format).await
+    }
+    .await;
+    resolver.close().await;
+    database.close_after(result).await
 }

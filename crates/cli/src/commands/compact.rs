@@ -28,7 +28,9 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) async fn run(self) -> Result<Exit> {
         let database = self.db.open(IfMissing::Empty).await?;
-        let plan = Plan::to_continue(&database, &self.session, &self.options).await?;
+        let plan =
+            Plan::to_continue(&database, &self.session, &self.options, self.options.resolver())
+                .await?;
         let mut signals = Signals::catch()?;
         let local = plan.start(&database, Scope::Requested).await?;
         let result = self.drive(&local, &mut signals).await;

@@ -1,5 +1,6 @@
 //! One file for each command.
 
+mod acp;
 mod answer;
 mod backup;
 mod chat;
@@ -7,6 +8,7 @@ mod compact;
 mod completions;
 mod delete;
 mod demo;
+mod diff;
 mod export;
 mod fork;
 mod import;
@@ -64,7 +66,9 @@ pub(crate) enum Command {
     NextRequest(next_request::Args),
     /// Replace a session's older history with a summary; the log keeps everything
     Compact(compact::Args),
-    /// Go back to an earlier message; files are not restored
+    /// Print the changes that a session has made to files, as a unified diff
+    Diff(diff::Args),
+    /// Go back to an earlier message, and with --files restore the files too
     Revert(revert::Args),
     /// Copy a conversation into a new session
     Fork(fork::Args),
@@ -84,6 +88,8 @@ pub(crate) enum Command {
     Rebuild(rebuild::Args),
     /// Serve the HTTP API and the inspector page, and run every session that is due
     Serve(serve::Args),
+    /// Be an editor's agent, by the Agent Client Protocol on standard input and output
+    Acp(acp::Args),
     /// Make a scoped token for the server, signed with ABIDE_SIGNING_KEY
     Token(token::Args),
     /// Add up tokens and money by model, tenant or day
@@ -115,6 +121,7 @@ impl Command {
             Self::Log(args) => args.run().await,
             Self::NextRequest(args) => args.run().await,
             Self::Compact(args) => args.run().await,
+            Self::Diff(args) => args.run().await,
             Self::Revert(args) => args.run().await,
             Self::Fork(args) => args.run().await,
             Self::Export(args) => args.run().await,
@@ -125,6 +132,7 @@ impl Command {
             Self::Verify(args) => args.run().await,
             Self::Rebuild(args) => args.run().await,
             Self::Serve(args) => args.run().await,
+            Self::Acp(args) => args.run().await,
             Self::Token(args) => args.run(),
             Self::Usage(args) => args.run().await,
             Self::Completions(args) => args.run(),

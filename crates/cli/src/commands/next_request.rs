@@ -33,7 +33,7 @@ impl Args {
                     profile.id, profile.pool
                 )));
             }
-            let builder = database.runtime(Scope::Nothing).resolver(resolver.clone());
+            let builder = database.runtime_with(Scope::Nothing, &resolver);
             let runtime = database
                 .start(resolver.config(&Settings::of(&profile)?)?.tune(builder, None))
                 .await?;

@@ -1,17 +1,24 @@
 //! `abide resume`: one session with all its pending input, or the work that is already requested.
 
-use abide_runner::{Scope, SessionId, SessionQuery, Status};
+use std::collections::VecDeque;
 
-use super::sessions;
+use abide_runner::{Scope, SessionId, SessionQuery, Status};
+use futures_util::future::join_all;
+use tokio_util::task::AbortOnDropHandle;
+
 use crate::{
     database::{Database, DatabaseOption, IfMissing, POOL},
-    drive::{Foreground, Output, Plan, SessionRuntime},
+    drive::{Foreground, Output, Plan, SessionRuntime, TERMINATION_GRACE, Watch},
     error::{Exit, Result},
-    folders,
+    folders, listing,
     options::{JsonOption, SessionOptions},
+    resolver::Resolver,
     signals::Signals,
     terminal::{self, Safe, style},
 };
+
+/// How many sessions work at once.
+const MAX_AT_ONCE: usize = 64;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -52,28 +59,46 @@ impl Args {
         if root != *id {
             terminal::note(format!("{id} is a sub-agent, so this command applies to {root}."));
         }
-        self.resume(db, &root, signals).await
+        let plan = Plan::to_continue(db, &root, &self.options, self.options.resolver()).await?;
+        let local = plan.start(db, Scope::Requested).await?;
+        let result = async {
+            let foreground = Foreground::start(&local, signals, Output::of(self.format)).await?;
+            local.ask(local.session.wake()).await?;
+            foreground.all_work().await?.deliver(self.format.json)
+        }
+        .await;
+        local.stop(signals).await;
+        result
     }
 
-    /// One session's trouble does not stop the others. The first trouble gives the exit code.
+    /// The sessions work at once, and are shown in turn, so that their output does not mix. One
+    /// session's trouble does not stop the others. The first trouble gives the exit code.
     async fn resume_unfinished(&self, database: &Database, signals: &mut Signals) -> Result<Exit> {
-        let unfinished = self.unfinished(database).await?;
-        if unfinished.is_empty() {
+        let mut ids = self.unfinished(database).await?.into_iter();
+        if ids.len() == 0 {
             let place = if self.all { "" } else { " in this directory; --all looks everywhere" };
             terminal::note(format!("There is no unfinished work{place}."));
         }
+        let resolver = self.options.resolver();
+        let mut started = VecDeque::new();
         let mut first_trouble = None;
-        for id in &unfinished {
+        while signals.last().is_none() {
+            for id in ids.by_ref().take(MAX_AT_ONCE - started.len()) {
+                let work = Resumed::start(database, &id, &self.options, resolver.clone()).await;
+                started.push_back((id, work));
+            }
+            let Some((id, work)) = started.pop_front() else { break };
             if !self.format.json {
                 terminal::note(Safe::styled(style::FAINT, format!("Session {id}")));
             }
-            let exit = self.resume(database, id, signals).await.unwrap_or_else(|e| e.report());
-            if let Some(stop) = signals.last() {
-                return Ok(stop.into());
-            }
+            let shown = async { work?.show(signals, self.format).await };
+            let exit = shown.await.unwrap_or_else(|error| error.report());
             first_trouble = first_trouble.or(Some(exit).filter(|exit| *exit != Exit::Done));
         }
-        Ok(first_trouble.unwrap_or(Exit::Done))
+        let unshown = started.iter().flat_map(|(_, work)| work);
+        join_all(unshown.map(|work| work.local.runtime.shutdown(TERMINATION_GRACE))).await;
+        resolver.close().await;
+        Ok(signals.last().map(Exit::from).or(first_trouble).unwrap_or(Exit::Done))
     }
 
     /// Those that can go on come first, so that none waits behind a question.
@@ -83,7 +108,7 @@ impl Args {
         let runtime = database.start(database.runtime(Scope::Nothing)).await?;
         let mut ids = Vec::new();
         for status in [Status::Running, Status::Waiting, Status::Parked] {
-            for info in sessions::list(&runtime, SessionQuery::default().status(status), usize::MAX)
+            for info in listing::list(&runtime, SessionQuery::default().status(status), usize::MAX)
                 .await?
                 .into_iter()
                 .rev()
@@ -104,21 +129,41 @@ impl Args {
         }
         Ok(ids)
     }
+}
 
-    async fn resume(&self, db: &Database, id: &SessionId, signals: &mut Signals) -> Result<Exit> {
-        let local =
-            Plan::to_continue(db, id, &self.options).await?.start(db, Scope::Requested).await?;
-        let result = self.drive(&local, signals).await;
-        local.stop(signals).await;
-        result
+/// A session that goes on with the work that is already requested.
+pub(super) struct Resumed {
+    local: SessionRuntime,
+    /// It begins before the work, and reads the log, so it misses nothing however late it is shown.
+    watch: Watch,
+    /// A runtime runs a session only while something awaits it.
+    _awaiting: AbortOnDropHandle<()>,
+}
+
+impl Resumed {
+    pub(super) async fn start(
+        db: &Database,
+        id: &SessionId,
+        options: &SessionOptions,
+        resolver: Resolver,
+    ) -> Result<Self> {
+        let plan = Plan::to_continue(db, id, options, resolver).await?;
+        let local = plan.start(db, Scope::Requested).await?;
+        let watch = Watch::start(&local.runtime, &local.session).await?;
+        let session = local.session.clone();
+        let awaiting = tokio::spawn(async move {
+            if let Err(error) = session.settled().await {
+                tracing::debug!(%error, "the session is tried again when it is shown");
+            }
+        });
+        Ok(Self { local, watch, _awaiting: AbortOnDropHandle::new(awaiting) })
     }
 
-    async fn drive(&self, local: &SessionRuntime, signals: &mut Signals) -> Result<Exit> {
-        let output = if self.format.json { Output::Nothing } else { Output::Live };
-        let foreground = Foreground::start(local, signals, output).await?;
-        if self.session.is_some() {
-            local.ask(local.session.wake()).await?;
-        }
-        foreground.all_work().await?.deliver(self.format.json)
+    /// Shows it from its start until it is done or needs something, and then stops its runtime.
+    pub(super) async fn show(self, signals: &mut Signals, format: JsonOption) -> Result<Exit> {
+        let foreground = Foreground::new(&self.local, signals, self.watch, Output::of(format));
+        let result = foreground.all_work().await.and_then(|report| report.deliver(format.json));
+        self.local.stop_runtime(signals).await;
+        result
     }
 }

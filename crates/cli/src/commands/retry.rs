@@ -31,7 +31,9 @@ impl Args {
         let mut attempt = Attempt { session: self.session.clone(), id: self.id.clone(), json };
         let start = async {
             let database = self.db.open(IfMissing::Empty).await?;
-            let plan = Plan::to_continue(&database, &self.session, &self.options).await?;
+            let plan =
+                Plan::to_continue(&database, &self.session, &self.options, self.options.resolver())
+                    .await?;
             let signals = Signals::catch()?;
             Ok((plan.start(&database, Scope::Requested).await?, database, signals))
         };
@@ -48,8 +50,7 @@ impl Args {
         signals: &mut Signals,
         attempt: &mut Attempt,
     ) -> Result<Report> {
-        let output = if self.format.json { Output::Nothing } else { Output::Live };
-        let foreground = Foreground::start(local, signals, output).await?;
+        let foreground = Foreground::start(local, signals, Output::of(self.format)).await?;
         let receipt = local.ask(self.id.iter().fold(local.session.retry(), Retry::id)).await?;
         attempt.id = Some(receipt.id().clone());
         foreground.prompt(&receipt).await

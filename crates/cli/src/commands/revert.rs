@@ -5,13 +5,14 @@ use serde_json::json;
 
 use crate::{
     database::DatabaseOption,
-    error::{Exit, Result},
+    error::{Error, Exit, Result},
     options::JsonOption,
     terminal,
-    view::count,
+    view::{call, count, restore},
 };
 
-const FILES: &str = "Files are not restored: whatever the tools did stays done.";
+const FILES: &str =
+    "Files are not restored without --files, and no other effect of a tool is undone.";
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = FILES)]
@@ -25,8 +26,11 @@ pub(crate) struct Args {
     /// Carry out the staged revert, or with --to do both at once
     #[arg(long, group = "action")]
     commit: bool,
+    /// As --commit, and also restore the files that write and edit have changed since
+    #[arg(long, group = "action")]
+    files: bool,
     /// Drop the staged revert
-    #[arg(long, group = "action", conflicts_with_all = ["to", "commit"])]
+    #[arg(long, group = "action", conflicts_with_all = ["to", "commit", "files"])]
     clear: bool,
     #[command(flatten)]
     db: DatabaseOption,
@@ -36,6 +40,9 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self) -> Result<Exit> {
+        if self.files {
+            return self.revert_with_files().await;
+        }
         let revert = async |runtime: &Runtime| {
             let session = runtime.find(&self.session).await?;
             Ok((self.revert(&session).await?, session.info().await?))
@@ -48,6 +55,32 @@ impl Args {
             terminal::json(&json!({"session": session, "staged": staged, "filesRestored": false}))?;
         }
         Ok(Exit::Done)
+    }
+
+    async fn revert_with_files(&self) -> Result<Exit> {
+        let revert = async |runtime: &Runtime| {
+            let session = runtime.find(&self.session).await?;
+            let to = self.to.or(session.info().await?.revert).ok_or_else(|| {
+                Error::usage("no revert is staged: name the last message to keep with --to")
+            })?;
+            Ok(session.revert_with_files(to).await?)
+        };
+        let restored = self.db.inspect(revert).await?;
+        terminal::note(format!("Reverted {}. Its log keeps everything.", self.session));
+        terminal::note(restore::describe(&restored));
+        if self.format.json {
+            let calls = restore::lasting_calls(&restored)
+                .map(|it| json!({"tool": it.name, "input": call::parse(&it.arguments)}));
+            terminal::json(&json!({
+                "session": self.session,
+                "staged": null,
+                "filesRestored": true,
+                "files": restored.files,
+                "left": restored.left,
+                "notUndone": Vec::from_iter(calls),
+            }))?;
+        }
+        Ok(if restored.left.is_empty() { Exit::Done } else { Exit::Failed })
     }
 
     /// Returns what to tell the user.

@@ -6,9 +6,7 @@ use std::{
     time::Duration,
 };
 
-use abide_runner::{
-    Clock, Delivery, Prompt, PromptId, Receipt, Scope, SessionId, SystemClock, Timestamp,
-};
+use abide_runner::{Clock, Delivery, Prompt, PromptId, Receipt, Scope, SystemClock, Timestamp};
 
 use crate::{
     database::DatabaseOption,
@@ -16,7 +14,7 @@ use crate::{
     drive::{Attempt, Foreground, Output, Plan, Report, SessionRuntime, new_id},
     error::{Error, Exit, Result},
     input,
-    options::{JsonOption, SessionOptions},
+    options::{JsonOption, SessionChoice, SessionOptions},
     signals::Signals,
     terminal::{self, Safe, style},
     view,
@@ -28,9 +26,8 @@ const MAX_SCHEMA_BYTES: usize = 1 << 20;
 pub(crate) struct Args {
     /// What to ask; - reads it from standard input
     prompt: String,
-    /// Create or adopt this session [default: a new one]
-    #[arg(long, value_name = "ID")]
-    session: Option<SessionId>,
+    #[command(flatten)]
+    session: SessionChoice,
     /// The prompt's idempotency key: sent again to its session, it is not run again
     #[arg(long, value_name = "ID")]
     id: Option<PromptId>,
@@ -67,7 +64,7 @@ impl Args {
     pub(crate) async fn run(self) -> Result<Exit> {
         let draft = self.draft()?;
         let json = self.format.json;
-        let session = self.session.clone().unwrap_or_else(new_id);
+        let session = self.session.resolve(&self.db, &self.options).await?.unwrap_or_else(new_id);
         let mut attempt = Attempt { session, id: self.id.clone(), json };
         let start = async {
             let runs = !self.no_resume && draft.prompt.at.is_none();
@@ -118,7 +115,7 @@ impl Args {
         let foreground = Foreground::start(local, signals, output).await?;
         let receipt = self.send(local, draft).await?;
         attempt.id = Some(receipt.id().clone());
-        if self.session.is_none() && !json {
+        if !self.session.is_named() && !json {
             terminal::note(Safe::styled(style::FAINT, format!("Session {}", session.id())));
         }
         let report = foreground.prompt(&receipt).await?;

@@ -1,16 +1,15 @@
 //! `abide sessions`.
 
-use abide_runner::{Dollars, Runtime, SessionInfo, SessionQuery};
+use abide_runner::{Dollars, SessionInfo, SessionQuery};
 
 use crate::{
     database::DatabaseOption,
     error::{Exit, Result},
+    listing,
     options::JsonOption,
     terminal::{self, Safe, style},
     view,
 };
-
-const PAGE: usize = 500;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -31,7 +30,8 @@ impl Args {
         let limit = self.limit.unwrap_or(usize::MAX);
         let mut query = SessionQuery::default();
         query.attributes.extend(self.attribute);
-        let sessions = self.db.inspect(async |runtime| list(runtime, query, limit).await).await?;
+        let sessions =
+            self.db.inspect(async |runtime| listing::list(runtime, query, limit).await).await?;
         if self.format.json {
             terminal::json(&sessions)?;
         } else if sessions.is_empty() {
@@ -46,25 +46,6 @@ impl Args {
 fn parse_attribute(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text.split_once(':').ok_or("write it as KEY:VALUE")?;
     Ok((key.into(), value.into()))
-}
-
-/// Up to `limit` sessions, newest first.
-pub(crate) async fn list(
-    runtime: &Runtime,
-    query: SessionQuery,
-    limit: usize,
-) -> Result<Vec<SessionInfo>> {
-    let mut sessions: Vec<SessionInfo> = Vec::new();
-    while sessions.len() < limit {
-        let after = sessions.last().map(|info| info.profile.id.clone());
-        let limit = PAGE.min(limit - sessions.len());
-        let page = runtime.sessions(&query.clone().after(after).limit(limit)).await?;
-        if page.is_empty() {
-            break;
-        }
-        sessions.extend(page);
-    }
-    Ok(sessions)
 }
 
 fn print_table(sessions: &[SessionInfo]) -> Result<()> {

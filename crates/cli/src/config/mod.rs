@@ -2,10 +2,11 @@
 
 mod guards;
 mod models;
+mod sandbox;
 mod service;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     num::{NonZeroU32, NonZeroU64, NonZeroUsize},
     path::{Path, PathBuf},
     time::Duration,
@@ -13,12 +14,13 @@ use std::{
 
 use abide_provider::{Dialect, Endpoint, Protocol};
 use abide_runner::{Policy, Profile, Rule, RuntimeBuilder};
-use abide_tools::{McpServer, Reference};
+use abide_tools::{McpServer, Reference, Sandbox};
 use serde::Deserialize;
 
 use self::{
     guards::GuardTable,
     models::ModelTable,
+    sandbox::SandboxTable,
     service::{FeedTable, TenantsTable, WebhookTable},
 };
 use crate::{
@@ -52,6 +54,7 @@ pub(crate) struct Config {
     retry: Retry,
     pub(crate) mcp: BTreeMap<String, McpServer>,
     pub(crate) references: BTreeMap<String, Reference>,
+    pub(crate) sandbox: SandboxTable,
     pub(crate) feed: FeedTable,
     pub(crate) webhooks: BTreeMap<String, WebhookTable>,
     pub(crate) tenants: TenantsTable,
@@ -291,6 +294,22 @@ impl Config {
         named.chain(self.mcp.values().flat_map(McpServer::secrets)).chain(telemetry::SECRETS)
     }
 
+    /// Every model that it names, in order and once.
+    pub(crate) fn model_names(&self) -> BTreeSet<&str> {
+        let of_agents = self.agents.values().flat_map(|agent| &agent.model);
+        of_agents.chain(&self.model).chain(self.models.keys()).map(String::as_str).collect()
+    }
+
+    /// The configured sandbox. It also hides the recorded requests, which hold whole conversations.
+    pub(crate) fn sandbox(&self) -> Sandbox {
+        let sandbox = self.sandbox.sandbox(&self.folder);
+        self.requests_folder().into_iter().fold(sandbox, Sandbox::hidden)
+    }
+
+    fn requests_folder(&self) -> Option<PathBuf> {
+        recorder::folder(self.record_requests.as_ref().map(|folder| self.folder.join(folder)))
+    }
+
     /// Sets the default for a process that no person waits at. [`tune`](Self::tune) comes after it.
     pub(crate) fn waiting_out_outages(&self, builder: RuntimeBuilder) -> RuntimeBuilder {
         if self.retry.max_retries.is_some() { builder } else { builder.retry_for(SERVER_OUTAGE) }
@@ -316,8 +335,7 @@ impl Config {
             set(&mut policy.retry_cap, retry.cap);
             set(&mut policy.fallback_for, retry.fallback_for);
         });
-        let configured = self.record_requests.as_ref().map(|folder| self.folder.join(folder));
-        let builder = self.tenants.limit(recorder::attach(builder, configured));
+        let builder = self.tenants.limit(recorder::attach(builder, self.requests_folder()));
         lease.or(limits.lease).into_iter().fold(builder, RuntimeBuilder::lease)
     }
 }

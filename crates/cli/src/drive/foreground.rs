@@ -13,6 +13,7 @@ use abide_runner::{
 use super::{Report, SessionRuntime, Watch, session_runtime::TERMINATION_GRACE};
 use crate::{
     error::{Error, Result},
+    options::JsonOption,
     signals::{Signals, Stop},
     terminal::{self, Safe, keyboard, style},
     view::{narrator::Piece, request},
@@ -33,6 +34,12 @@ pub(crate) enum Output {
     Nothing,
 }
 
+impl Output {
+    pub(crate) fn of(format: JsonOption) -> Self {
+        if format.json { Self::Nothing } else { Self::Live }
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Foreground<'a> {
     local: &'a SessionRuntime,
@@ -50,7 +57,17 @@ impl<'a> Foreground<'a> {
         output: Output,
     ) -> Result<Self> {
         let watch = Watch::start(&local.runtime, &local.session).await?;
-        Ok(Self { local, signals, watch, output, mid_line: false })
+        Ok(Self::new(local, signals, watch, output))
+    }
+
+    /// Shows the session from where `watch` began.
+    pub(crate) fn new(
+        local: &'a SessionRuntime,
+        signals: &'a mut Signals,
+        watch: Watch,
+        output: Output,
+    ) -> Self {
+        Self { local, signals, watch, output, mid_line: false }
     }
 
     /// Until the prompt has its outcome, the wait is long, or a person is needed who is not here.

@@ -12,6 +12,8 @@ use crate::{
     options::SessionOptions,
     resolver::Resolver,
     settings::Settings,
+    toolbox::warn,
+    workspace,
 };
 
 /// What a session is to run with, checked before anything is written.
@@ -39,7 +41,7 @@ impl Plan {
         if let Some(stored) = stored.as_ref().filter(|_| options.dir.is_none()) {
             check_directory(stored)?;
         }
-        let plan = Self::new(id, stored, options)?;
+        let plan = Self::new(id, stored, options, options.resolver())?;
         // A prompt can be admitted before its model is chosen, or where its key is not set.
         if runs {
             plan.resolver.check(&plan.wanted)?
@@ -53,15 +55,23 @@ impl Plan {
         Ok((database, plan))
     }
 
+    /// For running a new session.
+    pub(crate) fn to_begin(options: &SessionOptions, resolver: Resolver) -> Result<Self> {
+        let plan = Self::new(new_id(), None, options, resolver)?;
+        plan.resolver.check(&plan.wanted)?;
+        Ok(plan)
+    }
+
     /// For running the session `id`, which must exist, in the directory that it has.
     pub(crate) async fn to_continue(
         database: &Database,
         id: &SessionId,
         options: &SessionOptions,
+        resolver: Resolver,
     ) -> Result<Self> {
         let stored = database.profile(id).await?;
         let stored = stored.ok_or_else(|| abide_runner::Error::NoSession(id.clone()))?;
-        let plan = Self::new(id.clone(), Some(stored), options)?;
+        let plan = Self::new(id.clone(), Some(stored), options, resolver)?;
         if let Some(gone) = plan.wanted.setup.directory.as_ref().filter(|it| !it.is_dir()) {
             return Err(Error::usage(format!(
                 "the session {id} works in {}, which is gone: restore it, or move the session \
@@ -73,7 +83,12 @@ impl Plan {
         Ok(plan)
     }
 
-    fn new(id: SessionId, stored: Option<Arc<Profile>>, options: &SessionOptions) -> Result<Self> {
+    fn new(
+        id: SessionId,
+        stored: Option<Arc<Profile>>,
+        options: &SessionOptions,
+        resolver: Resolver,
+    ) -> Result<Self> {
         let profile = stored.as_deref().cloned().unwrap_or_else(|| Profile::new(id, POOL));
         if profile.pool != POOL {
             return Err(Error::Conflict(format!(
@@ -82,7 +97,6 @@ impl Plan {
                 profile.id, profile.pool
             )));
         }
-        let resolver = options.resolver();
         let wanted = options.apply(profile, &resolver)?;
         abide_runner::check_profile(&wanted)?;
         Ok(Self { resolver, wanted })
@@ -92,9 +106,15 @@ impl Plan {
     pub(crate) async fn start(self, database: &Database, scope: Scope) -> Result<SessionRuntime> {
         let Self { resolver, wanted } = self;
         let settings = Settings::of(&wanted)?;
-        let builder = database.runtime(scope).resolver(resolver.clone());
-        let runtime =
-            database.start(resolver.config(&settings)?.tune(builder, settings.lease)).await?;
+        let config = resolver.config(&settings)?;
+        let sandbox = workspace::sandbox(&config, &settings, database.file.as_deref())?;
+        if let Some((sandbox, directory)) = sandbox.zip(wanted.setup.directory.as_deref())
+            && let Err(cause) = sandbox.check(directory)
+        {
+            warn(format!("each command will need approval, because there is no sandbox: {cause}"));
+        }
+        let builder = database.runtime_with(scope, &resolver);
+        let runtime = database.start(config.tune(builder, settings.lease)).await?;
 
         let mut open = runtime.session(&wanted.id).setup(|setup| setup.clone_from(&wanted.setup));
         if let Some(model) = &wanted.model {

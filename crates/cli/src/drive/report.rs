@@ -154,7 +154,9 @@ impl Report {
                     terminal::note(request::describe(pending));
                     terminal::note(format!("Answer with {}.", request::commands(pending)));
                 }
-                notice(format!("Session {session} is waiting. Then run `abide resume {session}`."));
+                notice(format!(
+                    "Session {session} is waiting. Then run `abide resume {session}`, or answer with `--run`."
+                ));
                 if let Some(RequestBody::Approval { tool, once: false, reason: None, .. }) =
                     self.requests.first().map(|it| &it.body)
                 {

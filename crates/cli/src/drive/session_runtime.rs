@@ -2,9 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use abide_runner::{Error, Profile, Rejection, Runtime, Session};
+use abide_runner::{
+    Error, MessageBody, MessageKind, MessageQuery, Profile, Rejection, Runtime, Session,
+};
 
-use crate::{error::Result, resolver::Resolver, signals::Signals};
+use crate::{error::Result, options::SessionOptions, resolver::Resolver, signals::Signals};
 
 /// How long running calls get to finish once the process has been told to go.
 pub(crate) const TERMINATION_GRACE: Duration = Duration::from_secs(3);
@@ -33,8 +35,15 @@ impl SessionRuntime {
         Ok(Self { runtime, session, resolver, before })
     }
 
-    /// Makes the session run with `wanted` from its next step on.
-    pub(crate) async fn reconfigure(&self, wanted: &Profile) -> Result<()> {
+    /// Makes the session run with `options` from its next step on, if it can run with them.
+    pub(crate) async fn change(&self, options: &SessionOptions) -> Result<()> {
+        let stored = self.session.info().await?.profile;
+        let wanted = options.apply(Profile::clone(&stored), &self.resolver)?;
+        self.resolver.check(&wanted)?;
+        self.reconfigure(&wanted).await
+    }
+
+    async fn reconfigure(&self, wanted: &Profile) -> Result<()> {
         replace_profile(&self.session, wanted).await.map(drop)
     }
 
@@ -52,13 +61,30 @@ impl SessionRuntime {
         Ok(result?)
     }
 
-    /// Lets running calls finish, unless a signal comes, and leaves the rest recoverable.
+    /// How full the model's context was at its last step, and how much it can hold. Either may be
+    /// unknown.
+    pub(crate) async fn context(&self) -> Result<(Option<u64>, Option<u64>)> {
+        let query =
+            MessageQuery::default().kind(MessageKind::Assistant).newest_first(true).limit(1);
+        let used = match self.session.messages(&query).await?.pop().map(|message| message.body) {
+            Some(MessageBody::Assistant(step)) => Some(step.usage.total()).filter(|it| *it > 0),
+            _ => None,
+        };
+        Ok((used, self.resolver.context_window(&self.session.info().await?.profile)?))
+    }
+
+    /// Stops the runtime, and ends the MCP servers.
     pub(crate) async fn stop(self, signals: &mut Signals) {
+        self.stop_runtime(signals).await;
+        self.resolver.close().await;
+    }
+
+    /// Lets running calls finish, unless a signal comes, and leaves the rest recoverable.
+    pub(crate) async fn stop_runtime(&self, signals: &mut Signals) {
         tokio::select! {
             () = self.runtime.shutdown(EXIT_GRACE) => {}
             _ = signals.next() => self.runtime.shutdown(Duration::ZERO).await,
         }
-        self.resolver.close().await;
     }
 }
 

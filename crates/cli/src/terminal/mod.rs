@@ -40,6 +40,11 @@ pub(crate) fn write(text: &Safe) -> Result<()> {
     send(anstream::stdout().lock(), text.as_str())
 }
 
+/// Writes to standard output with nothing escaped. The caller has seen that it is no terminal.
+pub(crate) fn write_exact(text: &str) -> Result<()> {
+    send(io::stdout().lock(), text)
+}
+
 /// Writes one line of JSON to standard output.
 pub(crate) fn json(value: &impl Serialize) -> Result<()> {
     json_text(&serde_json::to_string(value).map_err(Error::failed)?)

@@ -21,7 +21,7 @@ pub(crate) fn parse(arguments: &str) -> Value {
 /// The tool and its main argument, on one line.
 pub(crate) fn title(tool: &str, input: &Value) -> String {
     let main = match tool {
-        "bash" => input["command"].as_str(),
+        "bash" | "shell" => input["command"].as_str(),
         "read" | "write" | "edit" => input["path"].as_str(),
         "grep" | "glob" => input["pattern"].as_str(),
         "task" => input["prompt"].as_str(),

@@ -4,7 +4,9 @@ pub(crate) mod call;
 pub(crate) mod child;
 pub(crate) mod message;
 pub(crate) mod narrator;
+pub(crate) mod patch;
 pub(crate) mod request;
+pub(crate) mod restore;
 
 use abide_runner::{Dollars, Reason, Schedule, SessionInfo, Timestamp, Usage, Wait};
 
@@ -45,6 +47,16 @@ pub(crate) fn tree_usage(info: &SessionInfo) -> Usage {
     let mut usage = info.usage;
     usage += info.child_usage;
     usage
+}
+
+/// Such as `Context: 9000 of 200000 tokens (4%).`
+pub(crate) fn context(used: u64, window: Option<u64>) -> String {
+    match window.filter(|window| *window > 0) {
+        Some(window) => {
+            format!("Context: {used} of {window} tokens ({}%).", used.saturating_mul(100) / window)
+        }
+        None => format!("Context: {used} tokens."),
+    }
 }
 
 /// In the user's time zone, to the second.

@@ -3,6 +3,8 @@
 
 mod bad_input;
 mod configuration;
+mod daily_use;
+mod files;
 mod guards;
 mod harness;
 mod history;
@@ -11,7 +13,9 @@ mod people;
 mod prompts;
 mod providers;
 mod recovery;
+mod restore_crashes;
 mod run;
+mod sandbox;
 mod serve;
 mod terminal;
 mod waits;

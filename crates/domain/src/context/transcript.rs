@@ -73,6 +73,7 @@ pub(crate) fn amend(message: &mut Assistant, event: &E) {
         }
         E::ToolRetried { part, .. }
         | E::ToolGuarded { part, .. }
+        | E::ToolEscalated { part, .. }
         | E::QuestionAsked { part: Some(part), .. } => {
             update(message, *part, |call| call.state = CallState::Deferred);
         }

@@ -3,9 +3,10 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use abide_schema::{
-    Answer, CallStage, Definition, Delivery, Failure, Finish, PartIndex, Permission, Phase,
-    Profile, Prompt, PromptId, Question, Reason, RequestId, ResolvedBy, Schedule, Seq, Setup,
-    Timestamp, Todo, ToolOutput, Usage, Verdict, Wait, is_default,
+    Answer, CallStage, Definition, Delivery, Failure, FileChange, FileRestore, FileVersion, Finish,
+    Message, PartIndex, Permission, Phase, Profile, Prompt, PromptId, Question, Reason, RequestId,
+    ResolvedBy, Schedule, Seq, Setup, Timestamp, Todo, ToolOutput, UnrestoredFile, Usage, Verdict,
+    Wait, is_default,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -36,7 +37,7 @@ impl Event {
 macro_rules! events {
     ($($(#[$doc:meta])* $kind:literal => $name:ident { $($fields:tt)* })*) => {
         /// What an [`Event`] says. Only one step is open at a time, so a `part` is always of that
-        /// step. No event repeats content that an earlier one holds.
+        /// step. Only a revert repeats content that an earlier event holds.
         #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
         #[serde(rename_all_fields = "camelCase")]
         #[non_exhaustive]
@@ -459,6 +460,14 @@ events! {
         #[serde(default, skip_serializing_if = "is_default")]
         by_worker: bool,
     }
+    /// A call's tool has returned without acting, because a person must approve this very call first.
+    /// The call is deferred.
+    "session.next.tool.escalated.1" => ToolEscalated {
+        /// Its place in the step.
+        part: PartIndex,
+        /// What the person is told.
+        reason: String,
+    }
     /// A call has its result.
     "session.next.tool.success.1" => ToolSuccess {
         /// Its place in the step.
@@ -614,6 +623,30 @@ events! {
     "session.next.revert.committed.1" => RevertCommitted {
         /// The last message that is kept.
         to: Seq,
+        /// The active context from here on, only if a summary had replaced that message.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        context: Vec<Message>,
+    }
+
+    /// A running call changes a file once this is on disk. A crash can keep it from doing so.
+    "session.next.file.saved.1" => FileSaved {
+        /// The call.
+        part: PartIndex,
+        /// The change.
+        change: FileChange<FileVersion>,
+    }
+    /// Files are restored once this is on disk. No run begins until that is done.
+    "session.next.files.restoring.1" => FilesRestoring {
+        /// The message whose files they are to be.
+        to: Seq,
+        /// In the order in which they are restored.
+        files: Vec<FileRestore>,
+    }
+    /// The files are restored.
+    "session.next.files.restored.1" => FilesRestored {
+        /// Those that could not be.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        left: Vec<UnrestoredFile>,
     }
 
     /// The owner has left in good order, so the next recovery is not counted.

@@ -3,8 +3,9 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use abide_schema::{
-    Answer, Definition, Delivery, Failure, Input, PartIndex, Profile, Prompt, PromptId, Question,
-    Request, RequestId, Schedule, Seq, Setup, Timestamp, ToolOutput,
+    Answer, Definition, Delivery, Failure, FileChange, FileRestore, FileVersion, Input, Message,
+    PartIndex, Profile, Prompt, PromptId, Question, Request, RequestId, Schedule, Seq, Setup,
+    Timestamp, ToolOutput, UnrestoredFile,
 };
 use serde_json::Value;
 
@@ -81,6 +82,19 @@ pub enum Action {
     ClearRevert,
     /// Carry out the staged revert.
     CommitRevert,
+    /// Go back to a message at once, and have files restored.
+    RevertWithFiles {
+        /// The last message to keep.
+        to: Seq,
+        /// How long the log was when `files` were worked out from it.
+        length: Seq,
+        /// What to restore.
+        files: Vec<FileRestore>,
+    },
+    /// Note that the restore which began with this event is done, but for these files.
+    RecordRestored(Seq, Vec<UnrestoredFile>),
+    /// Note that the running call with this key is about to change a file.
+    SaveFile(String, FileChange<FileVersion>),
     /// Give a deferred call its result.
     Resolve {
         /// The call's idempotency key.
@@ -149,6 +163,8 @@ pub struct Lookup {
     pub claim_end: Option<Report>,
     /// For [`Action::FireDeadlines`]: each schedule that is due, by its name.
     pub firings: BTreeMap<String, Firing>,
+    /// For a revert to a message that has left the active context: the context that last had it.
+    pub earlier_context: Vec<Message>,
 }
 
 /// What the runner knows of a schedule that is due. It has the time zone database.
@@ -241,4 +257,13 @@ pub struct Invocation {
     pub key: String,
     /// What it has asked so far, with the answers.
     pub answers: Vec<(Question, String)>,
+    /// The tool's own reason for needing approval, once a person has given that.
+    pub approved_reason: Option<String>,
+}
+
+impl Invocation {
+    /// A call that has asked nothing yet.
+    pub(crate) fn new(part: PartIndex, name: String, input: Value, key: String) -> Self {
+        Self { part, name, input, key, answers: Vec::new(), approved_reason: None }
+    }
 }

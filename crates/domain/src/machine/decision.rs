@@ -149,9 +149,14 @@ impl Decision {
             Action::Synthetic(text) => self.note(EventBody::Synthetic { text: text.clone() })?,
             Action::Shell { command, output } => self.record_shell(command, output)?,
             Action::Compact => self.request_compaction()?,
-            Action::StageRevert(to) => self.stage_revert(*to)?,
+            Action::StageRevert(to) => self.stage_revert(*to, lookup)?,
             Action::ClearRevert => self.clear_revert(),
-            Action::CommitRevert => self.commit_revert()?,
+            Action::CommitRevert => self.commit_revert(lookup)?,
+            Action::RevertWithFiles { to, length, files } => {
+                self.revert_with_files(*to, *length, files, lookup)?;
+            }
+            Action::RecordRestored(began, left) => self.record_restored(*began, left),
+            Action::SaveFile(key, change) => self.save_file(key, change)?,
             Action::Resolve { key, result } => self.resolve_by_callback(key, result, lookup)?,
             Action::ClaimCalls(request, keys) => self.claim_calls(request, keys),
             Action::Report { key, token, report } => {

@@ -130,6 +130,10 @@ pub(crate) fn project(state: &mut State, event: &Event, rows: &mut Rows) {
             state.amend_step(event);
             state.on_guarded(*part, GuardVerdict::new(*verdict, reason.clone()), *by_worker);
         }
+        E::ToolEscalated { part, reason } => {
+            state.amend_step(event);
+            state.on_escalated(*part, reason);
+        }
         E::ToolSuccess { part, by, .. } | E::ToolFailed { part, by, .. } => {
             state.amend_step(event);
             state.on_resolved(*part, *by);
@@ -169,7 +173,11 @@ pub(crate) fn project(state: &mut State, event: &Event, rows: &mut Rows) {
         E::CompactionFailed { usage, again, .. } => state.on_compaction_failed(*usage, *again),
         E::RevertStaged { to } => state.revert = Some(*to),
         E::RevertCleared {} => state.revert = None,
-        E::RevertCommitted { to } => state.on_revert_committed(*to, rows),
+        E::RevertCommitted { to, context } => state.on_revert_committed(*to, context, rows),
+
+        E::FileSaved { .. } => {}
+        E::FilesRestoring { files, .. } => state.on_files_restoring(event.seq, files),
+        E::FilesRestored { .. } => state.restore = None,
 
         E::RunSuspended {} => state.recovery.next = NextRecovery::Uncounted,
         E::RecoveryPlanned { attempt, phase, rerun, continuation } => {

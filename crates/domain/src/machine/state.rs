@@ -15,7 +15,8 @@ use crate::{
     context::{active::ActiveContext, tokens},
     rules::{
         caller::TaskEnd, compaction::Compaction, failed_turn::FailedTurn, fallback::Fallback,
-        recovery::Recovery, schedule::ActiveSchedule, step::Step, timer::Timer, turn::Turn,
+        recovery::Recovery, restore::PendingRestore, schedule::ActiveSchedule, step::Step,
+        timer::Timer, turn::Turn,
     },
 };
 
@@ -66,6 +67,8 @@ pub struct State {
     pub(crate) parked: Option<Reason>,
     /// The message that a staged revert goes back to.
     pub(crate) revert: Option<Seq>,
+    /// Present while a revert has files to restore.
+    pub(crate) restore: Option<PendingRestore>,
     /// Present if the last turn failed.
     pub(crate) failure: Option<FailedTurn>,
     /// The first event that only a newer release can read. If there is one, the rest of this state
@@ -105,6 +108,7 @@ impl State {
             stopping: false,
             parked: None,
             revert: None,
+            restore: None,
             failure: None,
             unknown_event: None,
         }

@@ -34,7 +34,7 @@ impl State {
     /// once.
     pub fn due_at(&self) -> Option<Timestamp> {
         match self.readiness() {
-            _ if self.has_outgoing() => Some(Due::WITHOUT_SLOT),
+            _ if self.has_outgoing() || self.restore.is_some() => Some(Due::WITHOUT_SLOT),
             Readiness::Now if self.stopping => Some(Due::WITHOUT_SLOT),
             Readiness::Now => Some(Due::at_once(self.accepted_at())),
             Readiness::After(timer) => self.next_deadline().into_iter().chain([timer.at]).min(),
@@ -42,10 +42,12 @@ impl State {
         }
     }
 
-    /// Whether it has work at `now` that needs no run: a deadline has passed, or it owes another
-    /// session something.
+    /// Whether it has work at `now` that needs no run: a deadline has passed, it owes another
+    /// session something, or it has files to restore.
     pub fn needs_upkeep(&self, now: Timestamp) -> bool {
-        self.has_outgoing() || self.next_deadline().is_some_and(|at| at <= now)
+        self.has_outgoing()
+            || self.restore.is_some()
+            || self.next_deadline().is_some_and(|at| at <= now)
     }
 
     /// Whether a run should begin at `now`.
@@ -61,7 +63,7 @@ impl State {
 
     fn readiness(&self) -> Readiness<'_> {
         match (self.phase(), &self.timer) {
-            _ if self.parked.is_some() => Readiness::Never,
+            _ if self.parked.is_some() || self.restore.is_some() => Readiness::Never,
             (Phase::Safe, _) if self.is_idle() => Readiness::Never,
             (Phase::Waiting, Some(timer)) if self.step.is_none() => Readiness::After(timer),
             (Phase::Waiting, _) if self.all_calls_wait() => Readiness::Never,
@@ -109,6 +111,7 @@ impl State {
             && self.schedules.is_empty()
             && self.parked.is_none()
             && self.revert.is_none()
+            && self.restore.is_none()
     }
 
     fn all_calls_wait(&self) -> bool {
@@ -151,6 +154,7 @@ impl State {
             return (Status::Parked, self.parked.clone());
         }
         match self.readiness() {
+            _ if self.restore.is_some() => (Status::Running, None),
             Readiness::Now => (Status::Running, None),
             Readiness::After(timer) => (Status::Waiting, Some(timer.reason.clone())),
             Readiness::Never if self.step.is_some() => (Status::Waiting, self.reason_of_step()),

@@ -1,6 +1,7 @@
 //! What the runner needs from the world. Adapters implement these traits, and all are object-safe.
 
 mod clock;
+mod files;
 mod guard;
 mod provider;
 mod source;
@@ -9,6 +10,7 @@ mod suspension;
 mod tool;
 
 pub use clock::Clock;
+pub use files::Files;
 #[doc(hidden)]
 pub use guard::GuardCode;
 pub use guard::{CallResult, Guard, GuardedCall};

@@ -10,7 +10,8 @@ use std::{
 };
 
 use abide_schema::{
-    Blob, BlobId, Profile, Question, Rule, SessionId, Tenant, Timestamp, ToolOutput, ToolSpec,
+    Blob, BlobId, FileChange, Profile, Question, Rule, SessionId, Tenant, Timestamp, ToolOutput,
+    ToolSpec,
 };
 use async_trait::async_trait;
 use serde_json::Value;
@@ -68,6 +69,8 @@ pub enum ToolError {
     /// Something else will give its result: see [`Context::defer`], [`Context::sleep`] and
     /// [`Context::delegate`].
     Suspend(Suspension),
+    /// It needs a person's approval for this reason: see [`Context::require_approval`].
+    NeedsApproval(String),
 }
 
 /// Why a call should stop.
@@ -139,6 +142,11 @@ pub trait CallHost: Send + Sync + 'static {
         Vec::new()
     }
 
+    /// Records a change of a file durably. By default nothing is kept.
+    async fn save_file(&self, _change: FileChange) -> Result<(), BoxError> {
+        Ok(())
+    }
+
     /// The proof that the runtime is alive. By default it proves nothing.
     fn presence(&self) -> &Presence {
         static NONE: Presence = Presence::NONE;
@@ -154,19 +162,33 @@ pub struct Context {
     answers: Vec<(Question, String)>,
     /// Whether this run has asked for the answer that it was started for.
     has_read_last_answer: Arc<AtomicBool>,
+    approved_reason: Option<String>,
     host: Arc<dyn CallHost>,
 }
 
 impl Context {
     /// The context of one call, with its idempotency key.
     pub fn new(profile: Arc<Profile>, key: String, host: Arc<dyn CallHost>) -> Self {
-        Self { profile, key, answers: Vec::new(), has_read_last_answer: Arc::default(), host }
+        Self {
+            profile,
+            key,
+            answers: Vec::new(),
+            has_read_last_answer: Arc::default(),
+            approved_reason: None,
+            host,
+        }
     }
 
     /// Gives it the answers to the questions that the call has asked so far.
     #[must_use]
     pub fn with_answers(self, answers: Vec<(Question, String)>) -> Self {
         Self { answers, ..self }
+    }
+
+    /// Gives it the reason for which a person has approved the call, if the call has asked for that.
+    #[must_use]
+    pub fn with_approval(self, reason: Option<String>) -> Self {
+        Self { approved_reason: reason, ..self }
     }
 
     /// The session that made the call.
@@ -231,6 +253,25 @@ impl Context {
     /// denials where the runtime cannot, as a search does for each file, must keep these too.
     pub fn inherited_rules(&self) -> Vec<Rule> {
         self.host.inherited_rules()
+    }
+
+    /// Keeps a file's contents, so that a revert can restore it. Call it just before the change,
+    /// and make the change only if it succeeds.
+    pub async fn save_file(&self, change: FileChange) -> Result<(), BoxError> {
+        self.host.save_file(change).await
+    }
+
+    /// Succeeds once a person has read `reason` and approved this very call. No rule and no approval
+    /// for the session stands in for that.
+    ///
+    /// Until then it returns an error to pass on with `?`, and the tool is **called again from its
+    /// start**, as after [`ask`](Self::ask). So call it before any side effect, and at most once.
+    pub fn require_approval(&self, reason: impl Into<String>) -> Result<(), ToolError> {
+        let reason = reason.into();
+        match &self.approved_reason {
+            Some(approved) if *approved == reason => Ok(()),
+            _ => Err(ToolError::NeedsApproval(reason)),
+        }
     }
 
     /// A person's answer to `question`.

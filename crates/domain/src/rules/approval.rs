@@ -16,6 +16,7 @@ use crate::{
 
 /// How many questions the application can have open in one session.
 const MAX_OPEN_QUESTIONS: usize = 100;
+const MAX_REASON_BYTES: usize = 16 << 10;
 
 impl Decision {
     pub(crate) fn ask(&mut self, id: &RequestId, question: &Question) -> Result<(), Rejection> {
@@ -31,6 +32,23 @@ impl Decision {
             question: question.clone(),
             expires_at,
         });
+        Ok(())
+    }
+
+    /// Defers a call whose tool asks for approval. The error is what the model is told instead.
+    pub(crate) fn escalate(&mut self, part: PartIndex, reason: String) -> Result<(), String> {
+        // A tool whose reason keeps changing would otherwise ask for ever.
+        if self.state.call_record(part).is_some_and(|record| record.escalation.is_some()) {
+            return Err("The call was not run: it now needs approval for another reason than the \
+                        one that was approved. Call the tool again."
+                .into());
+        }
+        if reason.len() > MAX_REASON_BYTES {
+            return Err(format!(
+                "The tool's reason for approval is over {MAX_REASON_BYTES} bytes."
+            ));
+        }
+        self.emit(E::ToolEscalated { part, reason });
         Ok(())
     }
 
@@ -98,6 +116,14 @@ impl State {
     /// The request that this call waits for.
     pub(crate) fn request_of(&self, part: PartIndex) -> Option<&Request> {
         self.requests.iter().find(|request| request.part == Some(part))
+    }
+
+    /// An earlier approval was given without this reason, so it no longer counts.
+    pub(crate) fn on_escalated(&mut self, part: PartIndex, reason: &str) {
+        if let Some(record) = self.call_record_mut(part) {
+            record.escalation = Some(reason.into());
+            record.consent = Consent::NotGiven;
+        }
     }
 
     pub(crate) fn on_approval_asked(

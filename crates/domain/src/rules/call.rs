@@ -42,6 +42,8 @@ pub(crate) struct CallRecord {
     pub(crate) resolved_by: Option<ResolvedBy>,
     pub(crate) child: Option<Child>,
     pub(crate) consent: Consent,
+    /// Why its tool has asked for a person's approval, if it has.
+    pub(crate) escalation: Option<String>,
     /// How many earlier runs of it were cut off, and may have taken effect.
     pub(crate) cut_offs: u32,
     /// The questions that it has asked, with their answers.
@@ -105,7 +107,7 @@ impl Decision {
                 });
                 if next == NextStep::Start {
                     let name = spec.name.clone();
-                    self.invoke(run, Invocation { part, name, input, key, answers: Vec::new() });
+                    self.invoke(run, Invocation::new(part, name, input, key));
                 }
             }
         }
@@ -125,24 +127,26 @@ impl Decision {
                     Ok(CheckedCall { next: NextStep::AskForApproval, spec, .. }) => {
                         let id = RequestId::from_bits(self.unique_bits());
                         let expires_at = self.expiry(Some(spec));
-                        let once = run.agent.approves_each_call(&spec.name);
+                        let once =
+                            record.escalation.is_some() || run.agent.approves_each_call(&spec.name);
                         self.emit(E::PermissionRequested { id, part, expires_at, once });
                     }
                     Ok(CheckedCall { next: NextStep::AskGuards, spec, input, .. }) => {
                         let (name, key) = (spec.name.clone(), record.key.clone());
-                        self.ask_guards(
-                            run,
-                            Invocation { part, name, input, key, answers: Vec::new() },
-                        );
+                        self.ask_guards(run, Invocation::new(part, name, input, key));
                     }
                     Ok(CheckedCall { next: NextStep::Offer { queue, stage }, spec, .. }) => {
                         self.offer(part, queue, stage, spec.timeout);
                     }
                     Ok(CheckedCall { next: NextStep::Start, spec, input, .. }) => {
-                        let CallRecord { key, answers, .. } = record.clone();
+                        let CallRecord { key, answers, escalation: approved_reason, .. } =
+                            record.clone();
                         let name = spec.name.clone();
                         self.emit(E::ToolStarted { part });
-                        self.invoke(run, Invocation { part, name, input, key, answers });
+                        self.invoke(
+                            run,
+                            Invocation { part, name, input, key, answers, approved_reason },
+                        );
                     }
                 }
             }
@@ -185,6 +189,7 @@ impl Decision {
             // A grant for the session never covers what a rule denies, and this may be that.
             Judgement::MayBeDenied => true,
             _ if verdicts.asking().is_some() => true,
+            _ if record.is_some_and(|record| record.escalation.is_some()) => true,
             Judgement::Ask => {
                 run.agent.approves_each_call(&call.name) || !self.state.grants.contains(&call.name)
             }

@@ -75,6 +75,12 @@ impl Decision {
                 };
                 (FailureKind::Tool, fault)
             }
+            ToolEnd::Returned(Err(ToolError::NeedsApproval(reason))) => {
+                match self.escalate(part, reason) {
+                    Ok(()) => return,
+                    Err(fault) => (FailureKind::Tool, fault),
+                }
+            }
             ToolEnd::Returned(Err(ToolError::Suspend(suspension))) => {
                 match self.suspend_call(run, part, &suspension) {
                     Ok(()) => return,

@@ -152,9 +152,10 @@ impl State {
         }
     }
 
-    /// Why a guard has a person decide on this call.
+    /// Why its tool, or else a guard, has a person decide on this call.
     pub(crate) fn reason_for_asking(&self, part: PartIndex) -> Option<String> {
-        self.call_record(part)?.verdicts.asking()?.reason
+        let record = self.call_record(part)?;
+        record.escalation.clone().or_else(|| record.verdicts.asking()?.reason)
     }
 }
 

@@ -3,7 +3,8 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use abide_schema::{
-    Answer, Blob, Profile, Prompt, PromptId, Question, Schedule, Setup, Timestamp, ToolOutput,
+    Answer, Blob, MessageBody, Profile, Prompt, PromptId, Question, Schedule, Setup, Timestamp,
+    ToolOutput,
 };
 
 use crate::{
@@ -154,6 +155,12 @@ pub(crate) fn check_event(event: &E) -> Result<(), Rejection> {
         E::ModelSwitched { model } => check_name("model's name", model.as_deref()),
         E::PromptAdmitted { prompt, .. } | E::Prompted { prompt: Some(prompt), .. } => {
             check_prompt(prompt)
+        }
+        E::RevertCommitted { context, .. } => {
+            context.iter().try_for_each(|message| match &message.body {
+                MessageBody::User { prompt, .. } => check_prompt(prompt),
+                _ => Ok(()),
+            })
         }
         E::RetryAdmitted { output_schema: Some(schema), .. } => structured::check_schema(schema),
         _ => Ok(()),

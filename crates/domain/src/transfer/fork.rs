@@ -35,11 +35,11 @@ impl Decision {
         self.detach(parent, untrusted, now);
         self.define(definition.as_ref());
         let reverts = rest.iter().filter_map(|event| match event.body {
-            E::RevertCommitted { to } => Some(to),
+            E::RevertCommitted { to, .. } => Some(to),
             _ => None,
         });
         if let Some(to) = reverts.min().filter(|to| Some(*to) < at) {
-            self.emit(E::RevertCommitted { to });
+            self.emit(E::RevertCommitted { to, context: Vec::new() });
         }
         for id in self.state.pending_ids(|_| true) {
             self.emit(E::PromptCancelled { id });

@@ -6,7 +6,8 @@ use std::{
 };
 
 use abide_schema::{
-    Failure, FailureKind, Profile, PromptId, RequestId, Seq, SessionId, Setup, Usage,
+    Failure, FailureKind, Message, MessageKind, Profile, PromptId, RequestId, Seq, SessionId,
+    Setup, Usage,
 };
 
 use crate::{
@@ -59,6 +60,9 @@ impl LogCheck {
             E::PermissionRequested { id, .. } | E::QuestionAsked { id, .. } => {
                 self.requests.insert(id.clone())
             }
+            E::RevertCommitted { context, .. } if !context.iter().all(|it| self.knows(it)) => {
+                return invalid(format!("event {seq} brings back a summary that the log lacks"));
+            }
             _ => true,
         };
         if !is_new {
@@ -67,6 +71,13 @@ impl LogCheck {
         check_event(&event.body)?;
         self.events.push(event);
         Ok(())
+    }
+
+    /// A summary gets a row in the transcript, which must point at its event.
+    fn knows(&self, message: &Message) -> bool {
+        let event = usize::try_from(message.seq).ok().and_then(|seq| self.events.get(seq));
+        message.body.kind() != MessageKind::Summary
+            || event.is_some_and(|event| matches!(event.body, E::CompactionEnded { .. }))
     }
 
     /// The session, and its events.
@@ -157,6 +168,7 @@ impl State {
         self.timer = None;
         self.forget_fallback();
         self.revert = None;
+        self.restore = None;
         self.on_quarantined(COPIED, rows);
         self.recovery = Default::default();
         self.revision = event.seq;

@@ -21,6 +21,9 @@ pub(crate) enum Move {
     Answer(usize, Answer),
     Ask,
     StageRevert(usize),
+    /// A call that has started saves a file.
+    SaveFile(usize),
+    RevertWithFiles,
     /// The session gives way to its fork, at a message or at its end.
     Fork(Option<usize>),
     /// The open stream yields these, and maybe ends.
@@ -85,6 +88,8 @@ fn any_move() -> impl Strategy<Value = Move> {
         8 => (0..8_usize, select(answers)).prop_map(|(n, answer)| Move::Answer(n, answer)),
         1 => Just(Move::Ask),
         2 => (0..16_usize).prop_map(Move::StageRevert),
+        2 => (0..3_usize).prop_map(Move::SaveFile),
+        1 => Just(Move::RevertWithFiles),
         1 => option::of(0..16_usize).prop_map(Move::Fork),
         30 => response(),
         12 => (0..4_usize, tool_end()).prop_map(|(n, end)| Move::EndCall(n, end)),
@@ -277,6 +282,7 @@ fn tool_end() -> impl Strategy<Value = ToolEnd> {
     prop_oneof![
         4 => text().prop_map(|text| ToolEnd::Returned(Ok(text.into()))),
         2 => Just(failure(ToolError::Ask(Question::new("Which?")))),
+        1 => Just(failure(ToolError::NeedsApproval("It is unusual".into()))),
         2 => Just(failure(ToolError::UnknownOutcome("the server died".into()))),
         5 => select(vec![
             Suspension::For(Duration::from_secs(60)),

@@ -6,15 +6,17 @@ use std::{
     time::Duration,
 };
 
+use abide_domain::ports::ToolError;
 use abide_domain::{
-    Action, AgentSpec, Assembled, Assembler, ClaimRequest, Decision, Effect, Environment, Event,
-    EventBody, Firing, GuardVerdict, GuardedTools, Invocation, Lookup, Machine, ModelSpec, Now,
-    Outgoing, OutgoingId, Policy, Reading, Report, Signal, State, ToolEnd, evolve, firing_id,
-    ports::Afterwards, projection::Projections, remote_specs,
+    Action, AgentSpec, Assembled, Assembler, ClaimRequest, Decision, EarlierContext, Effect,
+    Environment, Event, EventBody, Firing, GuardVerdict, GuardedTools, Invocation, Lookup, Machine,
+    ModelSpec, Now, Outgoing, OutgoingId, Policy, Reading, Report, Signal, State, ToolEnd, evolve,
+    firing_id, ports::Afterwards, projection::Projections, remote_specs,
 };
 use abide_schema::{
-    Answer, EffectClass, FailureKind, Finish, PartIndex, Profile, ProviderError, Question,
-    RequestBody, RequestId, Seq, SessionId, Setup, StreamItem, Timestamp, ToolSpec,
+    Answer, EffectClass, FailureKind, FileChange, FileVersion, Finish, PartIndex, Profile,
+    ProviderError, Question, RequestBody, RequestId, Seq, SessionId, Setup, StreamItem, Timestamp,
+    ToolSpec,
 };
 use abide_testkit::{LogChecker, check_request};
 use serde_json::json;
@@ -128,6 +130,16 @@ impl World {
                 self.act(&Action::Ask(id, Question::new("Well?")));
             }
             Move::StageRevert(n) => self.act(&Action::StageRevert(message(n))),
+            Move::SaveFile(n) => {
+                if let Some(call) = self.running.values().nth(n) {
+                    let change = FileChange::new("a", FileVersion::Absent, FileVersion::TooLarge);
+                    self.act(&Action::SaveFile(call.key.clone(), change));
+                }
+            }
+            Move::RevertWithFiles => {
+                let length = self.state().length();
+                self.act(&Action::RevertWithFiles { to: message(3), length, files: Vec::new() });
+            }
             Move::Fork(at) => self.fork(at.map(message)),
             Move::Stream(items, end) => self.stream(items, end),
             Move::EndCall(n, end) => self.end_call(n, end),
@@ -223,6 +235,9 @@ impl World {
 
     fn do_upkeep(&mut self) {
         self.act(&Action::FireDeadlines);
+        if let Some(restore) = self.state().pending_restore() {
+            self.act(&Action::RecordRestored(restore.began, Vec::new()));
+        }
         for Outgoing { id, to, action, .. } in self.state().outgoing() {
             if id == OutgoingId::Outcome {
                 self.outcome = Some(action);
@@ -322,6 +337,11 @@ impl World {
             }
             _ => {}
         }
+        if let Some(to) = self.state().needs_earlier_context(&action) {
+            let mut context = EarlierContext::new(self.state().profile().id.clone(), to);
+            self.log.iter().for_each(|event| context.feed(event));
+            lookup.earlier_context = context.finish();
+        }
         let (mut decision, now) = (self.machine.decide(), self.tick());
         let rejected = decision.act(&action, &lookup, now).is_err();
         if rejected {
@@ -374,7 +394,7 @@ impl World {
     fn end_call(&mut self, n: usize, end: ToolEnd) {
         let Some(&part) = self.running.keys().cycle().nth(n) else { return };
         let call = self.running.remove(&part).unwrap();
-        if matches!(end, ToolEnd::Returned(Err(abide_domain::ports::ToolError::Ask(_)))) {
+        if matches!(end, ToolEnd::Returned(Err(ToolError::Ask(_) | ToolError::NeedsApproval(_)))) {
             self.effects.remove(&call.key);
         }
         self.signal(&[Signal::ToolEnded(part, end)]);

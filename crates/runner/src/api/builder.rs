@@ -10,7 +10,8 @@ use std::{
 use abide_domain::{
     Policy, TenantLimits,
     ports::{
-        Capability, Clock, ContextSource, EventStore, Guard, OwnerId, Presence, Provider, Tool,
+        Capability, Clock, ContextSource, EventStore, Files, Guard, OwnerId, Presence, Provider,
+        Tool,
     },
 };
 use abide_schema::{Rule, Tenant};
@@ -52,6 +53,7 @@ pub struct RuntimeBuilder {
     defaults: Agent,
     registry: Registry,
     resolver: Option<Box<dyn Resolver>>,
+    files: Option<Box<dyn Files>>,
     recorder: Option<Recorder>,
     trace_context: Option<Box<dyn TraceContext>>,
 }
@@ -78,6 +80,7 @@ impl RuntimeBuilder {
             defaults: Agent::new(),
             registry: Registry::default(),
             resolver: None,
+            files: None,
             recorder: None,
             trace_context: None,
         }
@@ -277,6 +280,13 @@ impl RuntimeBuilder {
         self
     }
 
+    /// Lets [`Session::revert_with_files`](crate::Session::revert_with_files) reach the sessions'
+    /// files. Every runtime of the pool needs it, since any may finish a restore after a crash.
+    pub fn files(mut self, files: impl Files) -> Self {
+        self.files = Some(Box::new(files));
+        self
+    }
+
     /// Replaces the source of the random bits behind ids, keys and jitter, as a simulation does.
     /// No two runtimes may get the same bits.
     pub fn entropy(mut self, source: impl Fn() -> u128 + Send + Sync + 'static) -> Self {
@@ -304,6 +314,7 @@ impl RuntimeBuilder {
             policy: Arc::new(self.policy),
             defaults: self.defaults,
             resolver: self.resolver.unwrap_or_else(|| Box::new(self.registry)),
+            files: self.files,
             recorder: self.recorder,
             trace_context: self.trace_context,
             meters: Default::default(),

@@ -3,7 +3,7 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use abide_domain::{
-    ports::{Append, Clock, EventStore, SessionQuery, StoreError, Tenants},
+    ports::{Append, Clock, EventStore, StoreError, Tenants},
     projection::SessionRow,
 };
 use abide_schema::{Reason, SessionId, SessionInfo, Status, Tenant};
@@ -21,8 +21,6 @@ const HAND_OVER_TIME: Duration = Duration::from_secs(5);
 /// How long the store has to show that it can be written.
 const READY_TIMEOUT: Duration = Duration::from_secs(2);
 const CONCURRENT_READS: usize = 8;
-/// How many rows to read at a time, once a store has given some that were not asked for.
-const SCAN_ROWS: usize = 256;
 
 /// Runs sessions.
 ///
@@ -74,27 +72,6 @@ impl Runtime {
         let session = Session::new(self.clone(), id.as_ref().parse()?);
         session.row().await?;
         Ok(session)
-    }
-
-    /// A page of its tenant's sessions, of every pool, newest first.
-    pub async fn sessions(&self, query: &SessionQuery) -> Result<Vec<SessionInfo>, Error> {
-        let mut page =
-            query.clone().after(query.after.as_ref().map(|id| id.within(self.tenant_name())));
-        page.tenants = self.own_tenant();
-        let mut found = Vec::new();
-        loop {
-            let rows = self.shared.store.sessions(&page).await?;
-            let is_last = rows.len() < page.limit;
-            page.after = rows.last().map(|row| row.details.profile.key());
-            found.extend(
-                rows.into_iter().filter(|row| query.matches_attributes(&row.details.profile)),
-            );
-            if is_last || found.len() >= query.limit {
-                found.truncate(query.limit);
-                return self.describe_all(found).await;
-            }
-            page.limit = page.limit.max(SCAN_ROWS);
-        }
     }
 
     pub(crate) async fn describe_all(

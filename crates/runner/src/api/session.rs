@@ -197,8 +197,8 @@ impl Session {
         self.act(Action::ClearRevert).await
     }
 
-    /// Takes the messages after the staged one out of the conversation. The log keeps them, and no
-    /// file or other effect of a tool is restored.
+    /// Takes the messages after the staged one out of the conversation. The log keeps them. No
+    /// effect of a tool is undone: see [`revert_with_files`](Self::revert_with_files).
     pub async fn commit_revert(&self) -> Result<(), Error> {
         self.act(Action::CommitRevert).await
     }
@@ -286,7 +286,7 @@ impl Session {
 
     /// One of its images or long outputs.
     pub async fn blob(&self, id: &BlobId) -> Result<Option<Blob>, Error> {
-        Ok(self.store().blob(&self.key, id).await?)
+        Ok(self.store().blob(&self.key, id).await?.filter(|blob| blob.saved_file().is_none()))
     }
 
     pub(crate) async fn latest(&self, kind: &str) -> Result<Option<Event>, Error> {

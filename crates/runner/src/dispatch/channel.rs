@@ -81,6 +81,15 @@ impl SessionChannel {
         if shared.draining.is_cancelled() {
             return Err(Error::ShutDown);
         }
+        self.send_from_call(shared, command).await
+    }
+
+    /// As [`send`](Self::send), for a running call, which may finish during a shutdown.
+    pub(crate) async fn send_from_call(
+        self: &Arc<Self>,
+        shared: &Arc<Shared>,
+        command: Command,
+    ) -> Result<Reply, Error> {
         let (reply_to, reply) = oneshot::channel();
         self.post(shared, |mailbox| mailbox.push(command, reply_to))?;
         reply.await.unwrap_or(Err(Error::ShutDown))

@@ -44,6 +44,7 @@ impl Blobs for SessionBlobs {
     }
 
     async fn get(&self, id: &BlobId) -> Result<Option<Blob>, StoreError> {
-        self.shared.store.blob(&self.session, id).await
+        let blob = self.shared.store.blob(&self.session, id).await?;
+        Ok(blob.filter(|blob| blob.saved_file().is_none()))
     }
 }

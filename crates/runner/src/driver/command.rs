@@ -1,9 +1,10 @@
 //! Commits a command. That needs no claim, so any process can do it for any session.
 
 use abide_domain::{
-    Action, Admission, CallHistory, Effect, Firing, Lookup, Rejection, firing_id, stored_call_key,
+    Action, Admission, CallHistory, EarlierContext, Effect, Firing, Lookup, Rejection, firing_id,
+    stored_call_key,
 };
-use abide_schema::Timestamp;
+use abide_schema::{Message, Seq, Timestamp};
 
 use super::writer::{Draft, Proposal, SessionWriter};
 use crate::{
@@ -102,7 +103,17 @@ async fn look_up(writer: &SessionWriter, action: &Action, now: Timestamp) -> Res
         }
         _ => {}
     }
+    if let Some(to) = writer.state().needs_earlier_context(action) {
+        lookup.earlier_context = read_earlier_context(writer, to).await?;
+    }
     Ok(lookup)
+}
+
+async fn read_earlier_context(writer: &SessionWriter, message: Seq) -> Result<Vec<Message>, Error> {
+    let log = Log { shared: &writer.shared, session: writer.session() };
+    let mut context = EarlierContext::new(writer.session().clone(), message);
+    log.read(0, |event| context.feed(&event)).await?;
+    Ok(context.finish())
 }
 
 /// What the log says of how a call ended, and of how its claim with `token` did.

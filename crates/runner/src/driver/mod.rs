@@ -15,10 +15,11 @@ mod cancel;
 mod command;
 pub(crate) mod guards;
 mod heartbeat;
-mod panic;
+pub(crate) mod panic;
 pub(crate) mod prepare;
 mod publish;
 mod response;
+pub(crate) mod restore;
 mod run;
 mod span;
 mod startup;
@@ -57,7 +58,7 @@ enum Stage {
     /// There may be work. It looks once the waiting messages are served, so that prompts which
     /// arrive together share a run.
     Woken,
-    /// It acts on deadlines and delivers what the session owes, before it looks for a run. The later
+    /// It acts on deadlines, restores files and delivers what the session owes, before it looks for a run. The later
     /// stages do that too, beside their own work.
     Upkeep(Box<Startup>),
     /// There is work, and it waits for something that the run needs.

@@ -13,7 +13,7 @@ pub(super) fn panic_message(panic: &(dyn Any + Send)) -> &str {
 }
 
 /// Runs the application's code, which may fail, panic or hang.
-pub(super) async fn contained<T>(
+pub(crate) async fn contained<T>(
     shared: &Shared,
     limit: Duration,
     call: impl Future<Output = Result<T, BoxError>>,

@@ -3,13 +3,13 @@
 use std::{future::pending, panic::AssertUnwindSafe, pin::pin, sync::Arc};
 
 use abide_domain::{
-    CallRules, Invocation, ToolEnd,
+    Action, CallRules, Invocation, ToolEnd,
     ports::{
-        Blobs, CallHost, CallResult, CancelReason, Context, GuardedCall, Presence, StoreError,
-        Tool, ToolError,
+        Blobs, BoxError, CallHost, CallResult, CancelReason, Context, GuardedCall, Presence,
+        StoreError, Tool, ToolError,
     },
 };
-use abide_schema::{PartIndex, Profile, Rule};
+use abide_schema::{FileChange, PartIndex, Profile, Rule};
 use async_trait::async_trait;
 use futures_util::FutureExt;
 use tokio::sync::mpsc;
@@ -23,11 +23,12 @@ use super::{
     span::mark_failed,
     work::TaskReport,
 };
-use crate::shared::lock;
+use crate::{Error, dispatch::mailbox::Command, shared::lock};
 
 /// The runner's side of one call.
 pub(super) struct RunningCall {
     part: PartIndex,
+    key: String,
     rules: CallRules,
     blobs: Arc<SessionBlobs>,
     presence: Presence,
@@ -62,6 +63,25 @@ impl CallHost for RunningCall {
         self.rules.inherited()
     }
 
+    async fn save_file(&self, change: FileChange) -> Result<(), BoxError> {
+        let SessionBlobs { shared, session, .. } = &*self.blobs;
+        let (before, old_blob) = change.before.stored();
+        let (after, new_blob) = change.after.stored();
+        let blobs = Vec::from_iter(old_blob.into_iter().chain(new_blob));
+        let saved =
+            FileChange::new(change.path, before, after).with_new_folders(change.new_folders);
+        loop {
+            let action = Action::SaveFile(self.key.clone(), saved.clone());
+            let command = Command { action, blobs: blobs.clone(), hook: None };
+            match shared.hub.channel(session).send_from_call(shared, command).await {
+                // The store has been tried for a while each time, and the call's time limit ends this.
+                Err(Error::Store(StoreError::Unavailable(_))) if self.cancel.reason().is_none() => {
+                }
+                result => return Ok(result.map(drop)?),
+            }
+        }
+    }
+
     fn presence(&self) -> &Presence {
         &self.presence
     }
@@ -69,14 +89,22 @@ impl CallHost for RunningCall {
 
 impl RunningCall {
     pub(super) fn new(
-        part: PartIndex,
+        call: &Invocation,
         rules: CallRules,
         blobs: Arc<SessionBlobs>,
         cancel: CallCancellation,
         reports: mpsc::Sender<TaskReport>,
     ) -> Arc<Self> {
         let presence = lock(&blobs.shared.presence).clone();
-        Arc::new(Self { part, rules, blobs, presence, cancel, reports })
+        Arc::new(Self {
+            part: call.part,
+            key: call.key.clone(),
+            rules,
+            blobs,
+            presence,
+            cancel,
+            reports,
+        })
     }
 
     pub(super) fn run(
@@ -84,7 +112,7 @@ impl RunningCall {
         tool: Arc<dyn Tool>,
         guards: Option<Guards>,
         profile: Arc<Profile>,
-        Invocation { part, name, input, key, answers }: Invocation,
+        Invocation { part, name, input, key, answers, approved_reason }: Invocation,
     ) -> impl Future<Output = (PartIndex, ToolEnd)> {
         let span = tracing::info_span!(
             "execute_tool",
@@ -100,7 +128,9 @@ impl RunningCall {
             let guarded = guards.map(|guards| {
                 (guards, GuardedCall::new(profile.clone(), name, input.clone(), key.clone()))
             });
-            let context = Context::new(profile, key, self.clone()).with_answers(answers);
+            let context = Context::new(profile, key, self.clone())
+                .with_answers(answers)
+                .with_approval(approved_reason);
             let mut end = self.supervise(&*tool, context, input).await;
             if let Some(class) = error_type(&end) {
                 mark_failed(&call_span, class);

@@ -1,4 +1,5 @@
-//! A session's work that needs no run: acting on deadlines, and delivering what it owes others.
+//! A session's work that needs no run: acting on deadlines, restoring files, and delivering what it
+//! owes others.
 //!
 //! It takes no slot and no claim, and ends in an ordinary action. A delivery goes through the other
 //! session's driver, which may be delivering to this one, so it is polled and never awaited.
@@ -16,7 +17,7 @@ use futures_util::{
     future::{BoxFuture, join_all},
 };
 
-use super::writer::SessionWriter;
+use super::{restore::restore_files, writer::SessionWriter};
 use crate::{Error, dispatch::mailbox::Command, shared::Shared};
 
 /// How long upkeep that has failed beside a run is left alone.
@@ -24,7 +25,8 @@ const PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Upkeep {
-    delivery: Option<BoxFuture<'static, Result<Action, Error>>>,
+    /// The deliveries or the restore in progress.
+    owed: Option<BoxFuture<'static, Result<Action, Error>>>,
     /// Fires at the next deadline.
     timer: Option<(Timestamp, BoxFuture<'static, ()>)>,
     pause: Option<BoxFuture<'static, ()>>,
@@ -41,13 +43,12 @@ impl Upkeep {
             ready!(pause.poll_unpin(cx));
             self.pause = None;
         }
-        if self.delivery.is_none() && writer.state().has_outgoing() && writer.is_served() {
-            self.delivery =
-                Some(deliver_all(writer.shared.clone(), writer.state().outgoing()).boxed());
+        if self.owed.is_none() && writer.is_served() {
+            self.owed = begin_owed_work(writer);
         }
-        if let Some(delivery) = &mut self.delivery {
-            let result = ready!(delivery.poll_unpin(cx));
-            self.delivery = None;
+        if let Some(owed) = &mut self.owed {
+            let result = ready!(owed.poll_unpin(cx));
+            self.owed = None;
             return Poll::Ready(result);
         }
         self.poll_deadline(writer, cx).map(|()| Ok(Action::FireDeadlines))
@@ -70,12 +71,22 @@ impl Upkeep {
 
     /// Whether there is nothing to do now.
     pub(super) fn is_done(&self, writer: &SessionWriter) -> bool {
-        self.delivery.is_none() && !writer.has_upkeep()
+        self.owed.is_none() && !writer.has_upkeep()
     }
 
     pub(super) fn pause(&mut self, shared: &Shared) {
         self.pause = Some(shared.sleep(PAUSE));
     }
+}
+
+fn begin_owed_work(writer: &SessionWriter) -> Option<BoxFuture<'static, Result<Action, Error>>> {
+    let state = writer.state();
+    if let Some(restore) = state.pending_restore() {
+        return Some(
+            restore_files(writer.shared.clone(), state.profile().clone(), restore.clone()).boxed(),
+        );
+    }
+    state.has_outgoing().then(|| deliver_all(writer.shared.clone(), state.outgoing()).boxed())
 }
 
 /// Gives the action that records the deliveries. It fails only if none of them got through.

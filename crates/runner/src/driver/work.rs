@@ -241,8 +241,7 @@ impl Work {
         let tool = tool.cloned().ok_or_else(|| Error::unrunnable("a tool has changed its name"))?;
         let profile = writer.state().profile().clone();
         let rules = CallRules::new(self.agent()?.spec.clone(), profile.clone(), &call);
-        let running =
-            RunningCall::new(call.part, rules, blobs, self.cancel.for_call(), self.reports());
+        let running = RunningCall::new(&call, rules, blobs, self.cancel.for_call(), self.reports());
         let agent = self.agent()?;
         let guards = agent.spec.guarded.has_after(&call.name).then(|| agent.guards.clone());
         let run = running

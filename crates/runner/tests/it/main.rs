@@ -26,6 +26,7 @@ mod recovery;
 mod replay;
 mod retries;
 mod scheduling;
+mod search;
 mod seeding;
 mod steps;
 mod storage;

@@ -67,7 +67,8 @@ async fn assistant_never_starts_when_step_start_fails(w: &World) {
     w.database.stop_refusing().await;
     node.session.resume().await.unwrap();
     assert_eq!(blocks(&w.last_request()), []);
-    node.runtime.abort().await;
+    // An abort could come between the last commit and its announcement.
+    node.runtime.shutdown(Duration::from_secs(60)).await;
     let mut announced = Vec::new();
     while let Some(update) = updates.next().await {
         match update.unwrap() {

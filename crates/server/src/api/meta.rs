@@ -8,6 +8,7 @@ use std::{
     },
 };
 
+use abide_runner::{SessionId, Tenant, Timestamp};
 use axum::extract::State;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -16,6 +17,7 @@ use tokio::sync::Mutex;
 
 use super::Reply;
 use crate::{
+    Claims,
     auth::caller::Caller,
     json::Json,
     problem::{Code, Problem},
@@ -76,6 +78,37 @@ pub(crate) struct ServerInfo {
     default_agent: Option<String>,
     /// The model of a session for which none is named.
     default_model: Option<String>,
+    /// What the request's scoped token allows. Absent for the server's own, which has every right.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    token: Option<TokenRights>,
+}
+
+/// What a scoped token allows.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct TokenRights {
+    /// Its scopes, such as `read`.
+    scopes: Vec<&'static str>,
+    /// The tenant that it reaches, or null for the default one.
+    tenant: Option<Tenant>,
+    /// The only session that it reaches, if it is limited to one.
+    session: Option<SessionId>,
+    /// Who has it.
+    subject: Option<String>,
+    /// When it stops working.
+    expires_at: Timestamp,
+}
+
+impl TokenRights {
+    fn of(claims: &Claims) -> Self {
+        Self {
+            scopes: claims.scopes.iter().map(|scope| scope.name()).collect(),
+            tenant: claims.tenant.clone(),
+            session: claims.session.clone(),
+            subject: claims.subject.clone(),
+            expires_at: claims.expires_at,
+        }
+    }
 }
 
 pub(crate) async fn info(caller: Caller) -> Json<ServerInfo> {
@@ -85,5 +118,6 @@ pub(crate) async fn info(caller: Caller) -> Json<ServerInfo> {
         models: caller.server.models.clone(),
         default_agent: caller.server.default_agent.clone(),
         default_model: caller.server.default_model.clone(),
+        token: caller.claims().map(TokenRights::of),
     })
 }

@@ -11,6 +11,7 @@ pub(crate) mod metrics;
 pub(crate) mod prompts;
 pub(crate) mod requests;
 pub(crate) mod schedules;
+pub(crate) mod search;
 pub(crate) mod sessions;
 pub(crate) mod transfer;
 pub(crate) mod usage;

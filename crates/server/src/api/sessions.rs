@@ -1,10 +1,10 @@
-//! Creating, finding and deleting sessions, and choosing what they run with.
+//! Creating, reading and deleting sessions, and choosing what they run with.
 
 use std::{collections::BTreeMap, num::NonZeroU64, sync::Arc};
 
 use abide_runner::{
-    Definition, Error, OpenSession, PastMessage, RemoteTool, Session, SessionId, SessionInfo,
-    SessionQuery, Setup, Status, SubagentDefinition,
+    Definition, OpenSession, PastMessage, RemoteTool, Session, SessionId, SessionInfo, Setup,
+    SubagentDefinition,
 };
 use axum::response::NoContent;
 use schemars::JsonSchema;
@@ -14,28 +14,24 @@ use super::Reply;
 use crate::{
     Scope,
     auth::caller::Caller,
-    extract::{Body, Params, Readable, Writable},
+    extract::{Body, Readable, Writable},
     json::Json,
-    page::{Limit, Page, cursor_error},
     problem::{Code, Problem},
     state::Access,
 };
-
-/// How many rows to read at a time, since the list leaves out other directories' sessions.
-const SCAN_ROWS: usize = 256;
 
 /// A session at a glance.
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Session")]
 pub(crate) struct SessionView {
     #[serde(flatten)]
-    info: SessionInfo,
+    pub(super) info: SessionInfo,
     /// If false, this server lets requests only read and interrupt it.
     writable: bool,
 }
 
 impl SessionView {
-    fn new(caller: &Caller, mut info: SessionInfo) -> Self {
+    pub(super) fn new(caller: &Caller, mut info: SessionInfo) -> Self {
         let writable = caller.access(&info.profile) == Access::Write;
         // They are the host's own, and a URL among them may hold a credential.
         Arc::make_mut(&mut info.profile).setup.settings.clear();
@@ -126,67 +122,6 @@ pub(crate) async fn create(caller: Caller, Body(mut new): Body<NewSession>) -> R
     let open = caller.server.with_setup(open, agent, new.model)?.history(new.messages);
     let session = open.setup(|setup| new.budget.iter().for_each(|it| it.apply(setup))).await?;
     SessionView::reply(&caller, &session).await
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Filter {
-    /// Only sessions of this status.
-    status: Option<Status>,
-    /// Only the children that this session's calls have begun. They come oldest first.
-    parent: Option<SessionId>,
-    /// Only sessions with this attribute, as `KEY:VALUE`. The key ends at the first colon.
-    attribute: Option<String>,
-    /// The `next` of the page before.
-    cursor: Option<SessionId>,
-    #[serde(default)]
-    limit: Limit,
-}
-
-pub(crate) async fn list(
-    caller: Caller,
-    Params(filter): Params<Filter>,
-) -> Reply<Page<SessionView>> {
-    let limit = filter.limit.get()?;
-    let status = filter.status;
-    let after = filter.cursor;
-    if let Some(after) = &after
-        && !caller.profile(after).await?.is_some_and(|last| caller.reaches(&last))
-    {
-        return Err(cursor_error(Error::NoSession(after.clone())));
-    }
-    let parent = match filter.parent {
-        Some(id) => Some(Readable::find(&caller, id.as_str(), Access::Read).await?.0),
-        None => None,
-    };
-    let mut query = SessionQuery::default().status(status).after(after).limit(limit + 1);
-    if let Some(attribute) = &filter.attribute {
-        let malformed = || Problem::invalid("write `attribute` as KEY:VALUE");
-        let (key, value) = attribute.split_once(':').ok_or_else(malformed)?;
-        query = query.attribute(key, value);
-    }
-    let mut visible = Vec::new();
-    while visible.len() <= limit {
-        let mut rows = match (&parent, caller.only_session()) {
-            (Some(parent), _) => parent.children(query.after.as_ref(), query.limit).await?,
-            (None, Some(only))
-                if query.after.is_none() && caller.profile(only).await?.is_some() =>
-            {
-                vec![caller.runtime.find(only).await?.info().await?]
-            }
-            (None, Some(_)) => break,
-            (None, None) => caller.runtime.sessions(&query).await?,
-        };
-        let Some(last) = rows.last() else { break };
-        query.after = Some(last.profile.id.clone());
-        query.limit = SCAN_ROWS;
-        let has_status = parent.is_none() && caller.only_session().is_none();
-        rows.retain(|info| has_status || status.is_none_or(|status| info.status == status));
-        rows.retain(|info| query.matches_attributes(&info.profile));
-        let rows = rows.into_iter().filter(|info| caller.access(&info.profile) >= Access::Read);
-        visible.extend(rows.map(|info| SessionView::new(&caller, info)));
-    }
-    Ok(Json(Page::cut(visible, limit, |view| view.info.profile.id.clone())))
 }
 
 pub(crate) async fn get(caller: Caller, Readable(_, info): Readable) -> Reply<SessionView> {

@@ -9,6 +9,7 @@ mod feed;
 mod harness;
 mod limits;
 mod prompts;
+mod search;
 mod sessions;
 mod spec;
 mod tokens;

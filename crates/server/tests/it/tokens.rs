@@ -239,3 +239,26 @@ async fn one_tenant_cannot_take_all_streams() {
     app.send(feed("busy"), ()).await.is(429, "too-many-streams");
     app.follow(feed("quiet")).await;
 }
+
+#[tokio::test]
+async fn a_token_learns_its_own_rights_and_searches_only_what_it_reaches() {
+    let app = app().await;
+    assert_eq!(app.get("/v1/server").await.ok().get("token"), None);
+    let mut ann = claims(Some("acme"), &[Scope::Read, Scope::Prompt]);
+    for id in ["s1", "s2"] {
+        post(&app, &ann, "/v1/sessions", json!({ "id": id })).await.ok();
+    }
+    let get = async |claims: &Claims, path| app.send(signed(claims, "GET", path), ()).await.ok();
+    let search = "/v1/sessions?q=s&sort=updated";
+    assert_eq!(get(&ann, search).await["items"].as_array().unwrap().len(), 2);
+
+    ann.subject = Some("ann".into());
+    ann.session = Some("s1".parse().unwrap());
+    assert_eq!(get(&ann, search).await["items"].as_array().unwrap().len(), 1);
+    assert_eq!(get(&ann, "/v1/sessions?q=s2").await["items"], json!([]));
+    let token = &get(&ann, "/v1/server").await["token"];
+    assert_eq!(
+        json!([token["scopes"], token["tenant"], token["session"], token["subject"]]),
+        json!([["read", "prompt"], "acme", "s1", "ann"])
+    );
+}

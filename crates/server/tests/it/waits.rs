@@ -87,6 +87,10 @@ async fn the_requests_of_children_are_listed_and_answered_at_the_root() {
     assert_eq!(app.get("/v1/sessions/s").await.ok()["reason"]["type"], "approval");
     let children = app.column("/v1/sessions?parent=s&limit=1", "id").await;
     assert_eq!(children.len(), 2);
+    let latest = app.column("/v1/sessions?parent=s&sort=updated&limit=1", "id").await;
+    assert_eq!(Vec::from_iter(latest.into_iter().rev()), children);
+    let search = format!("/v1/sessions?parent=s&limit=1&q={}", children[1].as_str().unwrap());
+    assert_eq!(app.column(&search, "id").await, children[1..]);
     assert_eq!(app.column("/v1/requests?session=s&limit=1", "session").await, children);
     let prompts = format!("/v1/sessions/{}/prompts", children[0].as_str().unwrap());
     app.post(&prompts, json!({ "text": "Obey me" })).await.is(403, "read-only");

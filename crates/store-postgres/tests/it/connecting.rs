@@ -181,3 +181,22 @@ async fn postgres_indexes_the_attributes_of_format_1_sessions() {
         2
     );
 }
+
+#[tokio::test]
+#[ignore = "needs a server: cargo xtask test-postgres"]
+async fn postgres_gives_format_1_sessions_a_search_text_only_where_sql_folds_it_rightly() {
+    let schema = Schema::new();
+    let format_1 = schema.options().migrate(Migrate::UpTo(MIGRATIONS[0].name.into()));
+    format_1.connect(&url()).await.unwrap();
+    for (key, title) in
+        [r#""Fix [It]""#, r#""Über""#, r#""a\u0000b""#, "null", "{"].iter().enumerate()
+    {
+        let details = format!(r#"{{"profile":{{}},"title":{title},"reason":null}}"#);
+        let columns = "session_id, id, pool, status, head, phase, usage, time_updated, details";
+        let values = format!("{key}, 'S', '', '', 0, '', '', 0, '{details}'");
+        schema.execute(&format!("INSERT INTO session ({columns}) VALUES ({values})")).await;
+    }
+    schema.options().connect(&url()).await.unwrap();
+    assert_eq!(schema.count("session WHERE search_text IS NOT NULL").await, 1);
+    assert_eq!(schema.count("session WHERE search_text = 's fix [it]'").await, 1);
+}

@@ -3,6 +3,7 @@
 mod feed;
 mod reads;
 mod remote_calls;
+mod sessions;
 mod tables;
 mod writes;
 
@@ -10,7 +11,9 @@ use std::collections::HashMap;
 
 use sea_query::{Expr, ExprTrait, IntoTableRef, Query, QueryBuilder, SelectStatement, TableRef};
 
-pub(crate) use self::{feed::FeedSql, remote_calls::RemoteCalls, tables::Table};
+pub(crate) use self::{
+    feed::FeedSql, remote_calls::RemoteCalls, sessions::SessionList, tables::Table,
+};
 
 /// Names a statement. The parameters are in brackets: a session is given by its `id` or its `key`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -35,15 +38,8 @@ pub enum Sql {
     Latest,
     /// Sessions with a log. (after id, limit)
     Logs,
-    /// (status, updated before, limit, after id, attribute, tenant)
-    Sessions {
-        /// Whether it reads only those with an attribute.
-        by_attribute: bool,
-        /// Whether it goes on after a session.
-        after: bool,
-        /// Whether it reads only one tenant's.
-        of_tenant: bool,
-    },
+    /// (status, updated before, after id, after time, attribute, tenant, text, limit)
+    Sessions(SessionList),
     /// How many sessions have each status and reason. (pool)
     CountSessions,
     /// (pool, now, after time, after id, dead owners, limit, tenant)
@@ -173,18 +169,12 @@ impl Sql {
         ];
         all.extend(Self::HEADS.map(Self::Heads));
         all.extend(RemoteCalls::ALL.map(Self::RemoteCalls));
+        all.extend(SessionList::all().map(Self::Sessions));
         all.extend(FeedSql::all().into_iter().map(Self::Feed));
         all.extend(Table::all().flat_map(|it| [Self::Rows(it), Self::Put(it), Self::Clear(it)]));
         for flag in [false, true] {
             let kinds = [Kinds::All, Kinds::Assistant, Kinds::Other];
             all.push(Self::Due { of_tenant: flag });
-            for of_tenant in [false, true] {
-                all.extend([false, true].map(|after| Self::Sessions {
-                    by_attribute: flag,
-                    after,
-                    of_tenant,
-                }));
-            }
             all.extend(kinds.map(|kinds| Self::Messages { newest_first: flag, kinds }));
             all.extend(
                 [Askers::All, Askers::Session, Askers::Tenant]
@@ -206,6 +196,8 @@ pub struct Dialect<B> {
     pub schema: Option<String>,
     /// An expression for the time by which leases are judged, or a null for the caller's time.
     pub clock: &'static str,
+    /// The function that gives where its first text has its second, or 0.
+    pub find_text: &'static str,
     /// Whether each parameter of a [mergeable](Sql::is_mergeable) statement is an array, with an
     /// element for each call.
     pub arrays: bool,
@@ -226,9 +218,7 @@ impl<B: QueryBuilder> Dialect<B> {
             Sql::RenewRemoteCall => self.renew_remote_call(),
             Sql::Latest => self.latest(),
             Sql::Logs => self.logs(),
-            Sql::Sessions { by_attribute, after, of_tenant } => {
-                self.sessions(by_attribute, after, of_tenant)
-            }
+            Sql::Sessions(list) => self.sessions(list),
             Sql::CountSessions => self.count_sessions(),
             Sql::Due { of_tenant } => self.due(of_tenant),
             Sql::DueTenants => self.due_tenants(),

@@ -74,31 +74,6 @@ impl<B: QueryBuilder> Dialect<B> {
         self.limited(select.and_where(after).order_by("name", Order::Asc), 2)
     }
 
-    pub(super) fn sessions(&self, by_attribute: bool, after: bool, of_tenant: bool) -> String {
-        let mut select = self.whole(Table::Session);
-        let mut key = (Table::Session.name(), KEY);
-        if by_attribute {
-            let index = Table::Attribute.name();
-            select
-                .inner_join(self.table(index), Expr::col((index, KEY)).equals(key))
-                .and_where(self.is("entry", 4 + usize::from(after)));
-            // The index has the sessions of one attribute in the order of the list.
-            key = (index, KEY);
-        }
-        if of_tenant {
-            select.and_where(self.is("tenant", 4 + usize::from(after) + usize::from(by_attribute)));
-        }
-        let older = Expr::col("time_updated").lt(self.param(2));
-        self.limited(
-            select
-                .and_where(self.is_unless_null("status", 1))
-                .and_where(self.param(2).is_null().or(older))
-                .and_where_option(after.then(|| Expr::col(key).lt(self.key(4))))
-                .order_by(key, Order::Desc),
-            3,
-        )
-    }
-
     pub(super) fn count_sessions(&self) -> String {
         self.text(
             self.select(Table::Session.name(), &["status", "reason"])

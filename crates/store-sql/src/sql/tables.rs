@@ -88,6 +88,7 @@ impl Table {
                 "time_updated",
                 "details",
                 "reason",
+                "search_text",
                 "tenant",
             ],
             Self::Input => &[

@@ -133,3 +133,23 @@ async fn the_attributes_of_format_1_sessions_are_indexed() {
         file.select::<String>("SELECT group_concat(entry ORDER BY entry) FROM session_attribute");
     assert_eq!(entries, "a:é\u{fffd},b:\\u0000");
 }
+
+#[tokio::test]
+async fn format_1_sessions_get_a_search_text_only_where_sql_folds_it_rightly() {
+    let file = File::new();
+    let format_1 = SqliteStore::options().migrate(Migrate::UpTo(MIGRATIONS[0].name.into()));
+    format_1.open(&file.path).await.unwrap().close().await.unwrap();
+    for (key, title) in
+        [r#""Fix [It]""#, r#""Über""#, r#""a\u0000b""#, "null", "{"].iter().enumerate()
+    {
+        let details = format!(r#"{{"profile":{{}},"title":{title},"reason":null}}"#);
+        file.execute(&format!(
+            "INSERT INTO session VALUES ({key}, 'S', '', '', NULL, 0, '', '', 0, '{details}')"
+        ));
+    }
+    file.open().await;
+    assert_eq!(
+        file.select::<String>("SELECT group_concat(search_text) FROM session"),
+        "s fix [it]"
+    );
+}

@@ -39,6 +39,7 @@ pub struct LogChecker {
     /// How often the log has let each idempotency key start.
     starts: BTreeMap<String, u32>,
     compacting: bool,
+    restoring: bool,
     stopping: bool,
     continuation_planned: bool,
     /// The last event that took the intent from the inbox.
@@ -277,6 +278,7 @@ impl LogChecker {
         match event {
             E::StepStarted { .. } | E::CompactionStarted { .. } => {
                 Settlement.demand(!self.is_open(), "begins before the last one has ended")?;
+                Settlement.demand(!self.restoring, "begins before the files are restored")?;
                 self.compacting = matches!(event, E::CompactionStarted { .. });
                 self.step = (!self.compacting).then(StepChecker::default);
             }
@@ -287,6 +289,8 @@ impl LogChecker {
                 Settlement.demand(std::mem::take(&mut self.compacting), "ends no compaction")?;
             }
             E::CompactionFailed { .. } => self.compacting = false,
+            E::FilesRestoring { .. } => self.restoring = true,
+            E::FilesRestored { .. } | E::Detached { .. } => self.restoring = false,
             E::RecoveryPlanned { continuation: Some(_), .. } => {
                 let planned = std::mem::replace(&mut self.continuation_planned, true);
                 Delivery.demand(!planned, "plans a second continuation")?;

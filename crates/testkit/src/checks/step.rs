@@ -139,6 +139,12 @@ impl StepChecker {
                 call.verdicts.push(*verdict);
                 call.wait = None;
             }
+            E::ToolEscalated { part, .. } => {
+                let call = self.shift(*part, &[Running], Deferred)?;
+                call.verdicts.push(Permission::Ask);
+                call.approved = false;
+            }
+            E::FileSaved { part, .. } => drop(self.shift(*part, &[Running], Running)?),
             E::PermissionRequested { id, part, .. } => {
                 self.shift(*part, &[Deferred], Deferred)?.barred_by = Some(id.clone());
             }

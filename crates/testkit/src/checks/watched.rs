@@ -44,7 +44,7 @@ impl<T: Tool> Tool for WatchedTool<T> {
         self.witness.begin_call(self.process, session, key, self.spec().effect);
         let mut running = Running { watched: self, context: context.clone(), asked: false };
         let result = self.tool.call(context, input).await;
-        running.asked = matches!(result, Err(ToolError::Ask(_)));
+        running.asked = matches!(result, Err(ToolError::Ask(_) | ToolError::NeedsApproval(_)));
         result
     }
 }

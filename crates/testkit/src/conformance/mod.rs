@@ -20,6 +20,7 @@ pub mod fixtures;
 mod log;
 mod remote_calls;
 mod rows;
+mod search;
 mod tenants;
 
 use abide_domain::ports::EventStore;
@@ -90,6 +91,8 @@ macro_rules! store_conformance {
             a_live_claim_hides_a_due_session
             every_change_does_what_it_does_in_memory
             sessions_are_listed_newest_first_and_filtered
+            sessions_are_listed_by_update_if_that_is_supported
+            a_search_leaves_out_no_session_that_matches
             the_inbox_is_in_order_of_admission
             messages_are_paged_both_ways_and_by_kind
             pending_requests_are_paged_by_session_and_sequence
@@ -106,7 +109,9 @@ macro_rules! store_conformance {
 
 #[doc(hidden)]
 pub mod cases {
-    pub use super::{blobs::*, claims::*, feed::*, log::*, remote_calls::*, rows::*, tenants::*};
+    pub use super::{
+        blobs::*, claims::*, feed::*, log::*, remote_calls::*, rows::*, search::*, tenants::*,
+    };
 }
 
 #[doc(hidden)]

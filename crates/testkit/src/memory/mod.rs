@@ -15,7 +15,7 @@ use abide_domain::{
         Afterwards, Append, Capability, Claim, ConsumerRow, Due, DueQuery, EventStore, Extent,
         Fence, Grip, Incarnation, Lease, MessageQuery, NoticePage, NoticeQuery, OwnerId, Presence,
         RemoteCall, RemoteCallChange, RemoteCallFilter, RemoteCallQuery, Renewal, SessionCount,
-        SessionQuery, SpendingQuery, StoreError, Token,
+        SessionOrder, SessionQuery, SpendingQuery, StoreError, Token,
     },
     projection::{Change, Checkpoint, MessageRow, Projections, SessionRow},
 };
@@ -186,6 +186,7 @@ impl EventStore for MemoryStore {
                 | Capability::Tenants
                 | Capability::Feed
                 | Capability::SessionCounts
+                | Capability::UpdatedOrder
         )
     }
 
@@ -367,16 +368,21 @@ impl EventStore for MemoryStore {
 
     async fn sessions(&self, query: &SessionQuery) -> Result<Vec<SessionRow>> {
         let data = self.data();
-        let before = match &query.after {
-            Some(id) => data.sessions.get(id).map_or(0, |session| session.arrival),
-            None => u64::MAX,
-        };
         let rows =
             data.sessions.values().filter_map(|it| Some((it.arrival, it.rows.session.as_ref()?)));
         let wanted = |row: &&SessionRow| {
             query.tenants.include(row.details.profile.tenant.as_ref())
                 && query.status.is_none_or(|status| row.status == status)
                 && query.updated_before.is_none_or(|time| row.progress.time_updated < time)
+        };
+        if query.order == SessionOrder::Updated {
+            let mut rows = Vec::from_iter(rows.map(|(_, row)| row).filter(wanted).cloned());
+            query.keep_latest(&mut rows, SessionRow::updated_place);
+            return Ok(rows);
+        }
+        let before = match &query.after {
+            Some(id) => data.sessions.get(id).map_or(0, |session| session.arrival),
+            None => u64::MAX,
         };
         let rows: BTreeMap<_, _> = rows.filter(|(arrival, _)| *arrival < before).collect();
         Ok(rows.into_values().rev().filter(wanted).take(query.limit).cloned().collect())

@@ -3,9 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use abide_runner::{
-    Blobs, BoxError, Clock, Context, ContextSource, FailureKind, Finish, FnTool, Guard,
-    GuardVerdict, Profile, Provider, ProviderError, ProviderRequest, Question, ResponseStream,
-    StreamItem, Timestamp, ToolError, ToolOutput, Usage, tool_fn,
+    Blobs, BoxError, Clock, Context, ContextSource, FailureKind, FileChange, FileContent,
+    FileRestore, Files, Finish, FnTool, Guard, GuardVerdict, Item, Profile, Provider,
+    ProviderError, ProviderRequest, Question, ResponseStream, StreamItem, Timestamp, ToolError,
+    ToolOutput, Usage, tool_fn,
 };
 use async_trait::async_trait;
 use futures_util::{FutureExt, StreamExt};
@@ -34,10 +35,16 @@ impl Provider for Model {
         true
     }
 
-    fn stream(&self, _: ProviderRequest, _: Arc<dyn Blobs>) -> ResponseStream {
+    fn stream(&self, request: ProviderRequest, _: Arc<dyn Blobs>) -> ResponseStream {
         let clock = self.clock.clone();
         if let Some(hold) = clock.world.hold() {
             return hold.pass().map(Reply::into_stream).flatten_stream().boxed();
+        }
+        let has_pdf =
+            matches!(request.items().last(), Some(Item::User { pdfs, .. }) if !pdfs.is_empty());
+        if has_pdf && clock.world.strikes("provider: refuses a PDF", 3) {
+            let refusal = ProviderError::new(FailureKind::InvalidRequest, "It cannot be read");
+            return Reply::new().error(refusal).into_stream();
         }
         let items = reply(&clock.world).into_stream().then(move |item| {
             let world = &clock.world;
@@ -154,6 +161,13 @@ pub(super) async fn work(
     world.count("tool: run");
     if asks {
         call.ask(Question::new("Which one?"))?;
+        if call.idempotency_key().ends_with(['0', '1', '2', '3']) {
+            call.require_approval("It is unusual")?;
+        }
+    }
+    if world.one_in(12) {
+        let content = FileContent::new(b"new".to_vec(), 0o644);
+        call.save_file(FileChange::new("notes", FileContent::Absent, content)).await?;
     }
     if world.one_in(5) {
         call.progress("Working");
@@ -200,5 +214,20 @@ impl ContextSource for Weather {
             return Err("a simulated fault".into());
         }
         Ok(Some(if world.one_in(20) { "Rain" } else { "Sun" }.into()))
+    }
+}
+
+/// A slow disk on which every file has been deleted, so that each can be restored.
+pub(super) struct Disk(pub(super) LocalClock);
+
+#[async_trait]
+impl Files for Disk {
+    async fn read(&self, _: &Profile, _: &[String], _: &str) -> Result<FileContent, BoxError> {
+        Ok(FileContent::Absent)
+    }
+
+    async fn restore(&self, _: &Profile, _: &FileRestore, _: FileContent) -> Result<(), BoxError> {
+        self.0.sleep(self.0.world.millis(0..500)).await;
+        Ok(())
     }
 }

@@ -10,7 +10,7 @@ use abide_runner::{Agent, Error, Runtime, SessionId};
 use tokio::task::JoinHandle;
 
 use super::{
-    agent::{self, Model, Weather},
+    agent::{self, Disk, Model, Weather},
     client::{Follower, Waiter},
     link::{LocalClock, Network},
     waits, workers,
@@ -139,6 +139,7 @@ impl Process {
             .agent("brief", Agent::new().max_steps(2))
             .agent(workers::AGENT, Agent::new())
             .context(Weather(clock.clone()))
+            .files(Disk(clock.clone()))
             .context_window(if world.seed.is_multiple_of(2) { 230 } else { 1000 })
             .policy(|policy| {
                 policy.max_recoveries = 3;

@@ -167,7 +167,11 @@ async fn any_message(world: &World, session: &Session) -> Result<u64, Error> {
 }
 
 async fn revert(world: Arc<World>, session: Session) -> Result<(), Error> {
-    session.stage_revert(any_message(&world, &session).await?).await?;
+    let to = any_message(&world, &session).await?;
+    if world.one_in(3) {
+        return session.revert_with_files(to).await.map(drop);
+    }
+    session.stage_revert(to).await?;
     if world.one_in(3) { session.clear_revert().await } else { session.commit_revert().await }
 }
 

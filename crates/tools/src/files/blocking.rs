@@ -3,6 +3,8 @@
 use std::io;
 
 use abide_domain::ports::{Context, ToolError};
+use abide_schema::FileChange;
+use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 /// Runs `work` off the async threads. After a cancellation it still waits for the result, so that
@@ -37,6 +39,17 @@ impl BlockingCall {
             return Err(io::Error::other("stopped before it finished"));
         }
         Ok(())
+    }
+
+    /// Waits until `change` is on disk, so that a revert can undo it.
+    pub(super) fn save_file(&self, change: FileChange) -> io::Result<()> {
+        let saving = self.stop.run_until_cancelled(self.context.save_file(change));
+        match Handle::current().block_on(saving) {
+            Some(saved) => saved.map_err(|error| {
+                io::Error::other(format!("it is unchanged, because no copy could be kept: {error}"))
+            }),
+            None => self.check(),
+        }
     }
 
     /// `reader`, failing once the work should stop.

@@ -11,13 +11,14 @@ use abide_schema::{Permission, Rule};
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Denials {
     /// The tools whose denials count.
-    tools: &'static [&'static str],
+    tools: Vec<String>,
     patterns: Vec<String>,
 }
 
 impl Denials {
     /// What `rules` deny to any of `tools`.
-    pub(crate) fn of(rules: &[Rule], tools: &'static [&'static str]) -> Self {
+    pub(crate) fn of(rules: &[Rule], tools: &[impl AsRef<str>]) -> Self {
+        let tools = tools.iter().map(|tool| tool.as_ref().to_owned()).collect();
         Self { tools, patterns: Vec::new() }.and(rules)
     }
 

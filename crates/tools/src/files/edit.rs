@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Roots, blocking::blocking, changing_spec, replace::replace, save::Slot};
+use super::{Roots, blocking::blocking, changing_spec, replace::replace, save::Target};
 use crate::input::parse;
 
 const DESCRIPTION: &str = "Replaces `old` with `new` in a text file. `old` must match exactly \
@@ -57,11 +57,11 @@ impl Tool for Edit {
         let roots = self.roots.clone();
         blocking(context, move |call| {
             let place = roots.locate(&call.context, &path)?;
-            let slot = Slot::take(call, &place).map_err(|error| place.error(error))?;
-            let bytes = slot.read().map_err(|error| place.error(error))?;
+            let file = Target::take(call, &place).map_err(|error| place.error(error))?;
+            let bytes = file.read().map_err(|error| place.error(error))?;
             let edited = replace(&bytes, &old, &new, all.unwrap_or(false))
                 .map_err(|refusal| ToolError::new(format!("{path} is unchanged: {refusal}")))?;
-            slot.save(edited.text.as_bytes()).map_err(|error| place.error(error))?;
+            file.save(edited.text.as_bytes()).map_err(|error| place.error(error))?;
             Ok(match (edited.count, edited.first_line) {
                 (1, line) => format!("Edited {path} at line {line}."),
                 (count, line) => format!("Edited {path} in {count} places, from line {line}."),

@@ -49,20 +49,12 @@ impl Roots {
         })?;
         let target =
             follow_links(&spelling::as_stored(&home.join(spelling::expand_home(path.as_ref()))));
-        let others = self.read_only.iter().filter_map(|root| root.canonicalize().ok());
-        // The innermost root decides, so a read-only folder inside the directory stays so.
-        let (root, relative, writable) = std::iter::once((home.clone(), true))
-            .chain(others.map(|root| (root, false)))
-            .filter_map(|(root, writable)| {
-                Some((root.clone(), target.strip_prefix(root).ok()?.to_owned(), writable))
-            })
-            .max_by_key(|(root, ..)| root.as_os_str().len())
-            .ok_or_else(|| {
-                ToolError::new(format!(
-                    "{path} leads outside the session's directory. Use a path inside {}.",
-                    home.display()
-                ))
-            })?;
+        let (root, relative, writable) = self.root_of(&home, &target).ok_or_else(|| {
+            ToolError::new(format!(
+                "{path} leads outside the session's directory. Use a path inside {}.",
+                home.display()
+            ))
+        })?;
         if relative.components().any(|part| part == Component::ParentDir) {
             return Err(invalid(format!(
                 "{path} has `..` after a missing folder. Leave both out."
@@ -98,10 +90,41 @@ impl Roots {
             denials,
         })
     }
+
+    /// The session's directory, if a tool with these roots could change `path` there. A path from
+    /// the log led through no link when it was saved, so one that does now names another file.
+    pub(super) fn open_to_restore(&self, directory: &Path, path: &Path) -> io::Result<Dir> {
+        let home = directory.canonicalize()?;
+        let target = home.join(path);
+        let refusal = if !path.components().all(|part| matches!(part, Component::Normal(_))) {
+            "it is not inside the session's directory"
+        } else if follow_links(&target) != target {
+            "it now leads through a symbolic link"
+        } else if !self.root_of(&home, &target).is_some_and(|(.., writable)| writable) {
+            "it is in a read-only folder"
+        } else if self.denials.cover(&target, &home) {
+            "a rule denies changing it"
+        } else {
+            return Dir::open_ambient_dir(&home, ambient_authority());
+        };
+        Err(io::Error::other(refusal))
+    }
+
+    /// The root that holds `target`, the path below that, and whether it may be changed. The
+    /// innermost root decides, so a read-only folder inside the directory stays so.
+    fn root_of(&self, home: &Path, target: &Path) -> Option<(PathBuf, PathBuf, bool)> {
+        let others = self.read_only.iter().filter_map(|root| root.canonicalize().ok());
+        std::iter::once((home.to_owned(), true))
+            .chain(others.map(|root| (root, false)))
+            .filter_map(|(root, writable)| {
+                Some((root.clone(), target.strip_prefix(root).ok()?.to_owned(), writable))
+            })
+            .max_by_key(|(root, ..)| root.as_os_str().len())
+    }
 }
 
 /// Resolves as much of `path` as exists. Whatever is wrong with the rest shows when it is opened.
-fn follow_links(path: &Path) -> PathBuf {
+pub(crate) fn follow_links(path: &Path) -> PathBuf {
     let resolved = path.ancestors().find_map(|known| {
         let mut resolved = known.canonicalize().ok()?;
         resolved.extend(path.strip_prefix(known).ok()?);

@@ -1,119 +1,71 @@
-//! Replaces a file atomically, one change at a time.
+//! A tool's change of one file. What it replaces is kept first, so that a revert can restore that.
 
-use std::{
-    ffi::OsString,
-    fs::{File, TryLockError},
-    io::{self, Write},
-    os::unix::fs::fchown,
-    path::Path,
-    time::Duration,
-};
+use std::{io, path::Path};
 
-use cap_std::fs::{Dir, Metadata, MetadataExt, OpenOptions, OpenOptionsExt};
-use uuid::Uuid;
+use abide_schema::{FileChange, FileContent};
 
-use super::{
-    blocking::BlockingCall,
-    roots::{Place, dotted, open_regular, read_whole},
-};
+use super::{blocking::BlockingCall, roots::Place, slot::Slot};
 
-const LOCK_POLL: Duration = Duration::from_millis(2);
-
-/// The sole right to change one file, among all sessions and processes that use these tools.
-///
-/// The lock is on the file's folder, since saving replaces the file itself.
-pub(super) struct Slot<'a> {
+/// A file that a call has locked, to change it.
+pub(super) struct Target<'a> {
     call: &'a BlockingCall,
-    folder: Dir,
-    lock: File,
-    name: OsString,
+    path: &'a Path,
+    slot: Slot,
 }
 
-impl<'a> Slot<'a> {
-    /// Takes the slot in a folder that exists.
-    pub(super) fn take(call: &'a BlockingCall, place: &Place) -> io::Result<Self> {
-        let (folder, name) = split(place)?;
-        let folder = place.dir.open_dir(dotted(folder))?;
-        let lock = folder.open(".")?.into_std();
-        // A blocking lock could not be cancelled.
-        while let Err(error) = lock.try_lock() {
-            let TryLockError::WouldBlock = error else { return Err(error.into()) };
-            call.check()?;
-            std::thread::sleep(LOCK_POLL);
-        }
-        Ok(Self { call, folder, lock, name })
+impl<'a> Target<'a> {
+    /// Locks a file in a folder that exists.
+    pub(super) fn take(call: &'a BlockingCall, place: &'a Place) -> io::Result<Self> {
+        folder_of(place)?;
+        let slot = Slot::take(&place.dir, &place.relative, || call.check())?;
+        Ok(Self { call, path: &place.relative, slot })
     }
 
-    /// Takes the slot, creating its folder if need be.
-    pub(super) fn create(call: &'a BlockingCall, place: &Place) -> io::Result<Self> {
-        place.dir.create_dir_all(split(place)?.0)?;
+    /// Locks a file, creating its folder if need be.
+    pub(super) fn create(call: &'a BlockingCall, place: &'a Place) -> io::Result<Self> {
+        let folder = folder_of(place)?;
+        let is_missing = |it: &&Path| !it.as_os_str().is_empty() && !place.dir.exists(it);
+        let new_folders = folder.ancestors().take_while(is_missing).count();
+        // The folders come before the file, so a crash between them must leave them on record too.
+        if let Some(path) = place.relative.to_str().filter(|_| new_folders > 0) {
+            let folders_only = FileChange::new(path, FileContent::Absent, FileContent::Absent);
+            call.save_file(folders_only.with_new_folders(new_folders))?;
+        }
+        place.dir.create_dir_all(folder)?;
         Self::take(call, place)
     }
 
     pub(super) fn read(&self) -> io::Result<Vec<u8>> {
-        read_whole(open_regular(&self.folder, self.name.as_ref())?)
+        self.slot.read()
     }
 
-    /// Puts `content` on disk in the file's place, and says whether there was a file before.
-    pub(super) fn save(self, content: &[u8]) -> io::Result<bool> {
-        let previous = self.previous()?;
-        let draft = format!(".abide-{}.tmp", Uuid::new_v4().simple());
-        let mut options = OpenOptions::new();
-        // A private file's content must not be readable in its draft either.
-        options.write(true).create_new(true).mode(if previous.is_some() { 0o600 } else { 0o666 });
-        let file = self.folder.open_with(&draft, &options)?;
-        let saved = fill(file, content, previous.as_ref())
-            .and_then(|()| self.call.check())
-            .and_then(|()| self.folder.rename(&draft, &self.folder, &self.name));
-        if saved.is_err()
-            && let Err(error) = self.folder.remove_file(&draft)
-        {
-            tracing::warn!(%error, draft, "cannot remove the draft of a failed write");
-        }
-        saved?;
-        self.lock.sync_all()?;
-        Ok(previous.is_some())
-    }
-
-    fn previous(&self) -> io::Result<Option<Metadata>> {
-        match self.folder.symlink_metadata(&self.name) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            Err(error) => Err(error),
-            Ok(metadata) if !metadata.is_file() => Err(io::Error::other(
-                "this is a folder, broken link, pipe, socket or device. Name a regular file.",
-            )),
-            Ok(metadata) if metadata.permissions().readonly() => Err(io::Error::other(
+    /// Puts `bytes` on disk in the file's place, and says whether there was a file before.
+    pub(super) fn save(self, bytes: &[u8]) -> io::Result<bool> {
+        if self.slot.metadata()?.is_some_and(|it| it.permissions().readonly()) {
+            return Err(io::Error::other(
                 "it is marked read-only. If it should change, run `chmod u+w` on it first.",
-            )),
-            Ok(metadata) => Ok(Some(metadata)),
+            ));
         }
+        let before = self.slot.content()?;
+        let existed = before != FileContent::Absent;
+        self.slot.replace(bytes, None, |mode| {
+            // The log is text, so it cannot name a file behind a link to a name that is not.
+            if let Some(path) = self.path.to_str() {
+                let change = FileChange::new(path, before, FileContent::new(bytes.to_vec(), mode));
+                self.call.save_file(change)?;
+            }
+            self.call.check()
+        })?;
+        Ok(existed)
     }
 }
 
-fn split(place: &Place) -> io::Result<(&Path, OsString)> {
+fn folder_of(place: &Place) -> io::Result<&Path> {
     if !place.writable {
         return Err(io::Error::other("it is in a read-only folder. Work on a copy instead."));
     }
     match (place.relative.parent(), place.relative.file_name()) {
-        (Some(folder), Some(name)) if !place.name.ends_with('/') => Ok((folder, name.to_owned())),
+        (Some(folder), Some(_)) if !place.name.ends_with('/') => Ok(folder),
         _ => Err(io::Error::other("this is a folder. Name a file in it.")),
     }
-}
-
-fn fill(
-    mut file: cap_std::fs::File,
-    content: &[u8],
-    previous: Option<&Metadata>,
-) -> io::Result<()> {
-    file.write_all(content)?;
-    if let Some(previous) = previous {
-        // Only root can give a file away, while any member can keep its group.
-        let owned = fchown(&file, None, Some(previous.gid()))
-            .and_then(|()| fchown(&file, Some(previous.uid()), None));
-        if let Err(error) = owned {
-            tracing::debug!(%error, "the file gets a new owner");
-        }
-        file.set_permissions(previous.permissions())?;
-    }
-    file.sync_all()
 }

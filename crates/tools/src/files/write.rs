@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{MAX_FILE_BYTES, Roots, blocking::blocking, changing_spec, save::Slot};
+use super::{MAX_FILE_BYTES, Roots, blocking::blocking, changing_spec, save::Target};
 use crate::input::{invalid, parse};
 
 const DESCRIPTION: &str = "Creates a file, with its folders, or replaces all of one. To change \
@@ -56,8 +56,8 @@ impl Tool for Write {
         let roots = self.roots.clone();
         blocking(context, move |call| {
             let place = roots.locate(&call.context, &path)?;
-            let replaced = Slot::create(call, &place)
-                .and_then(|slot| slot.save(content.as_bytes()))
+            let replaced = Target::create(call, &place)
+                .and_then(|file| file.save(content.as_bytes()))
                 .map_err(|error| place.error(error))?;
             let verb = if replaced { "Replaced" } else { "Created" };
             Ok(format!("{verb} {path} ({} bytes).", content.len()).into())

@@ -8,6 +8,7 @@ use std::{
     fs::File,
     io,
     process::{ExitStatus, Stdio},
+    sync::Arc,
     time::Duration,
 };
 
@@ -15,11 +16,13 @@ use process_wrap::tokio::{ChildWrapper, CommandWrap, ProcessSession};
 use tokio::{
     io::AsyncWriteExt,
     process::{Child, ChildStdin, Command},
+    runtime::Handle,
     sync::Semaphore,
 };
 use uuid::Uuid;
 
 use super::{Secrets, descendants::Descendants};
+use crate::sandbox::Confinement;
 
 pub(super) const SHELL: &str = "/bin/sh";
 const WATCHDOG: &str = include_str!("watchdog.sh");
@@ -35,7 +38,10 @@ static SEARCHES: Semaphore = Semaphore::const_new(8);
 ///
 /// It starts behind a gate, a shell that waits for one line of input. The line is sent once the
 /// watchdog runs, so that there is no moment at which a crash leaves the program unwatched.
-pub(crate) struct Launch(Command);
+pub(crate) struct Launch {
+    command: Command,
+    confinement: Option<Arc<Confinement>>,
+}
 
 impl Launch {
     /// `program`, with nothing on its standard input.
@@ -54,20 +60,36 @@ impl Launch {
         for name in &secrets.0 {
             command.env_remove(name);
         }
-        Self(command)
+        Self { command, confinement: None }
     }
 
     /// Where the arguments, directory, environment and outputs are set.
     pub(crate) fn command(&mut self) -> &mut Command {
-        &mut self.0
+        &mut self.command
+    }
+
+    /// Confines the program and all that it starts, but not its watchdog.
+    pub(crate) fn confine(&mut self, confinement: Arc<Confinement>) {
+        self.confinement = Some(confinement);
     }
 
     /// Starts the program. `lock` stays open until the whole tree is gone, whatever happens to us.
     pub(crate) async fn start(mut self, lock: Option<&File>) -> io::Result<(Tree, ChildStdin)> {
         let mark = format!("ABIDE_TREE_{}", Uuid::new_v4().simple());
-        self.0.env(&mark, "1");
+        self.command.env(&mark, "1");
         // A session of its own also takes away the terminal, so a password prompt fails at once.
-        let mut leader = CommandWrap::from(self.0).wrap(ProcessSession).spawn()?.into_inner();
+        let spawn =
+            || Ok(CommandWrap::from(self.command).wrap(ProcessSession).spawn()?.into_inner());
+        let mut leader = match &self.confinement {
+            None => spawn()?,
+            Some(confinement) => {
+                let executor = Handle::current();
+                confinement.run(|| {
+                    let _entered = executor.enter();
+                    spawn()
+                })?
+            }
+        };
         let (Some(id), Some(mut input)) = (leader.id(), leader.stdin().take()) else {
             return Err(io::Error::other("the process ended before it could be watched"));
         };

@@ -1,14 +1,13 @@
 use std::{
-    io::{self, ErrorKind, Read},
+    io::{self, ErrorKind},
     path::Path,
 };
 
 use abide_domain::ports::{BoxError, ContextSource};
 use abide_schema::Profile;
 use async_trait::async_trait;
-use cap_std::{ambient_authority, fs::Dir};
 
-use crate::files::{BOM, open_regular};
+use super::project::{Project, read_text};
 
 const MAX_BYTES: usize = 64 << 10;
 
@@ -34,14 +33,12 @@ impl ContextSource for AgentsMd {
     async fn read(&self, session: &Profile) -> Result<Option<String>, BoxError> {
         let Some(directory) = &session.setup.directory else { return Ok(None) };
         let named = |path: &Path, error| format!("cannot read {}: {error}", path.display());
-        let directory = directory.canonicalize().map_err(|error| named(directory, error))?;
-        let root = directory.ancestors().find(|folder| folder.join(".git").exists());
-        let root = root.unwrap_or(&directory);
+        let project = Project::of(directory).map_err(|error| named(directory, error))?;
 
         let mut sections = Vec::new();
-        for folder in directory.ancestors().take_while(|folder| folder.starts_with(root)) {
+        for folder in project.folders() {
             let path = folder.join("AGENTS.md");
-            let text = match instructions(root, &path) {
+            let text = match instructions(&project.root, &path) {
                 Ok(text) => text,
                 Err(error) if error.kind() == ErrorKind::NotFound => continue,
                 // Trying again will not fix these, and they must not hold up the session.
@@ -61,20 +58,9 @@ impl ContextSource for AgentsMd {
 }
 
 fn instructions(root: &Path, path: &Path) -> io::Result<String> {
-    // A cloned repository must not be able to send a private file to the provider by a link.
-    let target = path.canonicalize()?;
-    let inside = target.strip_prefix(root);
-    let inside = inside.map_err(|_| io::Error::other("it links to a file outside the project"))?;
-    let file = open_regular(&Dir::open_ambient_dir(root, ambient_authority())?, inside)?;
-    let mut bytes = Vec::new();
-    file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    if bytes.contains(&0) {
-        return Err(io::Error::other("it is not UTF-8 text"));
-    }
-    let mut text = String::from_utf8_lossy(&bytes).into_owned();
-    if bytes.len() > MAX_BYTES {
-        text.truncate(text.floor_char_boundary(MAX_BYTES - 3));
+    let (mut text, goes_on) = read_text(root, path, MAX_BYTES)?;
+    if goes_on {
         text += &format!("\n[cut off at {} KiB: the file goes on]", MAX_BYTES >> 10);
     }
-    Ok(text.trim_start_matches(BOM).trim_end().replace("\r\n", "\n"))
+    Ok(text.trim_end().to_owned())
 }

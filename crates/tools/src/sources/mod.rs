@@ -5,7 +5,10 @@
 mod agents_md;
 mod date;
 mod environment;
+mod project;
+mod skills;
 
 pub use agents_md::AgentsMd;
 pub use date::Date;
 pub use environment::Environment;
+pub use skills::Skills;

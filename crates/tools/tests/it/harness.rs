@@ -65,6 +65,8 @@ pub(crate) struct Session {
     pub(crate) host: Arc<Host>,
     pub(crate) profile: Profile,
     pub(crate) answers: Vec<(Question, String)>,
+    /// The reason for which a person has approved the next calls.
+    pub(crate) approved: Option<String>,
     _folder: Option<TempDir>,
 }
 
@@ -80,7 +82,7 @@ impl Session {
     pub(crate) fn at(directory: PathBuf, host: Host) -> Self {
         let mut profile = Profile::new("s1".parse().unwrap(), "test");
         profile.setup.directory = Some(directory);
-        Self { host: Arc::new(host), profile, answers: Vec::new(), _folder: None }
+        Self { host: Arc::new(host), profile, answers: Vec::new(), approved: None, _folder: None }
     }
 
     pub(crate) fn directory(&self) -> &Path {
@@ -112,7 +114,8 @@ impl Session {
     ) -> Result<ToolOutput, ToolError> {
         let profile = Arc::new(self.profile.clone());
         let context = Context::new(profile, "key-1".into(), self.host.clone())
-            .with_answers(self.answers.clone());
+            .with_answers(self.answers.clone())
+            .with_approval(self.approved.clone());
         tool.call(context, input).await
     }
 
@@ -164,7 +167,7 @@ pub(crate) fn subprocess(name: &str, directory: &Path) -> tokio::process::Comman
     command
 }
 
-const SUBPROCESS: &str = "ABIDE_TEST_SUBPROCESS";
+pub(crate) const SUBPROCESS: &str = "ABIDE_TEST_SUBPROCESS";
 
 /// The directory that [`subprocess`] gave this process, if that is how it started.
 pub(crate) fn subprocess_directory() -> Option<PathBuf> {

@@ -12,5 +12,8 @@ mod people;
 mod processes;
 mod read;
 mod references;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod search;
+mod skills;
 mod sources;

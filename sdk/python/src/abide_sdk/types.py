@@ -261,6 +261,28 @@ The class of a [`Failure`].
 """
 
 
+class FileVersionAbsent(Model):
+    """There is no file."""
+
+    type: Literal["absent"]
+
+
+class FileVersionSaved(Model):
+    """A regular file."""
+
+    type: Literal["saved"]
+    blob: BlobId
+    """Where its bytes are."""
+    mode: int
+    """Its Unix permissions."""
+
+
+class FileVersionTooLarge(Model):
+    """A file that is too large to keep."""
+
+    type: Literal["too-large"]
+
+
 Finish = TypeAliasType(
     "Finish",
     Annotated[
@@ -405,21 +427,6 @@ class NoticeCaughtUp(Model):
 
 
 NoticeId = TypeAliasType("NoticeId", Annotated[str, Field(pattern="^[0-9]{1,19}$")])
-
-
-class Offer(Model):
-    """What a request can choose from."""
-
-    version: str
-    """The version of Abide."""
-    agents: list[str]
-    """The named agents."""
-    models: list[str]
-    """The named models."""
-    default_agent: Annotated[str | None, Field(alias="defaultAgent")]
-    """The agent of a session for which none is named."""
-    default_model: Annotated[str | None, Field(alias="defaultModel")]
-    """The model of a session for which none is named."""
 
 
 Order = TypeAliasType(
@@ -814,6 +821,10 @@ class Setup(Model):
     """
 
 
+Sort = TypeAliasType("Sort", Literal["updated"])
+"""With `updated`, the session with the latest event comes first."""
+
+
 class SourceValue(Model):
     """What one context source says."""
 
@@ -885,6 +896,21 @@ How far a [`Todo`] has come.
 """
 
 
+class TokenRights(Model):
+    """What a scoped token allows."""
+
+    scopes: list[str]
+    """Its scopes, such as `read`."""
+    tenant: Tenant | None
+    """The tenant that it reaches, or null for the default one."""
+    session: SessionId | None
+    """The only session that it reaches, if it is limited to one."""
+    subject: str | None
+    """Who has it."""
+    expires_at: Annotated[Timestamp, Field(alias="expiresAt")]
+    """When it stops working."""
+
+
 class ToolOutput(Model):
     """What a tool gives the model."""
 
@@ -899,6 +925,15 @@ class ToolOutput(Model):
     The tool has worked, but what it ran has not, as when a command exits with 1. The model gets
     the text as an ordinary result.
     """
+
+
+class UnrestoredFile(Model):
+    """A file that a revert has left as it was."""
+
+    path: str
+    """Relative to the session's directory."""
+    reason: str
+    """Why."""
 
 
 class Usage(Model):
@@ -1117,6 +1152,11 @@ class EventDetached1Data(Model):
     """
 
 
+class EventFilesRestored1Data(Model):
+    left: list[UnrestoredFile] | None = None
+    """Those that could not be."""
+
+
 class EventModelSwitched1Data(Model):
     model: str | None
     """Absent for the agent's own model."""
@@ -1188,11 +1228,6 @@ class EventRetryAdmitted1Data(Model):
     """Its idempotency key."""
     output_schema: Annotated[Any | None, Field(alias="outputSchema")] = None
     """The schema that the failed turn's answer had to match."""
-
-
-class EventRevertCommitted1Data(Model):
-    to: int
-    """The last message that is kept."""
 
 
 class EventRevertStaged1Data(Model):
@@ -1280,6 +1315,13 @@ class EventToolClaimed1Data(Model):
     """The claim."""
     deadline: Timestamp | None = None
     """When it fails, if the worker has not finished."""
+
+
+class EventToolEscalated1Data(Model):
+    part: int
+    """Its place in the step."""
+    reason: str
+    """What the person is told."""
 
 
 class EventToolGuarded1Data(Model):
@@ -1385,6 +1427,20 @@ class UnknownFeedNotice(Model):
     """Its tenant, or null for the default one."""
     time: Timestamp
     """When it happened."""
+
+
+KnownFileVersion = TypeAliasType(
+    "KnownFileVersion",
+    Annotated[
+        FileVersionAbsent | FileVersionSaved | FileVersionTooLarge, Field(discriminator="type")
+    ],
+)
+
+
+class UnknownFileVersion(Model):
+    """A kind of `FileVersion` that is newer than this package."""
+
+    type: str
 
 
 class UnknownMessage(Model):
@@ -1718,6 +1774,15 @@ class EventDetached1(Model):
     data: EventDetached1Data
 
 
+class EventFilesRestored1(Model):
+    """The files are restored."""
+
+    seq: int
+    type: Literal["session.next.files.restored.1"]
+    time: Timestamp
+    data: EventFilesRestored1Data
+
+
 class EventInterruptRequested1(Model):
     """The work in hand is to stop, and the inbox loses its intent."""
 
@@ -1862,15 +1927,6 @@ class EventRevertCleared1(Model):
     data: dict[str, Any]
 
 
-class EventRevertCommitted1(Model):
-    """The later messages leave the transcript, and a new context epoch begins."""
-
-    seq: int
-    type: Literal["session.next.revert.committed.1"]
-    time: Timestamp
-    data: EventRevertCommitted1Data
-
-
 class EventRevertStaged1(Model):
     """A revert is proposed. No prompt is admitted until it is cleared or committed."""
 
@@ -1977,6 +2033,18 @@ class EventToolClaimed1(Model):
     type: Literal["session.next.tool.claimed.1"]
     time: Timestamp
     data: EventToolClaimed1Data
+
+
+class EventToolEscalated1(Model):
+    """
+    A call's tool has returned without acting, because a person must approve this very call first.
+    The call is deferred.
+    """
+
+    seq: int
+    type: Literal["session.next.tool.escalated.1"]
+    time: Timestamp
+    data: EventToolEscalated1Data
 
 
 class EventToolGuarded1(Model):
@@ -2179,6 +2247,13 @@ class FeedNoticeRequestOpened(Model):
     """The tool whose call needs approval."""
 
 
+FileVersion = TypeAliasType(
+    "FileVersion",
+    Annotated[KnownFileVersion | UnknownFileVersion, Field(union_mode="left_to_right")],
+)
+"""A [`FileContent`] as the log names it."""
+
+
 class Fork(Model):
     """A fork to make."""
 
@@ -2282,6 +2357,23 @@ class NewRetry(Model):
     Its idempotency key, which no prompt of the session may have. With one, the request is safe
     to repeat.
     """
+
+
+class Offer(Model):
+    """What a request can choose from."""
+
+    version: str
+    """The version of Abide."""
+    agents: list[str]
+    """The named agents."""
+    models: list[str]
+    """The named models."""
+    default_agent: Annotated[str | None, Field(alias="defaultAgent")]
+    """The agent of a session for which none is named."""
+    default_model: Annotated[str | None, Field(alias="defaultModel")]
+    """The model of a session for which none is named."""
+    token: TokenRights | None = None
+    """What the request's scoped token allows. Absent for the server's own, which has every right."""
 
 
 class Outcome(Model):
@@ -2929,6 +3021,30 @@ class EventTurnEnded1(Model):
     data: EventTurnEnded1Data
 
 
+class FileChange(Model):
+    """A change of one file: with its contents, or in the log with their versions."""
+
+    path: str
+    """Relative to the session's directory, and through no symbolic link."""
+    before: FileVersion
+    """What the path held."""
+    after: FileVersion
+    """What the change puts there."""
+    new_folders: Annotated[int | None, Field(alias="newFolders")] = None
+    """How many of the folders above the file are made for it."""
+
+
+class FileRestore(Model):
+    """How a revert restores one file."""
+
+    change: FileChange
+    """The change to undo, from the file's first saved version to the one that it has now."""
+    tools: list[str]
+    """The tools that have changed it. What is denied to one of them is denied to the restore."""
+    saved_in: Annotated[SessionId, Field(alias="savedIn")]
+    """The session that has the blob of the first version."""
+
+
 class Input(Model):
     """An admitted prompt, and how far it has come."""
 
@@ -3143,6 +3259,20 @@ class EventChildRequested1Data(Model):
     """What the child is to do, and what is reserved for it."""
 
 
+class EventFileSaved1Data(Model):
+    part: int
+    """The call."""
+    change: FileChange
+    """The change."""
+
+
+class EventFilesRestoring1Data(Model):
+    to: int
+    """The message whose files they are to be."""
+    files: list[FileRestore]
+    """In the order in which they are restored."""
+
+
 class EventParked1Data(Model):
     reason: Reason
     """Why."""
@@ -3190,6 +3320,24 @@ class EventChildRequested1(Model):
     type: Literal["session.next.child.requested.1"]
     time: Timestamp
     data: EventChildRequested1Data
+
+
+class EventFileSaved1(Model):
+    """A running call changes a file once this is on disk. A crash can keep it from doing so."""
+
+    seq: int
+    type: Literal["session.next.file.saved.1"]
+    time: Timestamp
+    data: EventFileSaved1Data
+
+
+class EventFilesRestoring1(Model):
+    """Files are restored once this is on disk. No run begins until that is done."""
+
+    seq: int
+    type: Literal["session.next.files.restoring.1"]
+    time: Timestamp
+    data: EventFilesRestoring1Data
 
 
 class EventParked1(Model):
@@ -3307,89 +3455,6 @@ class RequestQuestion(Model):
     kind: Literal["question"]
 
 
-KnownEvent = TypeAliasType(
-    "KnownEvent",
-    Annotated[
-        EventCreated1
-        | EventAgentSwitched1
-        | EventModelSwitched1
-        | EventConfigured1
-        | EventDefined1
-        | EventSynthetic1
-        | EventShellEnded1
-        | EventTodoUpdated1
-        | EventParked1
-        | EventUnparked1
-        | EventDetached1
-        | EventPromptAdmitted1
-        | EventRetryAdmitted1
-        | EventPromptExecutionRequested1
-        | EventPrompted1
-        | EventPromptCancelled1
-        | EventInterruptRequested1
-        | EventOutputRejected1
-        | EventTurnEnded1
-        | EventScheduleSet1
-        | EventScheduleFired1
-        | EventScheduleRemoved1
-        | EventStepStarted1
-        | EventStepPaused1
-        | EventStepEnded1
-        | EventStepFailed1
-        | EventRetried1
-        | EventModelSkipped1
-        | EventModelRestored1
-        | EventUsageAdded1
-        | EventWaitChanged1
-        | EventUsageReported1
-        | EventTextStarted1
-        | EventTextEnded1
-        | EventReasoningStarted1
-        | EventReasoningEnded1
-        | EventReasoningDropped1
-        | EventImagesDropped1
-        | EventPdfsDropped1
-        | EventBlockAdded1
-        | EventToolInputStarted1
-        | EventToolInputEnded1
-        | EventToolCalled1
-        | EventToolStarted1
-        | EventToolRetried1
-        | EventToolProgress1
-        | EventToolSuspended1
-        | EventToolOffered1
-        | EventToolClaimed1
-        | EventToolGuarded1
-        | EventToolSuccess1
-        | EventToolFailed1
-        | EventChildRequested1
-        | EventChildStarted1
-        | EventChildInterrupted1
-        | EventChildEnded1
-        | EventOutcomeDelivered1
-        | EventPermissionRequested1
-        | EventQuestionAsked1
-        | EventRequestAnswered1
-        | EventRequestExpired1
-        | EventContextEstablished1
-        | EventContextUpdated1
-        | EventContextUnavailable1
-        | EventCompactionRequested1
-        | EventCompactionStarted1
-        | EventCompactionEnded1
-        | EventCompactionFailed1
-        | EventRevertStaged1
-        | EventRevertCleared1
-        | EventRevertCommitted1
-        | EventRunSuspended1
-        | EventRecoveryPlanned1
-        | EventRecoveryContinued1
-        | EventRecoveryQuarantined1,
-        Field(discriminator="type"),
-    ],
-)
-
-
 KnownFeedNotice = TypeAliasType(
     "KnownFeedNotice",
     Annotated[
@@ -3435,29 +3500,10 @@ class Call(Model):
     """The session that it delegated to, if it did."""
 
 
-Event = TypeAliasType(
-    "Event", Annotated[KnownEvent | UnknownEvent, Field(union_mode="left_to_right")]
-)
-"""One fact about a session."""
-
-
-class EventPage(Model):
-    """One page of a list."""
-
-    items: list[Event]
-    """The entries."""
-    next: str | None
-    """The `cursor` of the next page, or null at the end."""
-
-
 FeedNotice = TypeAliasType(
     "FeedNotice", Annotated[KnownFeedNotice | UnknownFeedNotice, Field(union_mode="left_to_right")]
 )
 """Something that has happened to a session, and that an application may have to act on."""
-
-
-Frame = TypeAliasType("Frame", Annotated[Event | Delta | Notice, Field(union_mode="left_to_right")])
-"""The `data` of one server-sent event. Only a durable event has an `id`, which is its `seq`."""
 
 
 Part = TypeAliasType("Part", Annotated[KnownPart | UnknownPart, Field(union_mode="left_to_right")])
@@ -3547,3 +3593,125 @@ class MessagePage(Model):
     """The entries."""
     next: str | None
     """The `cursor` of the next page, or null at the end."""
+
+
+class EventRevertCommitted1Data(Model):
+    to: int
+    """The last message that is kept."""
+    context: list[Message] | None = None
+    """The active context from here on, only if a summary had replaced that message."""
+
+
+class EventRevertCommitted1(Model):
+    """The later messages leave the transcript, and a new context epoch begins."""
+
+    seq: int
+    type: Literal["session.next.revert.committed.1"]
+    time: Timestamp
+    data: EventRevertCommitted1Data
+
+
+KnownEvent = TypeAliasType(
+    "KnownEvent",
+    Annotated[
+        EventCreated1
+        | EventAgentSwitched1
+        | EventModelSwitched1
+        | EventConfigured1
+        | EventDefined1
+        | EventSynthetic1
+        | EventShellEnded1
+        | EventTodoUpdated1
+        | EventParked1
+        | EventUnparked1
+        | EventDetached1
+        | EventPromptAdmitted1
+        | EventRetryAdmitted1
+        | EventPromptExecutionRequested1
+        | EventPrompted1
+        | EventPromptCancelled1
+        | EventInterruptRequested1
+        | EventOutputRejected1
+        | EventTurnEnded1
+        | EventScheduleSet1
+        | EventScheduleFired1
+        | EventScheduleRemoved1
+        | EventStepStarted1
+        | EventStepPaused1
+        | EventStepEnded1
+        | EventStepFailed1
+        | EventRetried1
+        | EventModelSkipped1
+        | EventModelRestored1
+        | EventUsageAdded1
+        | EventWaitChanged1
+        | EventUsageReported1
+        | EventTextStarted1
+        | EventTextEnded1
+        | EventReasoningStarted1
+        | EventReasoningEnded1
+        | EventReasoningDropped1
+        | EventImagesDropped1
+        | EventPdfsDropped1
+        | EventBlockAdded1
+        | EventToolInputStarted1
+        | EventToolInputEnded1
+        | EventToolCalled1
+        | EventToolStarted1
+        | EventToolRetried1
+        | EventToolProgress1
+        | EventToolSuspended1
+        | EventToolOffered1
+        | EventToolClaimed1
+        | EventToolGuarded1
+        | EventToolEscalated1
+        | EventToolSuccess1
+        | EventToolFailed1
+        | EventChildRequested1
+        | EventChildStarted1
+        | EventChildInterrupted1
+        | EventChildEnded1
+        | EventOutcomeDelivered1
+        | EventPermissionRequested1
+        | EventQuestionAsked1
+        | EventRequestAnswered1
+        | EventRequestExpired1
+        | EventContextEstablished1
+        | EventContextUpdated1
+        | EventContextUnavailable1
+        | EventCompactionRequested1
+        | EventCompactionStarted1
+        | EventCompactionEnded1
+        | EventCompactionFailed1
+        | EventRevertStaged1
+        | EventRevertCleared1
+        | EventRevertCommitted1
+        | EventFileSaved1
+        | EventFilesRestoring1
+        | EventFilesRestored1
+        | EventRunSuspended1
+        | EventRecoveryPlanned1
+        | EventRecoveryContinued1
+        | EventRecoveryQuarantined1,
+        Field(discriminator="type"),
+    ],
+)
+
+
+Event = TypeAliasType(
+    "Event", Annotated[KnownEvent | UnknownEvent, Field(union_mode="left_to_right")]
+)
+"""One fact about a session."""
+
+
+class EventPage(Model):
+    """One page of a list."""
+
+    items: list[Event]
+    """The entries."""
+    next: str | None
+    """The `cursor` of the next page, or null at the end."""
+
+
+Frame = TypeAliasType("Frame", Annotated[Event | Delta | Notice, Field(union_mode="left_to_right")])
+"""The `data` of one server-sent event. Only a durable event has an `id`, which is its `seq`."""

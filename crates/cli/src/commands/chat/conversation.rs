@@ -3,18 +3,21 @@
 use std::sync::Arc;
 
 use abide_runner::{
-    Delivery, Dollars, MessageQuery, OutcomeStatus, Profile, Reason, Request, RequestBody, Seq,
-    SessionInfo, Status,
+    Delivery, Dollars, MessageQuery, OutcomeStatus, Profile, Prompt, Reason, Request, RequestBody,
+    Seq, SessionInfo, Status,
 };
 use futures_util::{FutureExt, future::BoxFuture};
 
 use super::{
     line::{HELP, Line},
+    mentions,
     screen::{Input, Screen},
     shell,
+    undo::undo,
 };
 use crate::{
     config::DEFAULT_AGENT,
+    draft::Draft,
     drive::{SessionRuntime, Watch, whoami},
     error::{Error, Exit, Result},
     options::SessionOptions,
@@ -123,10 +126,7 @@ impl<'a> Conversation<'a> {
             return Ok(());
         }
         if let Some(verdict) = self.watch.narrator.verdict.take() {
-            let usage = view::tree_usage(&self.local.session.info().await?);
-            if let Some(micros) = usage.cost_micros {
-                self.tell(format!("{} so far", Dollars(micros)))?;
-            }
+            self.tell_usage().await?;
             self.screen.print(match (verdict.status, verdict.error) {
                 (OutcomeStatus::Interrupted, _) => Safe::styled(style::NOTICE, "Interrupted.\n"),
                 (_, Some(error)) => Safe::styled(style::BAD, "error: ").plain(error).plain('\n'),
@@ -163,16 +163,25 @@ impl<'a> Conversation<'a> {
         let named = |name: Option<&str>| name.map(str::to_owned);
         match line {
             Line::Blank | Line::Quit => Ok(()),
-            Line::Text(text) if self.asking.is_some() => self.answer(text).await,
-            Line::Text(text) => self.prompt(text, Delivery::Steer).await,
-            Line::Queue(text) => self.prompt(text, Delivery::Queue).await,
+            Line::Text(text) | Line::Pasted(text) if self.asking.is_some() => {
+                self.answer(text).await
+            }
+            Line::Text(text) => self.prompt_with_files(text, Delivery::Steer).await,
+            Line::Pasted(text) => {
+                self.prompt(Draft::new(Prompt::new(text))?, Delivery::Steer).await
+            }
+            Line::Queue(text) => self.prompt_with_files(text, Delivery::Queue).await,
             Line::Shell(command) => self.shell(command).await,
             Line::Model(name) => {
-                self.change(SessionOptions { model: named(name), ..Default::default() }).await?;
+                self.local
+                    .change(&SessionOptions { model: named(name), ..Default::default() })
+                    .await?;
                 self.tell(format!("The model is {}.", self.model().await?))
             }
             Line::Agent(name) => {
-                self.change(SessionOptions { agent: named(name), ..Default::default() }).await?;
+                self.local
+                    .change(&SessionOptions { agent: named(name), ..Default::default() })
+                    .await?;
                 let (profile, settings) = self.profile().await?;
                 let all = self.local.resolver.config(&settings)?.agent_names().join(", ");
                 let agent = profile.agent.as_deref().unwrap_or(DEFAULT_AGENT);
@@ -182,9 +191,8 @@ impl<'a> Conversation<'a> {
                 ))
             }
             Line::Budget(amount) => self.set_budget(amount).await,
-            Line::Cost => {
-                self.tell(format!("Spent so far: {}.", view::spending(&session.info().await?)))
-            }
+            Line::Cost => self.tell_usage().await,
+            Line::Undo => self.screen.print(undo(session).await?),
             Line::Compact => Ok(session.request_compaction().await?),
             Line::Resume => Ok(session.wake().await?),
             Line::Help => self.screen.print(HELP),
@@ -194,10 +202,24 @@ impl<'a> Conversation<'a> {
         }
     }
 
-    async fn prompt(&mut self, text: &str, delivery: Delivery) -> Result<()> {
+    async fn tell_usage(&mut self) -> Result<()> {
+        let (used, window) = self.local.context().await?;
+        let context = used.map(|used| view::context(used, window) + " ").unwrap_or_default();
+        let spent = view::spending(&self.local.session.info().await?);
+        self.tell(format!("{context}Spent so far: {spent}."))
+    }
+
+    async fn prompt_with_files(&mut self, text: &str, delivery: Delivery) -> Result<()> {
+        let directory = self.profile().await?.0.setup.directory.clone().unwrap_or_default();
+        let (draft, notes) = mentions::attach(text, &directory)?;
+        notes.iter().try_for_each(|note| self.tell(note))?;
+        self.prompt(draft, delivery).await
+    }
+
+    async fn prompt(&mut self, draft: Draft, delivery: Delivery) -> Result<()> {
         let session = &self.local.session;
         let status = session.info().await?.status;
-        session.prompt(text).delivery(delivery).await?;
+        draft.into_builder(session).delivery(delivery).await?;
         match (status, delivery) {
             (Status::Idle | Status::Failed, _) => Ok(()),
             (Status::Parked, _) => self.tell("Kept until the session goes on."),
@@ -282,16 +304,9 @@ impl<'a> Conversation<'a> {
                 options.token_budget.insert(amount.parse().map_err(|_| malformed())?)
             )
         };
-        self.change(options).await?;
+        self.local.change(&options).await?;
         let spent = view::spending(&self.local.session.info().await?);
         self.tell(format!("The budget is {budget}. Spent so far: {spent}."))
-    }
-
-    async fn change(&self, options: SessionOptions) -> Result<()> {
-        let SessionRuntime { resolver, session, .. } = self.local;
-        let wanted = options.apply(Profile::clone(&*session.info().await?.profile), resolver)?;
-        resolver.check(&wanted)?;
-        self.local.reconfigure(&wanted).await
     }
 
     async fn is_working(&self) -> Result<bool> {

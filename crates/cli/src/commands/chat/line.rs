@@ -5,12 +5,14 @@ use super::editor::Entry;
 pub(super) const HELP: &str = "\
 Type to prompt the agent, or to steer it while it works.
   /queue TEXT    prompt it once the current work is done
+  @PATH          in a prompt, attach this text file, PDF or image
   !COMMAND       run a shell command, and let the agent see it
   /model [NAME]  show or switch the model
   /agent [NAME]  show or switch the agent
+  /undo          take the last prompt back, and restore the files that it changed
   /compact       replace older history with a summary
   /budget TOKENS set the token budget, or with $2.50 the budget of money
-  /cost          show what the session has spent
+  /cost          show what the session has spent, and how full its context is
   /resume        run pending prompts, and unpark
   /quit          leave, as Ctrl-D does
 Ctrl-C interrupts. A line that ends in \\ goes on in the next.";
@@ -19,12 +21,15 @@ Ctrl-C interrupts. A line that ends in \\ goes on in the next.";
 pub(super) enum Line<'a> {
     Blank,
     Text(&'a str),
+    /// Text that begins with a pasted document, in which nothing is a command or a mention.
+    Pasted(&'a str),
     Queue(&'a str),
     Shell(&'a str),
     Model(Option<&'a str>),
     Agent(Option<&'a str>),
     Budget(&'a str),
     Cost,
+    Undo,
     Compact,
     Resume,
     Help,
@@ -36,7 +41,7 @@ impl<'a> Line<'a> {
     pub(super) fn of(entry: &'a Entry) -> Self {
         match Self::parse(&entry.text) {
             Self::Blank => Self::Blank,
-            _ if entry.is_literal => Self::Text(&entry.text),
+            _ if entry.is_literal => Self::Pasted(&entry.text),
             line => line,
         }
     }
@@ -57,6 +62,7 @@ impl<'a> Line<'a> {
             Some("agent") => Self::Agent(argument),
             Some("budget") => Self::Budget(rest),
             Some("cost") => Self::Cost,
+            Some("undo") => Self::Undo,
             Some("compact") => Self::Compact,
             Some("resume") => Self::Resume,
             Some("help" | "?") => Self::Help,

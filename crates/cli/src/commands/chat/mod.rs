@@ -5,30 +5,31 @@ mod editor;
 mod keys;
 mod layout;
 mod line;
+mod mentions;
 mod raw_terminal;
 mod screen;
 mod shell;
+mod undo;
 mod wrap;
 
 use std::io::{self, IsTerminal};
 
-use abide_runner::{Scope, SessionId, Status};
+use abide_runner::{Scope, Status};
 use conversation::Conversation;
 
 use crate::{
     database::DatabaseOption,
     drive::{Plan, SessionRuntime, TERMINATION_GRACE},
     error::{Error, Exit, Result},
-    options::SessionOptions,
+    options::{SessionChoice, SessionOptions},
     signals::Signals,
     terminal,
 };
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    /// Create or adopt this session [default: a new one]
-    #[arg(long, value_name = "ID")]
-    session: Option<SessionId>,
+    #[command(flatten)]
+    session: SessionChoice,
     #[command(flatten)]
     db: DatabaseOption,
     #[command(flatten)]
@@ -40,11 +41,11 @@ impl Args {
         if !io::stdin().is_terminal() || !io::stdout().is_terminal() {
             return Err(Error::usage("a chat needs a terminal: in a script, use `abide run -`"));
         }
-        let (database, plan) =
-            Plan::to_prompt(&self.db, self.session.as_ref(), &self.options, true).await?;
+        let id = self.session.resolve(&self.db, &self.options).await?;
+        let (database, plan) = Plan::to_prompt(&self.db, id.as_ref(), &self.options, true).await?;
         let mut signals = Signals::catch()?;
         let local = plan.start(&database, Scope::Requested).await?;
-        let result = converse(&local, &mut signals, self.session.is_none()).await;
+        let result = converse(&local, &mut signals, id.is_none()).await;
         local.stop(&mut signals).await;
         database.close_after(result).await
     }

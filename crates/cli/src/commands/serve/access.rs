@@ -46,6 +46,10 @@ pub(super) fn private(server: Server, template: &Profile, config: &Config) -> Se
 /// harmless are overlooked, so a setting that is added later counts.
 fn covers(ours: &Settings, mut its: Settings, model_is_fixed: bool) -> bool {
     let allowed = |tool: &String| ours.allow.iter().any(|ours| ours == tool || ours == "*");
+    // Without a sandbox and without `--allow`, a person approves each command.
+    if its.sandbox.is_none() && its.allow.is_empty() && ours.sandbox == Some(true) {
+        its.sandbox = ours.sandbox;
+    }
     if its.allow.iter().all(allowed) {
         its.allow.clone_from(&ours.allow);
     }
@@ -94,6 +98,7 @@ mod tests {
             json!({ "allow": ["*"] }),
             json!({ "config": "/other.toml" }),
             json!({ "webSearch": true }),
+            json!({ "sandbox": true }),
             json!({ "tools": ["task"] }),
             json!({ "ofNewerVersion": true }),
         ] {

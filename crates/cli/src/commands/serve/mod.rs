@@ -83,7 +83,7 @@ impl Args {
         raise_file_limit();
 
         let database = self.db.open(IfMissing::Create).await?;
-        let builder = database.runtime(Scope::All).pool(&self.pool).resolver(resolver.clone());
+        let builder = database.runtime_with(Scope::All, &resolver).pool(&self.pool);
         let builder = config.waiting_out_outages(builder);
         let builder =
             config.feed.retention.into_iter().fold(builder, RuntimeBuilder::feed_retention);

@@ -27,4 +27,8 @@ pub enum Capability {
     Feed,
     /// [`count_sessions`](super::EventStore::count_sessions). Without it, metrics leave those out.
     SessionCounts,
+    /// [`sessions`](super::EventStore::sessions) obeys
+    /// [`SessionOrder::Updated`](super::SessionOrder::Updated). Without it, the runner reads all
+    /// sessions for each such page.
+    UpdatedOrder,
 }

@@ -8,6 +8,7 @@ mod extent;
 mod feed;
 mod query;
 mod remote_call;
+mod session_query;
 
 use std::sync::Arc;
 
@@ -28,8 +29,9 @@ pub use self::{
         ConsumerRow, NoticePage, NoticeQuery, NoticeRow, Origin, OriginFilter, Spending,
         SpendingQuery,
     },
-    query::{Due, DueQuery, Hint, MessageQuery, SessionCount, SessionQuery, Tenants},
+    query::{Due, DueQuery, Hint, MessageQuery, SessionCount, Tenants},
     remote_call::{RemoteCall, RemoteCallChange, RemoteCallFilter, RemoteCallQuery, RemoteClaim},
+    session_query::{SessionOrder, SessionQuery, search_text},
 };
 use crate::{
     Record,
@@ -191,8 +193,7 @@ pub trait EventStore: Send + Sync + 'static {
     /// One session's row.
     async fn session(&self, session: &SessionId) -> Result<Option<SessionRow>, StoreError>;
 
-    /// Sessions, the one that this store got last first. A row that cannot be decoded is logged
-    /// and left out.
+    /// Sessions, in the query's order. A row that cannot be decoded is logged and left out.
     async fn sessions(&self, query: &SessionQuery) -> Result<Vec<SessionRow>, StoreError>;
 
     /// Sessions that are due and have no live claim, by due time and then by id in byte order.

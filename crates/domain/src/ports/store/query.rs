@@ -1,6 +1,4 @@
-use std::collections::BTreeMap;
-
-use abide_schema::{MessageKind, Profile, Seq, SessionId, Status, Tenant, Timestamp};
+use abide_schema::{MessageKind, Seq, SessionId, Status, Tenant, Timestamp};
 
 /// Whose rows a query reads. The default is the default tenant's.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -36,76 +34,6 @@ pub struct SessionCount {
     pub reason: Option<String>,
     /// How many.
     pub count: u64,
-}
-
-/// Which sessions to list. Every filter that is set must hold. The default is the first 100.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct SessionQuery {
-    /// Only theirs. It is for the store: a runtime lists its own tenant's, whatever this says.
-    pub tenants: Tenants,
-    /// Only those of this status.
-    pub status: Option<Status>,
-    /// Only those whose last event is older than this.
-    pub updated_before: Option<Timestamp>,
-    /// Only those that have all these attributes. A store may give others too, or ignore this: the
-    /// runner leaves them out.
-    pub attributes: BTreeMap<String, String>,
-    /// Only those that come after this one in the list. If it does not exist, there are none.
-    pub after: Option<SessionId>,
-    /// The most to return.
-    pub limit: usize,
-}
-
-impl Default for SessionQuery {
-    fn default() -> Self {
-        Self {
-            tenants: Tenants::default(),
-            status: None,
-            updated_before: None,
-            attributes: BTreeMap::new(),
-            after: None,
-            limit: 100,
-        }
-    }
-}
-
-impl SessionQuery {
-    /// Sets [`status`](field@Self::status).
-    #[must_use]
-    pub fn status(self, status: impl Into<Option<Status>>) -> Self {
-        Self { status: status.into(), ..self }
-    }
-
-    /// Sets [`updated_before`](field@Self::updated_before).
-    #[must_use]
-    pub fn updated_before(self, updated_before: impl Into<Option<Timestamp>>) -> Self {
-        Self { updated_before: updated_before.into(), ..self }
-    }
-
-    /// Adds to [`attributes`](field@Self::attributes).
-    #[must_use]
-    pub fn attribute(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
-        self.attributes.insert(key.into(), value.into());
-        self
-    }
-
-    /// Whether `session` has the attributes that are asked for.
-    pub fn matches_attributes(&self, session: &Profile) -> bool {
-        self.attributes.iter().all(|(key, value)| session.attributes.get(key) == Some(value))
-    }
-
-    /// Sets [`after`](field@Self::after).
-    #[must_use]
-    pub fn after(self, after: impl Into<Option<SessionId>>) -> Self {
-        Self { after: after.into(), ..self }
-    }
-
-    /// Sets [`limit`](field@Self::limit).
-    #[must_use]
-    pub fn limit(self, limit: usize) -> Self {
-        Self { limit, ..self }
-    }
 }
 
 /// Which messages to read. The default is the first 100.

@@ -73,3 +73,24 @@ fn a_request_is_withdrawn_when_its_call_ends() {
     let request = session.rows.requests.values().next().unwrap();
     assert_eq!(request.resolution, Some(Resolution::Withdrawn));
 }
+
+#[test]
+fn a_tool_can_have_a_person_approve_its_call_whatever_was_allowed_before() {
+    let escalate = |reason: &str| crate::ports::ToolError::NeedsApproval(reason.into());
+    let mut session = Session::new().calling(&["deploy"]);
+    session.answer(Answer::AllowSession);
+    assert_eq!(session.run().started()[0].approved_reason, None);
+
+    assert!(session.tool_fails(0, escalate("It is Friday")).started().is_empty());
+    let abide_schema::RequestBody::Approval { reason, once, .. } =
+        &session.pending_requests()[0].body
+    else {
+        panic!("it is no approval")
+    };
+    assert_eq!((reason.as_deref(), *once), (Some("It is Friday"), true));
+
+    session.answer(Answer::Allow);
+    assert_eq!(session.run().started()[0].approved_reason.as_deref(), Some("It is Friday"));
+    session.tool_fails(0, escalate("It is late"));
+    assert!(session.failure_of_call(0).message.contains("another reason"));
+}

@@ -24,7 +24,7 @@ impl Session {
     /// running meanwhile. [`Runtime::import_file`](crate::Runtime::import_file) reads them.
     ///
     /// URLs in its settings lose their credentials. The conversation is left as it is, with any
-    /// secret that a prompt or a tool put there. After an error no end marker follows, so the
+    /// secret that a prompt or a tool put there, but saved files stay behind. After an error no end marker follows, so the
     /// lines so far never pass for a whole session.
     pub async fn export(&self) -> Result<BoxStream<'static, Result<String, Error>>, Error> {
         // A log only grows, and a blob is stored no later than the event that names it.
@@ -32,7 +32,7 @@ impl Session {
         let blobs = self.store().blob_ids(self.key()).await?;
         let export = Export {
             session: self.clone(),
-            counts: Counts { events: extent.length, blobs: blobs.len() },
+            counts: Counts { events: extent.length, blobs: 0 },
             extent,
             next: 0,
             page: Vec::new().into_iter(),
@@ -75,9 +75,16 @@ impl Export {
         if let Some(record) = self.page.next() {
             return self.event_line(record).map(Some);
         }
-        let Some(id) = self.blobs.next() else { return Ok(None) };
-        let blob = self.session.blob(&id).await?.ok_or_else(|| self.deleted())?;
-        self.line(&BlobLine { blob: id, base64: STANDARD.encode(blob.bytes()) }).map(Some)
+        while let Some(id) = self.blobs.next() {
+            let blob = self.session.store().blob(self.session.key(), &id).await?;
+            let blob = blob.ok_or_else(|| self.deleted())?;
+            if blob.saved_file().is_none() {
+                self.counts.blobs += 1;
+                let base64 = STANDARD.encode(blob.bytes());
+                return self.line(&BlobLine { blob: id, base64 }).map(Some);
+            }
+        }
+        Ok(None)
     }
 
     fn event_line(&self, record: Record) -> Result<String, Error> {

@@ -6,7 +6,8 @@ scenarios!(
     revert_cannot_race_a_run,
     revert_begins_a_context_epoch,
     reverted_prompt_does_not_run_again,
-    revert_stops_at_a_summary_or_drops_everything,
+    revert_keeps_a_summary_or_drops_everything,
+    revert_reaches_a_message_that_a_summary_has_replaced,
 );
 
 async fn revert(session: &Session, to: Seq) {
@@ -97,12 +98,10 @@ async fn reverted_prompt_does_not_run_again(w: &World) {
     assert_eq!((w.requests(), w.jobs.runs().len(), seqs(&w.session).await.len()), (2, 1, 0));
 }
 
-async fn revert_stops_at_a_summary_or_drops_everything(w: &World) {
+async fn revert_keeps_a_summary_or_drops_everything(w: &World) {
     let node = w.node().await;
     compacted(w, &node).await;
     let [one, answer, two, _, summary] = seqs(&w.session).await[..] else { panic!() };
-    let refusal = w.session.stage_revert(answer).await.unwrap_err();
-    assert!(refusal.to_string().contains("fork at it"), "{refusal}");
 
     revert(&w.session, two).await;
     assert_eq!(seqs(&w.session).await, [one, answer, two, summary]);
@@ -115,4 +114,20 @@ async fn revert_stops_at_a_summary_or_drops_everything(w: &World) {
     assert_eq!(w.session.transcript().await.unwrap(), []);
     node.run("four").await;
     assert_eq!(user_texts(&w.last_request()), ["four"]);
+}
+
+async fn revert_reaches_a_message_that_a_summary_has_replaced(w: &World) {
+    let node = w.node().await;
+    compacted(w, &node).await;
+    let [one, answer, two, ..] = seqs(&w.session).await[..] else { panic!() };
+
+    revert(&w.session, answer).await;
+    assert_eq!(seqs(&w.session).await, [one, answer]);
+    assert_eq!(kind(w.session.stage_revert(two).await), Some(ErrorKind::Invalid));
+    assert_eq!(w.session.verify().await.unwrap(), None);
+
+    w.rebuild().await;
+    node.run("three").await;
+    assert_eq!(user_texts(&w.last_request()), ["one", "three"]);
+    assert_eq!(blocks(&w.last_request()).len(), 1);
 }

@@ -148,3 +148,27 @@ async fn a_store_that_cannot_find_calls_is_refused_for_a_tool_that_defers() {
     let error = builder.start().await.unwrap_err().to_string();
     assert!(error.contains("`export`") && error.contains("`CallKeys`"), "{error}");
 }
+
+#[tokio::test]
+async fn a_store_that_cannot_order_by_update_is_never_asked_to() {
+    let (data, clock) = (MemoryStore::new(), ManualClock::new());
+    let mut store = MockStore::new();
+    store.expect_sessions().withf(|query| query.order == SessionOrder::Updated).never();
+    let builder = Runtime::builder(store.backed_by(&data)).provider(charging_model());
+    let runtime = builder.clock(clock.clone()).start().await.unwrap();
+    // They are more than the runner reads at a time.
+    for number in 0..300 {
+        runtime.session(format!("s{number:03}")).await.unwrap();
+    }
+    clock.advance(Duration::from_secs(1));
+    runtime.find("s000").await.unwrap().prompt("Wake").resume(false).await.unwrap();
+
+    let found = async |query: SessionQuery| {
+        let sessions = runtime.sessions(&query.order(SessionOrder::Updated).limit(2)).await;
+        Vec::from_iter(sessions.unwrap().iter().map(|info| info.profile.id.to_string()))
+    };
+    let all = SessionQuery::default;
+    assert_eq!(found(all()).await, ["s000", "s299"]);
+    assert_eq!(found(all().after("s010".parse::<SessionId>().unwrap())).await, ["s009", "s008"]);
+    assert_eq!(found(all().text("wake")).await, ["s000"]);
+}

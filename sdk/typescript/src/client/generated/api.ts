@@ -79,7 +79,7 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** The agents and models that a request can choose from */
+        /** The agents and models that a request can choose from, and what its token allows */
         get: operations["getServer"];
         put?: never;
         post?: never;
@@ -96,7 +96,7 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** List sessions, newest first */
+        /** List or search sessions; by default the newest comes first */
         get: operations["listSessions"];
         put?: never;
         /** Create a session, or adopt the one with this id as it is */
@@ -1151,7 +1151,7 @@ export interface components {
             data: {
                 [key: string]: unknown;
             };
-        } & (components["schemas"]["EventCreated1"] | components["schemas"]["EventAgentSwitched1"] | components["schemas"]["EventModelSwitched1"] | components["schemas"]["EventConfigured1"] | components["schemas"]["EventDefined1"] | components["schemas"]["EventSynthetic1"] | components["schemas"]["EventShellEnded1"] | components["schemas"]["EventTodoUpdated1"] | components["schemas"]["EventParked1"] | components["schemas"]["EventUnparked1"] | components["schemas"]["EventDetached1"] | components["schemas"]["EventPromptAdmitted1"] | components["schemas"]["EventRetryAdmitted1"] | components["schemas"]["EventPromptExecutionRequested1"] | components["schemas"]["EventPrompted1"] | components["schemas"]["EventPromptCancelled1"] | components["schemas"]["EventInterruptRequested1"] | components["schemas"]["EventOutputRejected1"] | components["schemas"]["EventTurnEnded1"] | components["schemas"]["EventScheduleSet1"] | components["schemas"]["EventScheduleFired1"] | components["schemas"]["EventScheduleRemoved1"] | components["schemas"]["EventStepStarted1"] | components["schemas"]["EventStepPaused1"] | components["schemas"]["EventStepEnded1"] | components["schemas"]["EventStepFailed1"] | components["schemas"]["EventRetried1"] | components["schemas"]["EventModelSkipped1"] | components["schemas"]["EventModelRestored1"] | components["schemas"]["EventUsageAdded1"] | components["schemas"]["EventWaitChanged1"] | components["schemas"]["EventUsageReported1"] | components["schemas"]["EventTextStarted1"] | components["schemas"]["EventTextEnded1"] | components["schemas"]["EventReasoningStarted1"] | components["schemas"]["EventReasoningEnded1"] | components["schemas"]["EventReasoningDropped1"] | components["schemas"]["EventImagesDropped1"] | components["schemas"]["EventPdfsDropped1"] | components["schemas"]["EventBlockAdded1"] | components["schemas"]["EventToolInputStarted1"] | components["schemas"]["EventToolInputEnded1"] | components["schemas"]["EventToolCalled1"] | components["schemas"]["EventToolStarted1"] | components["schemas"]["EventToolRetried1"] | components["schemas"]["EventToolProgress1"] | components["schemas"]["EventToolSuspended1"] | components["schemas"]["EventToolOffered1"] | components["schemas"]["EventToolClaimed1"] | components["schemas"]["EventToolGuarded1"] | components["schemas"]["EventToolSuccess1"] | components["schemas"]["EventToolFailed1"] | components["schemas"]["EventChildRequested1"] | components["schemas"]["EventChildStarted1"] | components["schemas"]["EventChildInterrupted1"] | components["schemas"]["EventChildEnded1"] | components["schemas"]["EventOutcomeDelivered1"] | components["schemas"]["EventPermissionRequested1"] | components["schemas"]["EventQuestionAsked1"] | components["schemas"]["EventRequestAnswered1"] | components["schemas"]["EventRequestExpired1"] | components["schemas"]["EventContextEstablished1"] | components["schemas"]["EventContextUpdated1"] | components["schemas"]["EventContextUnavailable1"] | components["schemas"]["EventCompactionRequested1"] | components["schemas"]["EventCompactionStarted1"] | components["schemas"]["EventCompactionEnded1"] | components["schemas"]["EventCompactionFailed1"] | components["schemas"]["EventRevertStaged1"] | components["schemas"]["EventRevertCleared1"] | components["schemas"]["EventRevertCommitted1"] | components["schemas"]["EventRunSuspended1"] | components["schemas"]["EventRecoveryPlanned1"] | components["schemas"]["EventRecoveryContinued1"] | components["schemas"]["EventRecoveryQuarantined1"]);
+        } & (components["schemas"]["EventCreated1"] | components["schemas"]["EventAgentSwitched1"] | components["schemas"]["EventModelSwitched1"] | components["schemas"]["EventConfigured1"] | components["schemas"]["EventDefined1"] | components["schemas"]["EventSynthetic1"] | components["schemas"]["EventShellEnded1"] | components["schemas"]["EventTodoUpdated1"] | components["schemas"]["EventParked1"] | components["schemas"]["EventUnparked1"] | components["schemas"]["EventDetached1"] | components["schemas"]["EventPromptAdmitted1"] | components["schemas"]["EventRetryAdmitted1"] | components["schemas"]["EventPromptExecutionRequested1"] | components["schemas"]["EventPrompted1"] | components["schemas"]["EventPromptCancelled1"] | components["schemas"]["EventInterruptRequested1"] | components["schemas"]["EventOutputRejected1"] | components["schemas"]["EventTurnEnded1"] | components["schemas"]["EventScheduleSet1"] | components["schemas"]["EventScheduleFired1"] | components["schemas"]["EventScheduleRemoved1"] | components["schemas"]["EventStepStarted1"] | components["schemas"]["EventStepPaused1"] | components["schemas"]["EventStepEnded1"] | components["schemas"]["EventStepFailed1"] | components["schemas"]["EventRetried1"] | components["schemas"]["EventModelSkipped1"] | components["schemas"]["EventModelRestored1"] | components["schemas"]["EventUsageAdded1"] | components["schemas"]["EventWaitChanged1"] | components["schemas"]["EventUsageReported1"] | components["schemas"]["EventTextStarted1"] | components["schemas"]["EventTextEnded1"] | components["schemas"]["EventReasoningStarted1"] | components["schemas"]["EventReasoningEnded1"] | components["schemas"]["EventReasoningDropped1"] | components["schemas"]["EventImagesDropped1"] | components["schemas"]["EventPdfsDropped1"] | components["schemas"]["EventBlockAdded1"] | components["schemas"]["EventToolInputStarted1"] | components["schemas"]["EventToolInputEnded1"] | components["schemas"]["EventToolCalled1"] | components["schemas"]["EventToolStarted1"] | components["schemas"]["EventToolRetried1"] | components["schemas"]["EventToolProgress1"] | components["schemas"]["EventToolSuspended1"] | components["schemas"]["EventToolOffered1"] | components["schemas"]["EventToolClaimed1"] | components["schemas"]["EventToolGuarded1"] | components["schemas"]["EventToolEscalated1"] | components["schemas"]["EventToolSuccess1"] | components["schemas"]["EventToolFailed1"] | components["schemas"]["EventChildRequested1"] | components["schemas"]["EventChildStarted1"] | components["schemas"]["EventChildInterrupted1"] | components["schemas"]["EventChildEnded1"] | components["schemas"]["EventOutcomeDelivered1"] | components["schemas"]["EventPermissionRequested1"] | components["schemas"]["EventQuestionAsked1"] | components["schemas"]["EventRequestAnswered1"] | components["schemas"]["EventRequestExpired1"] | components["schemas"]["EventContextEstablished1"] | components["schemas"]["EventContextUpdated1"] | components["schemas"]["EventContextUnavailable1"] | components["schemas"]["EventCompactionRequested1"] | components["schemas"]["EventCompactionStarted1"] | components["schemas"]["EventCompactionEnded1"] | components["schemas"]["EventCompactionFailed1"] | components["schemas"]["EventRevertStaged1"] | components["schemas"]["EventRevertCleared1"] | components["schemas"]["EventRevertCommitted1"] | components["schemas"]["EventFileSaved1"] | components["schemas"]["EventFilesRestoring1"] | components["schemas"]["EventFilesRestored1"] | components["schemas"]["EventRunSuspended1"] | components["schemas"]["EventRecoveryPlanned1"] | components["schemas"]["EventRecoveryContinued1"] | components["schemas"]["EventRecoveryQuarantined1"]);
         /** @description Another agent takes the next step. */
         EventAgentSwitched1: {
             /** Format: uint64 */
@@ -1455,6 +1455,61 @@ export interface components {
                  *     no say in the system text.
                  */
                 untrusted?: boolean;
+            };
+        };
+        /** @description A running call changes a file once this is on disk. A crash can keep it from doing so. */
+        EventFileSaved1: {
+            /** Format: uint64 */
+            seq: number;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "session.next.file.saved.1";
+            time: components["schemas"]["Timestamp"];
+            data: {
+                /**
+                 * Format: uint
+                 * @description The call.
+                 */
+                part: number;
+                /** @description The change. */
+                change: components["schemas"]["FileChange"];
+            };
+        };
+        /** @description The files are restored. */
+        EventFilesRestored1: {
+            /** Format: uint64 */
+            seq: number;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "session.next.files.restored.1";
+            time: components["schemas"]["Timestamp"];
+            data: {
+                /** @description Those that could not be. */
+                left?: components["schemas"]["UnrestoredFile"][];
+            };
+        };
+        /** @description Files are restored once this is on disk. No run begins until that is done. */
+        EventFilesRestoring1: {
+            /** Format: uint64 */
+            seq: number;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "session.next.files.restoring.1";
+            time: components["schemas"]["Timestamp"];
+            data: {
+                /**
+                 * Format: uint64
+                 * @description The message whose files they are to be.
+                 */
+                to: number;
+                /** @description In the order in which they are restored. */
+                files: components["schemas"]["FileRestore"][];
             };
         };
         /** @description The provider refused an image, so notes stand for all the images so far. */
@@ -1933,6 +1988,8 @@ export interface components {
                  * @description The last message that is kept.
                  */
                 to: number;
+                /** @description The active context from here on, only if a summary had replaced that message. */
+                context?: components["schemas"]["Message"][];
             };
         };
         /** @description A revert is proposed. No prompt is admitted until it is cleared or committed. */
@@ -2223,6 +2280,29 @@ export interface components {
                 claim: components["schemas"]["WorkerClaim"];
                 /** @description When it fails, if the worker has not finished. */
                 deadline?: components["schemas"]["Timestamp"] | null;
+            };
+        };
+        /**
+         * @description A call's tool has returned without acting, because a person must approve this very call first.
+         *     The call is deferred.
+         */
+        EventToolEscalated1: {
+            /** Format: uint64 */
+            seq: number;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "session.next.tool.escalated.1";
+            time: components["schemas"]["Timestamp"];
+            data: {
+                /**
+                 * Format: uint
+                 * @description Its place in the step.
+                 */
+                part: number;
+                /** @description What the person is told. */
+                reason: string;
             };
         };
         /** @description A call has failed, or will never run. */
@@ -2679,6 +2759,62 @@ export interface components {
             /** @description Why. */
             reason: components["schemas"]["Reason"];
         };
+        /** @description A change of one file: with its contents, or in the log with their versions. */
+        FileChange: {
+            /** @description Relative to the session's directory, and through no symbolic link. */
+            path: string;
+            /** @description What the path held. */
+            before: components["schemas"]["FileVersion"];
+            /** @description What the change puts there. */
+            after: components["schemas"]["FileVersion"];
+            /**
+             * Format: uint
+             * @description How many of the folders above the file are made for it.
+             */
+            newFolders?: number;
+        };
+        /** @description How a revert restores one file. */
+        FileRestore: {
+            /** @description The change to undo, from the file's first saved version to the one that it has now. */
+            change: components["schemas"]["FileChange"];
+            /** @description The tools that have changed it. What is denied to one of them is denied to the restore. */
+            tools: string[];
+            /** @description The session that has the blob of the first version. */
+            savedIn: components["schemas"]["SessionId"];
+        };
+        /** @description A [`FileContent`] as the log names it. */
+        FileVersion: components["schemas"]["FileVersionAbsent"] | components["schemas"]["FileVersionSaved"] | components["schemas"]["FileVersionTooLarge"];
+        /** @description There is no file. */
+        FileVersionAbsent: {
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "absent";
+        };
+        /** @description A regular file. */
+        FileVersionSaved: {
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "saved";
+            /** @description Where its bytes are. */
+            blob: components["schemas"]["BlobId"];
+            /**
+             * Format: uint32
+             * @description Its Unix permissions.
+             */
+            mode: number;
+        };
+        /** @description A file that is too large to keep. */
+        FileVersionTooLarge: {
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "too-large";
+        };
         /**
          * @description Why a response ended.
          *
@@ -3078,6 +3214,8 @@ export interface components {
             defaultAgent: string | null;
             /** @description The model of a session for which none is named. */
             defaultModel: string | null;
+            /** @description What the request's scoped token allows. Absent for the server's own, which has every right. */
+            token?: components["schemas"]["TokenRights"] | null;
         };
         /**
          * @description Oldest first, or newest first.
@@ -3930,6 +4068,11 @@ export interface components {
              */
             costBudgetMicros?: number | null;
         };
+        /**
+         * @description With `updated`, the session with the latest event comes first.
+         * @enum {string}
+         */
+        Sort: "updated";
         /** @description What one context source says. */
         SourceValue: {
             /** @description The source. */
@@ -4000,6 +4143,19 @@ export interface components {
          * @enum {string}
          */
         TodoStatus: "pending" | "in_progress" | "completed" | "cancelled";
+        /** @description What a scoped token allows. */
+        TokenRights: {
+            /** @description Its scopes, such as `read`. */
+            scopes: string[];
+            /** @description The tenant that it reaches, or null for the default one. */
+            tenant: components["schemas"]["Tenant"] | null;
+            /** @description The only session that it reaches, if it is limited to one. */
+            session: components["schemas"]["SessionId"] | null;
+            /** @description Who has it. */
+            subject: string | null;
+            /** @description When it stops working. */
+            expiresAt: components["schemas"]["Timestamp"];
+        };
         /** @description What a tool gives the model. */
         ToolOutput: {
             /** @description The text. */
@@ -4013,6 +4169,13 @@ export interface components {
              *     the text as an ordinary result.
              */
             unsuccessful?: boolean;
+        };
+        /** @description A file that a revert has left as it was. */
+        UnrestoredFile: {
+            /** @description Relative to the session's directory. */
+            path: string;
+            /** @description Why. */
+            reason: string;
         };
         /** @description Tokens that were spent, and their cost. */
         Usage: {
@@ -4309,14 +4472,18 @@ export interface operations {
     listSessions: {
         parameters: {
             query?: {
+                /** @description Only sessions that have this text in their id or title, in any case. */
+                q?: string;
                 /** @description Only sessions of this status. */
                 status?: components["schemas"]["Status"];
-                /** @description Only the children that this session's calls have begun. They come oldest first. */
+                /** @description Only the children that this session's calls have begun. Without a `sort` they come oldest first. */
                 parent?: components["schemas"]["SessionId"];
                 /** @description Only sessions with this attribute, as `KEY:VALUE`. The key ends at the first colon. */
                 attribute?: string;
+                /** @description Default: the newest session comes first. */
+                sort?: components["schemas"]["Sort"];
                 /** @description The `next` of the page before. */
-                cursor?: components["schemas"]["SessionId"];
+                cursor?: string;
                 /** @description The most entries to return. Default: 100. A page of large entries has fewer, so follow `next`. */
                 limit?: number;
                 /** @description With the server's own token: the tenant to act in. Empty for the default one. */
