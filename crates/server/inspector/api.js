@@ -1,95 +1,104 @@
 // The HTTP API. Paths are relative to the page, so the router can be mounted anywhere.
 
 const BASE = `${location.origin}${location.pathname.replace(/\/?$/, "/")}v1/`;
-/** The server sends a keep-alive every 10 s. */
-const SILENCE_LIMIT = 30_000;
+/** How long the server may be silent. A change can wait for calls to clean up, and a stream has a keep-alive every 10 s. */
+const TIMEOUTS = { read: 10_000, change: 30_000, stream: 30_000 };
 
 const pause = (millis) => new Promise((resolve) => setTimeout(resolve, millis));
+const sessionPath = (id) => `sessions/${encodeURIComponent(id)}`;
 
-/** The server's refusal. Any other error means that it could not be reached. */
-class Problem extends Error {
-  constructor({ detail, status }) {
-    super(`${capitalized(detail)}.`);
+/** An id that the page chooses, so that sending a request again cannot do its work twice. */
+function newId(prefix) {
+  const bytes = [...crypto.getRandomValues(new Uint8Array(16))];
+  return `${prefix}_${bytes.map((byte) => byte.toString(16).padStart(2, "0")).join("")}`;
+}
+
+/** A request has failed. Unless it `isRefusal`, it may have taken effect, and may work later. */
+class RequestError extends Error {
+  /** `status` is absent if no answer came. */
+  constructor(message, { status, cause }) {
+    super(message, { cause });
     this.status = status;
-  }
-
-  get isFinal() {
-    return this.status < 500 && this.status !== 429;
+    this.isRefusal = status < 500;
   }
 }
 
-async function fetchOk(path, options) {
-  const headers = { Authorization: `Bearer ${sessionStorage.getItem("token")}`, ...options.headers };
-  const response = await fetch(BASE + path, { ...options, headers }).catch((cause) => {
-    throw new Error("The server cannot be reached.", { cause });
-  });
-  if (response.ok) return response;
-  if (response.status === 401) dispatchEvent(new Event("unauthorized"));
-  const unexplained = { detail: `the server answered ${response.status}`, status: response.status };
-  throw new Problem({ ...unexplained, ...(await response.json().catch(() => ({}))) });
+async function problemOf(response) {
+  const { status, headers } = response;
+  const isOurs = headers.get("Content-Type") === "application/problem+json";
+  const { detail } = isOurs ? await response.json() : { detail: `the server answered ${status}` };
+  return new RequestError(`${capitalized(detail)}.`, { status });
 }
 
-async function api(method, path, body) {
-  const options = { method, body: JSON.stringify(body), headers: { "Content-Type": "application/json" } };
-  return (await fetchOk(path, options)).json();
-}
-
-const get = (path, query = {}) => {
-  const given = Object.entries(query).filter(([, value]) => value !== undefined);
-  return api("GET", `${path}?${new URLSearchParams(given)}`);
-};
-
-/**
- * Hands `onFrame` each frame after the event `last`, across any number of connections, until
- * `signal` aborts. `EventSource` could not send the token.
- */
-async function follow(path, last, signal, onFrame, onLoss) {
-  for (let failures = 0; !signal.aborted; failures++) {
-    const silence = new AbortController();
-    let timer;
-    const heard = () => {
-      clearTimeout(timer);
-      timer = setTimeout(() => silence.abort(), SILENCE_LIMIT);
-    };
-    try {
-      heard();
-      const options = { headers: { "Last-Event-ID": last }, signal: AbortSignal.any([signal, silence.signal]) };
-      for await (const frame of frames(await fetchOk(`${path}/events`, options), heard)) {
-        if (frame.type === "error") throw new Problem(frame.error);
-        [last, failures] = [frame.seq ?? last, 0];
-        onFrame(frame);
-      }
-    } catch (error) {
-      if (error.isFinal) throw error;
-    } finally {
-      clearTimeout(timer);
+/** The bytes of a response as they arrive. Every request goes through here, so each has a timeout. */
+async function* exchange(path, { query, timeout, signal, headers, ...options }) {
+  const given = Object.entries({ ...query, tenant: access.namedTenant }).filter(([, value]) => value !== undefined);
+  const { token } = access;
+  const ended = new AbortController();
+  let timer;
+  const restartTimer = () => {
+    clearTimeout(timer);
+    timer = setTimeout(() => ended.abort(), timeout);
+  };
+  const fail = (cause) => {
+    throw new RequestError(`The server ${ended.signal.aborted ? "does not answer" : "cannot be reached"}.`, { cause });
+  };
+  try {
+    restartTimer();
+    const response = await fetch(`${BASE}${path}?${new URLSearchParams(given)}`, {
+      ...options,
+      // With a cache, a browser has tabs that ask for the same thing wait for each other.
+      cache: "no-store",
+      headers: { Authorization: `Bearer ${token}`, ...headers },
+      signal: AbortSignal.any([ended.signal, signal].filter(Boolean)),
+    }).catch(fail);
+    if (response.status === 401 && token === access.token) dispatchEvent(new Event("unauthorized"));
+    if (!response.ok) throw await problemOf(response).catch(fail);
+    for (const reader = response.body?.getReader(); reader; ) {
+      restartTimer();
+      const { done, value } = await reader.read().catch(fail);
+      if (done) return;
+      yield value;
     }
-    if (!signal.aborted) onLoss();
-    await pause(Math.min(250 * 2 ** failures, 3000));
+  } finally {
+    clearTimeout(timer);
+    ended.abort();
   }
 }
 
-async function* frames(response, heard) {
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = "", chunk; !(chunk = await reader.read()).done; ) {
-    heard();
-    const lines = (rest + chunk.value).split("\n");
+const getBytes = async (path) => new Blob(await Array.fromAsync(exchange(path, { timeout: TIMEOUTS.read })));
+
+async function json(chunks) {
+  const text = await new Blob(await Array.fromAsync(chunks)).text();
+  return text ? JSON.parse(text) : null;
+}
+
+const get = (path, query) => json(exchange(path, { query, timeout: TIMEOUTS.read }));
+
+function change(method, path, body) {
+  const headers = { "Content-Type": "application/json" };
+  return json(exchange(path, { method, headers, body: JSON.stringify(body), timeout: TIMEOUTS.change }));
+}
+
+/** The first `wanted` entries of a list, however many pages they take, and whether it has more. */
+async function getList(path, query, wanted) {
+  const items = [];
+  let { cursor } = query;
+  do {
+    const page = await get(path, { ...query, cursor, limit: wanted - items.length });
+    items.push(...page.items);
+    cursor = page.next;
+  } while (cursor !== null && items.length < wanted);
+  return { items, hasMore: cursor !== null };
+}
+
+/** The frames of a session's stream after the event `last`. `EventSource` could not send the token. */
+async function* frames(path, last, signal) {
+  const decoder = new TextDecoder();
+  let rest = "";
+  for await (const chunk of exchange(`${path}/events`, { query: { after: last }, timeout: TIMEOUTS.stream, signal })) {
+    const lines = (rest + decoder.decode(chunk, { stream: true })).split("\n");
     rest = lines.pop();
     for (const line of lines) if (line.startsWith("data: ")) yield JSON.parse(line.slice(6));
   }
-}
-
-/** Runs `task` on request, one at a time. Requests made meanwhile share one further run. */
-function coalesced(task, rest) {
-  let running = false;
-  let wanted = false;
-  return async () => {
-    wanted = true;
-    if (running) return;
-    for (running = true; wanted; await pause(rest)) {
-      wanted = false;
-      await task();
-    }
-    running = false;
-  };
 }

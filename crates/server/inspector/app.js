@@ -1,23 +1,36 @@
-// Signing in, routing and the keyboard.
+// Signing in, and routing.
+
+const REQUESTS_ADDRESS = "#requests";
+const SIGN_IN_RETRY_DELAY = 2000;
 
 const sidebar = new Sidebar();
-const links = { list: true, stream: true };
+/** What the main area shows, unless that is the welcome. */
 let view = null;
-let server = null;
+/** Aborts at signing out. */
+let signedIn = null;
+let signInTimer;
 
-const selectedId = () => (location.hash.startsWith("#/") ? location.hash.slice(2) : "");
+function selectedId() {
+  const written = location.hash.startsWith("#/") ? location.hash.slice(2) : "";
+  try {
+    return decodeURIComponent(written);
+  } catch {
+    // No id has a `%`, and the server will say so.
+    return written;
+  }
+}
 
-/** The page is live while both the list and the open session's stream get through. */
-function showLink(name, isUp) {
-  links[name] = isUp;
-  const live = links.list && links.stream;
-  const text = live ? "Live" : "Reconnecting…";
-  if ($("#link").textContent !== text) $("#link").textContent = text;
-  $("#app").classList.toggle("offline", !live);
+/** Fills the main area from a template. Returns its nodes that have a `data-part`, by that name. */
+function showTemplate(selector) {
+  const page = document.importNode($(selector).content, true);
+  addIcons(page);
+  const parts = Object.fromEntries([...page.querySelectorAll("[data-part]")].map((node) => [node.dataset.part, node]));
+  $("#main").replaceChildren(page);
+  return parts;
 }
 
 function showWelcome() {
-  const create = () => button("button.primary", "New session", openCreate);
+  const create = () => mayCreate() && button("button.primary", "New session", askToCreate);
   const first = ["Create one here, through the API, or with ", el("code", {}, "abide run"), " in the server’s directory."];
   const build = () =>
     sidebar.isEmpty
@@ -26,110 +39,110 @@ function showWelcome() {
   sync($("#main"), [["welcome", sidebar.isEmpty, build]]);
 }
 
+function closeView() {
+  view?.close();
+  view = null;
+  // A dialog is about the session that was open.
+  closeDialogs();
+  document.title = "Abide";
+  Object.assign($("#main"), { className: "", textContent: "" });
+}
+
 function route() {
   if ($("#app").hidden) return;
-  view?.close();
-  document.title = "Abide";
-  view = selectedId() ? new SessionView(selectedId()) : null;
-  $("#app").classList.toggle("has-session", view !== null);
-  if (!view) $("#main").replaceChildren();
+  closeView();
+  if (location.hash === REQUESTS_ADDRESS) view = new RequestsView();
+  else if (selectedId()) view = new SessionView(selectedId());
+  $("#app").classList.toggle("has-view", view !== null);
   sidebar.render();
 }
 
-function openCreate() {
-  const form = $("#create form");
-  form.reset();
-  $(".bad", form).textContent = "";
-  for (const [field, names, usual] of [
-    ["agent", server.agents, server.defaultAgent],
-    ["model", server.models, server.defaultModel],
-  ]) {
-    const others = names.filter((name) => name !== (usual ?? "default")).map((name) => new Option(name));
-    form.elements[field].replaceChildren(new Option(usual ?? "default", ""), ...others);
-  }
-  $("#create").showModal();
-}
-
-async function createSession(event) {
-  event.preventDefault();
-  const given = [...new FormData(event.target)].filter(([, value]) => value);
-  try {
-    const { id } = await api("POST", "sessions", Object.fromEntries(given));
-    $("#create").close();
-    history.pushState(null, "", `#/${id}`);
-    route();
-    view.parts.draft.focus();
-  } catch (error) {
-    $("#create .bad").textContent = error.message;
-  }
-}
-
 function showSignIn(complaint) {
-  view?.close();
-  [$("#app").hidden, $("#sign-in").hidden] = [true, false];
+  closeView();
+  signedIn?.abort();
+  Outbox.stopAll();
+  access.server = null;
+  $("#app").hidden = true;
+  $("#sign-in").hidden = false;
+  $("#tenant").value = access.namedTenant ?? "";
   $("#sign-in-error").textContent = complaint;
   $("#token").focus();
 }
 
+function refuseToken(complaint) {
+  sessionStorage.removeItem("token");
+  showSignIn(complaint);
+}
+
+function showIdentity() {
+  const { token } = access.server;
+  const parts = [token?.subject, access.tenant && `tenant ${access.tenant}`, token?.scopes.join(", ")];
+  const title = token ? `The token expires at ${moment(token.expiresAt)}` : "";
+  Object.assign($("#identity"), { textContent: parts.filter(Boolean).join(" · "), title });
+  $("#new-session").hidden = !mayCreate();
+}
+
 async function start() {
-  if (!sessionStorage.getItem("token")) return showSignIn("");
+  clearTimeout(signInTimer);
+  const { token } = access;
+  if (!token) return showSignIn("");
   try {
-    server = await get("server");
+    const server = await get("server");
+    if (token !== access.token) return;
+    access.server = server;
   } catch (error) {
-    return error.status === 401 || showSignIn(error.message);
+    if (token !== access.token) return;
+    if (error.isRefusal) return refuseToken(error.message);
+    $("#sign-in").hidden = false;
+    $("#sign-in-error").textContent = `${error.message} Trying again…`;
+    signInTimer = setTimeout(start, SIGN_IN_RETRY_DELAY);
+    return;
   }
-  [$("#app").hidden, $("#sign-in").hidden, $("#token").value] = [false, true, ""];
+  if (!access.allows("read")) return refuseToken("The inspector needs a token with the scope read.");
+  signedIn?.abort();
+  signedIn = new AbortController();
+  $("#app").hidden = false;
+  $("#sign-in").hidden = true;
+  $("#token").value = "";
+  showIdentity();
+  sidebar.start(signedIn.signal);
   route();
-  sidebar.refresh();
+}
+
+function signIn(event) {
+  event.preventDefault();
+  const address = new URL(location);
+  const tenant = $("#tenant").value.trim();
+  if (tenant) address.searchParams.set("tenant", tenant);
+  else address.searchParams.delete("tenant");
+  history.replaceState(null, "", address);
+  sessionStorage.setItem("token", $("#token").value.trim());
+  start();
+}
+
+function signOut() {
+  // The drafts go with the token.
+  sessionStorage.clear();
+  showSignIn("");
 }
 
 function switchTheme() {
   const { style } = document.documentElement;
   const isDark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-  localStorage.setItem("theme", (style.colorScheme = isDark ? "light" : "dark"));
+  style.colorScheme = isDark ? "light" : "dark";
+  localStorage.setItem("theme", style.colorScheme);
 }
 
-const selectTab = (index) => () => view?.parts.tabs.children[index].click();
-const SHORTCUTS = {
-  j: () => sidebar.step(1),
-  k: () => sidebar.step(-1),
-  n: openCreate,
-  i: () => view?.parts.draft.focus(),
-  // It only moves the focus, so that no stray key approves a call.
-  a: () => $(".request .primary")?.focus(),
-  1: selectTab(0),
-  2: selectTab(1),
-  3: selectTab(2),
-  "/": () => $("#filter").focus(),
-  "?": () => $("#keys").showModal(),
-};
-
-addEventListener("keydown", (event) => {
-  if ($("#app").hidden || $("dialog[open]") || event.ctrlKey || event.metaKey || event.altKey) return;
-  if (event.target.matches("input, textarea")) {
-    if (event.key === "Escape") event.target.blur();
-  } else if (event.key in SHORTCUTS) {
-    event.preventDefault();
-    SHORTCUTS[event.key]();
-  }
-});
 addEventListener("hashchange", route);
 addEventListener("unauthorized", () => {
-  sessionStorage.removeItem("token");
-  showSignIn("The server does not accept that token.");
+  const hasExpired = access.server?.token?.expiresAt <= Date.now();
+  refuseToken(hasExpired ? "The token has expired." : "The server does not accept that token.");
 });
-$("#sign-in").onsubmit = (event) => {
-  event.preventDefault();
-  sessionStorage.setItem("token", $("#token").value.trim());
-  start();
-};
-$("#create form").onsubmit = createSession;
-$("#create [value=cancel]").onclick = () => $("#create").close();
-$("#new-session").onclick = openCreate;
+$("#sign-in form").onsubmit = signIn;
+$("#sign-out").onclick = signOut;
+$("#new-session").onclick = askToCreate;
 $("#show-keys").onclick = SHORTCUTS["?"];
 $("#theme").onclick = switchTheme;
-$("#filter").oninput = () => sidebar.render();
-setInterval(() => document.hidden || $("#app").hidden || sidebar.refresh(), 2000);
 
 document.documentElement.style.colorScheme = localStorage.getItem("theme") ?? "";
 addIcons(document);

@@ -1,22 +1,24 @@
-// The panel beside the transcript: token use, the timeline, the inbox and the raw events.
+// The panel beside the transcript: what was spent, and a tab for each other view of the session.
 
-const EVENT_WINDOW = 400;
 const CHARTED_STEPS = 40;
-const TODO_ICONS = { completed: "check", in_progress: "play", cancelled: "cross" };
+/** A tree takes a request for each parent, so it is read less often than the session. */
+const TREE_INTERVAL = 3000;
+/** Below this width the panel covers the transcript, so it starts closed. `details.css` has it too. */
+const NARROW = matchMedia("(max-width: 1120px)");
 
 class Details {
   #tab = "timeline";
-  /** The newest events. */
-  #tail = [];
-  /** An older stretch, while the reader looks at one. */
+  /** An older stretch of the log, while the reader looks at one. */
   #past = null;
   #facts = null;
+  #tree = null;
+  #treeDueAt = 0;
 
-  constructor(path, parts) {
-    Object.assign(this, { path, parts });
+  constructor(log, parts) {
+    Object.assign(this, { log, parts });
     const tabs = [...parts.tabs.children];
     for (const [index, tab] of tabs.entries()) {
-      tab.onclick = () => this.#select(tab.value);
+      tab.onclick = () => this.select(index);
       tab.onkeydown = ({ key }) => {
         const step = { ArrowLeft: -1, ArrowRight: 1 }[key];
         const other = step && tabs.at((index + step) % tabs.length);
@@ -24,93 +26,104 @@ class Details {
         other?.click();
       };
     }
+    parts.showDetails.onclick = () => this.#toggle(parts.details.hidden);
+    parts.hideDetails.onclick = () => this.#toggle(false);
+    parts.details.onkeydown = ({ key }) => {
+      if (key === "Escape" && NARROW.matches) this.#toggle(false);
+    };
+    this.#setOpen(!NARROW.matches && !localStorage.getItem("details closed"));
   }
 
-  async load(head) {
-    this.#tail = await this.#stretch(head + 1 - EVENT_WINDOW, head + 1);
+  /** Reads what only the open tab needs. */
+  async load(session) {
+    if (this.#tab !== "tree" || this.parts.details.hidden || Date.now() < this.#treeDueAt) return;
+    this.#tree = await loadTree(session);
+    this.#treeDueAt = Date.now() + TREE_INTERVAL;
   }
 
-  addEvent(event) {
-    this.#tail.push(event);
-    if (this.#tail.length > EVENT_WINDOW) this.#tail.shift();
-  }
-
+  /** `facts` has the `session`, its `inbox`, its `schedules` and its `todos`. */
   show(facts) {
     this.#facts = facts;
-    const following = !this.#past && isAtEnd(this.parts.panel);
+    const following = this.#isOfLog && !this.#past && isAtEnd(this.parts.panel);
     this.#render();
-    if (following && this.#tab !== "inbox") this.#scrollTo(Infinity);
+    if (following) this.#scrollTo(Infinity);
   }
 
-  #select(tab) {
-    this.#tab = tab;
+  select(index) {
+    this.#tab = this.parts.tabs.children[index].value;
+    this.#setOpen(true);
+    if (this.#tab === "tree") refreshAll();
+  }
+
+  get #isOfLog() {
+    return this.#tab === "timeline" || this.#tab === "events";
+  }
+
+  #toggle(isOpen) {
+    this.#setOpen(isOpen);
+    if (!NARROW.matches) localStorage.setItem("details closed", isOpen ? "" : "yes");
+    (isOpen && NARROW.matches ? this.parts.hideDetails : this.parts.showDetails).focus();
+  }
+
+  #setOpen(isOpen) {
+    this.parts.details.hidden = !isOpen;
+    this.parts.showDetails.ariaExpanded = String(isOpen);
     this.#render();
-    this.#scrollTo(tab === "inbox" ? 0 : Infinity);
+    this.#scrollTo(this.#isOfLog ? Infinity : 0);
   }
 
   #scrollTo(top) {
     this.parts.panel.scrollTop = Math.min(top, this.parts.panel.scrollHeight);
   }
 
-  async #stretch(from, to) {
-    const query = { cursor: from > 0 ? from - 1 : undefined, limit: to - Math.max(from, 0) };
-    return (await get(`${this.path}/log`, query)).items;
-  }
-
   async #turnTo(from, to, top) {
-    this.#past = to > this.#tail.at(-1).seq ? null : await this.#stretch(from, to);
+    this.#past = to > this.log.last ? null : await this.log.read(from, to);
     this.#render();
     this.#scrollTo(top);
   }
 
   #render() {
-    if (!this.#facts) return;
+    const { details, tabs, usage, pending, panel } = this.parts;
+    if (!this.#facts || details.hidden) return;
     const { session, inbox } = this.#facts;
-    const { tabs, usage, pending, panel } = this.parts;
     for (const tab of tabs.children) {
       const selected = tab.value === this.#tab;
       Object.assign(tab, { ariaSelected: String(selected), tabIndex: selected ? 0 : -1 });
     }
-    const steps = timelineOf(this.#tail).filter((entry) => "input" in entry);
-    usage.replaceChildren(renderUsage(session, steps.slice(-CHARTED_STEPS)));
-    pending.textContent = inbox.items.length > 0 ? `${inbox.items.length}${inbox.next ? "+" : ""}` : "";
-    sync(panel, this.#tab === "inbox" ? this.#inboxRows() : this.#logRows());
+    const { entries } = new Timeline(this.log.events, isAbandoned(session) && this.log.last === session.head);
+    const steps = entries.filter((entry) => "input" in entry).slice(-CHARTED_STEPS);
+    sync(usage, [["", JSON.stringify([session.usage, session.childUsage, steps]), () => renderUsage(session, steps)]]);
+    setText(pending, inbox.items.length > 0 ? `${inbox.items.length}${inbox.hasMore ? "+" : ""}` : "");
+    panel.ariaLabel = capitalized(this.#tab);
+    sync(panel, this.#rows(entries));
   }
 
-  #logRows() {
-    const events = this.#past ?? this.#tail;
-    const [first, end] = [events[0].seq, events.at(-1).seq + 1];
+  #rows(entries) {
+    switch (this.#tab) {
+      case "inbox":
+        return inboxRows(this.#facts);
+      case "tree":
+        return treeRows(this.#tree);
+      case "setup":
+        return setupRows(() => this.#facts.session);
+      case "events":
+        return this.#paged((this.#past ?? this.log.events).map((event) => [event.seq, "", () => renderEvent(event)]));
+      default: {
+        const shown = this.#past ? new Timeline(this.#past, false).entries : entries;
+        return this.#paged(shown.map((entry) => [entry.key, JSON.stringify(entry), () => renderEntry(entry)]));
+      }
+    }
+  }
+
+  #paged(rows) {
+    const events = this.#past ?? this.log.events;
+    const first = events[0].seq;
+    const end = events.at(-1).seq + 1;
     const pager = (label, key, ...place) => [label, key, () => button("button.pager", label, () => this.#turnTo(...place))];
-    const rows =
-      this.#tab === "events"
-        ? events.map((event) => [event.seq, "", () => renderEvent(event)])
-        : timelineOf(events).map((entry) => [entry.key, JSON.stringify(entry), () => renderEntry(entry)]);
     return [
       first > 0 && pager("Earlier", first, first - EVENT_WINDOW, first, Infinity),
       ...rows,
       this.#past && pager("Later", end, end, end + EVENT_WINDOW, 0),
-    ];
-  }
-
-  #inboxRows() {
-    const { session, inbox, todos } = this.#facts;
-    const pending = ({ id, prompt, delivery, wakePending }) => {
-      const when = { steer: "Steers the next step", queue: "Queued" }[delivery];
-      const cancel = () => api("DELETE", `${this.path}/prompts/${id}`);
-      const header = [el("b", {}, wakePending ? when : "Held until resumed"), session.writable && button("button", "Cancel", cancel)];
-      return el("div.pending", {}, el("header", {}, header), el("p", {}, prompt.text.slice(0, 600)));
-    };
-    const todo = ({ text, status }) => {
-      const node = el("li", { title: status }, icon(TODO_ICONS[status] ?? "dot"), text);
-      node.dataset.state = status;
-      return node;
-    };
-    const none = () => blank("check", "The inbox is empty", "Prompts wait here until they enter the conversation.");
-    const plan = () => el("section.todos", {}, el("h2", {}, "The agent’s to-do list"), el("ul", {}, todos.items.map(todo)));
-    return [
-      ...inbox.items.map((input) => [`prompt ${input.id}`, input.wakePending, () => pending(input)]),
-      inbox.items.length === 0 && ["none", "", none],
-      todos.items.length > 0 && ["todos", JSON.stringify(todos), plan],
     ];
   }
 }

@@ -7,7 +7,7 @@ function el(name, properties, ...children) {
   const [tag, ...classes] = name.split(".");
   const node = Object.assign(document.createElement(tag), properties);
   node.classList.add(...classes);
-  node.append(...children.flat().filter((child) => child || child === 0));
+  node.append(...children.flat(Infinity).filter((child) => child || child === 0));
   return node;
 }
 
@@ -47,6 +47,8 @@ const ICONS = {
   dot: "M12 9.5a2.5 2.5 0 100 5 2.5 2.5 0 000-5z",
   down: "M12 5v14M6 13l6 6 6-6",
   keys: "M4 6h16a1 1 0 011 1v10a1 1 0 01-1 1H4a1 1 0 01-1-1V7a1 1 0 011-1zM7 10h.01M12 10h.01M17 10h.01M8 14.5h8",
+  leave: "M10 5H6a1 1 0 00-1 1v12a1 1 0 001 1h4M15 8l4 4-4 4M19 12H10",
+  panel: "M5 5h14a1 1 0 011 1v12a1 1 0 01-1 1H5a1 1 0 01-1-1V6a1 1 0 011-1zM14.5 5v14",
   play: "M8 5.5v13l10.5-6.5z",
   plus: "M12 5v14M5 12h14",
   pulse: "M3 13h4.5l3-7 3.5 12 2.5-5H21",
@@ -57,6 +59,8 @@ const ICONS = {
   spin: "M12 4a8 8 0 108 8",
   stop: "M7 7h10v10H7z",
   theme: "M20 14.5A8.5 8.5 0 019.5 4 8.5 8.5 0 1020 14.5z",
+  tree: "M7 4v8a4 4 0 004 4h7M14.5 12.5L18 16l-3.5 3.5",
+  up: "M12 19V5M6 11l6-6 6 6",
 };
 
 function icon(name) {
@@ -79,21 +83,45 @@ function blank(symbol, title, text, ...actions) {
   return el("div.blank", {}, el("span.symbol", {}, icon(symbol)), el("h2", {}, title), el("p", {}, text), actions);
 }
 
+function banner(tone, symbol, text, ...actions) {
+  return el(`div.banner.${tone}`, {}, icon(symbol), el("p", {}, text), actions);
+}
+
+/** Leaves a node alone if it has this text, so that a selection stays and nothing is read out again. */
+function setText(node, text) {
+  if (node.textContent !== text) node.textContent = text;
+}
+
+const sessionAddress = (id) => `#/${encodeURIComponent(id)}`;
+const sessionLink = (id, label = id) => el("a.reference", { href: sessionAddress(id) }, label);
+
 let toastTimer;
 
-function toast(error) {
-  Object.assign($("#toast"), { textContent: error.message, hidden: false });
+function toast(text) {
+  Object.assign($("#toast"), { textContent: text, hidden: false });
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => ($("#toast").hidden = true), 8000);
 }
 
-/** A button that is disabled while its action runs, and reports the action's failure. */
+const showError = (error) => toast(error.message);
+
+/** A button that runs its action once at a time, and reports the action's failure. */
 function button(name, label, action) {
   const node = el(name, { type: "button" }, label);
   node.onclick = async () => {
-    node.disabled = true;
-    await Promise.resolve().then(action).catch(toast);
-    node.disabled = false;
+    if (node.ariaBusy) return;
+    node.ariaBusy = "true";
+    await Promise.resolve().then(action).catch(showError);
+    node.ariaBusy = null;
   };
+  return node;
+}
+
+/** A disclosure whose content is built when it is first opened. `old` is its last rendering. */
+function fold(kind, summary, content, old) {
+  const node = el(`details.${kind}`, { open: old?.open ?? false }, el("summary", {}, summary));
+  const fill = () => node.open && node.children.length === 1 && node.append(el("div.content", {}, content()));
+  node.ontoggle = fill;
+  fill();
   return node;
 }

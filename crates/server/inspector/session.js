@@ -1,166 +1,138 @@
-// One session: it follows the event stream, and reads what changed from the API.
+// One session. It asks for the session's row when an event arrives and every second, and reads the
+// rest when that has changed.
+
+const INBOX_LIMIT = 100;
 
 class SessionView {
   #closed = new AbortController();
+  /** What was last read, or null until all of it has been. */
+  #facts = null;
+  /** The session's row, as soon as it has been read. */
   #session = null;
-  #reverted = false;
-  /** The id of the draft, kept so that sending it again after a failure cannot admit it twice. */
-  #draftId = null;
+  #wantsFocus = false;
 
   constructor(id) {
+    const { signal } = this.#closed;
     this.id = id;
-    this.path = `sessions/${encodeURIComponent(id)}`;
-    const page = document.importNode($("#session-template").content, true);
-    addIcons(page);
-    this.parts = Object.fromEntries([...page.querySelectorAll("[data-part]")].map((node) => [node.dataset.part, node]));
-    this.transcript = new Transcript(this.path, this.parts);
-    this.details = new Details(this.path, this.parts);
-    this.#listen();
-    $("#main").replaceChildren(page);
-    this.#run().catch((error) => this.#fail(error));
+    this.path = sessionPath(id);
+    this.parts = showTemplate("#session-template");
+    this.poller = new Poller(() => this.#refresh(), { interval: 1000, signal, onError: (error) => this.#showFailure(error) });
+    this.log = new EventLog(this.path, signal, {
+      onNews: () => this.poller.refresh(),
+      onDelta: (delta) => this.transcript.addDelta(delta),
+    });
+    this.transcript = new Transcript(this.#messageContext(), this.parts);
+    this.details = new Details(this.log, this.parts);
+    this.requests = new RequestList(this.parts.requests, id);
+    this.composer = new Composer(id, this.parts, () => this.transcript.follow());
+    this.composer.outbox.onChange = () => this.#showWaitingPrompts();
+    const interrupt = () => change("POST", `${this.path}/interrupt`).then(refreshAll);
+    this.interrupt = steadyButton("button.labelled", [icon("stop"), el("span", {}, "Interrupt")], interrupt);
+    this.interrupt.hidden = true;
+    this.parts.status.after(this.interrupt);
+    setText(this.parts.title, id);
   }
 
   close() {
     this.#closed.abort();
-    showLink("stream", true);
+    this.composer.outbox.onChange = null;
   }
 
-  async #run() {
-    const { head } = await get(this.path);
-    await Promise.all([this.transcript.showLatest(), this.details.load(head)]);
-    const refresh = coalesced(() => this.#refresh().catch((error) => error.isFinal && this.#fail(error)), 80);
-    // Why a runtime cannot run a session is in no event.
-    const poll = setInterval(refresh, 3000);
-    const onFrame = (frame) => {
-      if ("offset" in frame) return this.transcript.addDelta(frame);
-      if ("seq" in frame) this.details.addEvent(frame);
-      if (frame.type === "caught-up") showLink("stream", true);
-      this.#reverted ||= eventName(frame) === "revert.committed";
-      refresh();
+  focusComposer() {
+    this.#wantsFocus = !this.#facts;
+    this.parts.draft.focus();
+  }
+
+  /** What a message needs to know of its session. */
+  #messageContext() {
+    const revert = (prompt) => askToRevert(this.id, prompt, () => this.composer.restore(prompt.prompt.text));
+    return {
+      path: this.path,
+      progress: (part) => this.log.progress(part),
+      // A message that is newer than the row shows that the session has been taken since.
+      isCutOff: (message) => isAbandoned(this.#session) && message.seq <= this.#session.head,
+      promptActions: (prompt) => [
+        mayFork(this.#session) && button("button.small", "Fork…", () => askToFork(this.id, prompt)),
+        mayControl(this.#session) && button("button.small", "Revert…", () => revert(prompt)),
+      ],
     };
-    const stream = follow(this.path, head, this.#closed.signal, onFrame, () => showLink("stream", false));
-    await stream.finally(() => clearInterval(poll));
-  }
-
-  #fail(error) {
-    if (this.#closed.signal.aborted) return;
-    this.close();
-    const title = error.status === 404 ? "There is no such session" : "This session cannot be shown";
-    $("#main").replaceChildren(blank("cross", title, error.message, button("button", "Try again", route)));
   }
 
   async #refresh() {
-    const reverted = this.#reverted;
-    const [session, requests, inbox, todos] = await Promise.all([
-      get(this.path),
-      get("requests", { session: this.id }),
-      get(`${this.path}/prompts`),
-      get(`${this.path}/todos`),
-      reverted ? this.transcript.showLatest() : this.transcript.update(),
-    ]);
-    if (reverted) this.#reverted = false;
+    const session = await get(this.path);
     if (this.#closed.signal.aborted) return;
-    if (session.status !== this.#session?.status) sidebar.refresh();
+    const before = this.#facts?.session;
+    // It was deleted and made again, or the database was restored.
+    if (before && (session.timeCreated !== before.timeCreated || session.head < before.head)) return route();
     this.#session = session;
-    this.#showHeader(inbox.items.some((input) => !input.wakePending));
-    sync(this.parts.requests, [this.#notice(), ...requests.items.map((request) => this.#requestRow(request))]);
-    this.details.show({ session, inbox, todos });
+    await this.log.catchUp(session.head);
+    const [facts] = await Promise.all([this.#read(session), this.details.load(session)]);
+    this.#facts = facts;
+    await this.composer.outbox.settle(session.head);
+    if (this.#closed.signal.aborted) return;
+    if (before && session.status !== before.status) sidebar.refresh();
+    this.#show();
   }
 
-  #showHeader(hasHeldInput) {
-    const { id, title, status, model, agent, attributes = {}, writable } = this.#session;
+  /** The facts that go with `session`. Only those that its new events can have changed are read again. */
+  async #read(session) {
+    const old = this.#facts;
+    const saw = (pattern) => this.log.hasSince(old?.session.head ?? -1, pattern);
+    const items = async (name) => (await get(`${this.path}/${name}`)).items;
+    const hasGrown = session.head !== old?.session.head;
+    // A sub-agent's request is in the sub-agent's log.
+    const [requests, inbox, schedules, todos] = await Promise.all([
+      saw(/^(?!tool\.progress)/) || session.children ? getList("requests", { session: this.id }, REQUEST_LIMIT) : old.requests,
+      saw(/^(?!tool\.|text\.|reasoning\.)/) ? getList(`${this.path}/prompts`, {}, INBOX_LIMIT) : old.inbox,
+      saw(/^(schedule\.|detached)/) ? items("schedules") : old.schedules,
+      saw(/^(todo\.|revert\.committed)/) ? items("todos") : old.todos,
+      hasGrown && (saw(/^revert\.committed/) ? this.transcript.showLatest() : this.transcript.update()),
+    ]);
+    return { session, requests, inbox, schedules, todos };
+  }
+
+  #show() {
+    const { session, requests, inbox } = this.#facts;
+    const { id, title, status, model, agent, attributes = {} } = session;
     const { parts } = this;
-    const busy = status === "running" || status === "waiting";
     const labels = Object.entries(attributes).map(([key, value]) => `${key}: ${value}`);
     const facts = [id, model, agent, ...labels].filter(Boolean);
     document.title = `${title ?? id} · Abide`;
-    if (parts.title.textContent !== (title ?? id)) parts.title.textContent = title ?? id;
+    setText(parts.title, title ?? id);
     sync(parts.facts, facts.map((fact, index) => [index, fact, () => el("span", {}, fact)]));
-    sync(parts.status, [["", status, () => el(`span.status.${status}`, {}, capitalized(status))]]);
-    parts.interrupt.hidden = !busy;
-    parts.resume.hidden = !writable || !(status === "parked" || hasHeldInput);
-    parts.composer.hidden = !writable;
-    parts.queue.hidden = !busy;
-    parts.send.textContent = busy ? "Steer" : "Send";
-    parts.draft.placeholder = busy ? "Steer the agent while it works" : "Send a prompt";
+    this.#showStatus(status);
+    this.interrupt.hidden = !["running", "waiting", "parked"].includes(status) || !access.allows("prompt", "manage");
+    this.#showTrouble(null);
+    sync(parts.notices, noticeRows(session, inbox.items.some(isHeld)));
+    // Whether a sub-agent's request can be answered depends on its root, which the server checks.
+    this.requests.show(requests, access.allows("answer") && Boolean(session.writable || session.caller));
+    this.composer.show(session);
+    this.#showWaitingPrompts();
+    this.details.show(this.#facts);
+    if (this.#wantsFocus) this.focusComposer();
   }
 
-  #notice() {
-    const { status, reason, error, revert, writable } = this.#session;
-    const banner = (tone, symbol, text) => ["notice", text, () => el(`div.banner.${tone}`, {}, icon(symbol), el("p", {}, text))];
-    if (reason && !["approval", "question"].includes(reason.type)) {
-      return banner(status === "parked" ? "parked" : "waiting", "clock", explain(reason));
-    }
-    if (error) return banner("bad", "cross", `The last prompt failed: ${error.message}`);
-    if (revert !== null) return banner("waiting", "back", "A revert is staged. No prompt is admitted until it is done or dropped.");
-    if (this.#session.caller) return banner("neutral", "dot", `This is a sub-agent of ${this.#session.caller.session}.`);
-    return !writable && banner("neutral", "shield", "Read-only: this session was set up with rights that this server does not give.");
+  #showStatus(status) {
+    sync(this.parts.status, [["", status, () => el(`span.status.${status}`, {}, capitalized(status))]]);
   }
 
-  #requestRow(request) {
-    const { writable } = this.#session;
-    return [request.id, writable, () => renderRequest(request, writable)];
+  #showWaitingPrompts() {
+    const inputs = this.#facts?.inbox.items ?? [];
+    const row = (input) => [input.id, inputState(input), () => renderWaitingPrompt("accent", inputState(input), input.prompt.text)];
+    const unsent = this.composer.rows().filter(([id]) => !inputs.some((input) => input.id === id));
+    this.transcript.show([...inputs.map(row), ...unsent]);
   }
 
-  #listen() {
-    const { composer, draft, send, queue, interrupt, resume } = this.parts;
-    interrupt.onclick = () => api("POST", `${this.path}/interrupt`).catch(toast);
-    resume.onclick = () => api("POST", `${this.path}/resume`).catch(toast);
-    draft.value = sessionStorage.getItem(`draft ${this.id}`) ?? "";
-    draft.oninput = () => {
-      this.#draftId = null;
-      sessionStorage.setItem(`draft ${this.id}`, draft.value.length > LONG_TEXT ? "" : draft.value);
-    };
-    draft.onkeydown = (event) => {
-      if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
-      event.preventDefault();
-      composer.requestSubmit(event.altKey ? queue : send);
-    };
-    composer.onsubmit = (event) => {
-      event.preventDefault();
-      this.#send(event.submitter.value).catch(toast);
-    };
+  /** It keeps asking, so the session appears by itself once it can be read. */
+  #showFailure(error) {
+    this.#showStatus("unknown");
+    if (this.#facts && !error.isRefusal) return;
+    const title = error.status === 404 ? "There is no such session" : `This session cannot be shown${error.isRefusal ? "" : " yet"}`;
+    this.#showTrouble(["", error.message, () => blank("cross", title, error.message)]);
   }
 
-  async #send(delivery) {
-    const { draft } = this.parts;
-    const id = (this.#draftId ??= `page_${crypto.getRandomValues(new BigUint64Array(2)).join("")}`);
-    await api("POST", `${this.path}/prompts`, { id, text: draft.value, delivery });
-    if (id === this.#draftId) {
-      draft.value = "";
-      draft.oninput();
-    }
-    await this.transcript.showLatest();
+  #showTrouble(row) {
+    sync(this.parts.trouble, [row]);
+    $("#main").classList.toggle("troubled", row !== null);
   }
-}
-
-function renderRequest(request, writable) {
-  const answer = (body) => api("POST", `requests/${request.id}`, { ...body, by: "inspector" });
-  const isApproval = request.kind === "approval";
-  const words = el("input", isApproval ? { placeholder: "Reason to deny (optional)" } : { placeholder: "Your answer" });
-  words.ariaLabel = words.placeholder;
-  const deny = () => answer({ type: "deny", reason: (isApproval && words.value) || undefined });
-  const say = (text) => answer({ type: "text", text });
-  words.onkeydown = ({ key, isComposing }) => {
-    if (key === "Enter" && !isComposing) (isApproval ? deny() : say(words.value)).catch(toast);
-  };
-  const title = isApproval ? ["Allow ", el("code", {}, request.tool), " to run?"] : "The agent asks";
-  const options = (request.options ?? []).map((option) => button("button", option, () => say(option)));
-  const body = isApproval
-    ? argumentList(request.input ?? {})
-    : [el("p", {}, request.text), writable && options.length > 0 && el("div.options", {}, options)];
-  const actions = isApproval
-    ? [
-        button("button", "Deny", deny),
-        button("button", "Allow for session", () => answer({ type: "allow-session" })),
-        button("button.primary", "Allow once", () => answer({ type: "allow" })),
-      ]
-    : [button("button", "Decline", deny), button("button.primary", "Answer", () => say(words.value))];
-  return el(
-    "section.request",
-    {},
-    el("h2", {}, icon(isApproval ? "shield" : "question"), el("span", {}, title)),
-    body,
-    writable && el("footer", {}, words, actions),
-  );
 }

@@ -1,16 +1,35 @@
 // Numbers, times, and the text of people, models and tools.
 
-const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
 const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
+const CALENDAR = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium", hourCycle: "h23" });
+const DOLLARS = new Intl.NumberFormat("en", { style: "currency", currency: "USD", maximumFractionDigits: 6 });
 const LONG_TEXT = 20_000;
 
-const count = (number) => (number < 10_000 ? number.toLocaleString("en") : COMPACT.format(number));
+const count = (number) => number.toLocaleString("en");
+const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+const dollars = (micros) => DOLLARS.format(micros / 1e6);
 const capitalized = (word) => word.charAt(0).toUpperCase() + word.slice(1);
+
+/** The time of day, with the date unless that is today. */
+function moment(time) {
+  const date = new Date(time);
+  // An imported log can hold any number.
+  if (Number.isNaN(+date)) return "?";
+  return (date.toDateString() === new Date().toDateString() ? CLOCK : CALENDAR).format(date);
+}
 
 function clock(time) {
   const date = new Date(time);
-  // An imported log can hold any number.
   return el("time", { title: date.toLocaleString() }, Number.isNaN(+date) ? "?" : CLOCK.format(date));
+}
+
+/** A time to come, and how far off it is. */
+function upcoming(time) {
+  const minutes = Math.round((time - Date.now()) / 60_000);
+  if (minutes < 1) return moment(time);
+  if (minutes < 120) return `${moment(time)} (in ${minutes} min)`;
+  const hours = Math.round(minutes / 60);
+  return `${moment(time)} (in ${hours < 48 ? `${hours} h` : `${count(Math.round(hours / 24))} days`})`;
 }
 
 function duration(millis) {
@@ -42,41 +61,3 @@ function clipped(text, render) {
 }
 
 const preformatted = (text) => clipped(text, (shown) => el("pre", {}, plain(shown)));
-
-/** Code, bold and headings of Markdown. A link or an image could send data away, so they stay text. */
-function prose(text) {
-  const inline = (paragraph) =>
-    paragraph.split(/(`[^`\n]+`|\*\*[^*\n]+\*\*|^#{1,6} .+$)/m).map((piece, index) => {
-      if (index % 2 === 0) return piece;
-      if (piece.startsWith("`")) return el("code", {}, piece.slice(1, -1));
-      return el("strong", {}, piece.startsWith("#") ? piece.replace(/^#+ /, "") : piece.slice(2, -2));
-    });
-  const block = (source, index) => {
-    if (index % 2) return el("pre", {}, source.replace(/^\r?\n|\r?\n$/g, ""));
-    return source.trim() && el("p", {}, inline(source.trim()));
-  };
-  return clipped(text, (shown) => el("div.prose", {}, shown.split(/^ *```.*$/m).map(block)));
-}
-
-/** A call's arguments as an object, or as they were written if they are none. */
-function parseArguments(text) {
-  try {
-    const value = JSON.parse(text);
-    return value?.constructor === Object ? value : { arguments: text };
-  } catch {
-    return text ? { arguments: text } : {};
-  }
-}
-
-/** The argument that best says what a call does. */
-function gist(input) {
-  const candidates = [input.command, input.pattern, input.path, ...Object.values(input)];
-  return plain(candidates.find((value) => typeof value === "string")?.slice(0, 200) ?? "");
-}
-
-/** Every argument, whole: a person may be about to approve them. */
-function argumentList(input) {
-  const shown = (value) => plain(typeof value === "string" ? value : JSON.stringify(value, null, 2));
-  const row = ([name, value]) => [el("dt", {}, plain(name)), el("dd", {}, el("pre", {}, shown(value)))];
-  return el("dl.arguments", {}, Object.entries(input).flatMap(row));
-}

@@ -1,7 +1,4 @@
-// What a stretch of the log looks like as a timeline, and as token use.
-
-/** Such as "step.started" for "session.next.step.started.1". */
-const eventName = (event) => event.type.replace(/^session\.next\.|\.\d+$/g, "");
+// What a stretch of the log looks like as a timeline.
 
 const VERDICTS = { completed: ["good", "check"], failed: ["bad", "cross"] };
 const ANSWERS = { allow: "Approved", "allow-session": "Approved for the session", deny: "Denied", text: "Answered" };
@@ -26,93 +23,123 @@ const MILESTONES = {
   "request.expired": () => ["neutral", "clock", "Request expired"],
   "run.suspended": () => ["neutral", "stop", "Handed over at shutdown"],
   "recovery.quarantined": ({ error }) => ["bad", "cross", "Continuation dropped", error],
-  parked: ({ reason }) => ["parked", "stop", "Parked", explain(reason)],
+  parked: ({ reason }) => ["parked", "stop", "Parked", explain(reason, moment)],
   unparked: () => ["neutral", "play", "Resumed"],
   detached: () => ["neutral", "dot", "Copied here"],
   "agent.switched": ({ agent }) => ["neutral", "dot", "Agent switched", agent ?? "default"],
   "model.switched": ({ model }) => ["neutral", "dot", "Model switched", model ?? "default"],
+  "model.skipped": ({ next, error }) => ["waiting", "redo", "Fell back", `to ${next}, after: ${error.message}`],
+  configured: () => ["neutral", "dot", "Set-up changed"],
+  "schedule.set": ({ schedule }) => ["neutral", "clock", "Schedule set", schedule.name],
+  "schedule.fired": ({ name }) => ["accent", "clock", "Schedule fired", name],
+  "schedule.removed": ({ name }) => ["neutral", "cross", "Schedule removed", name],
   "context.unavailable": ({ message }) => ["waiting", "clock", "Context unavailable", message],
   "compaction.ended": () => ["neutral", "dot", "History summarized"],
   "compaction.failed": ({ error }) => ["bad", "cross", "Compaction failed", error.message],
+  "files.restored": ({ left = [] }) => ["neutral", "back", "Files restored", left.length > 0 && `all but ${left.length}`],
   "revert.committed": ({ to }) => ["neutral", "back", "Reverted", `to message ${to}`],
 };
 
-/** Why a session is not making progress. */
-function explain(reason) {
-  switch (reason.type) {
-    case "retry":
-      return `It will try again at ${clock(reason.at).textContent}, after: ${reason.error.message}`;
-    case "sleep":
-      return `It sleeps until ${new Date(reason.until).toLocaleString()}.`;
-    case "delayed":
-      return `A prompt waits for ${new Date(reason.at).toLocaleString()}.`;
-    case "callback":
-      return `A call waits for its result until ${new Date(reason.deadline).toLocaleString()}.`;
-    case "no-worker":
-      return `No worker has taken a call of ${reason.tool} from the queue ${reason.queue}.`;
-    case "worker":
-      return `A worker has a call of ${reason.tool}.`;
-    case "child":
-      return `It waits for the sub-agent ${reason.session}${reason.message ? `: ${reason.message}` : "."}`;
-    case "crash-loop":
-      return `Its process died, and ${reason.attempts} recoveries made no progress.`;
-    case "queued":
-      return "It waits for a free run slot.";
-    case "isolated":
-      return "It was running at several crashes, and waits for its turn to take a step alone.";
-    case "token-budget":
-      return `Its budget of ${count(reason.budget)} tokens is spent.`;
-    default:
-      return reason.message ? capitalized(reason.message) : reason.type;
-  }
-}
+/** The events that only the process which runs a session writes. People can add others after it has died. */
+const SIGNS_OF_LIFE = /^(prompted|retried|(step|text|reasoning|block|tool|file|context|recovery)\.|compaction\.started)/;
 
 /** Folds events into entries. A step or a call is one entry, which later events complete. */
-function timelineOf(events) {
-  const entries = [];
-  let [step, calls, suspended] = [null, [], false];
-  for (const [index, event] of events.entries()) {
-    const { seq, time, data } = event;
-    const add = (tone, symbol, title, detail, more) => {
-      entries.push({ key: `${seq} ${title}`, time, tone, symbol, title, detail, ...more });
-      return entries.at(-1);
-    };
-    const call = calls[data.part] ?? {};
-    const name = eventName(event);
+class Timeline {
+  entries = [];
+  #event = null;
+  #step = null;
+  /** The calls of the step, by part. */
+  #calls = [];
+  #lastSignOfLife = null;
+  /** Why the last run has ended, if the timeline already says so: "crash" or "hand-over". */
+  #ending = null;
+
+  /** `isCutOff` says that nothing is running what the last events leave open. */
+  constructor(events, isCutOff) {
+    for (const event of events) {
+      this.#event = event;
+      const name = eventName(event);
+      if (name.startsWith("step.")) this.#onStep(name, event);
+      else if (/^(tool|child)\./.test(name)) this.#onCall(name, event);
+      else this.#onRecovery(name, event);
+      if (Object.hasOwn(MILESTONES, name)) this.#add(...MILESTONES[name](event.data));
+      if (SIGNS_OF_LIFE.test(name) && !event.data.by) this.#lastSignOfLife = event.time;
+    }
+    if (isCutOff) this.#cutOff();
+  }
+
+  #add(tone, symbol, title, detail, more) {
+    const { seq, time } = this.#event;
+    this.entries.push({ key: `${seq} ${title}`, time, tone, symbol, title, detail, ...more });
+    return this.entries.at(-1);
+  }
+
+  #onStep(name, { time, data }) {
     if (name === "step.started") {
-      [step, calls] = [add("running", "dot", "Step", "", { input: 0, output: 0 }), []];
-    } else if (step && ["step.paused", "step.ended", "step.failed"].includes(name)) {
-      step.input += data.usage?.input ?? 0;
-      step.output += data.usage?.output ?? 0;
-      const tokens = step.input + step.output > 0 ? `${count(step.input)} in · ${count(step.output)} out` : "";
-      step.detail = data.error?.type === "restart" ? "cut off" : (data.error?.message ?? tokens);
-      if (name === "step.ended") Object.assign(step, { tone: "neutral", took: time - step.time });
-      else step.tone = { "step.failed": "bad", "step.paused": "neutral" }[name];
-    } else if (name === "tool.input.started") {
-      calls[data.part] = add("running", "spin", data.name, "", { isCall: true });
-    } else if (name === "tool.input.ended") {
+      this.#step = this.#add("running", "dot", "Step", "", { input: 0, output: 0, micros: 0 });
+      this.#calls = [];
+      return;
+    }
+    const step = this.#step;
+    if (!step) return;
+    step.input += data.usage?.input ?? 0;
+    step.output += data.usage?.output ?? 0;
+    step.micros += data.usage?.costMicros ?? 0;
+    const spent = [`${count(step.input)} in`, `${count(step.output)} out`, step.micros > 0 && dollars(step.micros)];
+    const figures = step.input + step.output > 0 ? spent.filter(Boolean).join(" · ") : "";
+    step.detail = data.error?.type === "restart" ? "cut off" : (data.error?.message ?? figures);
+    step.tone = name === "step.failed" ? "bad" : "neutral";
+    if (name === "step.ended") step.took = time - step.time;
+  }
+
+  #onCall(name, { time, data }) {
+    if (name === "tool.input.started") this.#calls[data.part] = this.#add("running", "spin", data.name, "", { isCall: true });
+    const call = this.#calls[data.part];
+    if (!call) return;
+    const show = (state) => {
+      [call.tone, call.symbol] = callLook(state, false);
+    };
+    if (name === "tool.input.ended") {
       call.detail = gist(parseArguments(data.arguments));
-    } else if (name === "tool.called" || name === "tool.started") {
-      Object.assign(call, data.deferred ? { tone: "waiting", symbol: "clock" } : { tone: "running", symbol: "spin", time });
-    } else if (name === "tool.suspended" || name === "child.requested") {
-      Object.assign(call, { tone: "waiting", symbol: "clock" });
+    } else if (["tool.called", "tool.started", "tool.retried"].includes(name)) {
+      show({ status: data.deferred ? "deferred" : "running" });
+      call.time = time;
+    } else if (["tool.suspended", "tool.offered", "tool.escalated", "child.requested"].includes(name)) {
+      show({ status: "suspended" });
     } else if (name === "tool.success") {
-      Object.assign(call, { tone: "good", symbol: "check", took: time - call.time });
+      show({ status: "completed", output: data.output });
+      call.took = time - call.time;
     } else if (name === "tool.failed") {
-      const unknown = data.error.type === "unknown-outcome";
-      Object.assign(call, unknown ? { tone: "crash", symbol: "question" } : { tone: "bad", symbol: "cross" });
-    } else if (name === "recovery.planned") {
-      // The log cannot know when the process died, only when it last wrote.
-      if (!suspended) add("crash", "bolt", "Crash", "the process died", { time: events[index - 1]?.time ?? time });
-      const notes = [!suspended && `attempt ${data.attempt}`, data.rerun && `${data.rerun.length} to run again`];
-      add("good", "redo", "Recovered", notes.filter(Boolean).join(" · "));
-      suspended = false;
-    } else if (name in MILESTONES) {
-      suspended ||= name === "run.suspended";
-      add(...MILESTONES[name](data));
+      show({ status: "failed", error: data.error });
     }
   }
-  return entries;
+
+  #onRecovery(name, { data }) {
+    if (name === "run.suspended") {
+      this.#ending = "hand-over";
+    } else if (name === "parked" && data.reason.type === "crash-loop") {
+      this.#addCrash();
+    } else if (name === "recovery.planned") {
+      this.#addCrash();
+      const notes = [data.attempt > 0 && this.#ending === "crash" && `attempt ${data.attempt}`, data.rerun && `${data.rerun.length} to run again`];
+      this.#add("good", "redo", "Recovered", notes.filter(Boolean).join(" · "));
+      this.#ending = null;
+    } else if (name === "turn.ended") {
+      this.#ending = null;
+    }
+  }
+
+  /** The log cannot know when the process died, only when it last wrote. */
+  #addCrash() {
+    if (this.#ending) return;
+    this.#ending = "crash";
+    this.#add("crash", "bolt", "Crash", "last sign of life", { time: this.#lastSignOfLife ?? NaN });
+  }
+
+  #cutOff() {
+    for (const call of this.#calls.filter(({ symbol }) => symbol === "spin")) [call.tone, call.symbol] = CUT_OFF;
+    if (this.#step?.tone === "running") Object.assign(this.#step, { tone: "bad", detail: "cut off" });
+  }
 }
 
 function renderEntry({ time, tone, symbol, title, detail, took, isCall }) {
@@ -122,24 +149,5 @@ function renderEntry({ time, tone, symbol, title, detail, took, isCall }) {
     el("span.mark", {}, icon(symbol)),
     el("div", {}, el("b", {}, title), detail && el("span.detail", { title: detail }, detail)),
     isCall ? took !== undefined && el("time", {}, duration(took)) : clock(time),
-  );
-}
-
-function renderUsage({ usage, tokenBudget }, steps) {
-  const figure = (label, value) => el("div", {}, el("dt", {}, label), el("dd", {}, value));
-  const cached = usage.input > 0 ? `${Math.round((100 * (usage.cacheRead ?? 0)) / usage.input)}%` : "–";
-  const most = Math.max(0, ...steps.map((step) => step.input + step.output));
-  const bar = ({ input, output, tone }) => {
-    const node = el(`i.${tone}`, { title: `${count(input)} in, ${count(output)} out` });
-    node.style.height = `${(100 * (input + output)) / most}%`;
-    return node;
-  };
-  const budget = tokenBudget ? ` · budget ${count(tokenBudget)}` : "";
-  return el(
-    "div",
-    {},
-    el("dl", {}, figure("Tokens in", count(usage.input)), figure("Out", count(usage.output)), figure("Cached", cached)),
-    most > 0 && el("div.bars", { ariaHidden: "true" }, steps.map(bar)),
-    most > 0 && el("p", {}, `Tokens by step${budget}`),
   );
 }

@@ -12,27 +12,47 @@ class Transcript {
   #following = true;
   /** Output that no event holds yet, by message and part. */
   #streams = new Map();
+  /** The rows after the last message, each with the id of its prompt as its key. */
+  #waiting = [];
+  #isLoaded = false;
   #frame = 0;
   #turn = Promise.resolve();
+  #isSliding = false;
 
-  constructor(path, { scroller, messages, latest }) {
-    Object.assign(this, { path, scroller, list: messages, latest });
-    const slide = coalesced(() => this.#inTurn(() => this.#slide()).catch(toast), 0);
+  /** `context` is passed on to `renderMessage`. */
+  constructor(context, { scroller, messages, first, latest }) {
+    Object.assign(this, { context, scroller, list: messages, first, latest });
     let top = 0;
     scroller.onscroll = () => {
       // Content that grows moves the end away too, but only the reader scrolls up.
       if (isAtEnd(scroller)) this.#following = !this.#hasNewer;
       else if (scroller.scrollTop < top) this.#following = false;
       top = scroller.scrollTop;
-      latest.hidden = this.#following;
-      slide();
+      this.#showJumps();
+      if (this.#isSliding) return;
+      this.#isSliding = true;
+      this.#inTurn(() => this.#slide()).catch(showError);
     };
-    latest.onclick = () => this.showLatest().catch(toast);
+    first.onclick = () => this.#inTurn(() => this.#loadFirst()).catch(showError);
+    latest.onclick = () => this.showLatest().catch(showError);
     new ResizeObserver(() => this.#following && this.#toEnd()).observe(scroller);
   }
 
   showLatest() {
     return this.#inTurn(() => this.#loadLatest());
+  }
+
+  /** Brings the end into view. It needs the server only if the window is elsewhere. */
+  follow() {
+    this.#following = true;
+    if (this.#hasNewer) this.showLatest().catch(showError);
+    else this.#render();
+  }
+
+  /** Shows these prompts after the last message, and brings the open message up to date. */
+  show(waiting) {
+    this.#waiting = waiting;
+    this.#render();
   }
 
   /** Takes in what the log has gained. */
@@ -65,10 +85,11 @@ class Transcript {
   }
 
   #page(order, cursor) {
-    return get(`${this.path}/messages`, { order, cursor, limit: MESSAGE_PAGE });
+    return get(`${this.context.path}/messages`, { order, cursor, limit: MESSAGE_PAGE });
   }
 
   async #slide() {
+    this.#isSliding = false;
     const { scrollTop, scrollHeight, clientHeight } = this.scroller;
     if (this.#hasOlder && scrollTop < SCROLL_MARGIN && !this.#following) await this.#loadOlder();
     else if (this.#hasNewer && scrollHeight - scrollTop - clientHeight < SCROLL_MARGIN) await this.#loadNewer();
@@ -77,8 +98,22 @@ class Transcript {
   async #loadLatest() {
     const { items, next } = await this.#page("desc");
     this.#messages = items.reverse();
-    [this.#hasOlder, this.#hasNewer, this.#following] = [next !== null, false, true];
+    this.#hasOlder = next !== null;
+    this.#hasNewer = false;
+    this.#following = true;
+    this.#isLoaded = true;
     this.#render();
+  }
+
+  async #loadFirst() {
+    const { items, next } = await this.#page("asc");
+    this.#messages = items;
+    this.#hasOlder = false;
+    this.#hasNewer = next !== null;
+    this.#following = false;
+    this.#render();
+    this.scroller.scrollTop = 0;
+    this.scroller.focus();
   }
 
   async #loadOlder() {
@@ -106,16 +141,25 @@ class Transcript {
     const row = (message) => {
       const streamed = (part) => this.#streams.get(`${message.seq}:${part}`)?.text ?? "";
       const signature = isOpen(message) ? Symbol("may have changed") : "whole";
-      return [message.seq, signature, (old) => renderMessage(this.path, message, streamed, old)];
+      return [`# ${message.seq}`, signature, (old) => renderMessage(this.context, message, streamed, old)];
     };
+    // The inbox and the messages are read apart, so a prompt can be in both.
+    const entered = new Set(this.#messages.map((message) => message.id));
+    const waiting = this.#hasNewer ? [] : this.#waiting.filter(([id]) => !entered.has(id));
+    const rows = [...this.#messages.map(row), ...waiting];
     const empty = () => blank("speech", "No messages yet", "A prompt is on disk before the server acknowledges it.");
     const edge = this.scroller.getBoundingClientRect().top;
     const anchor = !this.#following && [...this.list.children].find((node) => node.getBoundingClientRect().bottom > edge);
     const before = anchor?.offsetTop;
-    sync(this.list, this.#messages.length > 0 ? this.#messages.map(row) : [["empty", "", empty]]);
+    sync(this.list, rows.length > 0 || !this.#isLoaded ? rows : [["# none", "", empty]]);
     if (this.#following) this.#toEnd();
     else if (anchor?.isConnected) this.scroller.scrollTop += anchor.offsetTop - before;
+    this.#showJumps();
+  }
+
+  #showJumps() {
     this.latest.hidden = this.#following;
+    this.first.hidden = !this.#hasOlder && this.scroller.scrollTop < this.scroller.clientHeight;
   }
 
   #toEnd() {

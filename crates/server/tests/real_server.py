@@ -87,11 +87,13 @@ class Abide:
         self.address = "127.0.0.1:0"
         self.start()
 
-    def start(self) -> None:
+    def model_options(self) -> list[str]:
         base_url = f"http://127.0.0.1:{self.model.server_port}/v1"
-        model = ["--model", "openai-chat/scripted", "--base-url", base_url]
+        return ["--model", "openai-chat/scripted", "--base-url", base_url]
+
+    def start(self) -> None:
         self.process = subprocess.Popen(
-            [BINARY, "serve", "--listen", self.address, *model, *self.options],
+            [BINARY, "serve", "--listen", self.address, *self.model_options(), *self.options],
             cwd=self.home,
             env=self.env,
             stdout=subprocess.PIPE,
@@ -102,7 +104,9 @@ class Abide:
 
     def kill(self) -> None:
         self.process.kill()
-        self.process.communicate()
+        self.process.wait()
+        assert self.process.stdout
+        self.process.stdout.close()
 
     def call(self, method: str, path: str, body: object = None) -> Any:
         data = body if isinstance(body, bytes) else json.dumps(body or {}).encode()

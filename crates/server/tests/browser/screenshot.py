@@ -8,7 +8,7 @@ from pathlib import Path
 
 from playwright.sync_api import Page, expect
 
-from harness import Abide, chromium
+from harness import Abide, launch
 from real_server import ROOT, Beat
 
 MIGRATE = """#!/bin/sh
@@ -29,7 +29,6 @@ def furnish(home: Path) -> None:
     files = {
         "migrate": MIGRATE,
         "migrations/0042_invoice_currency.sql": "ALTER TABLE invoice ADD currency char(3);\n",
-        ".config/abide/config.toml": CONFIG,
     }
     for name, text in files.items():
         (home / name).parent.mkdir(parents=True, exist_ok=True)
@@ -85,14 +84,15 @@ def stage(abide: Abide, page: Page) -> None:
         say("Looking", threading.Event().wait)
         session(name, text, "running")
     page.locator(".call summary", has_text="status").click()
+    expect(page.locator("[aria-disabled]:visible")).to_have_count(0)
     page.mouse.move(0, 0)
     page.evaluate("document.activeElement.blur()")
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as home, chromium() as browser:
+    with tempfile.TemporaryDirectory() as home, launch() as browser:
         furnish(Path(home))
-        abide = Abide(Path(home))
+        abide = Abide(Path(home), config=CONFIG)
         try:
             page = browser.new_page(
                 viewport={"width": 1360, "height": 860}, device_scale_factor=1.5
@@ -101,7 +101,7 @@ def main() -> None:
             stage(abide, page)
             page.screenshot(path=ROOT / "docs/inspector.png")
         finally:
-            abide.kill()
+            abide.close()
 
 
 if __name__ == "__main__":

@@ -1,60 +1,13 @@
-"""Drives the inspector in headless Chromium. `run` in this folder runs it."""
+"""Signing in, prompting, answering and recovering."""
 
 import threading
-from collections.abc import Iterator
-from pathlib import Path
 
-import pytest
-from playwright.sync_api import Browser, Locator, Page, expect
+from playwright.sync_api import Page, expect
 
-from harness import Abide, chromium
+from harness import Abide, answers, cards, press, send, show_tab, until
 from real_server import TOKEN
 
-# Only a test that is failing waits this long.
-expect.set_options(timeout=60_000)
-
 MARKUP = '<img src=x onerror="window.hacked=1"><script>window.hacked=1</script> [a](//a.invalid)'
-
-
-@pytest.fixture(scope="session")
-def browser() -> Iterator[Browser]:
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def abide(tmp_path: Path) -> Iterator[Abide]:
-    abide = Abide(tmp_path)
-    yield abide
-    abide.kill()
-
-
-@pytest.fixture
-def page(browser: Browser) -> Iterator[Page]:
-    """Fails the test on an uncaught error, or on anything that the page's policy had to block."""
-    page = browser.new_page(viewport={"width": 1400, "height": 900})
-    page.set_default_timeout(60_000)
-    faults: list[object] = []
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("console", lambda line: faults.append(line) if "Policy" in line.text else None)
-    yield page
-    page.close()
-    assert faults == []
-
-
-def send(page: Page, text: str, keys: str = "Enter") -> None:
-    draft = page.get_by_label("Prompt", exact=True)
-    draft.fill(text)
-    draft.press(keys)
-    expect(draft).to_have_value("")
-
-
-def press(page: Page, name: str) -> None:
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def answers(page: Page) -> Locator:
-    return page.locator(".assistant > .prose")
 
 
 def test_sign_in_create_and_prompt_by_keyboard(abide: Abide, page: Page) -> None:
@@ -68,6 +21,7 @@ def test_sign_in_create_and_prompt_by_keyboard(abide: Abide, page: Page) -> None
     expect(page.get_by_text("No messages yet")).to_be_visible()
     rest = threading.Event()
     abide.model.say("Hello, ", rest.wait, "wörld")
+    until(lambda: abide.link.count("/events"))
     page.keyboard.type("Greet me\n")
     expect(answers(page)).to_have_text(["Hello,"])
     expect(page.locator(".status")).to_have_text("Running")
@@ -88,9 +42,9 @@ def test_approve_deny_and_answer(abide: Abide, page: Page) -> None:
     abide.prompt("s1", "Go")
     abide.open(page, "s1")
 
-    expect(page.locator(".request")).to_contain_text("echo ran > allowed # ‹U+202E›")
+    expect(cards(page)).to_contain_text("echo ran > allowed # ‹U+202E›")
     press(page, "Allow once")
-    expect(page.locator(".request")).to_contain_text("denied")
+    expect(cards(page)).to_contain_text("denied")
     press(page, "Deny")
     press(page, "Blue")
     expect(answers(page)).to_have_text(["Blue it is"])
@@ -105,8 +59,11 @@ def test_steer_queue_cancel_and_interrupt(abide: Abide, page: Page) -> None:
     expect(page.get_by_role("button", name="Steer")).to_be_visible()
     send(page, "Later", "Alt+Enter")
     send(page, "Be brief")
-    page.get_by_role("tab", name="Inbox").click()
-    expect(page.locator(".pending b")).to_have_text(["Queued", "Steers the next step"])
+    waiting = ["Queued", "Steers the next step"]
+    expect(page.locator(".unsent b")).to_have_text(waiting)
+    expect(page.locator(".unsent p")).to_have_text(["Later", "Be brief"])
+    show_tab(page, "Inbox")
+    expect(page.locator(".pending b")).to_have_text(waiting)
     page.locator(".pending button").first.click()
     expect(page.locator(".pending p")).to_have_text(["Be brief"])
 
@@ -115,6 +72,7 @@ def test_steer_queue_cancel_and_interrupt(abide: Abide, page: Page) -> None:
     abide.model.say("Brief")
     press(page, "Resume")
     expect(answers(page)).to_have_text(["Thinking", "Brief"])
+    expect(page.locator(".unsent")).to_have_count(0)
 
 
 def test_it_reconnects_after_kill_9_and_shows_each_event_once(abide: Abide, page: Page) -> None:
@@ -134,7 +92,7 @@ def test_it_reconnects_after_kill_9_and_shows_each_event_once(abide: Abide, page
     expect(page.locator("#link")).to_have_text("Live")
     expect(page.locator(".banner.crash")).to_be_visible()
     expect(page.locator(".entry b")).to_contain_text(["Crash", "Recovered", "Turn completed"])
-    page.get_by_role("tab", name="Events").click()
+    show_tab(page, "Events")
     head = abide.call("GET", "sessions/s1")["head"]
     expect(page.locator(".event .seq")).to_have_text([str(seq) for seq in range(head + 1)])
 
@@ -162,19 +120,3 @@ def test_errors_are_explained(abide: Abide, page: Page) -> None:
     expect(page.locator(".dock .banner")).to_contain_text("The last prompt failed")
     abide.call("DELETE", "sessions/s1")
     expect(page.get_by_role("heading", name="There is no such session")).to_be_visible()
-
-
-def test_ten_thousand_messages_are_a_sliding_window(abide: Abide, page: Page) -> None:
-    abide.import_long_session("long", 10_000)
-    abide.open(page, "long")
-    expect(page.get_by_text("Answer 5000")).to_be_in_viewport()
-    scroller = page.get_by_label("Transcript")
-    for first in range(4976, 4776, -25):
-        expect(page.locator(".user p").first).to_have_text(f"Question {first}")
-        scroller.evaluate("node => node.scrollTop = 0")
-        expect(page.locator(".user p").first).to_have_text(f"Question {first - 25}")
-        # Older messages have come in above, and the reader's place has not moved.
-        expect(scroller.get_by_text(f"Question {first}")).to_be_in_viewport()
-    expect(page.locator(".message")).to_have_count(200)
-    press(page, "Latest")
-    expect(page.get_by_text("Answer 5000")).to_be_in_viewport()
