@@ -31,9 +31,9 @@ function callLook({ status, error, output }, isCutOff) {
 function callRows(context, message, index, written) {
   const call = message.parts[index];
   const look = callLook(call.state, context.isCutOff(message));
-  const isRunning = look === CALL_STATES.running;
+  const isAtWork = look === CALL_STATES.running || call.state.on?.claimed;
   const isWaiting = call.state.status === "suspended";
-  const note = isWaiting ? explainWait(call.state.on) : isRunning && context.progress(index);
+  const note = [isWaiting && explainWait(call.state.on), isAtWork && context.progress(index)].filter(Boolean).join(" · ");
   const child = call.child ?? call.state.on?.session;
   const signature = `${written.length} ${Boolean(call.arguments)} ${call.state.status} ${look}`;
   const line = () => el("p.progress", {}, note && el("span", {}, plain(note)), child && sessionLink(child, "Open the sub-agent"));

@@ -59,7 +59,7 @@ function askToSetBudget({ id, reason, usage, childUsage, tokenBudget, costBudget
   const amount = (name, value, limits) => el("input", { type: "number", name, value: value ?? "", ...limits });
   // A budget that is no more than what has been spent would leave the session parked.
   const tokenLimits = reason?.type === "token-budget" ? { min: tokens + 1, required: true } : { min: 1 };
-  const costLimits = reason?.type === "cost-budget" ? { min: (micros + 1) / 1e6, required: true } : { min: 1e-6 };
+  const costLimits = reason?.type === "cost-budget" ? { min: (micros + 1) / 1e6, required: true, autofocus: true } : { min: 1e-6 };
   askFirst({
     title: "Set the budget",
     text: `It has spent ${counted(tokens, "token")}${micros > 0 ? ` and ${dollars(micros)}` : ""}. A budget that is left empty stays as it is.`,

@@ -73,7 +73,7 @@ function renderRequest(request, namesSession, answer) {
   const title = isApproval ? ["Allow ", el("code", {}, plain(request.tool)), " to run?"] : "The agent asks";
   const facts = [
     namesSession && el("span", {}, "In ", sessionLink(request.session)),
-    request.reason && el("span", {}, request.reason),
+    request.reason && el("span", {}, capitalized(request.reason)),
     request.expiresAt && el("span", {}, `Expires at ${moment(request.expiresAt)}`),
   ];
   const controls = !answer

@@ -115,6 +115,16 @@ def aim(target: Locator) -> tuple[float, float]:
     return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
 
 
+def stop_clock(page: Page) -> None:
+    """What follows then happens at one moment for the page, however slow the machine is."""
+    page.evaluate("""() => {
+      for (const clock of [Date, performance]) {
+        const now = clock.now();
+        clock.now = () => now;
+      }
+    }""")
+
+
 def draft(page: Page) -> Locator:
     return page.get_by_label("Prompt", exact=True)
 

@@ -17,6 +17,7 @@ from harness import (
     press,
     send,
     show_tab,
+    stop_clock,
     until,
 )
 
@@ -52,6 +53,7 @@ def test_a_double_click_allows_one_call(abide: Abide, page: Page, latency: float
     abide.open(page, "s1")
     place = aim(button(cards(page).nth(1), "Allow once"))
     abide.link.latency = latency
+    stop_clock(page)
     page.mouse.dblclick(*place, delay=60)
     expect(page.locator(".request.closed")).to_contain_text("Approved by inspector")
     # Two clicks that are too far apart for a double click do no more.
@@ -60,12 +62,17 @@ def test_a_double_click_allows_one_call(abide: Abide, page: Page, latency: float
     assert (pending(abide), abide.link.count(ANSWER)) == (["touch upper"], 1)
 
 
-def test_a_late_click_in_a_second_tab_allows_nothing(abide: Abide, context: BrowserContext) -> None:
+@pytest.mark.parametrize("latency", [0, SLOW_LINK_SECONDS])
+def test_a_late_click_in_a_second_tab_allows_nothing(
+    abide: Abide, context: BrowserContext, latency: float
+) -> None:
     ask_for_two(abide)
     first, second = context.new_page(), context.new_page()
     for tab in (first, second):
         abide.open(tab, "s1")
     place = aim(button(cards(second).nth(1), "Allow once"))
+    stop_clock(second)
+    abide.link.latency = latency
     press(cards(first).nth(1), "Allow once")
     expect(second.locator(".request.closed")).to_contain_text("Approved by inspector")
     second.mouse.click(*place)
@@ -81,8 +88,7 @@ def test_a_request_that_takes_anothers_place_takes_no_click_at_first(
     abide.prompt("s1", "Go")
     abide.open(page, "s1")
     place = aim(button(page, "Allow once"))
-    # With the page's clock stopped, the click below is at once however slow the machine is.
-    page.evaluate("() => { const now = performance.now(); performance.now = () => now }")
+    stop_clock(page)
     abide.call("POST", f"requests/{abide.items('requests')[0]['id']}", {"type": "allow"})
     expect(cards(page)).to_contain_text("touch other")
     page.mouse.click(*place)
@@ -99,6 +105,7 @@ def test_a_double_click_cancels_one_prompt_and_creates_one_session(
     show_tab(page, "Inbox")
     page.mouse.click(*aim(button(page, "Cancel").first))
     expect(page.locator(".pending p")).to_have_text(["Two", "Three"])
+    aim(button(page, "Cancel").first)
     # The browser counts this as the second click of two, however late it is.
     page.mouse.down(click_count=2)
     page.mouse.up(click_count=2)
@@ -118,6 +125,7 @@ def test_typing_answers_nothing(abide: Abide, page: Page) -> None:
     abide.open(page, "s1")
     allow = button(cards(page).first, "Allow once")
     aim(allow)
+    stop_clock(page)
     for place in [cards(page).first.locator("pre"), page.locator(".user p")]:
         place.click()
         page.keyboard.type("that looks wrong\n")

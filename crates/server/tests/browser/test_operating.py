@@ -4,7 +4,19 @@ from collections.abc import Callable
 
 from playwright.sync_api import Page, expect
 
-from harness import Abide, answers, bash, button, cards, draft, press, send, show_tab, until
+from harness import (
+    Abide,
+    answers,
+    bash,
+    button,
+    cards,
+    draft,
+    press,
+    send,
+    show_tab,
+    stop_clock,
+    until,
+)
 from real_server import TOKEN
 
 
@@ -53,11 +65,19 @@ def test_waits_schedules_and_cost_are_shown(start: Callable[..., Abide], page: P
     press(page, "Remove")
     expect(page.locator(".schedule")).to_have_count(0)
 
-    abide.call("POST", "sessions", {"id": "s2", "tools": [{"name": "pay", "inputSchema": {}}]})
+    pay = {"name": "pay", "inputSchema": {}, "defers": True}
+    abide.call("POST", "sessions", {"id": "s2", "tools": [pay]})
     abide.model.say(("pay", {}))
     abide.prompt("s2", "Go")
     page.locator(".session", has_text="s2").click()
     expect(page.locator(".progress")).to_contain_text("Waits for a worker on the queue default")
+    [call] = abide.call("POST", "calls/claim", {"id": "claim"})["items"]
+    path, token = f"calls/{call['id']}", call["token"]
+    abide.call("POST", f"{path}/heartbeat", {"token": token, "progress": "Asking the bank"})
+    expect(page.locator(".progress")).to_have_text("A worker has it · Asking the bank")
+    abide.call("POST", f"{path}/defer", {"token": token, "timeoutMs": 6 * 3_600_000})
+    expect(page.locator(".progress")).to_contain_text(f"callback with the key {call['id']}")
+    expect(page.locator(".dock .banner")).to_contain_text("(in 6 h)")
 
 
 def test_one_list_has_the_requests_of_all_sessions(start: Callable[..., Abide], page: Page) -> None:
@@ -71,6 +91,7 @@ def test_one_list_has_the_requests_of_all_sessions(start: Callable[..., Abide], 
     expect(cards(page).locator("a")).to_have_text(["s1", "s2"])
     expect(cards(page).first).to_contain_text("Expires at")
     abide.model.say("Thanks")
+    stop_clock(page)
     page.get_by_label("Your answer").press("Enter")
     page.keyboard.type("That one\n")
     expect(page.locator(".request.closed")).to_contain_text("Answered by inspector")

@@ -31,6 +31,28 @@ def test_twenty_tabs_all_stay_live(abide: Abide, context: BrowserContext) -> Non
         expect(tab.locator("#link")).to_have_text("Live")
 
 
+def test_a_hidden_tab_is_not_live_until_it_has_caught_up(abide: Abide, page: Page) -> None:
+    def set_hidden(hidden: bool) -> None:
+        # A browser that is being driven counts every tab as visible.
+        script = """(value) => {
+          Object.defineProperty(document, "hidden", { value, configurable: true });
+          document.dispatchEvent(new Event("visibilitychange"));
+        }"""
+        page.evaluate(script, hidden)
+
+    abide.model.say("One")
+    abide.model.say("Two")
+    abide.prompt("s1", "Go")
+    abide.open(page, "s1")
+    expect(answers(page)).to_have_text(["One"])
+    set_hidden(True)
+    expect(page.locator("#link")).to_have_text("Connecting…")
+    abide.prompt("s1", "Again")
+    set_hidden(False)
+    expect(answers(page)).to_have_text(["One", "Two"])
+    expect(page.locator("#link")).to_have_text("Live")
+
+
 def test_a_server_that_hangs_is_not_live(abide: Abide, page: Page) -> None:
     abide.prompt("s1", "Go", resume=False)
     # Timers of several seconds run five times as fast.
