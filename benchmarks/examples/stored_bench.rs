@@ -1,8 +1,8 @@
 //! What start-up and admission cost in a database that holds many finished sessions.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use abide_benchmarks::{Model, PROMPT, ensure_fresh};
+use abide_benchmarks::{Model, PROMPT, ensure_fresh, median_ms};
 use abide_runner::{Error, Runtime};
 use abide_store_sqlite::SqliteStore;
 use clap::Parser;
@@ -64,9 +64,4 @@ async fn start(db: &str) -> anyhow::Result<Runtime> {
 async fn admit(runtime: &Runtime, number: usize) -> Result<(), Error> {
     let session = runtime.find(format!("session-{number}")).await?;
     session.prompt("One more thing.").resume(false).await.map(drop)
-}
-
-fn median_ms(mut samples: Vec<Duration>) -> f64 {
-    samples.sort();
-    samples[samples.len() / 2].as_secs_f64() * 1000.0
 }

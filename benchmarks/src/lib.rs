@@ -8,7 +8,7 @@ pub mod steps;
 use std::{
     path::Path,
     sync::{Arc, Mutex, PoisonError},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use abide_runner::{
@@ -121,4 +121,10 @@ pub fn database_bytes(path: &str) -> u64 {
 pub fn ensure_fresh(path: &str) -> anyhow::Result<()> {
     anyhow::ensure!(!Path::new(path).exists(), "{path} exists; a measurement needs a new database");
     Ok(())
+}
+
+/// The middle one of `times`, in milliseconds.
+pub fn median_ms(mut times: Vec<Duration>) -> f64 {
+    times.sort();
+    times.get(times.len() / 2).map_or(f64::NAN, |time| time.as_secs_f64() * 1000.0)
 }

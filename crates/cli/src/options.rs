@@ -165,7 +165,7 @@ pub(crate) struct SessionChoice {
     #[arg(long, value_name = "ID")]
     session: Option<SessionId>,
     /// Take the session that was last active in this directory
-    #[arg(long = "continue", short, conflicts_with = "session")]
+    #[arg(long = "continue", short = 'c', conflicts_with = "session")]
     latest: bool,
 }
 

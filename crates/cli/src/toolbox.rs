@@ -1,6 +1,10 @@
 //! The tools of one configuration: built-in ones, MCP servers and reference repositories.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    collections::VecDeque,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
 
 use abide_runner::{Context, Guard, Tool, ToolError, ToolOutput, ToolSpec, async_trait};
 use abide_tools::{Builtins, Delegate, Mcp, References, Skills, Sleep};
@@ -17,6 +21,9 @@ use crate::{
 /// How long the first step waits for a repository that has no checkout yet.
 const FIRST_CLONE_WAIT: Duration = Duration::from_secs(30);
 
+/// How many differently configured sets of built-in tools are kept.
+const MAX_TOOL_SETS: usize = 16;
+
 #[derive(Debug)]
 pub(crate) struct Toolbox {
     pub(crate) config: Arc<Config>,
@@ -26,6 +33,21 @@ pub(crate) struct Toolbox {
     pub(crate) guards: Vec<Guard>,
     /// Connected when a session first needs an agent.
     mcp: OnceCell<Mcp>,
+    /// Sessions share them, because their schemas are slow to make and large. The newest is first.
+    tool_sets: Mutex<VecDeque<ToolSet>>,
+}
+
+/// The built-in tools, and what they were made of.
+struct ToolSet {
+    builtins: Builtins,
+    agents: Vec<String>,
+    tools: Vec<Arc<dyn Tool>>,
+}
+
+impl std::fmt::Debug for ToolSet {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("ToolSet").field("builtins", &self.builtins).finish_non_exhaustive()
+    }
 }
 
 impl Toolbox {
@@ -43,6 +65,7 @@ impl Toolbox {
             builtins,
             references,
             skills,
+            tool_sets: Mutex::default(),
             guards,
             mcp: OnceCell::new(),
         })
@@ -53,8 +76,22 @@ impl Toolbox {
     pub(crate) async fn tools(&self, builtins: &Builtins, agents: &[&str]) -> Vec<Arc<dyn Tool>> {
         let start = async || tokio::join!(self.connect(), self.refresh()).0;
         let mcp = self.mcp.get_or_init(start).await.tools();
-        let tools = [builtins.tools(), self.opt_in_tools(agents), mcp].concat();
-        tools.into_iter().map(|tool| self.with_approval_limits(tool)).collect()
+        let mcp = mcp.into_iter().map(|tool| self.with_approval_limits(tool));
+        self.built_in_tools(builtins, agents).into_iter().chain(mcp).collect()
+    }
+
+    fn built_in_tools(&self, builtins: &Builtins, agents: &[&str]) -> Vec<Arc<dyn Tool>> {
+        let mut sets = self.tool_sets.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(set) = sets.iter().find(|set| set.builtins == *builtins && set.agents == agents)
+        {
+            return set.tools.clone();
+        }
+        let tools = builtins.tools().into_iter().chain(self.opt_in_tools(agents));
+        let tools = Vec::from_iter(tools.map(|tool| self.with_approval_limits(tool)));
+        let agents = agents.iter().map(ToString::to_string).collect();
+        sets.push_front(ToolSet { builtins: builtins.clone(), agents, tools: tools.clone() });
+        sets.truncate(MAX_TOOL_SETS);
+        tools
     }
 
     fn opt_in_tools(&self, agents: &[&str]) -> Vec<Arc<dyn Tool>> {

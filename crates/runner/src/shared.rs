@@ -16,7 +16,10 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
     Agent, Resolver, Scope, TraceContext,
-    api::{next_request::Recorder, rule_warnings::RuleWarnings, tenant::LimitsByTenant},
+    api::{
+        next_request::Recorder, rule_warnings::RuleWarnings, tenant::LimitsByTenant,
+        tool_lists::ToolLists,
+    },
     dispatch::{
         backoff::Backoff, breaker::Breakers, hub::Hub, isolation::IsolationQueue, slots::Slots,
     },
@@ -30,6 +33,7 @@ pub(crate) struct Options {
     pub(crate) lease: Duration,
     pub(crate) poll_interval: Duration,
     pub(crate) commit_delay: Duration,
+    pub(crate) commit_delay_in_response: Duration,
     pub(crate) cancel_grace: Duration,
     pub(crate) max_runs: usize,
     pub(crate) state_cache_bytes: usize,
@@ -66,6 +70,7 @@ pub(crate) struct Shared {
     pub(crate) isolation: IsolationQueue,
     pub(crate) breakers: Breakers,
     pub(crate) rule_warnings: RuleWarnings,
+    pub(crate) tool_lists: ToolLists,
     pub(crate) tasks: TaskTracker,
     /// The stages of a shutdown, in order: start nothing, cancel what runs, drop every task.
     pub(crate) draining: CancellationToken,

@@ -75,6 +75,19 @@ CREATE INDEX session_rested_idx ON session (tenant, status, rested_at, id, searc
     WHERE status <> 'running';
 CREATE INDEX session_running_idx ON session (tenant, status) WHERE status = 'running';
 
+-- As in `notice`. It is null until the row is next written, and then no list leaves the session out.
+ALTER TABLE session ADD COLUMN directory text COLLATE "C";
+
+-- A poll finds claimed sessions through their claims, so that it reads none of those that are running.
+ALTER TABLE session ADD COLUMN claimed boolean NOT NULL DEFAULT false;
+UPDATE session SET claimed = true WHERE session_id IN (SELECT session_id FROM session_execution);
+DROP INDEX session_due_idx;
+CREATE INDEX session_due_idx ON session (pool, due_at, id) WHERE due_at IS NOT NULL AND NOT claimed;
+CREATE INDEX session_execution_expires_idx ON session_execution (expires_at);
+-- Whether an append without a fence has come since the claim was taken.
+ALTER TABLE session_execution ADD COLUMN has_other_writer boolean NOT NULL DEFAULT false;
+CREATE INDEX session_execution_owner_idx ON session_execution (owner, has_other_writer);
+
 -- The remaining tables belong to no session, and no rebuild or deletion touches them.
 
 CREATE TABLE notice (

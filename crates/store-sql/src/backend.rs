@@ -59,6 +59,7 @@ macro_rules! impl_event_store {
             remote_calls(query: &RemoteCallQuery) -> Vec<RemoteCall>;
             latest(session: &SessionId, kind: &str) -> Option<Record>;
             heads(sessions: &[SessionId]) -> Vec<(SessionId, Seq)>;
+            foreign_heads(owner: &OwnerId) -> Vec<(SessionId, Seq)>;
             logs(after: Option<&SessionId>, limit: usize) -> Vec<SessionId>;
             session(session: &SessionId) -> Option<SessionRow>;
             sessions(query: &SessionQuery) -> Vec<SessionRow>;
@@ -66,7 +67,7 @@ macro_rules! impl_event_store {
             tenant_due(tenant: Option<&Tenant>, query: &DueQuery) -> Vec<Due>;
             due_tenants(pool: &str, now: Timestamp) -> Vec<Option<Tenant>>;
             tenant_requests(
-                tenant: Option<&Tenant>, after: Option<&RequestId>, limit: usize
+                tenant: Option<&Tenant>, directory: Option<&str>, after: Option<&RequestId>, limit: usize
             ) -> Vec<Request>;
             count_sessions(pool: &str) -> Vec<SessionCount>;
             notices(query: &NoticeQuery) -> NoticePage;

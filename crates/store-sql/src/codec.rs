@@ -5,7 +5,7 @@ use std::{fmt::Display, str::FromStr};
 use abide_domain::{
     Record, WorkerClaim,
     ports::{
-        Due, RemoteCall, RemoteCallChange, RemoteClaim, SessionCount, StoreError, Tenants,
+        Due, Origin, RemoteCall, RemoteCallChange, RemoteClaim, SessionCount, StoreError, Tenants,
         search_text,
     },
     projection::{Change, Checkpoint, MessageRow, Progress, RecoveryRow, SessionRow},
@@ -36,6 +36,7 @@ pub(crate) fn change(key: i64, change: &Change) -> Result<Call<'_>> {
                 json(details)?,
                 details.reason.as_ref().and_then(Reason::name),
                 without_nul(search_text(&details.profile, details.title.as_deref()).chars()),
+                without_nul(Origin::of(&details.profile).directory.chars()),
                 tenant_text(details.profile.tenant.as_ref()),
             )
         }

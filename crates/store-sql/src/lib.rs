@@ -17,7 +17,7 @@ mod write;
 pub use backend::Backend;
 pub use sql::{Dialect, Sql, Statements};
 pub use value::{Call, Param, Row, Value};
-pub use write::{Head, Plan, Write, Written, check_format};
+pub use write::{ExpectedHead, Head, Plan, Write, Written, check_format};
 
 /// The names that [`impl_event_store!`] expands to.
 #[doc(hidden)]

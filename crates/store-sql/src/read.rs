@@ -1,10 +1,12 @@
 //! The port's reads, for any backend. `EventStore` documents each.
 
+use std::iter;
+
 use abide_domain::{
     Record,
     ports::{
-        Claim, Due, DueQuery, Extent, MessageQuery, RemoteCall, RemoteCallFilter, RemoteCallQuery,
-        SessionCount, SessionOrder, SessionQuery, StoreError,
+        Claim, Due, DueQuery, Extent, MessageQuery, OwnerId, RemoteCall, RemoteCallFilter,
+        RemoteCallQuery, SessionCount, SessionOrder, SessionQuery, StoreError,
     },
     projection::{Checkpoint, MessageRow, Projections, SessionRow},
 };
@@ -97,6 +99,11 @@ impl<B: Backend> Reader<'_, B> {
         Ok(heads.into_iter().filter_map(|(session, head)| Some((session, head?))).collect())
     }
 
+    pub async fn foreign_heads(self, owner: &OwnerId) -> Result<Vec<(SessionId, Seq)>> {
+        let head = |row: &mut Row| Ok((row.session_key()?, row.int()?));
+        self.list(usize::MAX, |_| call!(Sql::ForeignHeads, owner.to_string()), head).await
+    }
+
     pub async fn logs(self, after: Option<&SessionId>, limit: usize) -> Result<Vec<SessionId>> {
         let after = after.map(ToString::to_string).unwrap_or_default();
         self.list(limit, |limit| call!(Sql::Logs, after.clone(), limit), Row::session_key).await
@@ -152,19 +159,25 @@ impl<B: Backend> Reader<'_, B> {
     }
 
     async fn due_of(self, tenant: Option<String>, query: &DueQuery) -> Result<Vec<Due>> {
-        let dead: String = self.0.dead_owners().await?.iter().map(|id| format!("{id} ")).collect();
         let (at, id) = match &query.after {
             Some(due) => (due.at, due.session.to_string()),
             None => (Timestamp(i64::MIN), String::new()),
         };
-        let call = |limit: usize| {
-            let sql = Sql::Due { of_tenant: tenant.is_some() };
-            let mut call =
-                call!(sql, query.pool.clone(), query.now, at, id.clone(), dead.clone(), limit);
-            call.params.extend(tenant.clone().map(Into::into));
-            call
-        };
-        self.list(query.limit, call, codec::due).await
+        let dead_owners = self.0.dead_owners().await?.into_iter().map(|it| Some(it.to_string()));
+        let mut due = Vec::new();
+        for owner in iter::once(None).chain(dead_owners) {
+            let sql = Sql::Due { of_tenant: tenant.is_some(), of_dead_owner: owner.is_some() };
+            let call = |limit: usize| {
+                let mut call = call!(sql, query.pool.clone(), query.now, at, id.clone(), limit);
+                call.params.extend(tenant.iter().chain(&owner).cloned().map(Into::into));
+                call
+            };
+            due.extend(self.list(query.limit, call, codec::due).await?);
+        }
+        due.sort_unstable_by(|a, b| (a.at, &a.session).cmp(&(b.at, &b.session)));
+        due.dedup();
+        due.truncate(query.limit);
+        Ok(due)
     }
 
     pub async fn checkpoint(self, session: &SessionId) -> Result<Option<Checkpoint>> {
@@ -216,29 +229,32 @@ impl<B: Backend> Reader<'_, B> {
         limit: usize,
     ) -> Result<Vec<Request>> {
         let of = if session.is_some() { Askers::Session } else { Askers::All };
-        self.requests_of(of, session.map(ToString::to_string), after, limit).await
+        let name = session.map(|id| id.to_string().into());
+        self.requests_of(of, Vec::from_iter(name), after, limit).await
     }
 
     pub async fn tenant_requests(
         self,
         tenant: Option<&Tenant>,
+        directory: Option<&str>,
         after: Option<&RequestId>,
         limit: usize,
     ) -> Result<Vec<Request>> {
-        self.requests_of(Askers::Tenant, Some(codec::tenant_text(tenant)), after, limit).await
+        let whose = vec![codec::tenant_text(tenant).into(), directory.map(str::to_owned).into()];
+        self.requests_of(Askers::Tenant, whose, after, limit).await
     }
 
     async fn requests_of(
         self,
         of: Askers,
-        name: Option<String>,
+        whose: Vec<Param<'static>>,
         after: Option<&RequestId>,
         limit: usize,
     ) -> Result<Vec<Request>> {
         let sql = Sql::PendingRequests { of, after: after.is_some() };
         let call = |limit: usize| {
             let mut call = call!(sql, limit);
-            call.params.extend(name.clone().map(Into::into));
+            call.params.extend(whose.clone());
             call.params.extend(after.map(|id| id.to_string().into()));
             call
         };

@@ -73,6 +73,17 @@ pub struct Head {
     claim: Option<Claim>,
 }
 
+/// The head that an owner's append takes for granted. Its plan is right if the session has it.
+#[derive(Debug, Clone, Copy)]
+pub struct ExpectedHead {
+    /// The session's key.
+    pub key: i64,
+    /// The sequence of its last event.
+    pub last: i64,
+    /// The token of its claim.
+    pub token: i64,
+}
+
 impl Head {
     /// The statement that reads it.
     pub fn call(session: &SessionId) -> Call<'static> {
@@ -160,6 +171,27 @@ impl Write {
         Some((append.hook.as_ref()?, append.length().checked_sub(1)?))
     }
 
+    /// Its plan, if that can be made without reading the head. A store must then run it only if the
+    /// locked session has the expected head.
+    pub fn plan_ahead(&self) -> Option<(ExpectedHead, Plan<'_>)> {
+        let Self::Append(append) = self else { return None };
+        let Grip::Hold(token) = append.fence.as_ref()?.grip else { return None };
+        // A worker's lease is timed by the database's clock.
+        if append.hook.is_some() || !append.remote_calls.is_empty() {
+            return None;
+        }
+        let expected = ExpectedHead {
+            key: append.incarnation?.0.try_into().ok()?,
+            last: append.next.checked_sub(1)?.try_into().ok()?,
+            token: token.0.try_into().ok()?,
+        };
+        // Only the token matters to an append that holds a claim.
+        let claim = Claim { owner: OwnerId(0), token, expires_at: Timestamp::EPOCH, live: false };
+        let head =
+            Head { clock: None, key: Some(expected.key), length: append.next, claim: Some(claim) };
+        Some((expected, self.plan(&head, 0).ok()?))
+    }
+
     /// Checks it against `head`. If it [needs one](Self::needs_number), `number` is greater than
     /// any that the database gave out before the session was locked; it serves as a new session's
     /// key and as a new claim's token.
@@ -192,6 +224,7 @@ impl Write {
                     plan.clear(key()?, Table::PROJECTIONS);
                     plan.change(key()?, changes)?;
                     plan.index_attributes(key()?, changes);
+                    plan.calls.push(call!(Sql::MarkClaimed, key()?, head.claim.is_some()));
                 }
             }
             Self::Delete { expected, now, .. } => {
@@ -241,7 +274,15 @@ impl<'a> Plan<'a> {
             self.calls.push(codec::remote_call_change(key, change, head.clock));
         }
         self.calls.extend(feed::additions(append)?);
-        let Some(Fence { grip, afterwards }) = &append.fence else { return Ok(()) };
+        match &append.fence {
+            Some(fence) => self.fence(key, fence, head, number),
+            None if head.claim.is_some() => self.calls.push(call!(Sql::MarkOtherWriter, key, true)),
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn fence(&mut self, key: i64, Fence { grip, afterwards }: &Fence, head: &Head, number: i64) {
         if let Grip::Take { owner, lease, .. } = grip {
             let owner = owner.to_string();
             let end = head.end_of(*lease);
@@ -253,7 +294,10 @@ impl<'a> Plan<'a> {
             Afterwards::Release => self.clear(key, [Table::Execution]),
             Afterwards::Abandon => self.calls.push(call!(Sql::Expire, key, Timestamp::EPOCH)),
         }
-        Ok(())
+        let is_claimed = *afterwards != Afterwards::Release;
+        if is_claimed != head.claim.is_some() {
+            self.calls.push(call!(Sql::MarkClaimed, key, is_claimed));
+        }
     }
 
     fn change(&mut self, key: i64, changes: &'a [Change]) -> Result<()> {

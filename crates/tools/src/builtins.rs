@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// Builds every built-in tool with the same settings.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Builtins {
     roots: Roots,
     secrets: Secrets,

@@ -1,13 +1,14 @@
 //! The figures of docs/performance.md. Each is a median of interleaved runs, one at a time.
 
+mod model;
 mod plot;
 mod program;
-mod sdks;
 mod whole_path;
 
 use std::path::PathBuf;
 
 use anyhow::Result;
+use serde_json::Value;
 
 use self::program::{Lab, Program, Runs};
 use crate::postgres::Cluster;
@@ -30,18 +31,20 @@ pub(crate) struct Options {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Part {
-    /// Throughput, disk and memory beside the peers and the floor.
+    /// The program and the SDKs beside the peers, with a model over HTTP. It redraws docs/step-time.svg.
+    WholePath,
+    /// The program's CPU time a step, against the length of the session.
+    Cpu,
+    /// Flushes in a step that really streams. It needs strace.
+    Flushes,
+    /// Throughput, disk and memory beside the peers and the floor, with the model in the process.
     Throughput,
-    /// Step time against history length. It redraws docs/step-time.svg.
+    /// The time of a step and of a prompt against the length of the history.
     History,
     /// Many live sessions, many stored sessions, and a restart.
     Scale,
     /// Beside DBOS, on a throwaway PostgreSQL.
     Postgres,
-    /// Through the command line and HTTP.
-    WholePath,
-    /// The SDKs beside the peers, with the model over HTTP.
-    Sdks,
 }
 
 const SPEED: &str = "steps_per_s";
@@ -49,39 +52,44 @@ const MEMORY: &str = "peak_rss_bytes";
 const MB: f64 = 1e6;
 
 pub(crate) fn run(options: &Options) -> Result<()> {
+    program::build()?;
     let lab = Lab::new(&options.python, &options.node, options.rounds)?;
     let all = <Part as clap::ValueEnum>::value_variants();
     for part in if options.parts.is_empty() { all } else { &options.parts } {
-        if !matches!(part, Part::WholePath | Part::Sdks) {
-            program::build(&["--package=abide-benchmarks", "--examples"])?;
-        }
         match part {
             Part::Throughput => throughput(&lab)?,
             Part::History => history(&lab)?,
             Part::Scale => scale(&lab)?,
             Part::Postgres => postgres(&lab)?,
-            Part::WholePath => whole_path::measure(&lab)?,
-            Part::Sdks => sdks::measure(&lab)?,
+            Part::WholePath => whole_path::beside_peers(&lab)?,
+            Part::Cpu => whole_path::cpu_by_length(&lab)?,
+            Part::Flushes => whole_path::flushes(&lab)?,
         }
     }
     Ok(())
 }
 
 fn throughput(lab: &Lab) -> Result<()> {
-    let programs =
-        [Program::FLOOR, Program::ABIDE, Program::ABIDE_NORMAL, Program::LANGGRAPH, Program::DBOS];
-    let [floor, abide, _, langgraph, dbos] = compare(lab, programs, 1000, 1, || lab.new_file())?;
-    let fastest = langgraph.median(SPEED).max(dbos.median(SPEED));
-    let leanest = langgraph.median(MEMORY).min(dbos.median(MEMORY));
-    ratio("speed, against the best peer", abide.median(SPEED), fastest);
+    let programs = [
+        Program::FLOOR,
+        Program::ABIDE,
+        Program::ABIDE_NORMAL,
+        Program::DBOS,
+        Program::LANGGRAPH,
+        Program::PI_DURABLE,
+    ];
+    let fastest = |peers: &[Runs]| peers.iter().map(|it| it.median(SPEED)).fold(0.0, f64::max);
+    let [floor, abide, _, peers @ ..] = compare(lab, programs, 1000, 1, || lab.new_file())?;
+    let [dbos, ..] = &peers;
+    let leanest = peers.iter().map(|it| it.median(MEMORY)).fold(f64::INFINITY, f64::min);
+    ratio("speed, against the best peer", abide.median(SPEED), fastest(&peers));
     ratio("speed, against the floor", abide.median(SPEED), floor.median(SPEED));
     ratio("disk, against DBOS", abide.median("db_bytes"), dbos.median("db_bytes"));
     ratio("memory, against the leanest peer", abide.median(MEMORY), leanest);
 
     let [_, without_floor @ ..] = programs;
-    let [abide, _, langgraph, dbos] = compare(lab, without_floor, 20, 100, || lab.new_file())?;
-    let fastest = langgraph.median(SPEED).max(dbos.median(SPEED));
-    ratio("speed, against the best peer", abide.median(SPEED), fastest);
+    let [abide, _, peers @ ..] = compare(lab, without_floor, 20, 100, || lab.new_file())?;
+    ratio("speed, against the best peer", abide.median(SPEED), fastest(&peers));
     Ok(())
 }
 
@@ -97,6 +105,34 @@ fn postgres(lab: &Lab) -> Result<()> {
         let programs = [Program::ABIDE_POSTGRES, Program::DBOS];
         let [abide, dbos] = compare(lab, programs, steps, sessions, new_database)?;
         ratio("speed, against DBOS", abide.median(SPEED), dbos.median(SPEED));
+    }
+    polls(lab, new_database)
+}
+
+fn polls(lab: &Lab, new_database: impl Fn() -> Result<String>) -> Result<()> {
+    println!("\na poll that finds nothing, with 100 running sessions and with 10,000");
+    let figures = [("on their node", "owner_ms"), ("on another node", "other_ms")];
+    small_and_large(lab, &figures, ["--running 100", "--running 10000"], |size| {
+        lab.run(Program::POLL, size, &new_database()?)
+    })
+}
+
+/// Runs a program at two sizes in turn, and prints each of its `figures` at both.
+fn small_and_large<Size>(
+    lab: &Lab,
+    figures: &[(&str, &str)],
+    sizes: [Size; 2],
+    run: impl Fn(&Size) -> Result<Value>,
+) -> Result<()> {
+    let mut all = [Runs::default(), Runs::default()];
+    for _ in 0..lab.rounds {
+        for (size, runs) in sizes.iter().zip(&mut all) {
+            runs.push(run(size)?);
+        }
+    }
+    for (what, key) in figures {
+        let [small, large] = all.each_ref().map(|runs| runs.median(key));
+        ratio(&format!("{what}, {small:.2} ms and {large:.2} ms"), large, small);
     }
     Ok(())
 }
@@ -141,13 +177,15 @@ fn history(lab: &Lab) -> Result<()> {
     println!("\nsteps 1-1,000 take {first:.3} ms each, and steps 9,001-10,000 take {last:.3} ms");
     ratio("late against early", last, first);
 
-    let mut series = vec![(Program::ABIDE.name, blocks)];
-    for peer in [Program::LANGGRAPH, Program::DBOS] {
-        // Once and for half as long, since a peer needs most of a minute even for that.
-        let runs = Runs::from_iter([lab.run(peer, "--steps 5000", &lab.new_file()?)?]);
-        series.push((peer.name, runs.median_list("block_ms")));
-    }
-    Ok(std::fs::write(crate::root().join("docs/step-time.svg"), plot::step_time(&series))?)
+    println!("\na prompt to an idle session of 100 steps and of 2,000, up to its outcome");
+    let figures = [
+        ("new", "new_ms"),
+        ("repeated", "repeated_ms"),
+        ("repeated, to another runtime", "repeated_elsewhere_ms"),
+    ];
+    small_and_large(lab, &figures, ["--steps 100", "--steps 2000"], |size| {
+        lab.run(Program::PROMPTS, size, &lab.new_file()?)
+    })
 }
 
 fn scale(lab: &Lab) -> Result<()> {
@@ -162,25 +200,14 @@ fn scale(lab: &Lab) -> Result<()> {
     let restarts = lab.repeat(|| lab.run(Program::RESTART, "--steps 1000", &lab.new_file()?))?;
     println!("restart to the first request, 1,000 steps: {} ms", restarts.spread("restart_ms", 1));
 
-    let mut sizes = Vec::new();
-    for stored in [100, 100_000] {
-        let arguments = format!("--stored {stored}");
-        let file = lab.new_file()?;
-        lab.run(Program::STORED, &format!("{arguments} --fill"), &file)?;
-        sizes.push((arguments, file, Runs::default()));
+    let sizes = [("--stored 100", lab.new_file()?), ("--stored 100000", lab.new_file()?)];
+    for (size, file) in &sizes {
+        lab.run(Program::STORED, &format!("{size} --fill"), file)?;
     }
-    for _ in 0..lab.rounds {
-        for (arguments, file, runs) in &mut sizes {
-            runs.push(lab.run(Program::STORED, arguments, file)?);
-        }
-    }
-    for (what, key) in [("start-up and scan", "start_ms"), ("admission", "admit_ms")] {
-        let few = sizes[0].2.median(key);
-        let many = sizes[1].2.median(key);
-        println!("{what}: {few:.2} ms with 100 stored sessions, {many:.2} ms with 100,000");
-        ratio("many against few", many, few);
-    }
-    Ok(())
+    println!("\nwith 100 stored sessions and with 100,000");
+    let figures = [("start-up and scan", "start_ms"), ("admission", "admit_ms")];
+    small_and_large(lab, &figures, sizes, |(size, file)| lab.run(Program::STORED, size, file))?;
+    polls(lab, || lab.new_file())
 }
 
 fn ratio(what: &str, ours: f64, theirs: f64) {

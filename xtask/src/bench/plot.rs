@@ -1,11 +1,12 @@
 //! Draws step time against history length, as SVG.
 
-const STEPS_PER_POINT: usize = 100;
-const STEPS: usize = 10_000;
-const COLOURS: [&str; 3] = ["#0b7a5a", "#b4530a", "#4a55c4"];
+use super::model::BLOCK;
+
+const STEPS: usize = 1000;
+const COLOURS: [&str; 4] = ["#0b7a5a", "#b4530a", "#4a55c4", "#a02c7d"];
 /// The edges of the plot's area.
 const LEFT: f64 = 60.0;
-const RIGHT: f64 = 640.0;
+const RIGHT: f64 = 600.0;
 const TOP: f64 = 44.0;
 const BOTTOM: f64 = 300.0;
 const CANVAS: &str = r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 720 350" font-family="sans-serif" font-size="13">
@@ -31,7 +32,7 @@ pub(super) fn step_time(series: &[(&str, Vec<f64>)]) -> String {
         parts.push(label(x(step), BOTTOM + 18.0, "middle", "#555", &step.to_string()));
     }
     for ((name, times), colour) in series.iter().zip(COLOURS) {
-        let points = (1..).zip(times).map(|(n, time)| (x(n * STEPS_PER_POINT), y(*time)));
+        let points = (1..).zip(times).map(|(n, time)| (x(n * BLOCK), y(*time)));
         let (end_x, end_y) = points.clone().last().unwrap_or_default();
         let points = points.map(|(x, y)| format!("{x:.1},{y:.1}")).collect::<Vec<_>>().join(" ");
         let line = format!(r#"points="{points}" fill="none" stroke="{colour}" stroke-width="2""#);

@@ -24,6 +24,8 @@ impl Program {
     pub(super) const FLOOR: Self = Self { name: "SQLite floor", command: "sqlite_floor" };
     pub(super) const RESTART: Self = Self { name: "restart", command: "restart_bench" };
     pub(super) const STORED: Self = Self { name: "stored", command: "stored_bench" };
+    pub(super) const PROMPTS: Self = Self { name: "prompts", command: "prompt_bench" };
+    pub(super) const POLL: Self = Self { name: "poll", command: "poll_bench" };
     pub(super) const LANGGRAPH: Self =
         Self { name: "LangGraph lean", command: "bench_langgraph.py" };
     pub(super) const DBOS: Self = Self { name: "DBOS", command: "bench_dbos.py" };
@@ -79,9 +81,11 @@ impl Lab {
     }
 }
 
-pub(super) fn build(what: &[&str]) -> Result<()> {
+/// In one command, so that the dependencies are compiled once.
+pub(super) fn build() -> Result<()> {
     let mut cargo = crate::cargo::command();
-    cargo.args(["build", "--release", "--quiet"]).args(what);
+    cargo.args(["build", "--release", "--quiet", "--package=abide", "--package=abide-benchmarks"]);
+    cargo.args(["--bin=abide", "--example=*_bench", "--example=sqlite_floor"]);
     ensure!(cargo.status()?.success(), "the release build failed");
     Ok(())
 }

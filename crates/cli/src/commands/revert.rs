@@ -61,7 +61,7 @@ impl Args {
         let revert = async |runtime: &Runtime| {
             let session = runtime.find(&self.session).await?;
             let to = self.to.or(session.info().await?.revert).ok_or_else(|| {
-                Error::usage("no revert is staged: name the last message to keep with --to")
+                Error::usage("name the last message to keep with --to, or give --to 0 to keep none")
             })?;
             Ok(session.revert_with_files(to).await?)
         };

@@ -73,7 +73,7 @@ impl Shown {
         let tokens = Some(view::tokens(&info.usage));
         let below = Some(info.child_usage).filter(|usage| usage.total() > 0);
         let below = below.map(|usage| {
-            format!("{} in sub-agents, {} in all", view::tokens(&usage), view::spending(info))
+            format!("in sub-agents ({}), in all ({})", view::tokens(&usage), view::spending(info))
         });
         let parent =
             profile.caller.as_ref().map(|caller| format!("sub-agent of {}", caller.session));

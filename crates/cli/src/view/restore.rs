@@ -20,7 +20,7 @@ pub(crate) fn describe(restored: &Restored) -> Safe {
             .then(|| heading.plain('\n').then(call::block(lines.collect(), usize::MAX)))
     };
     let warning = |text: &str| Safe::styled(style::NOTICE, text);
-    let files = format!("Restored {}:", count(restored.files.len(), "file"));
+    let files = format!("Restored {}, or removed if new:", count(restored.files.len(), "file"));
     let left = restored.left.iter().map(|file| format!("{}: {}", file.path, file.reason));
     let calls =
         lasting_calls(restored).map(|it| call::title(&it.name, &call::parse(&it.arguments)));

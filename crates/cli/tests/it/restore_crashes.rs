@@ -12,7 +12,7 @@ use abide_runner::{
     async_trait,
 };
 use abide_testkit::{
-    CrashExplorer, Gate, MemoryStore, Reply, Scenario, ScriptedProvider, last_result,
+    CrashExplorer, Gate, ManualClock, MemoryStore, Reply, Scenario, ScriptedProvider, last_result,
 };
 use abide_tools::{Builtins, Delegate};
 use serde_json::json;
@@ -102,6 +102,23 @@ async fn files_come_back_exactly_after_any_crash() {
     };
     let explored = CrashExplorer::new().crashes(1).explore(scenario).await.unwrap();
     assert!(explored.runs > 2 * explored.commits);
+}
+
+#[tokio::test]
+async fn a_child_saves_a_file_in_its_first_run_and_is_not_taken_for_crashed() {
+    let folder = project();
+    let builder = Runtime::builder(MemoryStore::new()).provider(model()).agent("worker", agent());
+    let runtime = builder.clock(ManualClock::new()).start().await.unwrap();
+    let session = runtime.session("s1").agent("worker").await.unwrap();
+    work_in(&session, folder.path()).await.unwrap();
+
+    session.prompt("Change things").await.unwrap().outcome().await.unwrap();
+
+    assert_eq!(fs::read(folder.path().join("secret")).unwrap(), b"x");
+    for info in runtime.sessions(&Default::default()).await.unwrap() {
+        let log = runtime.find(&info.profile.id).await.unwrap().events(0, 1000).await.unwrap();
+        assert!(log.iter().all(|record| record.name() != "recovery.planned"), "{log:#?}");
+    }
 }
 
 /// Stops for good once it has restored one file.

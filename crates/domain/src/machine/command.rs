@@ -202,18 +202,6 @@ pub enum Signal {
     Advance,
 }
 
-impl Signal {
-    /// Whether this must be committed at once, because a call or a request may depend on it. Any
-    /// other signal can wait a moment, and share a flush with the next one.
-    pub fn is_barrier(&self) -> bool {
-        match self {
-            Self::Output(Output::Ended { callable, .. }) => *callable,
-            Self::Output(output) => matches!(output, Output::Closed(..)),
-            other => !matches!(other, Self::Progress(..)),
-        }
-    }
-}
-
 /// How a call came back.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum ToolEnd {

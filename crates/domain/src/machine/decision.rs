@@ -5,8 +5,8 @@ use std::sync::Arc;
 use abide_schema::{Input, Timestamp};
 
 use crate::{
-    Action, CodecError, Effect, Event, EventBody, Lookup, Now, Policy, Record, Rejection, Signal,
-    State, feed,
+    Action, CodecError, Effect, Event, EventBody, Lookup, Now, Output, Policy, Record, Rejection,
+    Signal, State, feed,
     machine::{
         evolve::{Rows, evolve, project},
         run::{Mode, Run},
@@ -71,6 +71,20 @@ impl Machine {
     /// When the run needs a [`Signal::WaitOver`], if a timer holds it up.
     pub fn wake_at(&self) -> Option<Timestamp> {
         self.run.as_ref()?.wake_at
+    }
+
+    /// Whether `signal` must be committed at once, because a call or a request may depend on it. Any
+    /// other signal can wait a moment, and share a flush with the next one.
+    pub fn is_barrier(&self, signal: &Signal) -> bool {
+        match signal {
+            Signal::Output(Output::Ended { callable, .. }) => *callable,
+            Signal::Output(output) => matches!(output, Output::Closed(..)),
+            Signal::Progress(..) => false,
+            Signal::ToolEnded(part, _) => {
+                !self.run.as_ref().is_some_and(|run| run.may_hold_result(&self.state, *part))
+            }
+            _ => true,
+        }
     }
 
     /// Opens a decision. The machine stays as it is until the decision has committed.

@@ -93,6 +93,15 @@ impl Run {
         matches!(self.stream, Stream::Open(_)) || !self.calls.is_empty() || !self.guards.is_empty()
     }
 
+    /// Whether a call's result can wait for the end of the response. It can if a crash would only
+    /// have the call run again, and no other call is waiting for its turn.
+    pub(crate) fn may_hold_result(&self, state: &State, part: PartIndex) -> bool {
+        let Some(step) = &state.step else { return false };
+        matches!(self.stream, Stream::Open(Execution::Running))
+            && step.accepted.get(&part).is_some_and(|call| call.repeatable)
+            && step.unsettled().all(|(other, _)| self.calls.contains_key(&other))
+    }
+
     /// Marks all that is in flight as cancelled. Returns whether any of it was still running.
     pub(crate) fn cancel(&mut self) -> bool {
         let stream = match &mut self.stream {

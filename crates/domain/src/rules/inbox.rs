@@ -16,13 +16,23 @@ const TITLE_CHARACTERS: usize = 80;
 /// The most text in one inbox, all of which a driver holds in memory.
 const MAX_INBOX_BYTES: usize = 64 << 20;
 
+impl Admission {
+    /// Whether it only repeats `stored`, which has left the inbox. Then it changes nothing whatever
+    /// the state is, and `stored` is its answer.
+    pub fn is_answered_by(&self, stored: &Input) -> bool {
+        self.repeats(stored) && !stored.is_pending() && !stored.wake_pending
+    }
+
+    fn repeats(&self, old: &Input) -> bool {
+        asks_the_same(&old.prompt, &self.prompt) && old.delivery == self.delivery
+    }
+}
+
 impl Decision {
     pub(crate) fn admit(&mut self, new: &Admission, lookup: &Lookup) -> Result<Input, Rejection> {
         let Admission { id, prompt, delivery, resume } = new.clone();
         match self.state.input(&id, lookup)? {
-            Some(old) if !asks_the_same(&old.prompt, &prompt) || old.delivery != delivery => {
-                return Err(Rejection::PromptConflict(id));
-            }
+            Some(old) if !new.repeats(old) => return Err(Rejection::PromptConflict(id)),
             Some(old) if resume && self.state.is_only_recorded(old) => {
                 self.check_takes_input()?;
                 self.emit(E::ExecutionRequested { id });

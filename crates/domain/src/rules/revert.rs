@@ -71,7 +71,7 @@ impl State {
     pub fn check_may_revert(&self) -> Result<(), Rejection> {
         self.check_task_is_open()?;
         if !self.is_idle() || self.restore.is_some() {
-            let message = "the session is working; wait for it, or interrupt it";
+            let message = "the session is working; wait for it, or interrupt it. If nothing is running it, resume it";
             return Err(Rejection::Conflict(message.into()));
         }
         Ok(())

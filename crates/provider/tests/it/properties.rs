@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::{
     harness::{Ask, Shelf, ask, sse},
     requests::png,
-    scripts::{Step, history, script},
+    scripts::{Answer, Piece, Step, Stop, history, script},
     server::{Reply, Server},
     session::{Outgoing, Session},
     validators,
@@ -23,6 +23,7 @@ const NEW_PREFIX: &[&str] = &[
     "session.next.compaction.ended.1",
     "session.next.reasoning.dropped.1",
     "session.next.pdfs.dropped.1",
+    "session.next.revert.committed.1",
 ];
 
 proptest! {
@@ -49,6 +50,24 @@ proptest! {
         let mut world = World::open(&[], agent(Protocol::OpenAiChat, true), &[]);
         world.is_strict = true;
         script.into_iter().for_each(|step| runtime.block_on(world.take(step)));
+    }
+}
+
+#[tokio::test]
+async fn what_a_revert_drops_is_not_sent_from_the_cache() {
+    for protocol in Protocol::ALL {
+        let mut world = World::open(&[], agent(*protocol, true), &[]);
+        let say = |text| {
+            let answer =
+                Answer::Stream { pieces: vec![Piece::Text(text)], stop: Stop::Done, lost: 0 };
+            Step::Answer { answer, output: "", interrupted: false }
+        };
+        for step in [say("Kept"), say("Dropped"), say("Last"), Step::Revert { prompts: 1 }, say("")]
+        {
+            world.take(step).await;
+        }
+        let sent = Vec::from_iter(world.sent.iter().map(|it| it.prefix.contains("Dropped")));
+        assert_eq!(sent, [false, false, true, false]);
     }
 }
 
@@ -123,13 +142,10 @@ struct World {
 impl World {
     fn open(log: &[Record], agent: AgentSpec, sent: &[Sent]) -> Self {
         let sent = sent.iter().filter(|sent| sent.log_length <= log.len()).cloned().collect();
-        Self {
-            session: Session::open(log, agent).unwrap(),
-            sent,
-            made_at: 0,
-            is_strict: false,
-            seeded: 0,
-        }
+        let mut session = Session::open(log, agent).unwrap();
+        // The log may be cut between a revert's two events.
+        session.act(&Action::ClearRevert).unwrap();
+        Self { session, sent, made_at: 0, is_strict: false, seeded: 0 }
     }
 
     async fn take(&mut self, step: Step) {
@@ -159,6 +175,17 @@ impl World {
             }
             // It is refused if there is nothing to summarize.
             Step::Compact => session.act(&Action::Compact).unwrap_or_default(),
+            Step::Revert { prompts } => {
+                if session.outgoing.is_none() {
+                    self.advance();
+                }
+                let session = &mut self.session;
+                let prompted = session.log.iter().filter(|it| it.kind == "session.next.prompted.1");
+                let to = prompted.rev().nth(prompts).map_or(0, |record| record.seq);
+                if session.act(&Action::StageRevert(to)).is_ok() {
+                    session.act(&Action::CommitRevert).unwrap();
+                }
+            }
             Step::Crash { lost } => {
                 let log = &session.log[..session.log.len().saturating_sub(lost).max(self.seeded)];
                 // A runtime that lacks a called tool would leave the session to others.

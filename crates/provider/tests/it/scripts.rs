@@ -25,6 +25,10 @@ pub(crate) enum Step {
     },
     ChangeContext,
     Compact,
+    /// It goes back over this many prompts, if the session is idle.
+    Revert {
+        prompts: usize,
+    },
     /// The process dies, and its last events never reached the disk.
     Crash {
         lost: usize,
@@ -73,6 +77,7 @@ pub(crate) fn script() -> impl Strategy<Value = Vec<Step>> {
         2 => any::<[bool; 2]>().prop_map(|[with_image, with_pdf]| Step::Prompt { with_image, with_pdf }),
         3 => switch.prop_map(|(protocol, has_tools)| Step::Switch { protocol, has_tools }),
         1 => Just(Step::ChangeContext),
+        3 => (0..3_usize).prop_map(|prompts| Step::Revert { prompts }),
         1 => Just(Step::Compact),
         2 => (0..6_usize).prop_map(|lost| Step::Crash { lost }),
     ];

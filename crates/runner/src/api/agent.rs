@@ -10,6 +10,7 @@ use abide_schema::{Rule, ToolSpec};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
+use super::tool_lists::ToolLists;
 use crate::{Error, api::subagent::Subagent, driver::guards::Guards};
 
 /// What takes a session's steps: a model, its instructions and its tools.
@@ -246,24 +247,25 @@ impl Agent {
     }
 
     /// Binds an agent whose gaps are filled. That of a child session stays within its `parent`.
-    pub(crate) fn bind(&self, parent: Option<&BoundAgent>) -> Result<BoundAgent, String> {
+    pub(crate) fn bind(
+        &self,
+        parent: Option<&BoundAgent>,
+        lists: &ToolLists,
+    ) -> Result<BoundAgent, String> {
         let provider = self.provider.clone();
         let provider = provider.ok_or("the session's agent has no model; give it a provider")?;
         let tools = Vec::from_iter(self.all_tools().cloned());
         let guards = Guards::new(parent.map(|parent| &parent.guards), &self.guards);
         let mut model = describe(&provider);
         model.context_window = self.context_window.or(model.context_window);
+        let specs =
+            Vec::from_iter(self.remote_tools.iter().chain(tools.iter().map(|it| it.spec())));
         let mut spec = AgentSpec {
             system: self.system.clone(),
             model,
             fallbacks: self.fallbacks.iter().map(describe).collect(),
             guarded: guards.tools(),
-            tools: self
-                .remote_tools
-                .iter()
-                .chain(tools.iter().map(|it| it.spec()))
-                .cloned()
-                .collect(),
+            tools: lists.share(&specs),
             rules: self.rules.clone(),
             max_steps: self.max_steps,
             parent: None,

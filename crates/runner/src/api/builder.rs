@@ -71,6 +71,7 @@ impl RuntimeBuilder {
                 lease: Duration::from_secs(30),
                 poll_interval: Duration::from_millis(250),
                 commit_delay: Duration::from_millis(20),
+                commit_delay_in_response: Duration::from_millis(500),
                 cancel_grace: Duration::from_secs(5),
                 max_runs: 10_000,
                 state_cache_bytes: 64 << 20,
@@ -210,9 +211,11 @@ impl RuntimeBuilder {
         self
     }
 
-    /// How long an event that nothing waits for may wait to share a flush. Default: 20 ms.
+    /// How long an event that nothing waits for may wait to share a flush. Default: 20 ms, and 500 ms
+    /// while a response is streaming.
     pub fn commit_delay(mut self, delay: Duration) -> Self {
         self.options.commit_delay = delay;
+        self.options.commit_delay_in_response = delay;
         self
     }
 
@@ -330,6 +333,7 @@ impl RuntimeBuilder {
             isolation: Default::default(),
             breakers: Default::default(),
             rule_warnings,
+            tool_lists: Default::default(),
             options: self.options,
             tasks: Default::default(),
             draining: Default::default(),

@@ -28,6 +28,7 @@ pub(crate) mod subagent;
 pub(crate) mod subscription;
 pub(crate) mod tenant;
 pub(crate) mod tool_fn;
+pub(crate) mod tool_lists;
 pub(crate) mod trace;
 pub(crate) mod tree;
 pub(crate) mod usage;

@@ -1,6 +1,11 @@
 //! Finding and answering what sessions ask of people.
 
-use abide_domain::{Action, Rejection, ports::Capability};
+use std::path::PathBuf;
+
+use abide_domain::{
+    Action, Rejection,
+    ports::{Capability, OriginFilter, Tenants},
+};
 use abide_schema::{Answer, Request, RequestId};
 
 use crate::{Error, Runtime, Session};
@@ -13,11 +18,14 @@ pub struct RequestQuery {
     pub after: Option<RequestId>,
     /// The most to return.
     pub limit: usize,
+    /// Lets the store skip the sessions that have a directory outside this one. That only saves
+    /// time: some of theirs may still be listed.
+    pub directory: Option<PathBuf>,
 }
 
 impl Default for RequestQuery {
     fn default() -> Self {
-        Self { after: None, limit: 100 }
+        Self { after: None, limit: 100, directory: None }
     }
 }
 
@@ -33,6 +41,12 @@ impl RequestQuery {
     pub fn limit(self, limit: usize) -> Self {
         Self { limit, ..self }
     }
+
+    /// Sets [`directory`](field@Self::directory).
+    #[must_use]
+    pub fn directory(self, directory: impl Into<Option<PathBuf>>) -> Self {
+        Self { directory: directory.into(), ..self }
+    }
 }
 
 impl Runtime {
@@ -41,7 +55,8 @@ impl Runtime {
         let (store, tenant) = (&self.shared.store, self.tenant_name());
         let after = query.after.as_ref().map(|id| id.within(tenant));
         Ok(if store.inner.supports(Capability::Tenants) {
-            store.tenant_requests(tenant, after.as_ref(), query.limit).await?
+            let directory = OriginFilter::new(Tenants::All, query.directory.as_deref()).directory;
+            store.tenant_requests(tenant, directory.as_deref(), after.as_ref(), query.limit).await?
         } else {
             store.pending_requests(None, after.as_ref(), query.limit).await?
         })

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use abide_domain::ports::{Hint, Lease, SessionQuery, StoreError, Tenants};
+use abide_domain::ports::{Capability, Hint, Lease, SessionQuery, StoreError, Tenants};
 use abide_schema::{SessionId, Status, Timestamp};
 use futures_util::{StreamExt, stream};
 
@@ -108,16 +108,31 @@ async fn handle_hints(shared: &Arc<Shared>, hints: Vec<Hint>) -> Result<(), Stor
 /// Returns how many sessions it woke.
 pub(crate) async fn scan(shared: &Arc<Shared>) -> Result<usize, StoreError> {
     let woken = wake_due(shared).await;
-    for channels in shared.hub.channels().chunks(PAGE) {
+    read_heads(shared).await?;
+    feed::look_for_notices(shared).await?;
+    woken
+}
+
+/// Tells each channel how long its log is, in case another process has appended to it.
+async fn read_heads(shared: &Shared) -> Result<(), StoreError> {
+    let (store, hub) = (&shared.store.inner, &shared.hub);
+    let has_foreign_heads = store.supports(Capability::ForeignHeads);
+    let polled = if has_foreign_heads { hub.unclaimed_channels() } else { hub.channels() };
+    for channels in polled.chunks(PAGE) {
         let sessions: Vec<_> = channels.iter().map(|channel| channel.session.clone()).collect();
-        let heads: BTreeMap<_, _> =
-            shared.store.inner.heads(&sessions).await?.into_iter().collect();
+        let heads: BTreeMap<_, _> = store.heads(&sessions).await?.into_iter().collect();
         for channel in channels {
             channel.observe(heads.get(&channel.session).map_or(0, |head| head + 1));
         }
     }
-    feed::look_for_notices(shared).await?;
-    woken
+    if has_foreign_heads && hub.has_claims() {
+        for (session, head) in store.foreign_heads(&shared.owner).await? {
+            if let Some(channel) = hub.find(&session) {
+                channel.observe(head + 1);
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Wakes no more sessions than can run, oldest first, which leaves the rest to other runtimes.

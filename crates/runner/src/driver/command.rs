@@ -23,6 +23,9 @@ pub(super) async fn execute(
     writer: &mut SessionWriter,
     command: &Command,
 ) -> Result<Executed, Error> {
+    if let Some(reply) = answer_repeat(writer, &command.action).await? {
+        return Ok(Executed { reply, left_work: false });
+    }
     // Whoever creates a session has just looked for it, and the append looks again.
     let creates = matches!(command.action, Action::Create(_) | Action::CreateDefined(..));
     if !creates || writer.state().length() > 0 {
@@ -33,6 +36,20 @@ pub(super) async fn execute(
     let wakes = committed.effects.iter().any(|effect| matches!(effect, Effect::Wake));
     let left_work = wakes || writer.has_upkeep();
     Ok(Executed { reply: proposal.reply, left_work })
+}
+
+/// Answers a repeated prompt from its row, if the state would have to be loaded for it.
+async fn answer_repeat(writer: &SessionWriter, action: &Action) -> Result<Option<Reply>, Error> {
+    let Action::Admit(admission) = action else { return Ok(None) };
+    if writer.state().length() > 0 || writer.shared.states.has(writer.session()) {
+        return Ok(None);
+    }
+    let stored = writer.shared.store.input(writer.session(), &admission.id).await?;
+    Ok(stored.filter(|stored| admission.is_answered_by(stored)).map(|stored| Reply {
+        length_before: stored.admitted_seq + 1,
+        input: Some(stored),
+        claimed: Vec::new(),
+    }))
 }
 
 struct CommandProposal<'a> {

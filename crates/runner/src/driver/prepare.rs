@@ -122,7 +122,7 @@ async fn resolve_one(
         },
     };
     agent.check(&*shared.store.inner)?;
-    let bound = agent.bind(parent.as_ref().map(|parent| &parent.bound))?;
+    let bound = agent.bind(parent.as_ref().map(|parent| &parent.bound), &shared.tool_lists)?;
     Ok(Resolved { profile, agent, bound, is_subagent })
 }
 

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     Error,
-    dispatch::{isolation::TimedTurn, slots::Slot},
+    dispatch::{hub::ListedAsClaimed, isolation::TimedTurn, slots::Slot},
 };
 
 enum ClaimState {
@@ -30,6 +30,8 @@ enum ClaimState {
     Held {
         token: Token,
         _heartbeat: AbortOnDropHandle<()>,
+        /// Absent once the lease may have run out, so that a poll notices a new owner.
+        listed: Option<ListedAsClaimed>,
     },
     GivenUp,
 }
@@ -84,6 +86,9 @@ impl ActiveRun {
         check: ClaimCheck,
     ) -> Result<(), Error> {
         let mut signals = self.work.take_pending();
+        if let ClaimState::Held { listed, .. } = &mut self.claim {
+            listed.take_if(|_| signals.iter().any(|signal| matches!(signal, Signal::Drain)));
+        }
         let backlog = writer.shared.slots.contended_since(writer.state().profile().tenant.as_ref());
         signals.extend([Signal::Backlog(backlog), Signal::Advance]);
         let span = self.span.get().clone();
@@ -134,7 +139,8 @@ impl ActiveRun {
         } else if let Some(token) = committed.token {
             let session = writer.session().clone();
             let heartbeat = heartbeat::start(&writer.shared, session, token, self.work.reports());
-            self.claim = ClaimState::Held { token, _heartbeat: heartbeat };
+            let listed = Some(writer.shared.hub.list_as_claimed(&writer.channel));
+            self.claim = ClaimState::Held { token, _heartbeat: heartbeat, listed };
         }
         self.span.follow(writer, &committed.events);
         let _entered = self.span.get().enter();

@@ -72,7 +72,9 @@ impl Startup {
     pub(super) async fn new(writer: &mut SessionWriter) -> Result<Box<Self>, Error> {
         let slot = writer.channel.take_wake().and_then(|wake| wake.slot);
         // Work that the writer knows of may be done by now, but then the first append is refused.
-        if !writer.has_work() {
+        // A writer that has just begun the log must learn which one it is. To learn that during the
+        // run would look like a deletion, and end the run.
+        if !writer.has_work() || writer.incarnation().is_none() {
             writer.refresh().await?;
         }
         let state = writer.state();

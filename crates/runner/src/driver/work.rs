@@ -9,7 +9,7 @@ use abide_domain::{
     Assembled, CallRules, Effect, Environment, GuardVerdict, Invocation, LONGEST_HELD_WAIT, Signal,
     ports::{CancelReason, GuardedCall, StoreError, Token},
 };
-use abide_schema::{FailureKind, PartIndex, ProviderError, Timestamp};
+use abide_schema::{DeltaKind, FailureKind, PartIndex, ProviderError, Timestamp};
 use futures_util::{
     FutureExt, StreamExt,
     future::BoxFuture,
@@ -25,7 +25,7 @@ use super::{
     tool::RunningCall,
     writer::SessionWriter,
 };
-use crate::{Error, api::agent::BoundAgent};
+use crate::{Error, api::agent::BoundAgent, shared::Options};
 
 const MAX_REPORTS: usize = 16;
 /// How much of a stream is taken before anything else gets a turn.
@@ -126,8 +126,11 @@ impl Work {
             self.pending.push(signal);
         }
         self.gather_wait(writer, cx);
-        let barrier = self.pending.iter().any(Signal::is_barrier) || !writer.held_deltas.is_empty();
-        if barrier || self.pending.len() >= MAX_BURST || self.poll_commit_delay(writer, cx) {
+        let has_barrier = self.pending.iter().any(|signal| writer.machine.is_barrier(signal));
+        // A person is waiting to read text, and not the start of a call's arguments.
+        let has_text = writer.held_deltas.iter().any(|delta| delta.kind != DeltaKind::ToolInput);
+        let is_full = self.pending.len().max(writer.held_deltas.len()) >= MAX_BURST;
+        if has_barrier || has_text || is_full || self.poll_commit_delay(writer, cx) {
             return Poll::Ready(Ok(()));
         }
         Poll::Pending
@@ -172,7 +175,10 @@ impl Work {
 
     fn poll_commit_delay(&mut self, writer: &SessionWriter, cx: &mut Context<'_>) -> bool {
         if !self.pending.is_empty() && self.commit_delay.is_none() {
-            self.commit_delay = Some(writer.shared.sleep(writer.shared.options.commit_delay));
+            let Options { commit_delay, commit_delay_in_response, .. } = writer.shared.options;
+            let delay =
+                if self.response.is_some() { commit_delay_in_response } else { commit_delay };
+            self.commit_delay = Some(writer.shared.sleep(delay));
         }
         self.commit_delay.take_if(|sleep| sleep.poll_unpin(cx).is_ready()).is_some()
     }

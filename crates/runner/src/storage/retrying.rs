@@ -69,7 +69,7 @@ impl RetryingStore {
             session: Option<&SessionId>, after: Option<&RequestId>, limit: usize
         ) -> Vec<Request>;
         tenant_requests(
-            tenant: Option<&Tenant>, after: Option<&RequestId>, limit: usize
+            tenant: Option<&Tenant>, directory: Option<&str>, after: Option<&RequestId>, limit: usize
         ) -> Vec<Request>;
         notices(query: &NoticeQuery) -> NoticePage;
         consumers() -> Vec<ConsumerRow>;

@@ -44,6 +44,10 @@ impl StateCache {
         (Some(entry.incarnation) == incarnation).then_some(entry.state)
     }
 
+    pub(crate) fn has(&self, id: &SessionId) -> bool {
+        lock(&self.entries).by_session.contains_key(id)
+    }
+
     pub(crate) fn put(&self, incarnation: Incarnation, state: &State) {
         // Messages take about as much again as their text.
         let bytes = state.estimated_bytes().saturating_mul(2).saturating_add(BYTES_PER_SESSION);

@@ -21,6 +21,7 @@ scenarios![
     usage_is_sanitized,
     step_with_one_tool_needs_two_flushes,
     quiet_events_commit_after_the_delay,
+    only_a_repeatable_result_waits_for_the_end_of_its_response,
     refused_barrier_takes_no_earlier_event_along,
     opaque_blocks_count_towards_the_size_of_a_response,
 ];
@@ -299,6 +300,25 @@ async fn quiet_events_commit_after_the_delay(w: &World) {
     assert_eq!(w.count("step.started").await, 0);
     w.clock.advance(delay);
     w.until_logged("text.ended", 1).await;
+}
+
+async fn only_a_repeatable_result_waits_for_the_end_of_its_response(w: &World) {
+    let (unsafe_end, repeatable_end) = (Gate::new(), Gate::new());
+    w.script([
+        Reply::new().call("work", json!({ "job": "a" })).wait(&unsafe_end),
+        Reply::new().call("look", json!({ "job": "b" })).wait(&repeatable_end),
+    ]);
+    let node = w.node_with(|builder| builder.commit_delay(Duration::from_millis(500))).await;
+    let receipt = node.send("go").await;
+    w.until_logged("tool.success", 1).await;
+    unsafe_end.open();
+
+    until(async || w.jobs.runs().len() == 2).await;
+    node.runtime.scan().await.unwrap();
+    assert_eq!(w.count("tool.success").await, 1);
+    repeatable_end.open();
+    receipt.outcome().await.unwrap();
+    assert_eq!(w.count("tool.success").await, 2);
 }
 
 async fn refused_barrier_takes_no_earlier_event_along(w: &World) {

@@ -80,8 +80,9 @@ async fn of_all(
     let mut page = Filling::new(limit);
     let mut readable = BTreeMap::new();
     loop {
+        let query = RequestQuery::default().after(after).limit(SCAN_ROWS);
         let rows =
-            caller.runtime.requests(&RequestQuery::default().after(after).limit(SCAN_ROWS)).await?;
+            caller.runtime.requests(&query.directory(caller.server.directory_limit())).await?;
         after = rows.last().map(|last| last.id.clone());
         for request in rows {
             if !readable.contains_key(&request.session) {

@@ -158,7 +158,7 @@ impl<B: QueryBuilder> Dialect<B> {
             .take()
     }
 
-    fn is_in_directory(&self, param: usize) -> Expr {
+    pub(super) fn is_in_directory(&self, param: usize) -> Expr {
         let ours = format!("{}{param}", self.placeholder);
         let begins_with = Expr::cust(format!("substr(directory, 1, length({ours})) = {ours}"));
         self.param(param).is_null().or(Expr::col("directory").eq("")).or(begins_with)

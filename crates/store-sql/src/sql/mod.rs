@@ -1,5 +1,6 @@
 //! Every statement, written once and rendered for a dialect when a store opens.
 
+mod due;
 mod feed;
 mod reads;
 mod remote_calls;
@@ -26,6 +27,8 @@ pub enum Sql {
     Rows(Table),
     /// The last event of so many sessions. (id...)
     Heads(usize),
+    /// The last event of each claimed session that has another writer. (owner)
+    ForeignHeads,
     /// (id, from, limit)
     Events,
     /// The sizes of the events' data. (id, from, limit)
@@ -42,10 +45,12 @@ pub enum Sql {
     Sessions(SessionList),
     /// How many sessions have each status and reason. (pool)
     CountSessions,
-    /// (pool, now, after time, after id, dead owners, limit, tenant)
+    /// (pool, now, after time, after id, limit, tenant, owner)
     Due {
         /// Whether it reads only one tenant's.
         of_tenant: bool,
+        /// Whether it reads those that one owner has claimed, and not those that no lease covers.
+        of_dead_owner: bool,
     },
     /// (pool, now)
     DueTenants,
@@ -64,7 +69,7 @@ pub enum Sql {
     },
     /// (request id)
     Request,
-    /// (limit, id or tenant, after request id)
+    /// (limit, id or else tenant and directory, after request id)
     PendingRequests {
         /// Whose it reads.
         of: Askers,
@@ -83,6 +88,10 @@ pub enum Sql {
     RevertMessages,
     /// Moves the end of a claim. (key, time)
     Expire,
+    /// (key, whether the session has a claim)
+    MarkClaimed,
+    /// (key, true)
+    MarkOtherWriter,
     /// (key, the call's key)
     RemoveRemoteCall,
     /// (key, the worker's token, time)
@@ -134,6 +143,8 @@ impl Sql {
                 | Self::Put(_)
                 | Self::Progress
                 | Self::Expire
+                | Self::MarkClaimed
+                | Self::MarkOtherWriter
                 | Self::Clear(_)
                 | Self::RemoveRemoteCall
         ) || self.adds_to_shared_table()
@@ -161,6 +172,9 @@ impl Sql {
             Self::Progress,
             Self::RevertMessages,
             Self::Expire,
+            Self::MarkClaimed,
+            Self::MarkOtherWriter,
+            Self::ForeignHeads,
             Self::RemoveRemoteCall,
             Self::RenewRemoteCall,
             Self::PutBlob,
@@ -174,7 +188,9 @@ impl Sql {
         all.extend(Table::all().flat_map(|it| [Self::Rows(it), Self::Put(it), Self::Clear(it)]));
         for flag in [false, true] {
             let kinds = [Kinds::All, Kinds::Assistant, Kinds::Other];
-            all.push(Self::Due { of_tenant: flag });
+            all.extend(
+                [false, true].map(|of_dead_owner| Self::Due { of_tenant: flag, of_dead_owner }),
+            );
             all.extend(kinds.map(|kinds| Self::Messages { newest_first: flag, kinds }));
             all.extend(
                 [Askers::All, Askers::Session, Askers::Tenant]
@@ -220,7 +236,8 @@ impl<B: QueryBuilder> Dialect<B> {
             Sql::Logs => self.logs(),
             Sql::Sessions(list) => self.sessions(list),
             Sql::CountSessions => self.count_sessions(),
-            Sql::Due { of_tenant } => self.due(of_tenant),
+            Sql::Due { of_tenant, of_dead_owner } => self.due(of_tenant, of_dead_owner),
+            Sql::ForeignHeads => self.foreign_heads(),
             Sql::DueTenants => self.due_tenants(),
             Sql::Feed(sql) => self.feed(sql),
             Sql::Input => self.input(),
@@ -234,6 +251,8 @@ impl<B: QueryBuilder> Dialect<B> {
             Sql::Progress => self.update(Table::Session, &tables::PROGRESS),
             Sql::RevertMessages => self.revert_messages(),
             Sql::Expire => self.update(Table::Execution, &["expires_at"]),
+            Sql::MarkClaimed => self.update(Table::Session, &["claimed"]),
+            Sql::MarkOtherWriter => self.update(Table::Execution, &["has_other_writer"]),
             Sql::PutBlob => self.put_blob(),
             Sql::Clear(table) => self.clear(table),
             Sql::DeleteBlobs => self.delete_blobs(),

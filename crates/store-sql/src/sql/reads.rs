@@ -30,6 +30,16 @@ impl<B: QueryBuilder> Dialect<B> {
         self.text(self.select("aggregate", &["name"]).expr(self.last_seq()).and_where(named))
     }
 
+    pub(super) fn foreign_heads(&self) -> String {
+        self.text(
+            self.select(Table::Execution.name(), &["name"])
+                .expr(self.last_seq())
+                .inner_join(self.table("aggregate"), Expr::col(KEY).equals("id"))
+                .and_where(self.is("owner", 1))
+                .and_where(Expr::col("has_other_writer").eq(true)),
+        )
+    }
+
     pub(super) fn rows(&self, table: Table) -> SelectStatement {
         self.whole(table).and_where(Expr::col(KEY).eq(self.key(1))).take()
     }
@@ -83,40 +93,6 @@ impl<B: QueryBuilder> Dialect<B> {
         )
     }
 
-    pub(super) fn due_tenants(&self) -> String {
-        self.text(
-            self.select(Table::Session.name(), &["tenant"])
-                .distinct()
-                .and_where(self.is("pool", 1))
-                .and_where(Expr::col("due_at").lte(self.param(2))),
-        )
-    }
-
-    pub(super) fn due(&self, of_tenant: bool) -> String {
-        let session = Table::Session.name();
-        let claim = Table::Execution.name();
-        let now = Func::coalesce([Expr::cust(self.clock), self.param(2)]);
-        // Owners' ids have one length and the list has separators, so a match is a whole id.
-        let dead = Expr::cust(format!("{}5 LIKE '%' || owner || '%'", self.placeholder));
-        let live_claim = self
-            .select(claim, &["token"])
-            .and_where(Expr::col((claim, KEY)).equals((session, KEY)))
-            .and_where(Expr::col("expires_at").gt(now))
-            .and_where(dead.not())
-            .take();
-        let position = Expr::tuple([Expr::col("due_at"), Expr::col("id")]);
-        self.limited(
-            self.select(session, &["due_at", "id"])
-                .and_where(self.is("pool", 1))
-                .and_where(Expr::col("due_at").lte(self.param(2)))
-                .and_where(position.gt(Expr::tuple([self.param(3), self.param(4)])))
-                .and_where_option(of_tenant.then(|| self.is("tenant", 7)))
-                .and_where(Expr::exists(live_claim).not())
-                .order_by_columns([("due_at", Order::Asc), ("id", Order::Asc)]),
-            6,
-        )
-    }
-
     pub(super) fn input(&self) -> String {
         self.text(self.rows(Table::Input).and_where(self.is("id", 2)))
     }
@@ -157,9 +133,23 @@ impl<B: QueryBuilder> Dialect<B> {
             Askers::Session => Some(Expr::col(KEY).eq(self.key(2))),
             Askers::Tenant => Some(self.is("tenant", 2)),
         });
+        if of == Askers::Tenant {
+            let session = Table::Session.name();
+            let elsewhere = self
+                .select(session, &[KEY])
+                .and_where(Expr::col((session, KEY)).equals((Table::Request.name(), KEY)))
+                .and_where(self.is_in_directory(3).not())
+                .take();
+            select.and_where(Expr::exists(elsewhere).not());
+        }
         if after {
             let mut last = self.select(Table::Request.name(), &[KEY, "seq"]);
-            last.and_where(self.is("id", 2 + usize::from(of != Askers::All)));
+            let place = match of {
+                Askers::All => 2,
+                Askers::Session => 3,
+                Askers::Tenant => 4,
+            };
+            last.and_where(self.is("id", place));
             select.and_where(Expr::tuple([Expr::col(KEY), Expr::col("seq")]).gt(last));
         }
         self.limited(select.order_by_columns([(KEY, Order::Asc), ("seq", Order::Asc)]), 1)

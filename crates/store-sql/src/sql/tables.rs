@@ -89,6 +89,7 @@ impl Table {
                 "details",
                 "reason",
                 "search_text",
+                "directory",
                 "tenant",
             ],
             Self::Input => &[

@@ -80,6 +80,8 @@ fn step(next: Seq) -> [Append; 2] {
 async fn a_step_is_lean_on_disk() {
     const STEPS: u64 = 1000;
     let file = File::new();
+    drop(SqliteStore::open(&file.path).await.unwrap());
+    let empty = file.size();
     let store =
         SqliteStore::options().synchronous(Synchronous::Normal).open(&file.path).await.unwrap();
     let token = create_claimed(&store, "a", 1).await;
@@ -96,7 +98,7 @@ async fn a_step_is_lean_on_disk() {
         }
     }
     drop(store);
-    let bytes = file.size() / STEPS;
+    let bytes = (file.size() - empty) / STEPS;
     println!("{bytes} bytes a step");
-    assert!(bytes <= 2400, "{bytes}");
+    assert!(bytes <= 2250, "{bytes}");
 }

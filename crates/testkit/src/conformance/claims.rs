@@ -3,7 +3,7 @@
 use abide_domain::{
     ports::{
         Afterwards::{Abandon, Keep, Release},
-        Claim, Due, DueQuery, EventStore, OwnerId, Renewal, StoreError, Token,
+        Capability, Claim, Due, DueQuery, EventStore, OwnerId, Renewal, StoreError, Token,
     },
     projection::Change,
 };
@@ -158,4 +158,38 @@ pub async fn a_live_claim_hides_a_due_session(store: &dyn EventStore) {
     let query = DueQuery { pool: POOL.into(), now: Timestamp(29_999), after: None, limit: 1 };
     assert_eq!(store.due(&query).await.unwrap(), [Due { at: Timestamp(0), session: id("c") }]);
     assert_eq!(due_at(store, 30_000).await, ["a", "b", "c"].map(id));
+}
+
+pub async fn a_session_is_due_once_through_every_change_of_its_claim(store: &dyn EventStore) {
+    const EXPIRED: i64 = 30_000;
+    let token = create_claimed(store, "a", 1).await;
+    let rebuild = async || {
+        let extent = store.extent(&id("a")).await.unwrap();
+        let row = vec![Change::Session(due_row("a", 0).into())];
+        store.rebuild(&id("a"), extent, row).await.unwrap();
+    };
+    rebuild().await;
+    assert_eq!(due_at(store, 0).await, []);
+    assert_eq!(due_at(store, EXPIRED).await, [id("a")]);
+
+    let token = commit(store, taking(events("a", 1, 1), 2, EXPIRED, Some(token))).await.unwrap();
+    assert_eq!(due_at(store, EXPIRED).await, []);
+
+    commit(store, holding(events("a", 2, 1), token, Release)).await;
+    assert_eq!(due_at(store, 0).await, [id("a")]);
+    rebuild().await;
+    assert_eq!(due_at(store, 0).await, [id("a")]);
+}
+
+pub async fn foreign_heads_show_unfenced_appends_if_they_are_supported(store: &dyn EventStore) {
+    if !store.supports(Capability::ForeignHeads) {
+        return;
+    }
+    let token = create_claimed(store, "a", 1).await;
+    commit(store, events("a", 1, 2)).await;
+    assert_eq!(store.foreign_heads(&OwnerId(1)).await.unwrap(), [(id("a"), 2)]);
+
+    commit(store, holding(events("a", 3, 1), token, Keep)).await;
+    commit(store, events("a", 4, 1)).await;
+    assert_eq!(store.foreign_heads(&OwnerId(1)).await.unwrap(), [(id("a"), 4)]);
 }

@@ -89,6 +89,8 @@ macro_rules! store_conformance {
             tokens_only_grow
             due_sessions_are_paged_by_time_and_id
             a_live_claim_hides_a_due_session
+            a_session_is_due_once_through_every_change_of_its_claim
+            foreign_heads_show_unfenced_appends_if_they_are_supported
             every_change_does_what_it_does_in_memory
             sessions_are_listed_newest_first_and_filtered
             sessions_are_listed_by_update_if_that_is_supported

@@ -28,10 +28,10 @@ pub async fn tenants_share_ids_and_no_rows_if_they_are_supported(store: &dyn Eve
         let asked = request(key, "r", 0);
         assert_eq!(store.request(&asked.key()).await.unwrap().as_ref(), Some(&asked));
         assert_eq!(
-            store.tenant_requests(tenant.as_ref(), Some(&asked.key()), 10).await.unwrap(),
+            store.tenant_requests(tenant.as_ref(), None, Some(&asked.key()), 10).await.unwrap(),
             []
         );
-        assert_eq!(store.tenant_requests(tenant.as_ref(), None, 10).await.unwrap(), [asked]);
+        assert_eq!(store.tenant_requests(tenant.as_ref(), None, None, 10).await.unwrap(), [asked]);
 
         let found = store.tenant_due(tenant.as_ref(), &due).await.unwrap();
         let expected = Vec::from_iter((key != "zeta/a").then(|| id(key)));

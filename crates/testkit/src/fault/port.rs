@@ -55,10 +55,15 @@ impl EventStore for FaultStore {
     async fn tenant_requests(
         &self,
         tenant: Option<&Tenant>,
+        directory: Option<&str>,
         after: Option<&RequestId>,
         limit: usize,
     ) -> Result<Vec<Request>, StoreError> {
-        self.relay(self.inner.tenant_requests(tenant, after, limit)).await
+        self.relay(self.inner.tenant_requests(tenant, directory, after, limit)).await
+    }
+
+    async fn foreign_heads(&self, owner: &OwnerId) -> Result<Vec<(SessionId, Seq)>, StoreError> {
+        self.relay(self.inner.foreign_heads(owner)).await
     }
 
     async fn due_tenants(

@@ -228,6 +228,7 @@ impl EventStore for MemoryStore {
     async fn tenant_requests(
         &self,
         tenant: Option<&Tenant>,
+        _directory: Option<&str>,
         after: Option<&RequestId>,
         limit: usize,
     ) -> Result<Vec<Request>> {

@@ -8,7 +8,7 @@ use std::path::Path;
 use abide_domain::pattern_matches;
 use abide_schema::{Permission, Rule};
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Denials {
     /// The tools whose denials count.
     tools: Vec<String>,

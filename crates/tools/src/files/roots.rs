@@ -18,7 +18,7 @@ use crate::input::invalid;
 const MAX_PATH_BYTES: usize = 4096;
 
 /// Where the file tools may go: the session's directory, and by default nowhere else.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Roots {
     read_only: Vec<PathBuf>,
     denials: Denials,

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 ///
 /// By default: `ANTHROPIC_API_KEY`, `ANTHROPIC_AUTH_TOKEN`, `ANTHROPIC_CUSTOM_HEADERS`,
 /// `OPENAI_API_KEY`, `ABIDE_TOKEN`, `ABIDE_SIGNING_KEY` and `ABIDE_DB`.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Secrets(pub(super) Vec<OsString>);
 
 impl Secrets {

@@ -110,7 +110,7 @@ const NETWORK_VARIABLES: &[&str] =
 /// let tools = Builtins::new().sandbox(sandbox).tools();
 /// assert!(!tools[0].spec().needs_approval);
 /// ```
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 #[must_use]
 pub struct Sandbox {
     has_network: bool,
@@ -167,7 +167,7 @@ impl Sandbox {
         Self { has_network: allowed, ..self }
     }
 
-    /// Lets commands change this file, or all that is in this folder, if it exists.
+    /// Lets commands change this file, or all that is in this folder. A missing path is made a folder.
     pub fn writable(mut self, path: impl Into<PathBuf>) -> Self {
         self.writable.push(path.into());
         self

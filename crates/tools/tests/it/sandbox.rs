@@ -196,6 +196,30 @@ async fn cargo_and_git_work() {
 }
 
 #[tokio::test]
+async fn a_writable_folder_need_not_exist_yet() {
+    for sandbox in sandboxes() {
+        let outside = tempfile::tempdir().unwrap();
+        let cache = outside.path().join("new/cache");
+
+        let command = format!("touch '{}/a'", cache.display());
+        succeeds(&Session::new(), &sandbox.writable(&cache), &command).await;
+
+        assert!(cache.join("a").exists());
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs pytest on the PATH"]
+async fn pytest_works() {
+    for sandbox in sandboxes() {
+        let session = Session::new();
+        session.put("test_it.py", "def test_it(tmp_path):\n    (tmp_path / 'a').write_text('a')\n");
+
+        assert!(succeeds(&session, &sandbox, "pytest -q").await.contains("1 passed"));
+    }
+}
+
+#[tokio::test]
 async fn a_confined_commands_processes_end_with_it() {
     for sandbox in sandboxes() {
         let session = Session::new();

@@ -31,4 +31,7 @@ pub enum Capability {
     /// [`SessionOrder::Updated`](super::SessionOrder::Updated). Without it, the runner reads all
     /// sessions for each such page.
     UpdatedOrder,
+    /// [`foreign_heads`](super::EventStore::foreign_heads). Without it, each poll reads the head of
+    /// every session that the runtime is running.
+    ForeignHeads,
 }

@@ -18,7 +18,8 @@ pub struct Origin {
 }
 
 impl Origin {
-    pub(crate) fn of(session: &Profile) -> Self {
+    /// That of this session.
+    pub fn of(session: &Profile) -> Self {
         let directory = session.setup.directory.as_deref().map(directory_text).unwrap_or_default();
         Self { tenant: session.tenant.clone(), directory }
     }

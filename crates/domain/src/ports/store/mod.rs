@@ -114,11 +114,12 @@ pub trait EventStore: Send + Sync + 'static {
         Err(StoreError::unsupported(Capability::RemoteCalls))
     }
 
-    /// As [`pending_requests`](Self::pending_requests), for all sessions of one tenant. It is
-    /// [`Capability::Tenants`].
+    /// As [`pending_requests`](Self::pending_requests), for all sessions of one tenant. It may leave
+    /// out those that a [`directory`](OriginFilter::directory) excludes. It is [`Capability::Tenants`].
     async fn tenant_requests(
         &self,
         _tenant: Option<&Tenant>,
+        _directory: Option<&str>,
         _after: Option<&RequestId>,
         _limit: usize,
     ) -> Result<Vec<Request>, StoreError> {
@@ -181,6 +182,12 @@ pub trait EventStore: Send + Sync + 'static {
 
     /// The last sequence number of each of these sessions that exists, in any order.
     async fn heads(&self, sessions: &[SessionId]) -> Result<Vec<(SessionId, Seq)>, StoreError>;
+
+    /// As [`heads`](Self::heads), for the sessions that `owner` has claimed and that have since had
+    /// an append without a fence. It may give others too. It is [`Capability::ForeignHeads`].
+    async fn foreign_heads(&self, _owner: &OwnerId) -> Result<Vec<(SessionId, Seq)>, StoreError> {
+        Err(StoreError::unsupported(Capability::ForeignHeads))
+    }
 
     /// Up to `limit` ids of sessions that have a log, after `after` in byte order. It reads no
     /// projection.

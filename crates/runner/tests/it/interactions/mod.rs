@@ -139,6 +139,24 @@ async fn a_prompt_on_hold_never_wakes_a_run_and_its_repeat_is_never_appended() {
 }
 
 #[tokio::test]
+async fn a_repeat_of_a_finished_prompt_loads_no_state() {
+    let data = MemoryStore::new();
+    let builder = Runtime::builder(data.clone()).provider(ScriptedProvider::new(["Hello".into()]));
+    let session = builder.start().await.unwrap().session("s1").await.unwrap();
+    session.prompt("Go").id("p1").await.unwrap().outcome().await.unwrap();
+    let mut store = MockStore::new();
+    store.expect_checkpoint().never();
+    store.expect_append().never();
+    let builder = Runtime::builder(store.backed_by(&data)).resolver(MockResolver::new());
+    let runtime = builder.clock(ManualClock::new()).start().await.unwrap();
+
+    let receipt = runtime.find("s1").await.unwrap().prompt("Go").id("p1").await.unwrap();
+
+    assert!(!receipt.is_new());
+    assert_eq!(receipt.outcome().await.unwrap().text, "Hello");
+}
+
+#[tokio::test]
 async fn a_store_that_cannot_find_calls_is_refused_for_a_tool_that_defers() {
     let export = tool_fn("export", "", |call: Context, _: Value| async move { call.defer() });
     let builder = Runtime::builder(MockStore::new().backed_by(&MemoryStore::new()));
