@@ -104,7 +104,15 @@ def button(within: Page | Locator, name: str) -> Locator:
 
 
 def press(within: Page | Locator, name: str) -> None:
-    button(within, name).click()
+    """Clicks again, as a person would, if the page says that the button had just moved."""
+    target = button(within, name)
+    toast = target.page.locator("#toast")
+    for _ in range(3):
+        toast.evaluate("node => node.replaceChildren()")
+        target.click()
+        if "had just moved" not in (toast.text_content() or ""):
+            return
+    raise AssertionError(f"{name} keeps moving")
 
 
 def aim(target: Locator) -> tuple[float, float]:

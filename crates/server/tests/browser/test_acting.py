@@ -103,12 +103,12 @@ def test_a_double_click_cancels_one_prompt_and_creates_one_session(
         abide.prompt("s1", text, resume=False)
     abide.open(page, "s1")
     show_tab(page, "Inbox")
-    page.mouse.click(*aim(button(page, "Cancel").first))
+    place = aim(button(page, "Cancel").first)
+    stop_clock(page)
+    page.mouse.dblclick(*place)
     expect(page.locator(".pending p")).to_have_text(["Two", "Three"])
-    aim(button(page, "Cancel").first)
-    # The browser counts this as the second click of two, however late it is.
-    page.mouse.down(click_count=2)
-    page.mouse.up(click_count=2)
+    # A slower second click finds the next prompt's button under the pointer.
+    page.mouse.click(*place)
 
     press(page, "New session")
     abide.link.latency = SLOW_LINK_SECONDS
@@ -213,6 +213,7 @@ def test_a_long_draft_outlasts_a_reload_and_a_refusal(abide: Abide, page: Page) 
     abide.prompt("s1", "Go")
     abide.until_status("s1", "idle")
     abide.call("POST", "sessions/s1/revert", {"to": 0, "stage": True})
+    expect(page.locator(".dock .banner")).to_contain_text("A revert is staged")
     draft(page).press("Enter")
     expect(page.locator(".unsent b")).to_contain_text("Not sent.")
     press(page, "Edit")
