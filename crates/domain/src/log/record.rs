@@ -99,6 +99,7 @@ impl Event {
         // serde writes `{"<kind>":<data>}`.
         data.pop();
         data.drain(..kind.len() + r#"{"":"#.len());
+        data.shrink_to_fit();
         Ok(Record { seq: self.seq, kind: kind.into(), time: self.time, data })
     }
 }

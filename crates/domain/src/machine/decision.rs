@@ -22,7 +22,8 @@ use crate::{
 /// by the machine of a [`Transition`] whose append has committed. So it is never ahead of the log.
 #[derive(Debug, Clone)]
 pub struct Machine {
-    state: State,
+    /// Boxed, because futures hold machines and decisions, and each would have room for a state.
+    state: Box<State>,
     run: Option<Run>,
     policy: Arc<Policy>,
 }
@@ -30,7 +31,7 @@ pub struct Machine {
 impl Machine {
     /// A session with no run.
     pub fn new(state: State, policy: Arc<Policy>) -> Self {
-        Self { state, run: None, policy }
+        Self { state: Box::new(state), run: None, policy }
     }
 
     /// What has committed.
@@ -115,7 +116,7 @@ impl Machine {
 pub struct Decision {
     before: Option<SessionRow>,
     remote_calls_before: Vec<RemoteCall>,
-    pub(crate) state: State,
+    pub(crate) state: Box<State>,
     pub(crate) run: Option<Run>,
     pub(crate) policy: Arc<Policy>,
     pub(crate) now: Now,

@@ -293,11 +293,11 @@ impl State {
     }
 
     pub(crate) fn call_record(&self, part: PartIndex) -> Option<&CallRecord> {
-        self.step.as_ref()?.accepted.get(&part)
+        self.step.as_ref()?.accepted.get(&part).map(AsRef::as_ref)
     }
 
     pub(crate) fn call_record_mut(&mut self, part: PartIndex) -> Option<&mut CallRecord> {
-        self.step.as_mut()?.accepted.get_mut(&part)
+        self.step.as_mut()?.accepted.get_mut(&part).map(AsMut::as_mut)
     }
 
     /// If an earlier run of the call was cut off, the model must not hear that it never ran.
@@ -315,7 +315,7 @@ impl State {
             let key = key.clone();
             let record =
                 CallRecord { key, repeatable, defers, remote, rewritten, ..CallRecord::default() };
-            step.accepted.insert(part, record);
+            step.accepted.insert(part, Box::new(record));
         }
     }
 

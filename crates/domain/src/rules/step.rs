@@ -34,8 +34,8 @@ pub(crate) struct Step {
     pub(crate) message: Assistant,
     /// Whether it is the last step that the agent is allowed.
     pub(crate) last: bool,
-    /// One for each local call that was accepted.
-    pub(crate) accepted: BTreeMap<PartIndex, CallRecord>,
+    /// One for each local call that was accepted. Boxed, because a map's first node has room for eleven.
+    pub(crate) accepted: BTreeMap<PartIndex, Box<CallRecord>>,
     pub(crate) response: Response,
     /// Whether a recovery has taken place since it began.
     pub(crate) recovered: bool,

@@ -176,7 +176,7 @@ impl Decision {
 
     /// The answer must match the schema of every prompt in the turn.
     fn review_against_schemas(&self) -> Review {
-        let State { turn, context, .. } = &self.state;
+        let State { turn, context, .. } = &*self.state;
         if turn.schemas().next().is_none() {
             return Review::Accepted;
         }
@@ -198,7 +198,7 @@ impl Decision {
 
     /// A summary need not keep a prompt's schema, and the answer must match it all the same.
     pub(crate) fn restate_schemas(&mut self) {
-        let State { turn, context, .. } = &self.state;
+        let State { turn, context, .. } = &*self.state;
         let is_kept = |seq| context.history.iter().any(|message| Some(message.seq) == seq);
         let summarized = turn.inputs.iter().filter(|input| !is_kept(input.promoted_seq));
         let schemas = summarized.filter_map(|input| input.prompt.output_schema.as_ref());

@@ -14,7 +14,7 @@ impl Decision {
     /// nothing, costs nothing.
     pub(crate) fn priced(&self, run: &Run, mut usage: Usage, is_whole: bool) -> Usage {
         let (model, time) = (run.model(), self.now.time);
-        let State { step, profile, .. } = &self.state;
+        let State { step, profile, .. } = &*self.state;
         if usage.total() > 0 {
             usage.cost_micros = model.cost_micros(&usage, time);
         } else if (is_whole || step.is_some())
@@ -30,7 +30,7 @@ impl Decision {
     }
 
     fn estimate(&self, run: &Run) -> Usage {
-        let State { step, context, .. } = &self.state;
+        let State { step, context, .. } = &*self.state;
         match &run.summarizer {
             Some(summarizer) => summarizer.estimated_usage(),
             None => {

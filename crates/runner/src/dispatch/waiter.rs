@@ -51,7 +51,8 @@ impl Waiter {
         loop {
             let seen = changes.borrow_and_update().clone();
             let stopped = self.shared.stopped.is_cancelled();
-            if let Some(found) = look().await? {
+            // Boxed, since a waiter spends nearly all its time between two looks.
+            if let Some(found) = Box::pin(look()).await? {
                 return Ok(found);
             }
             match seen.last {

@@ -5,6 +5,7 @@ use abide_domain::{
     stored_call_key,
 };
 use abide_schema::{Message, Seq, Timestamp};
+use futures_util::future::BoxFuture;
 
 use super::writer::{Draft, Proposal, SessionWriter};
 use crate::{
@@ -19,7 +20,15 @@ pub(super) struct Executed {
     pub(super) left_work: bool,
 }
 
-pub(super) async fn execute(
+/// Boxed, so that a driver has room for a command only while it serves one.
+pub(super) fn execute<'a>(
+    writer: &'a mut SessionWriter,
+    command: &'a Command,
+) -> BoxFuture<'a, Result<Executed, Error>> {
+    Box::pin(decide_and_commit(writer, command))
+}
+
+async fn decide_and_commit(
     writer: &mut SessionWriter,
     command: &Command,
 ) -> Result<Executed, Error> {

@@ -58,8 +58,8 @@ enum Stage {
     /// There may be work. It looks once the waiting messages are served, so that prompts which
     /// arrive together share a run.
     Woken,
-    /// It acts on deadlines, restores files and delivers what the session owes, before it looks for a run. The later
-    /// stages do that too, beside their own work.
+    /// It acts on deadlines, restores files and delivers what the session owes, before it looks for
+    /// a run. The later stages do that too, beside their own work.
     Upkeep(Box<Startup>),
     /// There is work, and it waits for something that the run needs.
     Starting(Box<Startup>),
@@ -114,9 +114,10 @@ impl Driver {
     async fn run(mut self, mut guard: ResetOnDrop) {
         let mut stage = Stage::Idle;
         while let Some(input) = poll_fn(|cx| self.poll_input(&mut stage, cx)).await {
-            stage = match self.step(stage, input).await {
+            // Boxed, so that a session which waits for its model or its tools holds little memory.
+            stage = match Box::pin(self.step(stage, input)).await {
                 Ok(next) => next,
-                Err(error) => self.on_error(error).await,
+                Err(error) => Box::pin(self.on_error(error)).await,
             };
             self.writer.channel.set_driver_status(stage.status());
         }
@@ -155,11 +156,12 @@ impl Driver {
         ready.map(|result| Some(Input::Ready(result)))
     }
 
+    /// The rarer arms are boxed, so that the future of an ordinary flush stays small.
     async fn step(&mut self, stage: Stage, input: Input) -> Result<Stage, Error> {
         match (stage, input) {
-            (stage, Input::Upkeep(action)) => self.commit_upkeep(stage, action).await,
-            (Stage::Upkeep(startup), Input::Ready(_)) => self.start(startup).await,
-            (Stage::Idle | Stage::Woken, Input::Ready(_)) => self.look_for_work().await,
+            (stage, Input::Upkeep(action)) => Box::pin(self.commit_upkeep(stage, action)).await,
+            (Stage::Upkeep(startup), Input::Ready(_)) => Box::pin(self.start(startup)).await,
+            (Stage::Idle | Stage::Woken, Input::Ready(_)) => Box::pin(self.look_for_work()).await,
             (Stage::Starting(startup), Input::Ready(result)) => {
                 // The wait may have been long.
                 self.writer.refresh().await?;
@@ -167,7 +169,7 @@ impl Driver {
                     return Ok(Stage::Woken);
                 }
                 result?;
-                self.start(startup).await
+                Box::pin(self.start(startup)).await
             }
             (Stage::Starting(startup), Input::Message(message)) => {
                 self.serve(message).await;
@@ -180,11 +182,11 @@ impl Driver {
             }
             (Stage::Running(run), Input::Ready(Err(error))) => self.after_flush(run, Err(error)),
             (Stage::Running(mut run), Input::Message(message)) => {
-                let flushed = self.serve_during_run(&mut run, message).await;
+                let flushed = Box::pin(self.serve_during_run(&mut run, message)).await;
                 self.after_flush(run, flushed)
             }
             (Stage::CleaningUp(run, error), Input::Ready(_)) => {
-                run.release_if_interrupted(&mut self.writer).await;
+                Box::pin(run.release_if_interrupted(&mut self.writer)).await;
                 self.end_run(Err(error))
             }
             (

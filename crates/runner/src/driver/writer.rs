@@ -8,6 +8,7 @@ use abide_domain::{
     projection::{Change, Checkpoint},
 };
 use abide_schema::{Blob, Delta, SessionId};
+use futures_util::future::BoxFuture;
 
 use crate::{
     Error,
@@ -102,7 +103,12 @@ impl SessionWriter {
     }
 
     /// Reads what other writers have appended.
-    pub(super) async fn refresh(&mut self) -> Result<(), Error> {
+    pub(super) fn refresh(&mut self) -> BoxFuture<'_, Result<(), Error>> {
+        // Boxed, or every commit would have room for loading a state.
+        Box::pin(self.read_new_events())
+    }
+
+    async fn read_new_events(&mut self) -> Result<(), Error> {
         let Self { shared, channel, machine, incarnation, .. } = self;
         let log = Log { shared, session: &channel.session };
         // Before the events: if they are of a later log, the next write is refused.

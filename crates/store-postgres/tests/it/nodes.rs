@@ -1,7 +1,10 @@
 use std::{sync::Arc, time::Duration};
 
 use abide_domain::{
-    ports::{Afterwards, Append, CommitHook, EventStore, Hint, Lease, Renewal, StoreError},
+    ports::{
+        Afterwards, Append, CommitHook, EventStore, Hint, Incarnation, Lease, Renewal, StoreError,
+        Token,
+    },
     projection::Change,
 };
 use abide_schema::{Blob, Timestamp};
@@ -308,4 +311,38 @@ async fn postgres_compiles_no_statement_of_an_append() {
     commit(&store, events("a", 0, 1)).await;
 
     assert_eq!(schema.count("event WHERE jit = 'off'").await, 1);
+}
+
+#[tokio::test]
+#[ignore = "needs a server: cargo xtask test-postgres"]
+async fn postgres_takes_an_owners_append_without_first_reading_its_head() {
+    let schema = Schema::new();
+    let store = schema.connect().await;
+    let token = create_claimed(&store, "a", 1).await;
+    let incarnation = store.extent(&id("a")).await.unwrap().incarnation;
+    let owners = |next, token| amend!(holding(events("a", next, 1), token, Afterwards::Keep), incarnation: incarnation);
+    // With each event it notes how often the connection has run the statement that reads heads.
+    let watch = format!(
+        "CREATE TABLE seen (reads bigint);
+         CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+             INSERT INTO {}.seen SELECT generic_plans + custom_plans FROM pg_prepared_statements
+             WHERE statement LIKE '%WHEN numbered%';
+             RETURN NEW;
+         END $$;
+         CREATE TRIGGER note BEFORE INSERT ON event FOR EACH ROW EXECUTE FUNCTION note()",
+        schema.0
+    );
+    schema.execute(&watch).await;
+
+    for next in 1..4 {
+        commit(&store, owners(next, token)).await;
+    }
+    assert_eq!(schema.count("seen").await, 3);
+    assert_eq!(schema.count("(SELECT DISTINCT reads FROM seen) AS counts").await, 1);
+
+    assert_eq!(attempt(&store, owners(9, token)).await, Err(StoreError::Conflict));
+    assert_eq!(attempt(&store, owners(4, Token(token.0 + 1))).await, Err(StoreError::Fenced));
+    let of_another_log = amend!(owners(4, token), incarnation: Some(Incarnation(999)));
+    assert_eq!(attempt(&store, of_another_log).await, Err(StoreError::Conflict));
+    assert_eq!(log(&store, "a").await.len(), 4);
 }
