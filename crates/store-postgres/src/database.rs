@@ -23,6 +23,9 @@ use crate::{
 
 type Result<T> = std::result::Result<T, StoreError>;
 
+/// The server overrates the cost of a poll once many sessions run, and would compile it each time.
+const BEGIN_READ: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL jit = off";
+
 pub(crate) struct Database {
     /// One connection a lane, so that no flood of reads holds up a heartbeat, and so that few
     /// connections plan the writes.
@@ -86,18 +89,13 @@ impl Database {
     pub(crate) async fn read(&self, calls: Vec<Call<'static>>) -> Result<Vec<Vec<Row>>> {
         let mut pipeline = Pipeline::default();
         let count = calls.len();
-        let snapshot = count > 1;
-        if snapshot {
-            pipeline.script("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
-        }
+        pipeline.script(BEGIN_READ);
         for Call { sql, params } in calls {
             pipeline.query(self.statements.text(sql), params.into_iter().map(scalar));
         }
-        if snapshot {
-            pipeline.script("COMMIT");
-        }
+        pipeline.script("COMMIT");
         let results = self.run(pipeline).await?;
-        let results = results.iter().skip(snapshot.into()).take(count);
+        let results = results.iter().skip(1).take(count);
         results.map(|rows| rows.iter().map(decode).collect()).collect()
     }
 

@@ -14,6 +14,7 @@ use crate::{
 /// can do without, and a node that is paused loses them soon.
 const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED;
     SET LOCAL synchronous_commit = off;
+    SET LOCAL jit = off;
     SET LOCAL idle_in_transaction_session_timeout = '1s'";
 
 pub(crate) fn statement(schema: &str, clock: &str) -> String {

@@ -346,3 +346,17 @@ async fn postgres_takes_an_owners_append_without_first_reading_its_head() {
     assert_eq!(attempt(&store, of_another_log).await, Err(StoreError::Conflict));
     assert_eq!(log(&store, "a").await.len(), 4);
 }
+
+#[tokio::test]
+#[ignore = "needs a server: cargo xtask test-postgres"]
+async fn postgres_does_not_compile_a_poll() {
+    let schema = Schema::new();
+    let url = format!("{}&options=-c%20jit%3Don", schema.url());
+    let store = schema.options().connect(&url).await.unwrap();
+    create(&store, due_row("a", 0)).await;
+    let hide_rows_from_jit = "ALTER TABLE session RENAME TO stored;
+        CREATE VIEW session AS SELECT * FROM stored WHERE current_setting('jit') = 'off'";
+    schema.execute(hide_rows_from_jit).await;
+
+    assert_eq!(due_at(&store, 1).await, [id("a")]);
+}
