@@ -80,6 +80,11 @@ function change(method, path, body) {
   return json(exchange(path, { method, headers, body: JSON.stringify(body), timeout: TIMEOUTS.change }));
 }
 
+/** As `get`, but gives null for what does not exist. */
+function getIfAny(path) {
+  return get(path).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
+}
+
 /** The first `wanted` entries of a list, however many pages they take, and whether it has more. */
 async function getList(path, query, wanted) {
   const items = [];

@@ -6,6 +6,10 @@ const LEFT_OUT = /^\[\d+ bytes left out; .* blob:([0-9a-f]{64})\]$/m;
 /** A long output is laid out in pieces of 500 lines, each only when it is seen. */
 const OUTPUT_PIECE = /(?:[^\n]*\n){1,500}|[^]+/g;
 
+// eslint-disable-next-line no-control-regex -- A terminal's colour code begins with an escape.
+const COLOUR_CODE = /\x1b\[[\d;]*m/g;
+
+const plainOutput = (text) => plain(text.replace(COLOUR_CODE, ""));
 const getBlob = (path, blob) => getBytes(`${path}/blobs/${blob}`);
 
 function saveFile(name, bytes) {
@@ -49,12 +53,12 @@ function renderOutput(path, text) {
   const blob = text.match(LEFT_OUT)?.[1];
   const readAll = async () => {
     const bytes = await getBlob(path, blob);
-    const pieces = plain(await bytes.text()).match(OUTPUT_PIECE) ?? [];
+    const pieces = plainOutput(await bytes.text()).match(OUTPUT_PIECE) ?? [];
     const save = button("button", "Download", () => saveFile("output.txt", bytes));
     openViewer("The whole output", pieces.map((piece) => el("pre", {}, piece)), save);
   };
   return [
-    el("pre.output", { tabIndex: 0 }, plain(text)),
+    el("pre.output", { tabIndex: 0 }, plainOutput(text)),
     blob && el("footer", {}, "The model got only the start and the end.", button("button", "Read the whole output", readAll)),
   ];
 }

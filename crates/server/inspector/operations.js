@@ -38,6 +38,10 @@ function askToCreate() {
     verb: "Create",
     action: async ({ id, agent, model }) => {
       const body = { id: id.trim() || generated, agent: agent || undefined, model: model || undefined };
+      // The server would answer with the session that has this id.
+      if (body.id !== generated && (await getIfAny(sessionPath(body.id)))) {
+        throw new Error(`The session ${body.id} exists; choose another id.`);
+      }
       openNew((await change("POST", "sessions", body)).id);
     },
   });

@@ -72,10 +72,9 @@ class Outbox {
   async settle(head) {
     // A try that was refused can have come after one whose reply was lost.
     for (const prompt of this.prompts.filter(({ state }) => state === "unconfirmed" || state === "refused")) {
-      const known = await get(`${this.path}/prompts/${prompt.id}`).catch((error) => {
-        if (error.status !== 404) throw error;
-      });
+      const known = await getIfAny(`${this.path}/prompts/${prompt.id}`);
       if (known) Object.assign(prompt, { state: "admitted", seq: known.admittedSeq });
+      else if (prompt.state === "unconfirmed") prompt.cause = "The server has no record of it so far.";
     }
     for (const prompt of this.prompts) if (prompt.state === "admitted" && prompt.seq <= head) this.remove(prompt);
   }

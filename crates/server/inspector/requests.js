@@ -43,6 +43,10 @@ class RequestList {
     try {
       const { resolution } = await change("POST", `requests/${card.request.id}`, { ...body, by: "inspector" });
       closeCard(card.node, resolutionText(resolution));
+    } catch (error) {
+      const closed = error.status === 409 && (await get(`requests/${card.request.id}`)).resolution;
+      if (!closed) throw error;
+      toast(`Your answer came too late. ${resolutionText(closed)}.`);
     } finally {
       refreshAll();
     }

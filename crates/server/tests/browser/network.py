@@ -5,6 +5,7 @@ import socket
 import subprocess
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from socketserver import BaseRequestHandler, ThreadingTCPServer
@@ -28,6 +29,7 @@ class Link(ThreadingTCPServer):
         # Requests that match never reach the server, or never get their reply.
         self.swallows_requests: str | None = None
         self.swallows_replies: str | None = None
+        self.before_request: Callable[[str], None] = lambda _: None
         # Each request that has come, such as `GET /v1/server?`.
         self.requests: list[str] = []
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
@@ -67,6 +69,7 @@ class Connection(BaseRequestHandler):
         self.loses_reply = matches(link.swallows_replies, request)
         self.delays_reply = True
         link.requests.append(request)
+        link.before_request(request)
         time.sleep(link.latency / 2)
 
     def pass_replies(self, upstream: socket.socket) -> None:

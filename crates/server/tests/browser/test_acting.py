@@ -80,6 +80,20 @@ def test_a_late_click_in_a_second_tab_allows_nothing(
     assert (pending(abide), abide.link.count(ANSWER)) == (["touch upper"], 1)
 
 
+def test_a_denial_that_comes_too_late_says_so(abide: Abide, page: Page) -> None:
+    ask_for_two(abide)
+    abide.open(page, "s1")
+    first = abide.items("requests")[0]["id"]
+
+    def let_another_answer(request: str) -> None:
+        if first in request and request.startswith("POST"):
+            abide.call("POST", f"requests/{first}", {"type": "allow", "by": "another"})
+
+    abide.link.before_request = let_another_answer
+    press(cards(page).first, "Deny")
+    expect(page.locator("#toast")).to_have_text("Your answer came too late. Approved by another.")
+
+
 def test_a_request_that_takes_anothers_place_takes_no_click_at_first(
     abide: Abide, page: Page
 ) -> None:
@@ -118,6 +132,15 @@ def test_a_double_click_cancels_one_prompt_and_creates_one_session(
     expect(page.locator(".heading h1")).to_contain_text("ses_")
     assert len(abide.items("sessions/s1/prompts")) == 2
     assert len(abide.items("sessions")) == 2
+
+
+def test_a_new_session_cannot_take_the_id_of_another(abide: Abide, page: Page) -> None:
+    abide.call("POST", "sessions", {"id": "s1"})
+    abide.open(page, "s1")
+    press(page, "New session")
+    page.get_by_label("Id", exact=True).fill("s1")
+    press(page, "Create")
+    expect(page.locator("dialog .bad")).to_have_text("The session s1 exists; choose another id.")
 
 
 def test_typing_answers_nothing(abide: Abide, page: Page) -> None:
@@ -192,6 +215,7 @@ def test_a_reload_after_a_lost_request_keeps_the_prompt(abide: Abide, page: Page
     page.reload()
     abide.link.swallows_requests = None
     expect(page.locator(".unsent.bad p")).to_have_text(["Refund order 7", "thanks"])
+    expect(page.locator(".unsent b").first).to_contain_text("The server has no record of it")
     press(page.locator(".unsent").last, "Send again")
     expect(page.locator(".unsent b").last).to_have_text("Waits for the prompt above")
     press(page, "Send again")

@@ -101,7 +101,7 @@ def test_markdown_is_rendered_and_links_stay_text(abide: Abide, page: Page) -> N
 def test_long_output_images_and_edits_can_be_read(start: Callable[..., Abide], page: Page) -> None:
     abide = start("--allow", "bash")
     edit = {"path": "a.txt", "old": "one\ntwo\nthree\n", "new": "one\n2\nthree\n"}
-    abide.model.say(bash("seq 60000"))
+    abide.model.say(bash(r"printf '\033[1;31m'; seq 60000"))
     abide.model.say(("edit", edit))
     abide.prompt("s1", "Go", images=[{"mediaType": "image/png", "data": png(900, 600)}])
     abide.open(page, "s1")
