@@ -23,6 +23,7 @@ use tokio::{
 
 use crate::{
     Secrets,
+    files::BOM,
     process::{Launch, start_in_turn},
 };
 
@@ -116,9 +117,10 @@ impl GuardProgram {
         let Output { status, stdout, stderr } =
             self.run(input).await.map_err(|error| format!("cannot run `{command}`: {error}"))?;
         let stderr = String::from_utf8_lossy(&stderr);
+        let stdout = stdout.strip_prefix(BOM.as_bytes()).unwrap_or(&stdout);
         match (status.code(), stderr.trim()) {
             (Some(0), _) if stdout.trim_ascii().is_empty() => Ok(Answer::Passed(None)),
-            (Some(0), _) => match serde_json::from_slice(&stdout) {
+            (Some(0), _) => match serde_json::from_slice(stdout) {
                 Ok(printed) => Ok(Answer::Passed(Some(printed))),
                 Err(error) => Err(format!("`{command}` printed no valid answer: {error}").into()),
             },

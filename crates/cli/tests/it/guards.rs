@@ -37,6 +37,7 @@ fn anything_but_a_pass_keeps_the_call_from_running() {
     for (script, cause) in [
         ("echo Not today >&2; exit 2", "not run: Not today"),
         (r#"echo '{"verdict": "deny", "reason": "No"}' "#, "not run: No"),
+        (r#"printf '\357\273\277{"verdict": "deny", "reason": "No"}\r\n' "#, "not run: No"),
         ("exit 1", "exit status: 1"),
         ("kill -9 $$", "signal"),
         ("echo yes", "no valid answer"),
