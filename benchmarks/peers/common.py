@@ -13,7 +13,6 @@ import sys
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.metadata import version
 from itertools import pairwise
 from pathlib import Path
 
@@ -98,7 +97,6 @@ class Workload:
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         row = {
             "peer": package,
-            "version": version(package),
             "variant": variant,
             "steps": options.steps,
             "sessions": options.sessions,

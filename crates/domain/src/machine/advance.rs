@@ -27,7 +27,7 @@ impl Decision {
             return Ok(());
         }
         self.state.check_pool(&self.policy.pool)?;
-        let mut run = Run::default();
+        let mut run = Box::<Run>::default();
         match environment {
             _ if self.state.stopping => {}
             Some(environment) => {

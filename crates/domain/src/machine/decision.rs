@@ -22,9 +22,9 @@ use crate::{
 /// by the machine of a [`Transition`] whose append has committed. So it is never ahead of the log.
 #[derive(Debug, Clone)]
 pub struct Machine {
-    /// Boxed, because futures hold machines and decisions, and each would have room for a state.
+    // Both are boxed, because futures hold machines and decisions, and each would have room for them.
     state: Box<State>,
-    run: Option<Run>,
+    run: Option<Box<Run>>,
     policy: Arc<Policy>,
 }
 
@@ -117,7 +117,7 @@ pub struct Decision {
     before: Option<SessionRow>,
     remote_calls_before: Vec<RemoteCall>,
     pub(crate) state: Box<State>,
-    pub(crate) run: Option<Run>,
+    pub(crate) run: Option<Box<Run>>,
     pub(crate) policy: Arc<Policy>,
     pub(crate) now: Now,
     events: Vec<Event>,

@@ -62,6 +62,13 @@ impl From<Decision> for Draft {
     }
 }
 
+/// What is left of a draft while its session waits for the store.
+struct Sealed {
+    /// Absent if there is nothing to write.
+    append: Option<Arc<Append>>,
+    transition: Transition,
+}
+
 pub(super) struct Committed {
     pub(super) events: Vec<Event>,
     pub(super) effects: Vec<Effect>,
@@ -173,10 +180,11 @@ impl SessionWriter {
             outlasts_outages
         };
         for _ in 0..MAX_CONFLICTS {
-            let result = match proposal.draft(self).await {
-                Ok(draft) => self.write(draft, &keep_trying).await,
-                Err(error) => Err(error),
+            let result = async {
+                let sealed = self.seal(proposal.draft(self).await?)?;
+                self.write(sealed, &keep_trying).await
             };
+            let result = result.await;
             let is_conflict = matches!(
                 result,
                 Err(Error::Store(StoreError::Conflict) | Error::Rejected(Rejection::Stale))
@@ -199,22 +207,27 @@ impl SessionWriter {
         Err(StoreError::Conflict.into())
     }
 
+    fn seal(&self, draft: Draft) -> Result<Sealed, Error> {
+        let sealed = draft.decision.seal();
+        let (mut append, transition) =
+            sealed.map_err(|cause| Error::unreadable(self.session(), cause))?;
+        let writes = !transition.events.is_empty() || draft.fence.is_some();
+        append.incarnation = self.incarnation;
+        append.fence = draft.fence;
+        append.blobs = draft.blobs;
+        append.hook = draft.hook;
+        append.attended = draft.runs_here;
+        Ok(Sealed { append: writes.then(|| Arc::new(append)), transition })
+    }
+
     async fn write(
         &mut self,
-        draft: Draft,
+        sealed: Sealed,
         keep_trying: impl Fn(&StoreError) -> bool,
     ) -> Result<Committed, Error> {
-        let sealed = draft.decision.seal();
-        let (mut append, Transition { machine, events, effects }) =
-            sealed.map_err(|cause| Error::unreadable(self.session(), cause))?;
+        let Transition { machine, events, effects } = sealed.transition;
         let mut token = None;
-        if !events.is_empty() || draft.fence.is_some() {
-            append.incarnation = self.incarnation;
-            append.fence = draft.fence;
-            append.blobs = draft.blobs;
-            append.hook = draft.hook;
-            append.attended = draft.runs_here;
-            let append = Arc::new(append);
+        if let Some(append) = sealed.append {
             let began = Instant::now();
             token = append_once(&self.shared, append.clone(), keep_trying).await?;
             self.shared.meters.record_commit(&append, &events, began.elapsed());

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use abide_domain::ports::{Afterwards, Append, Fence, Grip, StoreError, Token};
+use futures_util::future::BoxFuture;
 
 use crate::shared::Shared;
 
@@ -58,7 +59,15 @@ pub(crate) async fn append_once(
 /// An append has committed, and would have returned this.
 struct Landed(Option<Token>);
 
-async fn look_up(shared: &Shared, append: &Append) -> Result<Option<Landed>, StoreError> {
+/// Boxed, since it is rare, and every append would have room for it.
+fn look_up<'a>(
+    shared: &'a Shared,
+    append: &'a Append,
+) -> BoxFuture<'a, Result<Option<Landed>, StoreError>> {
+    Box::pin(read_outcome(shared, append))
+}
+
+async fn read_outcome(shared: &Shared, append: &Append) -> Result<Option<Landed>, StoreError> {
     let Append { session, next, events, fence, .. } = append;
     if !events.is_empty()
         && shared.store.inner.events(session, *next, events.len()).await? != *events
