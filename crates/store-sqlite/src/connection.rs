@@ -120,13 +120,9 @@ mod tests {
             if matches!(sql, Sql::RemoteCalls(which) if format!("{which:?}") != "Offered") {
                 plan.retain(|step| step != "USE TEMP B-TREE FOR ORDER BY");
             }
-            // These sort the running sessions, those with one attribute, or a page of each status.
-            if format!("{sql:?}").contains("by_update: true") {
-                let is_page = |step: &str| step.starts_with("SCAN") && !step.contains("session");
-                plan.retain(|step| !step.contains("TEMP B-TREE") && !is_page(step));
-            }
-            // These sort only the claims that have expired, or whose owner is dead.
-            if matches!(sql, Sql::Due { .. }) {
+            // The lists sort the running sessions, those with one attribute, or a page of each status.
+            // A poll sorts only the claims that have expired, or whose owner is dead.
+            if format!("{sql:?}").contains("by_update: true") || matches!(sql, Sql::Due { .. }) {
                 let is_page = |step: &str| step.starts_with("SCAN") && !step.contains("session");
                 plan.retain(|step| !step.contains("TEMP B-TREE") && !is_page(step));
             }

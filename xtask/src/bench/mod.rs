@@ -78,18 +78,17 @@ fn throughput(lab: &Lab) -> Result<()> {
         Program::LANGGRAPH,
         Program::PI_DURABLE,
     ];
-    let fastest = |peers: &[Runs]| peers.iter().map(|it| it.median(SPEED)).fold(0.0, f64::max);
     let [floor, abide, _, peers @ ..] = compare(lab, programs, 1000, 1, || lab.new_file())?;
     let [dbos, ..] = &peers;
     let leanest = peers.iter().map(|it| it.median(MEMORY)).fold(f64::INFINITY, f64::min);
-    ratio("speed, against the best peer", abide.median(SPEED), fastest(&peers));
+    ratio("speed, against the best peer", abide.median(SPEED), Runs::fastest(&peers));
     ratio("speed, against the floor", abide.median(SPEED), floor.median(SPEED));
     ratio("disk, against DBOS", abide.median("db_bytes"), dbos.median("db_bytes"));
     ratio("memory, against the leanest peer", abide.median(MEMORY), leanest);
 
     let [_, without_floor @ ..] = programs;
     let [abide, _, peers @ ..] = compare(lab, without_floor, 20, 100, || lab.new_file())?;
-    ratio("speed, against the best peer", abide.median(SPEED), fastest(&peers));
+    ratio("speed, against the best peer", abide.median(SPEED), Runs::fastest(&peers));
     Ok(())
 }
 
@@ -124,12 +123,7 @@ fn small_and_large<Size>(
     sizes: [Size; 2],
     run: impl Fn(&Size) -> Result<Value>,
 ) -> Result<()> {
-    let mut all = [Runs::default(), Runs::default()];
-    for _ in 0..lab.rounds {
-        for (size, runs) in sizes.iter().zip(&mut all) {
-            runs.push(run(size)?);
-        }
-    }
+    let all = lab.interleave(&sizes, run)?;
     for (what, key) in figures {
         let [small, large] = all.each_ref().map(|runs| runs.median(key));
         ratio(&format!("{what}, {small:.2} ms and {large:.2} ms"), large, small);
@@ -145,16 +139,12 @@ fn compare<const N: usize>(
     sessions: usize,
     new_database: impl Fn() -> Result<String>,
 ) -> Result<[Runs; N]> {
-    let mut all = [(); N].map(|()| Runs::default());
     let arguments = match sessions {
         1 => format!("--steps {steps}"),
         _ => format!("--steps {steps} --sessions {sessions}"),
     };
-    for _ in 0..lab.rounds {
-        for (program, runs) in programs.iter().zip(&mut all) {
-            runs.push(lab.run(*program, &arguments, &new_database()?)?);
-        }
-    }
+    let all =
+        lab.interleave(&programs, |program| lab.run(*program, &arguments, &new_database()?))?;
     println!("\n{sessions} x {steps} steps");
     for (program, runs) in programs.iter().zip(&all) {
         println!(

@@ -36,7 +36,7 @@ impl Program {
 }
 
 pub(super) struct Lab {
-    pub(super) rounds: usize,
+    rounds: usize,
     python: PathBuf,
     pub(super) node: PathBuf,
     /// Beside the build and not in the temporary folder, which may be in memory.
@@ -77,7 +77,22 @@ impl Lab {
     }
 
     pub(super) fn repeat(&self, run: impl Fn() -> Result<Value>) -> Result<Runs> {
-        (0..self.rounds).map(|_| run()).collect()
+        self.interleave(&[()], |()| run()).map(|[runs]| runs)
+    }
+
+    /// Runs the cases in turn, round after round, so that a change in the machine's speed affects all.
+    pub(super) fn interleave<Case, const N: usize>(
+        &self,
+        cases: &[Case; N],
+        run: impl Fn(&Case) -> Result<Value>,
+    ) -> Result<[Runs; N]> {
+        let mut all = [(); N].map(|()| Runs::default());
+        for _ in 0..self.rounds {
+            for (case, runs) in cases.iter().zip(&mut all) {
+                runs.0.push(run(case)?);
+            }
+        }
+        Ok(all)
     }
 }
 
@@ -99,23 +114,18 @@ pub(super) fn release_folder() -> Result<PathBuf> {
 #[derive(Default)]
 pub(super) struct Runs(Vec<Value>);
 
-impl FromIterator<Value> for Runs {
-    fn from_iter<I: IntoIterator<Item = Value>>(reports: I) -> Self {
-        Self(reports.into_iter().collect())
-    }
-}
-
 impl Runs {
-    pub(super) fn push(&mut self, report: Value) {
-        self.0.push(report);
-    }
-
     /// The least, the median and the most.
     fn order(&self, pick: impl Fn(&Value) -> &Value) -> [f64; 3] {
         let mut figures: Vec<_> =
             self.0.iter().map(|run| pick(run).as_f64().unwrap_or(f64::NAN)).collect();
         figures.sort_by(f64::total_cmp);
         [0, figures.len() / 2, figures.len() - 1].map(|index| figures[index])
+    }
+
+    /// The greatest of their median speeds.
+    pub(super) fn fastest(all: &[Self]) -> f64 {
+        all.iter().map(|runs| runs.median(super::SPEED)).fold(0.0, f64::max)
     }
 
     pub(super) fn median(&self, key: &str) -> f64 {

@@ -15,83 +15,93 @@ use super::{
     ratio,
 };
 
-const COMMAND_LINE: &str = "abide run";
-const SDKS: [Program; 2] = [Program::PYTHON_SDK, Program::TYPESCRIPT_SDK];
-const PEERS: [Program; 3] = [Program::LANGGRAPH, Program::DBOS, Program::PI_DURABLE];
 const READ: [&str; 2] = ["read", r#"{"path":"file"}"#];
 const ECHO: [&str; 2] = ["echo", r#"{"step":1}"#];
 
-/// One session of 1,000 steps, and a hundred of 20.
-pub(super) fn beside_peers(lab: &Lab) -> Result<()> {
-    let mut command_line = Runs::default();
-    let scripts = run_scripts(lab, 1000, 1, || {
-        command_line.push(run_command_line(lab, 1000)?);
-        Ok(())
-    })?;
-    let [.., (_, pi_durable)] = &scripts;
-    println!("  {COMMAND_LINE:<16} {:>24} steps/s", command_line.spread(SPEED, 0));
-    ratio("abide run, against pi-durable", command_line.median(SPEED), pi_durable.median(SPEED));
-    ratio("abide run, against the best peer", command_line.median(SPEED), best_peer(&scripts));
-
-    let mut series = vec![(COMMAND_LINE, command_line.median_list("block_ms"))];
-    let peers = scripts.iter().skip(SDKS.len());
-    series.extend(peers.map(|(program, runs)| (program.name, runs.median_list("block_ms"))));
-    std::fs::write(crate::root().join("docs/step-time.svg"), plot::step_time(&series))?;
-    run_scripts(lab, 20, 100, || Ok(())).map(drop)
+#[derive(Clone, Copy)]
+enum Client {
+    CommandLine,
+    Script(Program),
 }
 
-/// Runs the SDKs, the peers and `also` in turn, round after round, and prints the figures.
-fn run_scripts(
+const COMMAND_LINE: Client = Client::CommandLine;
+const PYTHON: Client = Client::Script(Program::PYTHON_SDK);
+const TYPESCRIPT: Client = Client::Script(Program::TYPESCRIPT_SDK);
+const LANGGRAPH: Client = Client::Script(Program::LANGGRAPH);
+const DBOS: Client = Client::Script(Program::DBOS);
+const PI_DURABLE: Client = Client::Script(Program::PI_DURABLE);
+
+impl Client {
+    fn name(self) -> &'static str {
+        match self {
+            Self::CommandLine => "abide run",
+            Self::Script(program) => program.name,
+        }
+    }
+}
+
+/// One session of 1,000 steps, and a hundred of 20. The command line runs only one session.
+pub(super) fn beside_peers(lab: &Lab) -> Result<()> {
+    let clients = [COMMAND_LINE, PYTHON, TYPESCRIPT, LANGGRAPH, DBOS, PI_DURABLE];
+    let [command_line, .., langgraph, dbos, pi_durable] = &compare(lab, clients, 1000, 1)?;
+    ratio("abide run, against pi-durable", command_line.median(SPEED), pi_durable.median(SPEED));
+
+    let plotted = [
+        (COMMAND_LINE, command_line),
+        (LANGGRAPH, langgraph),
+        (DBOS, dbos),
+        (PI_DURABLE, pi_durable),
+    ];
+    let series = plotted.map(|(client, runs)| (client.name(), runs.median_list("block_ms")));
+    std::fs::write(crate::root().join("docs/step-time.svg"), plot::step_time(&series))?;
+
+    let [_, scripts @ ..] = clients;
+    compare(lab, scripts, 20, 100).map(drop)
+}
+
+/// Runs the clients, of which the last three are the peers, and prints the figures.
+fn compare<const N: usize>(
     lab: &Lab,
+    clients: [Client; N],
     steps: usize,
     sessions: usize,
-    mut also: impl FnMut() -> Result<()>,
-) -> Result<[(Program, Runs); 5]> {
-    let [python, typescript] = SDKS;
-    let [langgraph, dbos, pi_durable] = PEERS;
-    let mut all = [python, typescript, langgraph, dbos, pi_durable].map(|it| (it, Runs::default()));
-    for _ in 0..lab.rounds {
-        for (program, runs) in &mut all {
-            let model = InstantModel::start(lab, steps, &ECHO)?;
-            let arguments = format!("--steps {steps} --sessions {sessions} --url {}", model.url);
-            let mut report = lab.run(*program, &arguments, &lab.new_file()?)?;
-            report["block_ms"] = model.block_ms()?.into();
-            runs.push(report);
-        }
-        also()?;
-    }
+) -> Result<[Runs; N]> {
+    let all = lab.interleave(&clients, |client| match client {
+        Client::CommandLine => run_command_line(lab, steps),
+        Client::Script(program) => run_script(lab, *program, steps, sessions),
+    })?;
     println!("\n{sessions} x {steps} steps, with the model over HTTP");
-    for (program, runs) in &all {
-        println!("  {:<16} {:>24} steps/s", program.name, runs.spread(SPEED, 0));
+    for (client, runs) in clients.iter().zip(&all) {
+        println!("  {:<16} {:>24} steps/s", client.name(), runs.spread(SPEED, 0));
     }
-    for (program, runs) in all.iter().take(SDKS.len()) {
-        let what = format!("{}, against the best peer", program.name);
-        ratio(&what, runs.median(SPEED), best_peer(&all));
+    let (ours, peers) = all.split_at(N - 3);
+    for (client, runs) in clients.iter().zip(ours) {
+        let what = format!("{}, against the best peer", client.name());
+        ratio(&what, runs.median(SPEED), Runs::fastest(peers));
     }
     Ok(all)
 }
 
-fn best_peer(all: &[(Program, Runs)]) -> f64 {
-    all.iter().skip(SDKS.len()).map(|(_, runs)| runs.median(SPEED)).fold(0.0, f64::max)
+fn run_script(lab: &Lab, program: Program, steps: usize, sessions: usize) -> Result<Value> {
+    let model = InstantModel::start(lab, steps, &ECHO)?;
+    let arguments = format!("--steps {steps} --sessions {sessions} --url {}", model.url);
+    let mut report = lab.run(program, &arguments, &lab.new_file()?)?;
+    report["block_ms"] = model.block_ms()?.into();
+    Ok(report)
 }
 
 /// The CPU time of a step against the length of the session. Start-up is taken off, since it would
 /// make a short session's steps look dearer.
 pub(super) fn cpu_by_length(lab: &Lab) -> Result<()> {
-    let mut all = [0, 100, 1000, 2000].map(|steps| (steps, Runs::default()));
-    for _ in 0..lab.rounds {
-        for (steps, runs) in &mut all {
-            runs.push(run_command_line(lab, *steps)?);
-        }
-    }
-    let start_up = all[0].1.median("cpu_ms");
-    let per_step =
-        |(steps, runs): &(usize, Runs)| (runs.median("cpu_ms") - start_up) / *steps as f64;
+    let lengths = [0, 100, 1000, 2000];
+    let all = lab.interleave(&lengths, |steps| run_command_line(lab, *steps))?;
+    let start_up = all[0].median("cpu_ms");
+    let per_step = |index: usize| (all[index].median("cpu_ms") - start_up) / lengths[index] as f64;
     println!("\nabide run, less {start_up:.0} ms of CPU time for a session with no step");
-    for length in &all[1..] {
-        println!("  1 x {}: {:.2} ms of CPU time a step", length.0, per_step(length));
+    for (index, steps) in lengths.iter().enumerate().skip(1) {
+        println!("  1 x {steps}: {:.2} ms of CPU time a step", per_step(index));
     }
-    ratio("2,000 steps against 100", per_step(&all[3]), per_step(&all[1]));
+    ratio("2,000 steps against 100", per_step(3), per_step(1));
     Ok(())
 }
 
