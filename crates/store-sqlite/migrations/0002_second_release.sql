@@ -75,7 +75,8 @@ CREATE INDEX session_rested_idx ON session (tenant, status, rested_at, id, searc
     WHERE status <> 'running';
 CREATE INDEX session_running_idx ON session (tenant, status) WHERE status = 'running';
 
--- As in `notice`. It is null until the row is next written, and then no list leaves the session out.
+-- The session's directory, as in `notice`. It is null until the row is next written. While it is null,
+-- no list leaves the session out.
 ALTER TABLE session ADD COLUMN directory TEXT;
 
 -- A poll finds claimed sessions through their claims, so that it reads none of those that are running.

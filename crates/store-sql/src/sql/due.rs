@@ -13,7 +13,7 @@ const NOW: usize = 2;
 const AFTER_TIME: usize = 3;
 const AFTER_ID: usize = 4;
 const LIMIT: usize = 5;
-/// The dead owner follows it, or takes its place.
+/// Only if it reads one tenant's. A dead owner's id is the parameter after the last of these.
 const TENANT: usize = 6;
 
 impl<B: QueryBuilder> Dialect<B> {

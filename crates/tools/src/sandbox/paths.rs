@@ -40,7 +40,7 @@ impl Grants {
             if let Some(hidden) = hidden.iter().find(is_reached) {
                 return Err(SandboxError::Overlap { hidden: hidden.clone(), writable });
             }
-            // A grant needs something to hold on to, and a command could not make the folder itself.
+            // Only a path that exists can be granted, and a command could not make the folder itself.
             if !writable.exists() {
                 fs::create_dir_all(&writable)?;
             }

@@ -18,7 +18,7 @@ pub struct Origin {
 }
 
 impl Origin {
-    /// That of this session.
+    /// The tenant and the directory of `session`.
     pub fn of(session: &Profile) -> Self {
         let directory = session.setup.directory.as_deref().map(directory_text).unwrap_or_default();
         Self { tenant: session.tenant.clone(), directory }
