@@ -19,6 +19,8 @@ use tokio::{
 };
 
 const TOKEN: &str = "load";
+/// The variable that holds a secret for webhooks.
+pub(crate) const WEBHOOK_SECRET: &str = "WEBHOOK_SECRET";
 /// The file in the server's folder that gets its standard error.
 const LOG: &str = "server.log";
 
@@ -61,6 +63,7 @@ impl Server {
         command.args(["serve", "--listen=127.0.0.1:0", "--model=openai-chat/load"]);
         command.args(["--base-url", model_url]).args(options).current_dir(&home);
         command.env_clear().env("HOME", home.path()).env("ABIDE_TOKEN", TOKEN);
+        command.env(WEBHOOK_SECRET, format!("whsec_{}", "A".repeat(44)));
         command.envs(std::env::var_os("PATH").map(|path| ("PATH", path))).stdout(Stdio::piped());
         command.stderr(fs::File::create(home.path().join(LOG))?);
         let (process, address) = Process::start(&mut command)
@@ -68,10 +71,14 @@ impl Server {
         Ok(Self { command, process, address, home })
     }
 
-    /// Sends it SIGKILL, and starts another in its place.
-    pub(crate) fn kill_and_restart(&mut self) -> anyhow::Result<()> {
+    /// Sends it SIGKILL.
+    pub(crate) fn kill(&mut self) -> anyhow::Result<()> {
         ensure!(self.process.0.try_wait()?.is_none(), "the server has ended by itself");
-        self.process.0.kill()?;
+        Ok(self.process.0.kill()?)
+    }
+
+    /// Starts another in the place of one that was killed.
+    pub(crate) fn restart(&mut self) -> anyhow::Result<()> {
         self.process.0.wait()?;
         (self.process, self.address) = Process::start(&mut self.command)?;
         Ok(())
@@ -83,8 +90,13 @@ impl Server {
     }
 
     /// A file in its working directory.
-    pub(crate) fn path(&self, name: &str) -> PathBuf {
+    pub(crate) fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         self.home.path().join(name)
+    }
+
+    /// The server's feed.
+    pub(crate) async fn feed(&self) -> anyhow::Result<Response> {
+        request(self.address, "GET", "/v1/feed", "").await
     }
 
     /// The event stream of a session. For a reader that will stall, the kernel gets little room to
@@ -109,7 +121,7 @@ impl Server {
             .await?
             .read_to_string(&mut json)
             .await?;
-        Ok(serde_json::from_str(&json)?)
+        if json.is_empty() { Ok(Value::Null) } else { Ok(serde_json::from_str(&json)?) }
     }
 
     /// All pages of a list. `path` has a query.
@@ -133,6 +145,11 @@ impl Server {
     /// What is resident now, in bytes.
     pub(crate) fn memory(&self) -> anyhow::Result<u64> {
         self.memory_figure("VmRSS:")
+    }
+
+    /// How many files and sockets it has open.
+    pub(crate) fn descriptors(&self) -> anyhow::Result<usize> {
+        Ok(fs::read_dir(format!("/proc/{}/fd", self.process.0.id()))?.count())
     }
 
     fn memory_figure(&self, label: &str) -> anyhow::Result<u64> {

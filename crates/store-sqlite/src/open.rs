@@ -40,7 +40,8 @@ pub(crate) fn writer(path: &Path, options: &SqliteOptions) -> Result<(Connection
 
     // Closing would fold another program's write-ahead log into its file.
     let no_checkpoint = DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
-    connection.set_db_config(no_checkpoint, beside(&path, "-wal").exists())?;
+    let has_log = beside(&path, "-wal").exists();
+    connection.set_db_config(no_checkpoint, has_log)?;
     let entries = migrate::read_journal(&connection)?;
     if entries.is_empty() && !options.create {
         return Err(OpenErrorKind::Missing);
@@ -56,6 +57,11 @@ pub(crate) fn writer(path: &Path, options: &SqliteOptions) -> Result<(Connection
     // Savepoints keep their undo pages here.
     connection.pragma_update(None, "temp_store", "MEMORY")?;
     enable_wal(&connection, options.busy_timeout)?;
+    // A process that died between a write and its flush left a commit that we can read, but that a
+    // power cut would lose. A retried prompt would get its receipt for it. A checkpoint flushes it.
+    if has_log {
+        connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?;
+    }
     if behind {
         migrate::apply(&mut connection, MIGRATIONS, &options.migrate)?;
     }

@@ -13,12 +13,12 @@ use std::{
 use abide_schema::{CallState, Message, MessageBody, Phase, SessionInfo, Status};
 use anyhow::{Result, bail, ensure};
 
-use super::{Tally, check, model::Model, script};
+use super::{Database, Tally, check, model::Model, script};
 
 const PROMPTS: usize = 3;
 const SIGKILL: i32 = 9;
 const PARKED: i32 = 5;
-/// A process that is left alone this long and has not ended is stuck. The lease is far longer.
+/// A process that is left alone this long and has not ended is stuck.
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 /// After this many kills, one prompt's processes are left alone.
 const MAX_KILLS_A_PROMPT: usize = 12;
@@ -33,6 +33,7 @@ struct Shown {
 pub(super) struct Round<'a> {
     binary: &'a Path,
     folder: &'a Path,
+    database: &'a Database,
     random: fastrand::Rng,
     kills_left: &'a AtomicUsize,
     tally: &'a mut Tally,
@@ -46,13 +47,24 @@ impl<'a> Round<'a> {
     pub(super) fn new(
         binary: &'a Path,
         folder: &'a Path,
+        database: &'a Database,
         random: fastrand::Rng,
         kills_left: &'a AtomicUsize,
         tally: &'a mut Tally,
     ) -> Result<Self> {
         let model = Model::start(script::reply)?;
         let window = Duration::from_millis(300);
-        Ok(Self { binary, folder, random, kills_left, tally, model, window, prompt_kills: 0 })
+        Ok(Self {
+            binary,
+            folder,
+            database,
+            random,
+            kills_left,
+            tally,
+            model,
+            window,
+            prompt_kills: 0,
+        })
     }
 
     pub(super) fn play(mut self) -> Result<()> {
@@ -71,11 +83,11 @@ impl<'a> Round<'a> {
         let verified = self.command(&["verify"]).output()?;
         ensure!(verified.status.success(), "verify failed: {verified:?}");
 
-        self.count("sessions verified", 1);
-        self.count("prompts answered once", prompts.len());
-        self.count("requests with a valid history", self.model.received().len());
-        self.count("effects, none repeated", effects.lines().count());
-        self.count("effects whose call was cut off", cut_off);
+        self.tally.add("sessions verified", 1);
+        self.tally.add("prompts answered once", prompts.len());
+        self.tally.add("requests with a valid history", self.model.received().len());
+        self.tally.add("effects, none repeated", effects.lines().count());
+        self.tally.add("effects whose call was cut off", cut_off);
         Ok(())
     }
 
@@ -84,7 +96,7 @@ impl<'a> Round<'a> {
     fn see_through(&mut self, prompt: &str) -> Result<()> {
         let url = self.model.url.clone();
         let mut send = vec!["run", prompt, "--id", prompt, "--session=s", "--allow=bash"];
-        send.extend(["--model=openai-chat/m", "--base-url", &url, "--lease=1h"]);
+        send.extend(["--model=openai-chat/m", "--base-url", &url, self.database.lease_option()]);
         let way = self.random.u8(0..3);
         let admits_first = way == 0;
         let keeps_sending = way == 1;
@@ -100,7 +112,7 @@ impl<'a> Round<'a> {
                 Some(0) if next.contains(&"--no-resume") => next = &["resume", "s"],
                 Some(0) => return Ok(()),
                 Some(_) => {
-                    self.count("parkings after five kills without progress", 1);
+                    self.tally.add("parkings after five kills without progress", 1);
                     next = &["resume", "s"];
                 }
                 None if was_asked && !keeps_sending => next = &["resume"],
@@ -121,13 +133,14 @@ impl<'a> Round<'a> {
             thread::sleep(Duration::from_millis(1));
         }
         child.kill()?;
+        self.database.after_kill(&mut self.random, self.tally);
         let output = child.wait_with_output()?;
         if output.status.signal() == Some(SIGKILL) {
             ensure!(is_target, "abide {args:?} is stuck: {output:?}");
             self.prompt_kills += 1;
             self.window = self.window.mul_f64(1.15);
             let moment = self.moment()?;
-            self.count(&format!("kills {moment}"), 1);
+            self.tally.add(&format!("kills {moment}"), 1);
             return Ok(None);
         }
         self.kills_left.fetch_add(is_target.into(), Ordering::Relaxed);
@@ -170,11 +183,8 @@ impl<'a> Round<'a> {
         let mut command = Command::new(self.binary);
         command.args(args).current_dir(self.folder).env_clear();
         command.env("HOME", self.folder).env("PATH", std::env::var_os("PATH").unwrap_or_default());
+        command.env("ABIDE_DB", self.database.path());
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
-    }
-
-    fn count(&mut self, what: &str, count: usize) {
-        *self.tally.entry(what.to_owned()).or_default() += count;
     }
 }

@@ -19,7 +19,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use super::{
-    Tally,
+    Database, Fault, Tally,
     model::{Model, Received, Reply},
     script::EFFECTS,
 };
@@ -33,34 +33,35 @@ const PAUSE: Duration = Duration::from_millis(15);
 const MAX_LIFE: Duration = Duration::from_millis(150);
 /// After this many kills, a round's server is left alone.
 const MAX_KILLS_A_ROUND: usize = 40;
-/// Trees that are left alone this long and have not ended are stuck. The lease is far longer.
+/// Trees that are left alone this long and have not ended are stuck.
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 
 pub(super) fn work(
     binary: &Path,
+    fault: Fault,
     kills_left: &AtomicUsize,
     mut random: fastrand::Rng,
 ) -> Result<Tally> {
-    let mut tally = Tally::new();
+    let mut tally = Tally::default();
     while kills_left.load(Ordering::Relaxed) > 0 {
         let model = Model::start(reply)?;
         let max_runs = format!("--max-runs={}", [2, 8, 100][random.usize(..3)]);
+        let database = Database::new(fault)?;
         let options = [
-            "--db=abide.db",
+            &format!("--db={}", database.path().display()),
             "--tool=task",
             "--tool=sleep",
             "--allow=bash",
-            "--lease=1h",
+            database.lease_option(),
             &max_runs,
         ];
         let mut server = Server::start(binary, &model.url, &options)?;
         let played = crate::block_on(async {
-            play(&mut server, kills_left, &mut random, &mut tally).await?;
-            check(&server, binary, &mut tally).await
+            play(&mut server, &database, kills_left, &mut random, &mut tally).await?;
+            check(&server, &database, binary, &mut tally).await
         });
-        if let Err(fault) = played {
-            let folder = server.keep_folder();
-            return Err(fault.context(format!("a check failed; see {}", folder.display())));
+        if let Err(failure) = played {
+            return Err(database.keep(&server.keep_folder(), failure));
         }
         let invalid = model.received().iter().find_map(Received::history_fault);
         ensure!(invalid.is_none(), "a request had an invalid history: {invalid:?}");
@@ -70,6 +71,7 @@ pub(super) fn work(
 
 async fn play(
     server: &mut Server,
+    database: &Database,
     kills_left: &AtomicUsize,
     random: &mut fastrand::Rng,
     tally: &mut Tally,
@@ -91,7 +93,7 @@ async fn play(
         let sessions = sessions(server).await?;
         let any_is = |status: Status| sessions.iter().any(|it| it["status"] == json!(status));
         if any_is(Status::Parked) {
-            count(tally, "resumes after five crashes without progress", 1);
+            tally.add("resumes after five crashes without progress", 1);
             for root in ROOTS {
                 resume(server, root).await?;
             }
@@ -102,9 +104,12 @@ async fn play(
         if kills < MAX_KILLS_A_ROUND
             && kills_left.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take_one).is_ok()
         {
-            server.kill_and_restart()?;
-            (kills, last_kill) = (kills + 1, Instant::now());
-            count(tally, "kills of a server with unfinished trees", 1);
+            server.kill()?;
+            database.after_kill(random, tally);
+            server.restart()?;
+            kills += 1;
+            last_kill = Instant::now();
+            tally.add("kills of a server with unfinished trees", 1);
         }
         ensure!(last_kill.elapsed() < TIME_LIMIT, "the trees are stuck");
     }
@@ -118,7 +123,12 @@ async fn sessions(server: &Server) -> Result<Vec<Value>> {
     server.list("/v1/sessions?limit=1000").await
 }
 
-async fn check(server: &Server, binary: &Path, tally: &mut Tally) -> Result<()> {
+async fn check(
+    server: &Server,
+    database: &Database,
+    binary: &Path,
+    tally: &mut Tally,
+) -> Result<()> {
     let sessions = sessions(server).await?;
     let mut labels = BTreeMap::new();
     for session in &sessions {
@@ -150,18 +160,17 @@ async fn check(server: &Server, binary: &Path, tally: &mut Tally) -> Result<()> 
     let effects = fs::read_to_string(server.path(EFFECTS)).unwrap_or_default();
     let distinct = BTreeSet::from_iter(effects.lines()).len();
     ensure!(distinct == effects.lines().count(), "a command ran twice: {effects}");
-    let verified =
-        Command::new(binary).arg("verify").arg("--db").arg(server.path("abide.db")).output()?;
+    let verified = Command::new(binary)
+        .arg("verify")
+        .arg("--db")
+        .arg(server.path(database.path()))
+        .output()?;
     ensure!(verified.status.success(), "verify failed: {verified:?}");
 
-    count(tally, "trees with every answer", ROOTS.len());
-    count(tally, "children started once, and ended", sessions.len() - ROOTS.len());
-    count(tally, "effects, none repeated", distinct);
+    tally.add("trees with every answer", ROOTS.len());
+    tally.add("children started once, and ended", sessions.len() - ROOTS.len());
+    tally.add("effects, none repeated", distinct);
     Ok(())
-}
-
-fn count(tally: &mut Tally, what: &str, count: usize) {
-    *tally.entry(what.to_owned()).or_default() += count;
 }
 
 fn is_leaf(label: &str) -> bool {

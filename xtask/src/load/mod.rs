@@ -2,7 +2,9 @@
 
 mod model;
 mod outages;
+mod responder;
 mod sleepers;
+mod soak;
 mod streams;
 mod subscriber;
 
@@ -10,7 +12,7 @@ use std::path::PathBuf;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    /// Run only this part. Default: all.
+    /// Run only this part. Default: all but the soak.
     part: Option<Part>,
     /// The `abide` to load. Default: one built in this task's own profile.
     #[arg(long)]
@@ -21,6 +23,8 @@ pub(crate) struct Args {
     outages: outages::Args,
     #[command(flatten)]
     sleepers: sleepers::Args,
+    #[command(flatten)]
+    soak: soak::Args,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -31,6 +35,8 @@ enum Part {
     Outages,
     /// Many sessions sleep, and a few wake.
     Sleepers,
+    /// Mixed work for a long time, in which the server must not grow.
+    Soak,
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
@@ -45,6 +51,9 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         }
         if includes(Part::Sleepers) {
             sleepers::run(&args.sleepers, &binary).await?;
+        }
+        if args.part == Some(Part::Soak) {
+            soak::run(&args.soak, &binary).await?;
         }
         Ok(())
     })

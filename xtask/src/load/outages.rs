@@ -3,7 +3,6 @@
 
 use std::{
     fs,
-    net::SocketAddr,
     path::Path,
     sync::{
         Arc,
@@ -15,13 +14,9 @@ use std::{
 use abide_store_sqlite::rusqlite::Connection;
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use tokio::{
-    io::AsyncWriteExt,
-    net::{TcpListener, TcpStream},
-    time::sleep,
-};
+use tokio::time::sleep;
 
-use super::model::{STREAM_HEAD, read_body};
+use super::responder::{self, Reply};
 use crate::{postgres::Cluster, server::Server};
 
 /// Leaves one mark for each run, and finishes once the file `finish` exists.
@@ -81,9 +76,10 @@ pub(super) async fn run(args: &Args, binary: &Path) -> Result<()> {
 
 async fn trial(args: &Args, binary: &Path, name: &str, db: &str, mut store: Store) -> Result<()> {
     let sessions = args.outage_sessions;
-    let (provider, address) = Provider::start().await?;
-    let server =
-        Server::start(binary, &format!("http://{address}/v1"), &["--allow=bash", "--db", db])?;
+    let provider = Arc::new(Provider::default());
+    let serving = provider.clone();
+    let model = responder::start(move |messages| serving.reply(messages)).await?;
+    let server = Server::start(binary, &model, &["--allow=bash", "--db", db])?;
     let runs = || fs::read(server.path("runs")).map_or(0, |marks| marks.len());
 
     for session in 0..sessions {
@@ -134,40 +130,14 @@ struct Provider {
 }
 
 impl Provider {
-    async fn start() -> Result<(Arc<Self>, SocketAddr)> {
-        let listener = TcpListener::bind("127.0.0.1:0").await?;
-        let address = listener.local_addr()?;
-        let provider = Arc::new(Self::default());
-        let serving = provider.clone();
-        tokio::spawn(async move {
-            while let Ok((connection, _)) = listener.accept().await {
-                tokio::spawn(serving.clone().respond(connection));
-            }
-        });
-        Ok((provider, address))
-    }
-
-    /// A failure here is one more transient error for the session.
-    async fn respond(self: Arc<Self>, mut connection: TcpStream) -> Result<()> {
-        let request: Value = serde_json::from_str(&read_body(&mut connection).await?)?;
+    fn reply(&self, messages: &[Value]) -> Reply {
         if !self.is_up.load(Relaxed) {
             self.refused.fetch_add(1, Relaxed);
-            let refusal = "HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\n\r\n";
-            return Ok(connection.write_all(refusal.as_bytes()).await?);
+            return Reply::Unavailable;
         }
-        let mut messages = request["messages"].as_array().into_iter().flatten();
-        let (delta, finish) = match messages.find(|message| message["role"] == "tool") {
-            Some(result) => (json!({ "content": result["content"] }), "stop"),
-            None => {
-                let arguments = json!({ "command": COMMAND, "timeout_ms": 3_600_000 }).to_string();
-                let function = json!({ "name": "bash", "arguments": arguments });
-                let call =
-                    json!({ "index": 0, "id": "c", "type": "function", "function": function });
-                (json!({ "tool_calls": [call] }), "tool_calls")
-            }
-        };
-        let chunk = json!({ "choices": [{ "index": 0, "delta": delta, "finish_reason": finish }] });
-        let response = format!("{STREAM_HEAD}data: {chunk}\n\ndata: [DONE]\n\n");
-        Ok(connection.write_all(response.as_bytes()).await?)
+        match messages.iter().find(|message| message["role"] == "tool") {
+            Some(result) => Reply::Text(responder::text(result).into()),
+            None => Reply::Call("bash", json!({ "command": COMMAND, "timeout_ms": 3_600_000 })),
+        }
     }
 }

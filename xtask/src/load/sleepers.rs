@@ -7,13 +7,9 @@ use abide_schema::Status;
 use anyhow::{Context, Result, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
-use tokio::{
-    io::AsyncWriteExt,
-    net::{TcpListener, TcpStream},
-    time::sleep,
-};
+use tokio::time::sleep;
 
-use super::model::{STREAM_HEAD, read_body};
+use super::responder::{self, Reply};
 use crate::server::Server;
 
 /// The baseline has these, so that caches and allocator pools are full before it is measured.
@@ -32,7 +28,7 @@ pub(super) struct Args {
 }
 
 pub(super) async fn run(args: &Args, binary: &Path) -> Result<()> {
-    let model = start_model().await?;
+    let model = responder::start(reply).await?;
     let mut server = Server::start(binary, &model, &["--tool=sleep"])?;
     let total = BASELINE_SESSIONS + args.sleepers;
 
@@ -40,7 +36,8 @@ pub(super) async fn run(args: &Args, binary: &Path) -> Result<()> {
     report_idle(&server, &format!("{BASELINE_SESSIONS} sleeping")).await?;
     put_to_sleep(&server, BASELINE_SESSIONS..total).await?;
     report_idle(&server, &format!("{total} sleeping")).await?;
-    server.kill_and_restart()?;
+    server.kill()?;
+    server.restart()?;
     report_idle(&server, &format!("{total} sleeping, after a restart")).await?;
 
     let timers = stream::iter(0..TIMERS).map(|timer| lateness(&server, timer));
@@ -100,32 +97,10 @@ async fn lateness(server: &Server, timer: usize) -> Result<i64> {
     Ok(find("tool.success")?["time"].as_i64().context("no time")? - due)
 }
 
-/// A model that sleeps for as many seconds as its prompt says. Returns its URL.
-async fn start_model() -> Result<String> {
-    let listener = TcpListener::bind("127.0.0.1:0").await?;
-    let url = format!("http://{}/v1", listener.local_addr()?);
-    tokio::spawn(async move {
-        while let Ok((connection, _)) = listener.accept().await {
-            tokio::spawn(respond(connection));
-        }
-    });
-    Ok(url)
-}
-
-/// A failure here is a transient error for the session.
-async fn respond(mut connection: TcpStream) -> Result<()> {
-    let request: Value = serde_json::from_str(&read_body(&mut connection).await?)?;
-    let last = request["messages"].as_array().and_then(|it| it.last()).context("no message")?;
-    let (delta, finish) = match last["content"].as_str().and_then(|it| it.parse::<f64>().ok()) {
-        Some(seconds) => {
-            let arguments = json!({ "seconds": seconds }).to_string();
-            let function = json!({ "name": "sleep", "arguments": arguments });
-            let call = json!({ "index": 0, "id": "c", "type": "function", "function": function });
-            (json!({ "tool_calls": [call] }), "tool_calls")
-        }
-        None => (json!({ "content": "Awake" }), "stop"),
-    };
-    let chunk = json!({ "choices": [{ "index": 0, "delta": delta, "finish_reason": finish }] });
-    let response = format!("{STREAM_HEAD}data: {chunk}\n\ndata: [DONE]\n\n");
-    Ok(connection.write_all(response.as_bytes()).await?)
+/// The model sleeps for as many seconds as its prompt says.
+fn reply(messages: &[Value]) -> Reply {
+    match messages.last().and_then(|last| responder::text(last).parse::<f64>().ok()) {
+        Some(seconds) => Reply::Call("sleep", json!({ "seconds": seconds })),
+        None => Reply::Text("Awake".into()),
+    }
 }
