@@ -32,7 +32,7 @@ use crate::{
 };
 
 const EXIT_CODES: &str = "Exit codes: 0 done, 1 failed, 2 usage or configuration, 3 conflict, \
-    4 waiting for a person, 5 parked, 130 interrupted, 143 terminated.";
+    4 waiting for a person, a callback or a timer, 5 parked, 130 interrupted, 143 terminated.";
 
 /// Runs LLM agent sessions that survive crashes. Begin with `abide demo`.
 #[derive(Parser)]

@@ -13,13 +13,13 @@ use crate::folders;
 
 const VARIABLE: &str = "ABIDE_RECORD_REQUESTS";
 
-/// The folder that the environment names, or else the `configured` one, if any.
-pub(crate) fn folder(configured: Option<PathBuf>) -> Option<PathBuf> {
-    std::env::var_os(VARIABLE).filter(|path| !path.is_empty()).map(PathBuf::from).or(configured)
+/// The folder that the environment names, if any.
+pub(crate) fn folder() -> Option<PathBuf> {
+    std::env::var_os(VARIABLE).filter(|path| !path.is_empty()).map(PathBuf::from)
 }
 
-pub(crate) fn attach(builder: RuntimeBuilder, folder: Option<PathBuf>) -> RuntimeBuilder {
-    let Some(folder) = folder else { return builder };
+pub(crate) fn attach(builder: RuntimeBuilder) -> RuntimeBuilder {
+    let Some(folder) = folder() else { return builder };
     builder.record_requests(move |request| {
         let folder = folder.clone();
         async move {

@@ -104,7 +104,7 @@ impl Toolbox {
 
     fn with_approval_limits(&self, tool: Arc<dyn Tool>) -> Arc<dyn Tool> {
         let limits = &self.config.limits;
-        let timeout = limits.approval_timeouts.get(&tool.spec().name);
+        let timeout = limits.approval_timeout_by_tool.get(&tool.spec().name);
         let each_call = limits.approve_each_call.contains(&tool.spec().name);
         if timeout.is_none() && !each_call {
             return tool;
@@ -124,7 +124,7 @@ impl Toolbox {
     async fn connect(&self) -> Mcp {
         let mcp = Mcp::connect(self.config.mcp.clone(), self.builtins.secrets()).await;
         mcp.failures().iter().for_each(warn);
-        mcp.keep_trying()
+        mcp.reconnect_in_background()
     }
 
     async fn refresh(&self) {

@@ -35,7 +35,6 @@ pub use self::{
     rules::{
         guard::GuardVerdict,
         limits::{check_profile, check_prompt},
-        pdf::check_pdf,
         tenant::TenantLimits,
     },
     transfer::import::Trust,
@@ -71,7 +70,8 @@ pub use self::{
         guard::GuardedTools,
         limits::{check_blob, check_name, check_schedule},
         outbox::{Outgoing, OutgoingId},
-        permission::{CallRules, pattern_matches},
+        pdf::check_pdf,
+        permission::{CallRules, Judgement, pattern_matches},
         recovery::Isolation,
         restore::PendingRestore,
         revert::EarlierContext,

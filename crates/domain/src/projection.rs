@@ -110,6 +110,7 @@ impl SessionRow {
     }
 
     /// Its place in [`SessionOrder::Updated`](crate::ports::SessionOrder::Updated).
+    #[doc(hidden)]
     pub fn updated_place(&self) -> (Timestamp, SessionId) {
         (self.progress.time_updated, self.details.profile.key())
     }

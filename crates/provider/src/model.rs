@@ -15,9 +15,11 @@ use crate::{
     dialect::{self, Feature},
     endpoint::Server,
     fault::Fault,
-    history::Rest,
+    history::{History, Rest},
     prefix::{self, Prefix},
-    price, transport, window,
+    price,
+    sse::Reader,
+    transport, window,
     wire::Decoder,
 };
 
@@ -98,6 +100,15 @@ impl Model {
         let body =
             wire.frame(self, dialect, request, rest.has_calls).around(self, whole.entries)?;
         Ok(Built { body, decoder, prefix })
+    }
+
+    /// Reads `chunks` as the body of a response to a first request.
+    pub(crate) fn decode(self, chunks: Vec<Bytes>) -> ResponseStream {
+        let history = History { turns: Vec::new(), follows_results: false, is_last: true };
+        let decoder = self.protocol.wire().decoder(&self, &history);
+        let body = futures_util::stream::iter(chunks).map(Ok);
+        let reader = Reader::new(body, self.options.clone(), decoder, self.options.idle_timeout);
+        reader.into_items().map_err(move |fault| fault.report(&self.server)).boxed()
     }
 
     fn dialect_for(&self, request: &ProviderRequest) -> Dialect {

@@ -2,7 +2,7 @@
 
 use std::{env, fmt, str::FromStr, sync::Arc};
 
-use abide_domain::ports::Provider;
+use abide_domain::ports::{Provider, ResponseStream};
 use reqwest::Url;
 use serde::Deserialize;
 
@@ -38,6 +38,14 @@ impl Protocol {
             return Err(ConfigError::MissingModel(self));
         }
         Ok(Arc::new(Model::new(self, endpoint)?.named(model).with_options(options)?))
+    }
+
+    /// Reads `chunks` as the body of a response, with no server. It is for the fuzzers.
+    #[doc(hidden)]
+    pub fn decode(self, chunks: Vec<Vec<u8>>) -> Result<ResponseStream, ConfigError> {
+        let model =
+            Model::new(self, &Endpoint::default().base_url(self.vendor_url()).without_key())?;
+        Ok(model.decode(chunks.into_iter().map(Into::into).collect()))
     }
 
     /// The name that it is parsed from.

@@ -10,11 +10,11 @@ use std::{
 };
 
 use abide_schema::{FailureKind, StreamItem};
+use bytes::Bytes;
 use futures_util::{
     Stream, StreamExt,
     stream::{self, BoxStream},
 };
-use reqwest::Response;
 use serde_json::Value;
 use sse_stream::{Sse, SseByteStream};
 use tokio::time::timeout;
@@ -45,7 +45,7 @@ pub(crate) struct Reader {
 
 impl Reader {
     pub(crate) fn new(
-        response: Response,
+        body: impl Stream<Item = reqwest::Result<Bytes>> + Send + 'static,
         options: Arc<ModelOptions>,
         decoder: Box<dyn Decoder>,
         first_wait: Duration,
@@ -55,7 +55,7 @@ impl Reader {
         let limits = Arc::clone(&options);
         let mut total = 0_usize;
         let mut error_lines = ErrorLines::default();
-        let bytes = response.bytes_stream().map(move |chunk| {
+        let bytes = body.map(move |chunk| {
             let chunk = chunk.map_err(|error| {
                 Fault::new(FailureKind::Transient, "broke off its response").cause(error)
             })?;

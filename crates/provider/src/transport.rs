@@ -79,7 +79,7 @@ pub(crate) async fn send(
         return Err(refusal(response, options.idle_timeout).await);
     }
     let first_wait = options.first_byte_timeout.saturating_sub(sent.elapsed());
-    Ok(Reader::new(response, options, decoder, first_wait).into_items())
+    Ok(Reader::new(response.bytes_stream(), options, decoder, first_wait).into_items())
 }
 
 /// Servers label their streams loosely, so only what is plainly something else is refused.

@@ -40,12 +40,10 @@ mod metrics;
 mod shared;
 mod storage;
 
-#[doc(hidden)]
-pub use abide_domain::count_json_values;
 pub use abide_domain::{
     Block, ChildRequest, CodecError, Continuation, Event, EventBody, GuardVerdict, Item, Policy,
     ProviderRequest, Record, Rejection, SourceValue, TenantLimits, Trust, WorkerClaim,
-    check_definition, check_pdf, check_profile, check_prompt,
+    check_profile, check_prompt,
     ports::{
         Blobs, BoxError, CallHost, CallResult, CancelReason, Clock, CommitHook, Context,
         ContextSource, EventStore, Files, Guard, GuardedCall, MessageQuery, PendingBody, Presence,
@@ -53,9 +51,13 @@ pub use abide_domain::{
         Task, Tool, ToolError,
     },
 };
+#[doc(hidden)]
+pub use abide_domain::{check_pdf, count_json_values};
 pub use abide_schema::*;
 pub use async_trait::async_trait;
 
+#[doc(hidden)]
+pub use self::api::schedule::check_schedule;
 pub use self::{
     api::{
         agent::Agent,
@@ -75,7 +77,6 @@ pub use self::{
         restore::Restored,
         retry::Retry,
         runtime::Runtime,
-        schedule::check_schedule,
         session::Session,
         subscription::{Subscription, Update},
         tool_fn::{FnTool, tool_fn},

@@ -16,12 +16,10 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
     Agent, Resolver, Scope, TraceContext,
-    api::{
-        next_request::Recorder, rule_warnings::RuleWarnings, tenant::LimitsByTenant,
-        tool_lists::ToolLists,
-    },
+    api::{next_request::Recorder, rule_warnings::RuleWarnings, tool_lists::ToolLists},
     dispatch::{
-        backoff::Backoff, breaker::Breakers, hub::Hub, isolation::IsolationQueue, slots::Slots,
+        backoff::Backoff, breaker::Breakers, hub::Hub, isolation::IsolationQueue,
+        limits::LimitsByTenant, slots::Slots,
     },
     metrics::Meters,
     storage::{retrying::RetryingStore, state_cache::StateCache},
@@ -36,7 +34,6 @@ pub(crate) struct Options {
     pub(crate) commit_delay_in_response: Duration,
     pub(crate) cancel_grace: Duration,
     pub(crate) max_runs: usize,
-    pub(crate) state_cache_bytes: usize,
     pub(crate) feed_retention: Duration,
     pub(crate) tenant_limits: LimitsByTenant,
 }

@@ -119,6 +119,7 @@ impl Pdf {
     }
 
     /// Whether a file that begins with `start` says that it is a PDF.
+    #[doc(hidden)]
     pub fn begins(start: &[u8]) -> bool {
         start.starts_with(b"%PDF-")
     }

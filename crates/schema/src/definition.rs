@@ -37,6 +37,7 @@ impl Definition {
     }
 
     /// Where its calls are offered.
+    #[doc(hidden)]
     pub fn queue_or_default(&self) -> &str {
         self.queue.as_deref().unwrap_or(Self::DEFAULT_QUEUE)
     }

@@ -126,6 +126,7 @@ id! {
 
 impl PromptId {
     /// The id of the prompt that a child session is begun with.
+    #[doc(hidden)]
     pub fn of_task() -> Self {
         Self("task".into())
     }

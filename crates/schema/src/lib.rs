@@ -32,7 +32,7 @@ pub use file::{FileChange, FileContent, FileRestore, FileVersion, UnrestoredFile
 pub use history::{PastCall, PastMessage};
 pub use id::{InvalidId, MAX_ID_LENGTH, PromptId, RequestId, SessionId, Tenant};
 pub use message::{Assistant, Call, CallState, Finish, Message, MessageBody, MessageKind, Part};
-pub use notice::{Closing, Notice, NoticeBody, NoticeId, RequestKind};
+pub use notice::{Notice, NoticeBody, NoticeId, RequestEnd, RequestKind};
 pub use outcome::{NoAnswer, Outcome, OutcomeStatus, Verdict};
 pub use prompt::{Delivery, Input, Prompt};
 pub use request::{Answer, Question, Request, RequestBody, Resolution};

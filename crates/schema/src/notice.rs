@@ -81,13 +81,14 @@ impl Notice {
     }
 }
 
-/// What a [`Notice`] tells of.
+/// What a [`Notice`] reports.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type")]
 #[non_exhaustive]
 pub enum NoticeBody {
     /// A person is asked for an approval or an answer.
     #[serde(rename = "request.opened")]
+    #[non_exhaustive]
     RequestOpened {
         /// The request.
         request: RequestId,
@@ -99,18 +100,20 @@ pub enum NoticeBody {
     },
     /// A request needs no answer any more.
     #[serde(rename = "request.closed")]
+    #[non_exhaustive]
     RequestClosed {
         /// The request.
         request: RequestId,
-        /// Why not.
-        status: Closing,
+        /// How it was closed.
+        status: RequestEnd,
     },
     /// A prompt has its outcome.
     #[serde(rename = "prompt.ended")]
+    #[non_exhaustive]
     PromptEnded {
         /// The prompt.
         prompt: PromptId,
-        /// Which end.
+        /// How it ended.
         status: OutcomeStatus,
         /// The class of its error, if it has failed.
         #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -118,6 +121,7 @@ pub enum NoticeBody {
     },
     /// The session does nothing until it is resumed.
     #[serde(rename = "session.parked")]
+    #[non_exhaustive]
     SessionParked {
         /// Why.
         reason: Reason,
@@ -127,8 +131,33 @@ pub enum NoticeBody {
     Other,
 }
 
+// For the domain, since other crates cannot write a variant that may gain fields.
+#[doc(hidden)]
+impl NoticeBody {
+    pub fn request_opened(request: RequestId, kind: RequestKind, tool: Option<String>) -> Self {
+        Self::RequestOpened { request, kind, tool }
+    }
+
+    pub fn request_closed(request: RequestId, status: RequestEnd) -> Self {
+        Self::RequestClosed { request, status }
+    }
+
+    pub fn prompt_ended(
+        prompt: PromptId,
+        status: OutcomeStatus,
+        error: Option<FailureKind>,
+    ) -> Self {
+        Self::PromptEnded { prompt, status, error }
+    }
+
+    pub fn session_parked(reason: Reason) -> Self {
+        Self::SessionParked { reason }
+    }
+}
+
 impl NoticeBody {
     /// The `type` of each notice that this version writes.
+    #[doc(hidden)]
     pub const TYPES: &[&str] =
         &["request.opened", "request.closed", "prompt.ended", "session.parked"];
 
@@ -149,7 +178,7 @@ impl NoticeBody {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum RequestKind {
-    /// Leave to run a call.
+    /// Permission to run a call.
     Approval,
     /// An answer in words.
     Question,
@@ -162,7 +191,7 @@ pub enum RequestKind {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
-pub enum Closing {
+pub enum RequestEnd {
     /// A person allowed the call.
     Allowed,
     /// A person denied the call, or declined the question.

@@ -108,6 +108,7 @@ impl UsageTotal {
 
 /// Shows millionths of a US dollar exactly, as in `$1.50` or `$0.000375`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[doc(hidden)]
 pub struct Dollars(pub u64);
 
 impl fmt::Display for Dollars {

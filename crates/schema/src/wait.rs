@@ -11,11 +11,13 @@ use crate::{CallStage, SessionId, Timestamp};
 #[non_exhaustive]
 pub enum Wait {
     /// A time. A steering prompt ends the wait early.
+    #[non_exhaustive]
     Time {
         /// When the call succeeds.
         until: Timestamp,
     },
     /// A result from any process that has the call's key.
+    #[non_exhaustive]
     Callback {
         /// The call's idempotency key.
         key: String,
@@ -23,11 +25,13 @@ pub enum Wait {
         deadline: Timestamp,
     },
     /// The outcome of a child session.
+    #[non_exhaustive]
     Child {
         /// The child.
         session: SessionId,
     },
     /// A worker.
+    #[non_exhaustive]
     Worker {
         /// Where the call is offered.
         queue: String,
@@ -39,6 +43,26 @@ pub enum Wait {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         deadline: Option<Timestamp>,
     },
+}
+
+// For the domain, since other crates cannot write a variant that may gain fields.
+#[doc(hidden)]
+impl Wait {
+    pub fn time(until: Timestamp) -> Self {
+        Self::Time { until }
+    }
+
+    pub fn callback(key: String, deadline: Timestamp) -> Self {
+        Self::Callback { key, deadline }
+    }
+
+    pub fn child(session: SessionId) -> Self {
+        Self::Child { session }
+    }
+
+    pub fn unclaimed(queue: String, stage: CallStage, deadline: Option<Timestamp>) -> Self {
+        Self::Worker { queue, stage, claimed: false, deadline }
+    }
 }
 
 /// What gave a call its result, when that was not its tool.

@@ -1,6 +1,6 @@
 //! What handlers take from a request. Each refusal is a [`Problem`].
 
-use std::{collections::BTreeMap, fmt::Display, str::FromStr};
+use std::{collections::BTreeMap, error::Error, fmt::Display, str::FromStr};
 
 use abide_runner::{Session, SessionInfo, count_json_values};
 use axum::{
@@ -79,7 +79,10 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
         let query = Query::try_from_uri(&parts.uri);
-        query.map(|Query(params)| Self(params)).map_err(|cause| Problem::invalid(cause.body_text()))
+        query.map(|Query(params)| Self(params)).map_err(|rejection| {
+            let cause = rejection.source().unwrap_or(&rejection);
+            Problem::invalid(format!("in the query, {cause}"))
+        })
     }
 }
 

@@ -35,7 +35,7 @@ mod webhook;
 
 pub use self::{
     auth::{
-        scoped::{Claims, Scope, SigningError, SigningKey},
+        scoped::{InvalidScope, SigningError, SigningKey, TokenClaims, TokenScope},
         token::{InvalidToken, Token},
     },
     cors::{InvalidOrigin, Origin},

@@ -31,7 +31,7 @@ impl<T: Serialize> Page<T> {
 
     /// Cuts `items` to `limit`, and to [`MAX_BYTES`]. Any beyond that show that there is a next page.
     pub(crate) fn cut<C: ToString>(items: Vec<T>, limit: usize, cursor: fn(&T) -> C) -> Self {
-        let mut page = Filling::new(limit);
+        let mut page = PageBuilder::new(limit);
         let has_more = items.into_iter().any(|item| !page.push(item));
         page.finish(has_more, cursor)
     }
@@ -51,13 +51,13 @@ impl<T: Serialize> Page<T> {
 }
 
 /// A page that entries are still being added to.
-pub(crate) struct Filling<T> {
+pub(crate) struct PageBuilder<T> {
     items: Vec<T>,
     limit: usize,
     bytes: usize,
 }
 
-impl<T: Serialize> Filling<T> {
+impl<T: Serialize> PageBuilder<T> {
     pub(crate) fn new(limit: usize) -> Self {
         Self { items: Vec::new(), limit, bytes: 0 }
     }

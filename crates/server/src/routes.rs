@@ -9,7 +9,7 @@ use axum::{
 };
 
 use crate::{
-    Scope, ag_ui,
+    TokenScope, ag_ui,
     api::{
         calls, control, events, feed, history, log, meta, metrics, prompts, requests, schedules,
         search, sessions, transfer, usage,
@@ -57,13 +57,13 @@ pub(crate) fn open() -> Vec<Route> {
     }
 }
 
-const ANY: Needs = Needs::AnyOf(Scope::ALL);
-const READ: Needs = Needs::AnyOf(&[Scope::Read]);
-const PROMPT: Needs = Needs::AnyOf(&[Scope::Prompt]);
-const ANSWER: Needs = Needs::AnyOf(&[Scope::Answer]);
-const WORK: Needs = Needs::AnyOf(&[Scope::Work]);
-const MANAGE: Needs = Needs::AnyOf(&[Scope::Manage]);
-const PROMPT_OR_MANAGE: Needs = Needs::AnyOf(&[Scope::Prompt, Scope::Manage]);
+const ANY: Needs = Needs::AnyOf(TokenScope::ALL);
+const READ: Needs = Needs::AnyOf(&[TokenScope::Read]);
+const PROMPT: Needs = Needs::AnyOf(&[TokenScope::Prompt]);
+const ANSWER: Needs = Needs::AnyOf(&[TokenScope::Answer]);
+const WORK: Needs = Needs::AnyOf(&[TokenScope::Work]);
+const MANAGE: Needs = Needs::AnyOf(&[TokenScope::Manage]);
+const PROMPT_OR_MANAGE: Needs = Needs::AnyOf(&[TokenScope::Prompt, TokenScope::Manage]);
 const OWN_TOKEN: Needs = Needs::OwnToken;
 
 /// The routes that need a token, each with what a scoped one must have.
@@ -122,7 +122,7 @@ pub(crate) fn guarded() -> Vec<Route> {
         /// Get an image, a PDF or a tool's long output
         GET "/v1/sessions/{id}/blobs/{blob}" getBlob, READ => history::blob;
         /// Get the body that the session would send to its model next
-        GET "/v1/sessions/{id}/next-request" getNextRequest, MANAGE => history::next_request;
+        POST "/v1/sessions/{id}/next-request" previewNextRequest, MANAGE => history::next_request;
         /// Export the session with its blobs, as JSON Lines
         GET "/v1/sessions/{id}/export" exportSession, READ => transfer::export;
         /// Create or extend the session from its export; it starts no work

@@ -81,8 +81,8 @@ impl Server {
 
     /// Lets requests use every session of the runtime's pool, whatever its directory and settings. It
     /// is for a server whose token only the program that started it has.
-    pub fn private(mut self) -> Self {
-        self.state.is_private = true;
+    pub fn unrestricted(mut self) -> Self {
+        self.state.is_unrestricted = true;
         self
     }
 

@@ -10,7 +10,7 @@ use std::{
 use abide_runner::{Error, OpenSession, Profile, Runtime, Setup, Tenant};
 
 use crate::{
-    Claims, SigningKey, Token,
+    SigningKey, Token, TokenClaims,
     api::meta::LastCheck,
     auth::{self, caller::Caller},
     problem::{Code, Problem},
@@ -32,7 +32,7 @@ pub(crate) struct ServerState {
     pub(crate) default_agent: Option<String>,
     pub(crate) default_model: Option<String>,
     pub(crate) covers: Option<Covers>,
-    pub(crate) is_private: bool,
+    pub(crate) is_unrestricted: bool,
     pub(crate) streams: Streams,
     pub(crate) last_check: LastCheck,
 }
@@ -58,14 +58,14 @@ impl ServerState {
             default_agent: None,
             default_model: None,
             covers: None,
-            is_private: false,
+            is_unrestricted: false,
             streams: Streams::new(MAX_STREAMS),
             last_check: LastCheck::default(),
         }
     }
 
     /// The claims of a scoped token, or `None` for the server's own.
-    pub(crate) fn verify(&self, token: &str) -> Result<Option<Claims>, Problem> {
+    pub(crate) fn verify(&self, token: &str) -> Result<Option<TokenClaims>, Problem> {
         match &self.signing_key {
             _ if self.token.is(token) => Ok(None),
             Some(key) => key.verify(token, self.runtime.clock().now()).map(Some),
@@ -76,7 +76,7 @@ impl ServerState {
     /// The caller with these `claims`, whose request may have `named` a tenant.
     pub(crate) fn caller(
         state: &Arc<Self>,
-        claims: Option<Claims>,
+        claims: Option<TokenClaims>,
         named: Option<Option<Tenant>>,
     ) -> Result<Caller, Problem> {
         let own = claims.as_ref().map(|claims| claims.tenant.clone());
@@ -88,7 +88,7 @@ impl ServerState {
         }
         let runtime = match own.or(named) {
             Some(Some(tenant)) => state.runtime.tenant(tenant)?,
-            Some(None) => state.runtime.default_tenant(),
+            Some(None) => state.runtime.default_tenant()?,
             None => state.runtime.clone(),
         };
         Ok(Caller::new(state.clone(), runtime, claims))
@@ -100,13 +100,13 @@ impl ServerState {
 
     /// The directory outside of which requests see no notices and no usage.
     pub(crate) fn directory_limit(&self) -> Option<PathBuf> {
-        self.setup.directory.clone().filter(|_| !self.is_private)
+        self.setup.directory.clone().filter(|_| !self.is_unrestricted)
     }
 
     pub(crate) fn access(&self, session: &Profile) -> Access {
         // What a child is told reaches its parent, whose rights may be wider.
         let is_our_root = session.caller.is_none() && session.pool == self.runtime.pool();
-        if self.is_private && session.pool == self.runtime.pool() {
+        if self.is_unrestricted && session.pool == self.runtime.pool() {
             return if is_our_root { Access::Write } else { Access::Read };
         }
         match (&self.setup.directory, &session.setup.directory) {

@@ -8,7 +8,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use reqwest::{Client, Url, header::CONTENT_TYPE, redirect::Policy};
 use sha2::Sha256;
 
-/// The standard's least.
+/// The minimum that Standard Webhooks allows.
 const MIN_SECRET_BYTES: usize = 24;
 const TIMEOUT: Duration = Duration::from_secs(15);
 

@@ -5,8 +5,8 @@ use std::{fmt::Display, str::FromStr};
 use abide_domain::{
     Record, WorkerClaim,
     ports::{
-        Due, Origin, RemoteCall, RemoteCallChange, RemoteClaim, SessionCount, StoreError, Tenants,
-        search_text,
+        Due, Location, RemoteCall, RemoteCallChange, SessionCount, StoreError, Tenants,
+        WorkerLease, search_text,
     },
     projection::{Change, Checkpoint, MessageRow, Progress, RecoveryRow, SessionRow},
 };
@@ -36,7 +36,7 @@ pub(crate) fn change(key: i64, change: &Change) -> Result<Call<'_>> {
                 json(details)?,
                 details.reason.as_ref().and_then(Reason::name),
                 without_nul(search_text(&details.profile, details.title.as_deref()).chars()),
-                without_nul(Origin::of(&details.profile).directory.chars()),
+                without_nul(Location::of(&details.profile).directory.chars()),
                 tenant_text(details.profile.tenant.as_ref()),
             )
         }
@@ -94,7 +94,7 @@ pub(crate) fn remote_call_change(
     match change {
         RemoteCallChange::Remove(call_key) => call!(Sql::RemoveRemoteCall, key, call_key.as_str()),
         RemoteCallChange::Put(call) => {
-            let claim = call.claim.as_ref().map(|it| &it.claim);
+            let claim = call.lease.as_ref().map(|it| &it.claim);
             call!(
                 Sql::Put(Table::RemoteCall),
                 key,
@@ -107,7 +107,7 @@ pub(crate) fn remote_call_change(
                 claim.and_then(|claim| claim.worker.clone()),
                 claim.map(|claim| claim.token.clone()),
                 claim.map(|claim| claim.lease_ms),
-                call.claim.as_ref().map(|it| clock.unwrap_or(it.renewed_at)),
+                call.lease.as_ref().map(|it| clock.unwrap_or(it.renewed_at)),
                 tenant_text(call.session.tenant().as_ref()),
             )
         }
@@ -133,12 +133,12 @@ pub(crate) fn remote_call(row: &mut Row) -> Result<RemoteCall> {
         queue: row.text()?,
         tool: row.text()?,
         offered_at: row.time()?,
-        claim: remote_claim(row)?,
+        lease: worker_lease(row)?,
         session: row.tenant().and_then(|_| row.session_key())?,
     })
 }
 
-fn remote_claim(row: &mut Row) -> Result<Option<RemoteClaim>> {
+fn worker_lease(row: &mut Row) -> Result<Option<WorkerLease>> {
     let request = row.nullable(Row::text)?;
     let worker = row.nullable(Row::text)?;
     let token = row.nullable(Row::text)?;
@@ -147,7 +147,7 @@ fn remote_claim(row: &mut Row) -> Result<Option<RemoteClaim>> {
     let whole = || {
         let mut claim = WorkerClaim::new(request?, token?, lease?);
         claim.worker = worker;
-        Some(RemoteClaim { claim, renewed_at: renewed_at? })
+        Some(WorkerLease { claim, renewed_at: renewed_at? })
     };
     Ok(whole())
 }
@@ -229,7 +229,7 @@ pub(crate) fn checkpoint(row: &mut Row) -> Result<Checkpoint> {
 }
 
 pub(crate) fn session_count(row: &mut Row) -> Result<SessionCount> {
-    Ok(SessionCount { status: row.name()?, reason: row.nullable(Row::text)?, count: row.int()? })
+    Ok(SessionCount::new(row.name()?, row.nullable(Row::text)?, row.int()?))
 }
 
 /// A column holds the default tenant as the empty text, so that an index can find it.

@@ -15,24 +15,24 @@ pub(crate) fn additions(append: &Append) -> Result<Vec<Call<'_>>> {
     append.notices.iter().map(add_notice).chain(spending).collect()
 }
 
-fn add_notice(NoticeRow { notice, origin }: &NoticeRow) -> Result<Call<'_>> {
+fn add_notice(NoticeRow { notice, location }: &NoticeRow) -> Result<Call<'_>> {
     Ok(call!(
         Sql::Feed(FeedSql::AddNotice),
-        codec::tenant_text(origin.tenant.as_ref()),
-        origin.directory.as_str(),
+        codec::tenant_text(location.tenant.as_ref()),
+        location.directory.as_str(),
         notice.root.as_str(),
         codec::json(notice)?,
     ))
 }
 
-fn add_spending(Spending { origin, model, day, usage }: &Spending) -> Call<'_> {
+fn add_spending(Spending { location, model, day, usage }: &Spending) -> Call<'_> {
     call!(
         Sql::Feed(FeedSql::AddSpending),
-        codec::tenant_text(origin.tenant.as_ref()),
+        codec::tenant_text(location.tenant.as_ref()),
         *day,
         // PostgreSQL's text cannot hold NUL.
         model.replace('\0', "\u{fffd}"),
-        origin.directory.as_str(),
+        location.directory.as_str(),
         usage.input,
         usage.output,
         usage.cache_read,
@@ -57,11 +57,11 @@ pub(crate) fn put_consumer(row: &ConsumerRow) -> Call<'_> {
 impl<B: Backend> Reader<'_, B> {
     /// A notice that cannot be read is an error, since leaving it out would be a gap.
     pub async fn notices(self, query: &NoticeQuery) -> Result<NoticePage> {
-        let tenant = codec::only_tenant(&query.origins.tenants);
+        let tenant = codec::only_tenant(&query.locations.tenants);
         let root = query.root.as_ref().map(ToString::to_string);
         let sql = FeedSql::Notices { of_tenant: tenant.is_some(), of_root: root.is_some() };
         let mut page =
-            call!(Sql::Feed(sql), query.after.0, query.limit, query.origins.directory.clone());
+            call!(Sql::Feed(sql), query.after.0, query.limit, query.locations.directory.clone());
         page.params.extend(tenant.clone().into_iter().chain(root).map(Into::into));
         let mut results =
             self.0.read(vec![page, call!(Sql::Feed(FeedSql::Bounds), tenant)]).await?;
@@ -80,10 +80,10 @@ impl<B: Backend> Reader<'_, B> {
     }
 
     pub async fn spending(self, query: &SpendingQuery) -> Result<Vec<(String, Usage)>> {
-        let SpendingQuery { origins, days, by } = query;
-        let tenant = codec::only_tenant(&origins.tenants);
+        let SpendingQuery { locations, days, by } = query;
+        let tenant = codec::only_tenant(&locations.tenants);
         let sql = Sql::Feed(FeedSql::Spending { by: *by, of_tenant: tenant.is_some() });
-        let mut call = call!(sql, days.start, days.end, origins.directory.clone());
+        let mut call = call!(sql, days.start, days.end, locations.directory.clone());
         call.params.extend(tenant.map(Into::into));
         self.all(call, total).await
     }

@@ -67,15 +67,30 @@ enum Answer<Printed> {
 
 impl GuardProgram {
     /// `command` with these arguments. It runs in `directory`, which the agent should not be able to
-    /// write to, and without `secrets` in its environment.
-    pub fn new(command: String, args: Vec<String>, directory: PathBuf, secrets: Secrets) -> Self {
-        Self { command, args, directory, secrets }
+    /// write to, and without the default [`Secrets`] in its environment.
+    pub fn new(
+        command: impl Into<String>,
+        args: impl IntoIterator<Item = impl Into<String>>,
+        directory: impl Into<PathBuf>,
+    ) -> Self {
+        Self {
+            command: command.into(),
+            args: args.into_iter().map(Into::into).collect(),
+            directory: directory.into(),
+            secrets: Secrets::default(),
+        }
     }
 
-    /// A guard that runs it before each call of these tools.
-    pub fn before(self, tools: impl Into<String>) -> Guard {
+    /// Keeps these variables from the program, in place of the default ones.
+    #[must_use]
+    pub fn secrets(self, secrets: Secrets) -> Self {
+        Self { secrets, ..self }
+    }
+
+    /// A guard that runs it before each call of the tools that match `pattern`.
+    pub fn before(self, pattern: impl Into<String>) -> Guard {
         let program = Arc::new(self);
-        Guard::before(tools, move |call| {
+        Guard::before(pattern, move |call| {
             let program = program.clone();
             async move {
                 Ok(match program.ask(&describe(call)).await? {
@@ -89,10 +104,10 @@ impl GuardProgram {
         })
     }
 
-    /// A guard that runs it on the result of each call of these tools.
-    pub fn after(self, tools: impl Into<String>) -> Guard {
+    /// A guard that runs it on the result of each call of the tools that match `pattern`.
+    pub fn after(self, pattern: impl Into<String>) -> Guard {
         let program = Arc::new(self);
-        Guard::after(tools, move |call, result| {
+        Guard::after(pattern, move |call, result| {
             let program = program.clone();
             let mut input = describe(call);
             input[if result.is_error { "error" } else { "output" }] = result.text.clone().into();

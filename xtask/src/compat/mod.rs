@@ -5,6 +5,7 @@ mod http;
 mod old_process;
 mod programs;
 mod rust_api;
+mod upgrade;
 
 use std::{
     fs,
@@ -30,6 +31,8 @@ enum Check {
     Http,
     /// No command, flag or configuration key has gone.
     Commands,
+    /// What the released program stores, in every state, opens whole and is carried on.
+    Upgrade,
     /// A released server that runs through a migration writes nothing afterwards.
     OldProcess,
     /// The released example, manual and in-memory store pass their tests on today's crates.
@@ -49,6 +52,9 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     }
     if wanted(Check::Commands) {
         commands::check(&release.binary()?, &cargo::build_abide()?)?;
+    }
+    if wanted(Check::Upgrade) {
+        upgrade::check(&release.binary()?, &cargo::build_abide()?)?;
     }
     if wanted(Check::OldProcess) {
         old_process::check(&release.binary()?, &cargo::build_abide()?)?;

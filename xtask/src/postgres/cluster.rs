@@ -2,13 +2,14 @@
 
 use std::{
     env, fs,
+    io::Write,
     net::TcpListener,
     os::unix::{
         fs::{MetadataExt, chown},
         process::CommandExt,
     },
     path::{Path, PathBuf},
-    process::{Child, Command},
+    process::{Child, Command, Stdio},
     thread,
     time::{Duration, Instant},
 };
@@ -125,6 +126,15 @@ impl Cluster {
     pub(crate) fn query(&self, sql: &str) -> Result<String> {
         let options = ["--no-psqlrc", "--no-align", "--tuples-only", "--command", sql];
         output(self.program("psql").args(options).arg(self.url()))
+    }
+
+    /// Runs SQL in a connection that stays open until the returned process is waited for.
+    pub(crate) fn start_query(&self, sql: &str) -> Result<Child> {
+        let mut psql = self.program("psql");
+        psql.args(["--no-psqlrc", "--quiet"]).arg(self.url()).stdin(Stdio::piped());
+        let mut process = psql.spawn()?;
+        writeln!(process.stdin.as_mut().context("psql has no input")?, "{sql}")?;
+        Ok(process)
     }
 
     fn initialize(&self) -> Result<()> {

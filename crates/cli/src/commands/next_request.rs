@@ -12,6 +12,7 @@ use crate::{
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
+    /// The session
     session: SessionId,
     /// A prompt to take as sent; it is not stored
     prompt: Option<String>,

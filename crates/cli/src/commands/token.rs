@@ -3,7 +3,7 @@
 use std::{env, os::unix::ffi::OsStrExt, time::Duration};
 
 use abide_runner::{Clock, SessionId, SystemClock, Tenant};
-use abide_server::{Claims, Scope, SigningKey};
+use abide_server::{SigningKey, TokenClaims, TokenScope};
 
 use crate::{
     error::{Error, Exit, Result},
@@ -39,8 +39,8 @@ impl Args {
             self.scope.iter().flat_map(|list| list.split([',', ' '])).filter(|it| !it.is_empty());
         let scopes =
             names.map(|name| name.parse().map_err(|why| Error::usage(format!("`{name}`: {why}"))));
-        let mut claims = Claims::new(
-            scopes.collect::<Result<Vec<Scope>>>()?,
+        let mut claims = TokenClaims::new(
+            scopes.collect::<Result<Vec<TokenScope>>>()?,
             SystemClock.now() + self.expires_in,
         );
         claims.tenant = self.tenant;

@@ -12,7 +12,7 @@ use crate::{
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    /// What each line is of; without --tenant, all tenants are counted
+    /// What to group by; without --tenant, all tenants are counted
     #[arg(long, value_enum, default_value_t = By::Model)]
     by: By,
     /// Begin with this day, such as 2030-01-01; days are in UTC

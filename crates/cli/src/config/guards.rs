@@ -35,12 +35,7 @@ impl GuardTable {
     /// The program runs in the configuration's `folder`. In the session's directory, the model could
     /// replace a script that it names by a relative path.
     pub(crate) fn guard(&self, folder: &Path, secrets: &Secrets) -> Guard {
-        let program = GuardProgram::new(
-            self.command.clone(),
-            self.args.clone(),
-            folder.into(),
-            secrets.clone(),
-        );
+        let program = GuardProgram::new(&self.command, &self.args, folder).secrets(secrets.clone());
         let guard = match self.on {
             Moment::BeforeCall => program.before(&self.tool),
             Moment::AfterCall => program.after(&self.tool),

@@ -47,8 +47,6 @@ pub(crate) struct Config {
     providers: BTreeMap<String, ProviderTable>,
     pub(crate) models: BTreeMap<String, ModelTable>,
     pub(crate) guards: Vec<GuardTable>,
-    /// The folder for a copy of each request's body.
-    record_requests: Option<PathBuf>,
     pub(crate) agents: BTreeMap<String, AgentTable>,
     pub(crate) limits: Limits,
     retry: Retry,
@@ -132,7 +130,7 @@ pub(crate) struct Limits {
     #[serde(with = "humantime_serde")]
     approval_timeout: Option<Duration>,
     /// By tool, in place of `approval_timeout`.
-    pub(crate) approval_timeouts: BTreeMap<String, humantime_serde::Serde<Duration>>,
+    pub(crate) approval_timeout_by_tool: BTreeMap<String, humantime_serde::Serde<Duration>>,
     /// The tools that nobody can allow for a whole session.
     pub(crate) approve_each_call: Vec<String>,
     max_depth: Option<u32>,
@@ -206,7 +204,7 @@ impl Config {
         let mut ruled =
             rules.map(|rule| &rule.tool).chain(guarded).filter(|tool| !tool.contains('*'));
         ruled.try_for_each(|tool| self.check_tool(tool))?;
-        self.limits.approval_timeouts.keys().try_for_each(|tool| self.check_tool(tool))?;
+        self.limits.approval_timeout_by_tool.keys().try_for_each(|tool| self.check_tool(tool))?;
         self.limits.approve_each_call.iter().try_for_each(|tool| self.check_tool(tool))?;
         let mut listed =
             agents().flat_map(|agent| agent.tools.iter().flatten()).chain(&self.tenants.tools);
@@ -303,16 +301,12 @@ impl Config {
     /// The configured sandbox. It also hides the recorded requests, which hold whole conversations.
     pub(crate) fn sandbox(&self) -> Sandbox {
         let sandbox = self.sandbox.sandbox(&self.folder);
-        self.requests_folder().into_iter().fold(sandbox, Sandbox::hidden)
-    }
-
-    fn requests_folder(&self) -> Option<PathBuf> {
-        recorder::folder(self.record_requests.as_ref().map(|folder| self.folder.join(folder)))
+        recorder::folder().into_iter().fold(sandbox, Sandbox::hidden)
     }
 
     /// Sets the default for a process that no person waits at. [`tune`](Self::tune) comes after it.
-    pub(crate) fn waiting_out_outages(&self, builder: RuntimeBuilder) -> RuntimeBuilder {
-        if self.retry.max_retries.is_some() { builder } else { builder.retry_for(SERVER_OUTAGE) }
+    pub(crate) fn with_server_retry_default(&self, builder: RuntimeBuilder) -> RuntimeBuilder {
+        if self.retry.max_retries.is_some() { builder } else { builder.max_outage(SERVER_OUTAGE) }
     }
 
     /// Sets the limits, the retry policy and the recording of requests. A `lease` that is given replaces the configured one.
@@ -330,12 +324,12 @@ impl Config {
             set(&mut policy.max_children, limits.max_children);
             set(&mut policy.max_descendants, limits.max_descendants);
             set(&mut policy.max_retries, retry.max_retries);
-            set(&mut policy.retry_for, retry.max_outage);
+            set(&mut policy.max_outage, retry.max_outage);
             set(&mut policy.retry_base, retry.base);
             set(&mut policy.retry_cap, retry.cap);
             set(&mut policy.fallback_for, retry.fallback_for);
         });
-        let builder = self.tenants.limit(recorder::attach(builder, self.requests_folder()));
+        let builder = self.tenants.limit(recorder::attach(builder));
         lease.or(limits.lease).into_iter().fold(builder, RuntimeBuilder::lease)
     }
 }

@@ -28,6 +28,6 @@ impl SandboxTable {
         let sandbox = self.writable.iter().map(whole).fold(sandbox, Sandbox::writable);
         let sandbox = self.hidden.iter().map(whole).fold(sandbox, Sandbox::hidden);
         let sandbox = self.readable.iter().map(whole).fold(sandbox, Sandbox::readable);
-        self.env.iter().fold(sandbox, Sandbox::variable)
+        self.env.iter().fold(sandbox, Sandbox::env)
     }
 }

@@ -1,4 +1,4 @@
-//! The tables that only a server uses: `[feed]`, `[webhooks.NAME]` and `[tenants]`.
+//! `[feed]`, `[webhooks.NAME]` and `[tenants]`.
 
 use std::{
     collections::BTreeMap,
@@ -81,7 +81,7 @@ impl TenantsTable {
     pub(super) fn limit(&self, builder: RuntimeBuilder) -> RuntimeBuilder {
         let common = self.limits.over(TenantLimits::default());
         self.overrides.iter().fold(builder.tenant_limits(common), |builder, (tenant, own)| {
-            builder.limits_of(tenant.clone(), own.over(common))
+            builder.limits_for_tenant(tenant.clone(), own.over(common))
         })
     }
 

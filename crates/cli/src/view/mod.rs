@@ -89,11 +89,11 @@ pub(crate) fn reason(reason: &Reason) -> String {
 /// What a suspended call waits for.
 pub(crate) fn wait(wait: &Wait) -> String {
     match wait {
-        Wait::Time { until } => format!("(sleeping until {})", time(*until)),
-        Wait::Callback { key, deadline } => {
+        Wait::Time { until, .. } => format!("(sleeping until {})", time(*until)),
+        Wait::Callback { key, deadline, .. } => {
             format!("(waiting until {} for a callback with the key {key})", time(*deadline))
         }
-        Wait::Child { session } => format!("(with the sub-agent {session})"),
+        Wait::Child { session, .. } => format!("(with the sub-agent {session})"),
         Wait::Worker { claimed: true, .. } => "(with a worker)".into(),
         Wait::Worker { queue, .. } => format!("(waiting for a worker on the queue {queue})"),
         _ => "(waiting)".into(),

@@ -70,7 +70,7 @@ fn run_sits_through_a_short_sleep_and_leaves_a_long_one_to_a_steering_prompt() {
 fn an_approval_expires_and_the_model_is_told() {
     let (home, model) =
         (Home::new(), Model::script([Reply::bash("touch x"), Reply::text("No")]).unwrap());
-    home.configure("[limits]\napproval_timeout = '24h'\napproval_timeouts.bash = '0s'");
+    home.configure("[limits]\napproval_timeout = '24h'\napproval_timeout_by_tool.bash = '0s'");
 
     home.prompt(&model, &["Go"]).ok();
 

@@ -81,12 +81,7 @@ pub(crate) fn amend(message: &mut Assistant, event: &E) {
             update(message, *part, |call| call.state = CallState::Suspended { on: on.clone() });
         }
         E::ToolOffered { part, queue, stage, deadline } => update(message, *part, |call| {
-            let on = Wait::Worker {
-                queue: queue.clone(),
-                stage: *stage,
-                claimed: false,
-                deadline: *deadline,
-            };
+            let on = Wait::unclaimed(queue.clone(), *stage, *deadline);
             call.state = CallState::Suspended { on };
         }),
         E::ToolClaimed { part, deadline: new_deadline, .. } => update(message, *part, |call| {
@@ -98,8 +93,7 @@ pub(crate) fn amend(message: &mut Assistant, event: &E) {
             }
         }),
         E::ChildRequested { part, child } => update(message, *part, |call| {
-            call.state =
-                CallState::Suspended { on: Wait::Child { session: child.session.clone() } };
+            call.state = CallState::Suspended { on: Wait::child(child.session.clone()) };
             call.child = Some(child.session.clone());
         }),
         E::RecoveryPlanned { rerun, .. } => {

@@ -102,9 +102,8 @@ impl Consumer {
     /// A try has failed. Returns how long it is until the next, or `None` if that was the last.
     pub fn fail(&mut self, id: NoticeId, now: Timestamp) -> Option<Duration> {
         let mut pending = self.pending.remove(&id)?;
-        let pause =
-            FIRST_PAUSE.saturating_mul(2u32.saturating_pow(pending.failures)).min(LONGEST_PAUSE);
         pending.failures += 1;
+        let pause = crate::rules::retry::doubling(FIRST_PAUSE, pending.failures, LONGEST_PAUSE);
         pending.due = now + pause;
         (pending.failures < MAX_ATTEMPTS).then(|| {
             self.pending.insert(id, pending);

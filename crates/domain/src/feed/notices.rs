@@ -1,19 +1,19 @@
 //! Which notices a decision leads to.
 
 use abide_schema::{
-    Answer, Closing, Notice, NoticeBody, Request, RequestBody, RequestKind, Resolution,
+    Answer, Notice, NoticeBody, Request, RequestBody, RequestEnd, RequestKind, Resolution,
 };
 
 use crate::{
     Event, EventBody as E, State,
-    ports::{NoticeRow, Origin},
+    ports::{Location, NoticeRow},
     projection::Change,
 };
 
 /// The notices of a decision that made these `changes` and `events`, and has led to `state`.
 pub(crate) fn of_decision(state: &State, changes: &[Change], events: &[Event]) -> Vec<NoticeRow> {
     let parkings = events.iter().filter_map(|event| match &event.body {
-        E::Parked { reason } => Some(NoticeBody::SessionParked { reason: reason.clone() }),
+        E::Parked { reason } => Some(NoticeBody::session_parked(reason.clone())),
         _ => None,
     });
     let profile = &state.profile;
@@ -21,7 +21,7 @@ pub(crate) fn of_decision(state: &State, changes: &[Change], events: &[Event]) -
         let mut notice = Notice::new(body, profile.id.clone(), state.time_updated);
         notice.root = profile.root().clone();
         notice.tenant.clone_from(&profile.tenant);
-        NoticeRow { notice, origin: Origin::of(profile) }
+        NoticeRow { notice, location: Location::of(profile) }
     };
     changes.iter().filter_map(of_change).chain(parkings).map(row).collect()
 }
@@ -30,10 +30,9 @@ pub(crate) fn of_decision(state: &State, changes: &[Change], events: &[Event]) -
 fn of_change(change: &Change) -> Option<NoticeBody> {
     match change {
         Change::Request(request) => Some(of_request(request)),
-        Change::Input(input) => input.verdict.as_ref().map(|verdict| NoticeBody::PromptEnded {
-            prompt: input.id.clone(),
-            status: verdict.status,
-            error: verdict.error.as_ref().map(|error| error.kind),
+        Change::Input(input) => input.verdict.as_ref().map(|verdict| {
+            let error = verdict.error.as_ref().map(|error| error.kind);
+            NoticeBody::prompt_ended(input.id.clone(), verdict.status, error)
         }),
         _ => None,
     }
@@ -47,15 +46,15 @@ fn of_request(Request { id, body, resolution, .. }: &Request) -> NoticeBody {
                 RequestBody::Approval { tool, .. } => (RequestKind::Approval, Some(tool.clone())),
                 _ => (RequestKind::Question, None),
             };
-            return NoticeBody::RequestOpened { request, kind, tool };
+            return NoticeBody::request_opened(request, kind, tool);
         }
         Some(Resolution::Answered { answer: Answer::Allow | Answer::AllowSession, .. }) => {
-            Closing::Allowed
+            RequestEnd::Allowed
         }
-        Some(Resolution::Answered { answer: Answer::Text { .. }, .. }) => Closing::Answered,
-        Some(Resolution::Answered { .. }) => Closing::Denied,
-        Some(Resolution::Expired) => Closing::Expired,
-        Some(_) => Closing::Withdrawn,
+        Some(Resolution::Answered { answer: Answer::Text { .. }, .. }) => RequestEnd::Answered,
+        Some(Resolution::Answered { .. }) => RequestEnd::Denied,
+        Some(Resolution::Expired) => RequestEnd::Expired,
+        Some(_) => RequestEnd::Withdrawn,
     };
-    NoticeBody::RequestClosed { request, status }
+    NoticeBody::request_closed(request, status)
 }

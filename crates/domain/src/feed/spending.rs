@@ -4,7 +4,7 @@ use abide_schema::{Timestamp, Usage};
 
 use crate::{
     EventBody as E, State,
-    ports::{Origin, Spending},
+    ports::{Location, Spending},
 };
 
 /// A provider can report any number, and a store's sums must not overflow.
@@ -23,7 +23,7 @@ pub(crate) fn of_event(state: &State, event: &E, time: Timestamp) -> Option<Spen
         _ => return None,
     };
     (usage.total() > 0).then(|| Spending {
-        origin: Origin::of(&state.profile),
+        location: Location::of(&state.profile),
         model: model.to_owned(),
         day: Spending::day_of(time),
         usage: bounded(*usage),

@@ -70,7 +70,7 @@ impl EventBody {
             repeatable: false,
             defers: false,
             remote: false,
-            rewritten: false,
+            result_guarded: false,
             mended: None,
         }
     }
@@ -391,7 +391,7 @@ events! {
         remote: bool,
         /// Whether guards must see its result before that is stored.
         #[serde(default, skip_serializing_if = "is_default")]
-        rewritten: bool,
+        result_guarded: bool,
         /// The arguments that it runs with, if the model's had to be mended to fit the schema.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         mended: Option<String>,

@@ -37,7 +37,7 @@ pub struct Policy {
     pub max_retries: u32,
     /// Transient errors are retried past `max_retries` until they have lasted this long, so that a
     /// provider's outage fails no prompt. Default: not at all.
-    pub retry_for: Option<Duration>,
+    pub max_outage: Option<Duration>,
     /// The first wait before a retry. It doubles each time, and jitter takes off up to half.
     /// Default: 500 ms.
     pub retry_base: Duration,
@@ -62,7 +62,7 @@ impl Default for Policy {
             max_children: 64,
             max_descendants: 1000,
             max_retries: 5,
-            retry_for: None,
+            max_outage: None,
             retry_base: Duration::from_millis(500),
             retry_cap: Duration::from_secs(30),
             fallback_for: Duration::from_mins(5),

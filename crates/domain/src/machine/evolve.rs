@@ -5,7 +5,7 @@ use abide_schema::Finish;
 use crate::{
     Event, EventBody as E, GuardVerdict, State,
     projection::Change,
-    rules::{child::Told, recovery::NextRecovery},
+    rules::{child::Delivered, recovery::NextRecovery},
 };
 
 /// Applies the next event of a log. It cannot fail: an event that makes no sense where it stands
@@ -144,8 +144,8 @@ pub(crate) fn project(state: &mut State, event: &Event, rows: &mut Rows) {
             state.amend_step(event);
             state.on_child_requested(*part, child);
         }
-        E::ChildStarted { part } => state.on_child_told(*part, Told::ToStart),
-        E::ChildInterrupted { part } => state.on_child_told(*part, Told::ToStop),
+        E::ChildStarted { part } => state.on_child_told(*part, Delivered::Start),
+        E::ChildInterrupted { part } => state.on_child_told(*part, Delivered::Interrupt),
         E::ChildEnded { usage, descendants, .. } => state.on_child_ended(*usage, *descendants),
         E::OutcomeDelivered {} => state.on_outcome_delivered(),
 

@@ -16,6 +16,18 @@ enum Readiness<'a> {
     Never,
 }
 
+/// What a step can wait for, with what a person is most likely to have to act on first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Urgency {
+    Approval,
+    Question,
+    NoWorker,
+    Child,
+    Worker,
+    Callback(Timestamp),
+    Sleep(Timestamp),
+}
+
 impl State {
     /// What is in flight.
     pub fn phase(&self) -> Phase {
@@ -126,27 +138,29 @@ impl State {
     fn reason_of_step(&self) -> Option<Reason> {
         let requests = self.requests.iter().filter(|it| it.part.is_some() && !self.stopping);
         let for_person = requests.map(|request| match request.body {
-            RequestBody::Approval { .. } => (0, Timestamp::EPOCH, Reason::Approval),
-            _ => (1, Timestamp::EPOCH, Reason::Question),
+            RequestBody::Approval { .. } => (Urgency::Approval, Reason::Approval),
+            _ => (Urgency::Question, Reason::Question),
         });
         let for_others = self.waits().filter_map(|(part, wait)| match wait.clone() {
             Wait::Worker { queue, claimed, .. } => {
                 let tool = self.open_call(part)?.name.clone();
                 Some(if claimed {
-                    (4, Timestamp::EPOCH, Reason::Worker { tool })
+                    (Urgency::Worker, Reason::Worker { tool })
                 } else {
-                    (2, Timestamp::EPOCH, Reason::NoWorker { queue, tool })
+                    (Urgency::NoWorker, Reason::NoWorker { queue, tool })
                 })
             }
-            Wait::Child { session } => {
-                Some((3, Timestamp::EPOCH, Reason::Child { session, message: None }))
+            Wait::Child { session, .. } => {
+                Some((Urgency::Child, Reason::Child { session, message: None }))
             }
-            Wait::Callback { deadline, .. } => Some((5, deadline, Reason::Callback { deadline })),
-            Wait::Time { until } => Some((6, until, Reason::Sleep { until })),
+            Wait::Callback { deadline, .. } => {
+                Some((Urgency::Callback(deadline), Reason::Callback { deadline }))
+            }
+            Wait::Time { until, .. } => Some((Urgency::Sleep(until), Reason::Sleep { until })),
             _ => None,
         });
-        let first = for_person.chain(for_others).min_by_key(|(rank, time, _)| (*rank, *time));
-        first.map(|(.., reason)| reason)
+        let first = for_person.chain(for_others).min_by_key(|(urgency, _)| *urgency);
+        first.map(|(_, reason)| reason)
     }
 
     fn status(&self) -> (Status, Option<Reason>) {

@@ -11,7 +11,7 @@ pub(crate) struct Shares {
 }
 
 impl Decision {
-    /// Ends the run. A child fails where a root is parked, so that its parent can go on with the rest.
+    /// Ends the run. A root session is parked. A child fails instead, so that its parent can go on.
     pub(crate) fn stop_for_budget(&mut self, reason: Reason) {
         if self.state.profile.caller.is_some() {
             if !self.state.turn.is_open() {

@@ -37,7 +37,7 @@ pub(crate) struct CallRecord {
     pub(crate) remote: bool,
     pub(crate) offer: Option<Offer>,
     /// Whether guards rewrote its tool's results when it was called.
-    pub(crate) rewritten: bool,
+    pub(crate) result_guarded: bool,
     pub(crate) verdicts: Verdicts,
     pub(crate) resolved_by: Option<ResolvedBy>,
     pub(crate) child: Option<Child>,
@@ -102,7 +102,7 @@ impl Decision {
                     repeatable: spec.effect == EffectClass::Repeatable,
                     defers: spec.defers.is_some(),
                     remote: spec.remote.is_some(),
-                    rewritten: run.agent.guarded.has_after(&spec.name),
+                    result_guarded: run.agent.guarded.has_after(&spec.name),
                     mended: is_mended.then(|| input.to_string()),
                 });
                 if next == NextStep::Start {
@@ -307,14 +307,20 @@ impl State {
     }
 
     pub(crate) fn on_called(&mut self, event: &Event) {
-        if let E::ToolCalled { part, ref key, repeatable, defers, remote, rewritten, .. } =
+        if let E::ToolCalled { part, ref key, repeatable, defers, remote, result_guarded, .. } =
             event.body
             && let Some(step) = &mut self.step
             && step.call(part).is_some_and(|call| !call.hosted)
         {
             let key = key.clone();
-            let record =
-                CallRecord { key, repeatable, defers, remote, rewritten, ..CallRecord::default() };
+            let record = CallRecord {
+                key,
+                repeatable,
+                defers,
+                remote,
+                result_guarded,
+                ..CallRecord::default()
+            };
             step.accepted.insert(part, Box::new(record));
         }
     }

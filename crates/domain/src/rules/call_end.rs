@@ -23,9 +23,9 @@ const MAX_PANIC_BYTES: usize = 2000;
 impl Decision {
     pub(crate) fn report_progress(&mut self, run: &Run, part: PartIndex, text: &str) {
         // The call may have been accepted before its guards were deployed.
-        let is_rewritten =
+        let is_result_guarded =
             self.tool_of(run, part).is_some_and(|tool| run.agent.guarded.has_after(&tool.name));
-        if run.calls.contains_key(&part) && !is_rewritten {
+        if run.calls.contains_key(&part) && !is_result_guarded {
             self.record_progress(part, text);
         }
     }
@@ -33,7 +33,7 @@ impl Decision {
     /// Progress quotes a tool's output, so none is stored for a call whose output guards rewrite.
     pub(crate) fn record_progress(&mut self, part: PartIndex, text: &str) {
         let due = self.state.call_record(part).is_some_and(|record| {
-            !record.rewritten
+            !record.result_guarded
                 && record.reports < MAX_PROGRESS_REPORTS
                 && record.reported_at.is_none_or(|at| self.now.time.since(at) >= PROGRESS_INTERVAL)
         });

@@ -25,9 +25,13 @@ impl CallHistory {
     pub fn feed(&mut self, event: Event) {
         let is_ours = |part| !self.has_ended && self.part == Some(part);
         let report = match event.body {
-            E::ToolCalled { part, .. } if self.part.is_none() => return self.part = Some(part),
+            E::ToolCalled { part, .. } if self.part.is_none() => {
+                self.part = Some(part);
+                return;
+            }
             E::ToolClaimed { part, claim, .. } if is_ours(part) => {
-                return self.is_held = self.token == Some(claim.token);
+                self.is_held = self.token == Some(claim.token);
+                return;
             }
             E::ToolSuccess { part, output, by, .. } if is_ours(part) => self.end(Ok(output), by),
             E::ToolFailed { part, error, by, .. } if is_ours(part) => self.end(Err(error), by),
@@ -47,7 +51,7 @@ impl CallHistory {
     }
 
     /// Returns the report that the call's end stands for.
-    fn end(&mut self, result: super::suspension::CallResult, by: Option<ResolvedBy>) -> Report {
+    fn end(&mut self, result: super::suspension::StoredResult, by: Option<ResolvedBy>) -> Report {
         self.has_ended = true;
         match by {
             Some(ResolvedBy::Worker) => Report::Result(result),

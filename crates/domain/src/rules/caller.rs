@@ -71,10 +71,10 @@ impl Decision {
 
 impl State {
     /// Refuses what would let a child outlast its call, or have more than its parent gave it.
-    pub(crate) fn check_is_root(&self, wish: &str) -> Result<(), Rejection> {
+    pub(crate) fn check_is_root(&self, action: &str) -> Result<(), Rejection> {
         self.profile.caller.as_ref().map_or(Ok(()), |caller| {
             let parent = &caller.session;
-            Err(Rejection::Conflict(format!("a sub-agent cannot {wish}; its parent is {parent}")))
+            Err(Rejection::Conflict(format!("a sub-agent cannot {action}; its parent is {parent}")))
         })
     }
 

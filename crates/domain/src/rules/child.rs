@@ -20,15 +20,15 @@ use crate::{
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Child {
     pub(crate) request: ChildRequest,
-    pub(crate) told: Told,
+    pub(crate) delivered: Delivered,
 }
 
 /// What is known to be in the child's log.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) enum Told {
+pub(crate) enum Delivered {
     Nothing,
-    ToStart,
-    ToStop,
+    Start,
+    Interrupt,
 }
 
 /// What a child hands its parent.
@@ -143,20 +143,20 @@ impl State {
         self.open_children().next().is_some()
     }
 
-    pub(crate) fn open_child_with(&self, key: &str) -> Option<(PartIndex, Told)> {
+    pub(crate) fn open_child_with(&self, key: &str) -> Option<(PartIndex, Delivered)> {
         let mut children = self.open_children();
-        children.find(|(_, own, _)| *own == key).map(|(part, _, child)| (part, child.told))
+        children.find(|(_, own, _)| *own == key).map(|(part, _, child)| (part, child.delivered))
     }
 
     pub(crate) fn on_child_requested(&mut self, part: PartIndex, request: &ChildRequest) {
         if let Some(record) = self.call_record_mut(part) {
-            record.child = Some(Child { request: request.clone(), told: Told::Nothing });
+            record.child = Some(Child { request: request.clone(), delivered: Delivered::Nothing });
         }
     }
 
-    pub(crate) fn on_child_told(&mut self, part: PartIndex, told: Told) {
+    pub(crate) fn on_child_told(&mut self, part: PartIndex, delivered: Delivered) {
         if let Some(child) = self.call_record_mut(part).and_then(|record| record.child.as_mut()) {
-            child.told = told;
+            child.delivered = delivered;
         }
     }
 

@@ -11,7 +11,7 @@ use abide_schema::{Blob, Caller, Profile, ResolvedBy, SessionId};
 
 use crate::{
     Action, ChildRequest, Decision, EventBody as E, State,
-    rules::child::{self, Child, Told},
+    rules::child::{self, Child, Delivered},
 };
 
 /// An action that is owed to another session.
@@ -43,8 +43,8 @@ impl Decision {
     pub(crate) fn record_delivered(&mut self, results: &[(OutgoingId, Result<(), String>)]) {
         for (id, result) in results {
             match id {
-                OutgoingId::Start(key) => self.record_told(key, Told::ToStart, result),
-                OutgoingId::Interrupt(key) => self.record_told(key, Told::ToStop, result),
+                OutgoingId::Start(key) => self.record_told(key, Delivered::Start, result),
+                OutgoingId::Interrupt(key) => self.record_told(key, Delivered::Interrupt, result),
                 OutgoingId::Outcome if self.state.owes_outcome() => {
                     self.emit(E::OutcomeDelivered {})
                 }
@@ -53,11 +53,11 @@ impl Decision {
         }
     }
 
-    fn record_told(&mut self, key: &str, told: Told, result: &Result<(), String>) {
+    fn record_told(&mut self, key: &str, delivered: Delivered, result: &Result<(), String>) {
         let open = self.state.open_child_with(key);
-        let Some((part, _)) = open.filter(|(_, known)| *known < told) else { return };
+        let Some((part, _)) = open.filter(|(_, known)| *known < delivered) else { return };
         match result {
-            Ok(()) if told == Told::ToStop => self.emit(E::ChildInterrupted { part }),
+            Ok(()) if delivered == Delivered::Interrupt => self.emit(E::ChildInterrupted { part }),
             Ok(()) => self.emit(E::ChildStarted { part }),
             Err(refusal) => self.resolve(part, Err(child::not_started(refusal)), ResolvedBy::Child),
         }
@@ -67,27 +67,28 @@ impl Decision {
 impl State {
     /// Whether [`outgoing`](Self::outgoing) has anything.
     pub fn has_outgoing(&self) -> bool {
-        self.owes_outcome() || self.children_to_tell().next().is_some()
+        self.owes_outcome() || self.children_owed_a_delivery().next().is_some()
     }
 
     /// What it owes other sessions: at most one action to each.
     pub fn outgoing(&self) -> Vec<Outgoing> {
         let interrupt = self.stopping;
-        let to_children = self.children_to_tell().map(|(key, Child { request, .. })| Outgoing {
-            id: if interrupt {
-                OutgoingId::Interrupt(key.into())
-            } else {
-                OutgoingId::Start(key.into())
-            },
-            to: self.profile.key_of(&request.session),
-            action: Action::StartChild {
-                profile: Arc::new(self.profile_of_child(key, request)),
-                definition: self.definition.clone(),
-                prompt: request.prompt.clone(),
-                interrupt,
-            },
-            blob: None,
-        });
+        let to_children =
+            self.children_owed_a_delivery().map(|(key, Child { request, .. })| Outgoing {
+                id: if interrupt {
+                    OutgoingId::Interrupt(key.into())
+                } else {
+                    OutgoingId::Start(key.into())
+                },
+                to: self.profile.key_of(&request.session),
+                action: Action::StartChild {
+                    profile: Arc::new(self.profile_of_child(key, request)),
+                    definition: self.definition.clone(),
+                    prompt: request.prompt.clone(),
+                    interrupt,
+                },
+                blob: None,
+            });
         to_children.chain(self.outgoing_to_parent()).collect()
     }
 
@@ -107,9 +108,9 @@ impl State {
         self.task_end.as_ref().is_some_and(|end| !end.is_delivered)
     }
 
-    fn children_to_tell(&self) -> impl Iterator<Item = (&str, &Child)> {
-        let wanted = if self.stopping { Told::ToStop } else { Told::ToStart };
-        let behind = self.open_children().filter(move |(.., child)| child.told < wanted);
+    fn children_owed_a_delivery(&self) -> impl Iterator<Item = (&str, &Child)> {
+        let wanted = if self.stopping { Delivered::Interrupt } else { Delivered::Start };
+        let behind = self.open_children().filter(move |(.., child)| child.delivered < wanted);
         behind.map(|(_, key, child)| (key, child))
     }
 

@@ -20,7 +20,7 @@ use crate::{AgentSpec, Invocation};
 
 /// What the rules say about a call, from the most permissive to the least.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Judgement {
+pub enum Judgement {
     /// It runs.
     Allow,
     /// A person must approve it, or its tool for the session.
@@ -47,12 +47,7 @@ impl From<bool> for Match {
 
 impl AgentSpec {
     /// The strictest of what its own rules and those of its ancestors say.
-    pub(crate) fn judge(
-        &self,
-        tool: &ToolSpec,
-        input: &Value,
-        directory: Option<&Path>,
-    ) -> Judgement {
+    pub fn judge(&self, tool: &ToolSpec, input: &Value, directory: Option<&Path>) -> Judgement {
         let own = judge(&self.rules, self.tool(&tool.name).unwrap_or(tool), input, directory);
         self.parent.as_ref().map_or(own, |parent| own.max(parent.judge(tool, input, directory)))
     }

@@ -120,7 +120,7 @@ impl Decision {
     fn outage_limit(&self) -> Option<Timestamp> {
         let Retries { since, until, .. } = self.state.turn.attempts.retries;
         let since = since.unwrap_or(self.now.time);
-        self.policy.retry_for.map(|limit| deadline::after(since, limit)).max(until)
+        self.policy.max_outage.map(|limit| deadline::after(since, limit)).max(until)
     }
 
     /// The error that the next request follows, if the runner may skip that request because the

@@ -18,7 +18,7 @@ use crate::{
     text::spill,
 };
 
-pub(crate) type CallResult = Result<ToolOutput, Failure>;
+pub(crate) type StoredResult = Result<ToolOutput, Failure>;
 
 impl Decision {
     /// Suspends a call as its tool has asked, or says what the model is to be told instead.
@@ -30,8 +30,8 @@ impl Decision {
     ) -> Result<(), Failure> {
         let now = self.now.time;
         let on = match suspension {
-            Suspension::For(duration) => Wait::Time { until: deadline::after(now, *duration) },
-            Suspension::Until(time) => Wait::Time { until: deadline::after(now, time.since(now)) },
+            Suspension::For(duration) => Wait::time(deadline::after(now, *duration)),
+            Suspension::Until(time) => Wait::time(deadline::after(now, time.since(now))),
             Suspension::Callback(limit) => self.callback(run, part, *limit).ok_or_else(|| {
                 let message =
                     "The tool deferred its result without having declared that it defers.";
@@ -59,13 +59,13 @@ impl Decision {
     pub(crate) fn callback_within(&self, part: PartIndex, limit: Duration) -> Option<Wait> {
         let record = self.state.call_record(part).filter(|record| record.defers)?;
         let deadline = deadline::after(self.now.time, limit);
-        Some(Wait::Callback { key: record.key.clone(), deadline })
+        Some(Wait::callback(record.key.clone(), deadline))
     }
 
     pub(crate) fn resolve_by_callback(
         &mut self,
         key: &str,
-        result: &CallResult,
+        result: &StoredResult,
         lookup: &Lookup,
     ) -> Result<(), Rejection> {
         match self.state.unsettled_call_with(key) {
@@ -82,7 +82,7 @@ impl Decision {
         Ok(())
     }
 
-    /// No runtime may have been up to record that.
+    /// The log may not have the expiry yet.
     pub(crate) fn is_past_deadline(&self, part: PartIndex) -> bool {
         match self.state.open_call(part).and_then(|call| call.state.wait()) {
             Some(
@@ -96,7 +96,7 @@ impl Decision {
     pub(crate) fn resolve_by_deadline(&mut self, part: PartIndex, wait: &Wait) {
         let cut_off = self.state.call_record(part).is_some_and(|record| record.cut_offs > 0);
         let (result, by) = match wait {
-            Wait::Time { until } if *until > self.now.time => {
+            Wait::Time { until, .. } if *until > self.now.time => {
                 let left = until.since(self.now.time).as_secs();
                 let text = format!("A message from the user ended the wait {left} seconds early.");
                 (Ok(text.into()), ResolvedBy::Prompt)
@@ -115,7 +115,7 @@ impl Decision {
         self.resolve(part, result, by);
     }
 
-    pub(crate) fn resolve(&mut self, part: PartIndex, result: CallResult, by: ResolvedBy) {
+    pub(crate) fn resolve(&mut self, part: PartIndex, result: StoredResult, by: ResolvedBy) {
         self.emit(match result {
             Ok(output) => E::ToolSuccess { part, output, opaque: None, by: Some(by) },
             Err(error) => E::ToolFailed { part, error, opaque: None, by: Some(by) },
@@ -143,7 +143,7 @@ pub(crate) fn cut_short(wait: &Wait, cause: &Failure) -> Failure {
 /// A callback's output or error as the log holds it, and the blob for a long one.
 pub fn callback_result(
     result: Result<String, String>,
-) -> Result<(CallResult, Option<Blob>), Rejection> {
+) -> Result<(StoredResult, Option<Blob>), Rejection> {
     let is_output = result.is_ok();
     let (Ok(mut text) | Err(mut text)) = result;
     limits::check_result(&text)?;
@@ -180,7 +180,7 @@ impl State {
     pub(crate) fn deadline_of(&self, wait: &Wait) -> Option<Timestamp> {
         match wait {
             Wait::Time { .. } if self.has_steering_prompt() => Some(Timestamp::EPOCH),
-            Wait::Time { until: at } | Wait::Callback { deadline: at, .. } => Some(*at),
+            Wait::Time { until: at, .. } | Wait::Callback { deadline: at, .. } => Some(*at),
             Wait::Worker { deadline, .. } => *deadline,
             _ => None,
         }

@@ -169,17 +169,14 @@ impl Decision {
         }
         match self.state.unfinished_reply(tools) {
             None => Review::Accepted,
-            Some((reply, false)) => Review::AskAgain(reply.correction().into()),
-            Some((reply, true)) => Review::Failed(reply.failure()),
+            Some(reply) if self.state.was_asked_again() => Review::Failed(reply.failure()),
+            Some(reply) => Review::AskAgain(reply.correction().into()),
         }
     }
 
     /// The answer must match the schema of every prompt in the turn.
     fn review_against_schemas(&self) -> Review {
         let State { turn, context, .. } = &*self.state;
-        if turn.schemas().next().is_none() {
-            return Review::Accepted;
-        }
         let answer = answer_text(context.history.last());
         match turn.schemas().try_for_each(|schema| structured::check_answer(schema, &answer)) {
             Ok(()) => Review::Accepted,

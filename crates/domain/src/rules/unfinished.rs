@@ -55,26 +55,33 @@ impl Unfinished {
 }
 
 impl State {
-    /// Why the last reply is no answer, if it is none, and whether the model had been asked again.
-    pub(crate) fn unfinished_reply(&self, tools: &[ToolSpec]) -> Option<(Unfinished, bool)> {
-        let history = self.context.history.iter().rev().map(|message| &message.body);
-        let mut spoken = history.filter(|body| body.kind() != MessageKind::System);
-        let Some(MessageBody::Assistant(reply)) = spoken.next() else { return None };
-        let was_asked_again = spoken.find(|body| !is_failed_step(body)).is_some_and(|body| {
-            let corrections =
-                [Unfinished::Empty, Unfinished::CallAsText].map(Unfinished::correction);
-            matches!(body, MessageBody::Synthetic { text } if corrections.contains(&text.as_str()))
-        });
+    /// Why the last reply is no answer, if it is none.
+    pub(crate) fn unfinished_reply(&self, tools: &[ToolSpec]) -> Option<Unfinished> {
+        let Some(MessageBody::Assistant(reply)) = self.conversation_backwards().next() else {
+            return None;
+        };
         let text = reply.text();
         // An empty reply straight after a prompt can be all that the prompt asked for.
         let is_mid_task = self.turn.steps > 1 || has_reasoning(reply);
         if is_blank(&text) && is_mid_task {
-            Some((Unfinished::Empty, was_asked_again))
+            Some(Unfinished::Empty)
         } else if !tools.is_empty() && is_call_as_text(text.trim(), tools) {
-            Some((Unfinished::CallAsText, was_asked_again))
+            Some(Unfinished::CallAsText)
         } else {
             None
         }
+    }
+
+    /// Whether the last reply followed a correction.
+    pub(crate) fn was_asked_again(&self) -> bool {
+        let corrections = [Unfinished::Empty, Unfinished::CallAsText].map(Unfinished::correction);
+        let before = self.conversation_backwards().skip(1).find(|body| !is_failed_step(body));
+        matches!(before, Some(MessageBody::Synthetic { text }) if corrections.contains(&text.as_str()))
+    }
+
+    fn conversation_backwards(&self) -> impl Iterator<Item = &MessageBody> {
+        let bodies = self.context.history.iter().rev().map(|message| &message.body);
+        bodies.filter(|body| body.kind() != MessageKind::System)
     }
 }
 

@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Decision, Effect, Event, EventBody as E, GuardVerdict, Lookup, Rejection, State, WorkerClaim,
-    ports::{RemoteCall, RemoteClaim},
+    ports::{RemoteCall, WorkerLease},
     rules::{call, deadline, definition, guard},
     text::parse_arguments,
 };
@@ -169,7 +169,7 @@ impl Decision {
         Ok(())
     }
 
-    /// The call, unless its time is up. No runtime may have been up to record that.
+    /// The call, unless its time is up. The log may not have the expiry yet.
     fn live_call(&self, key: &str) -> Option<OfferedCall<'_>> {
         let call = self.state.offered_calls().find(|call| call.key == key)?;
         (!self.is_past_deadline(call.part)).then_some(call)
@@ -274,11 +274,11 @@ impl State {
             queue: call.queue.into(),
             tool: call.tool.into(),
             offered_at: call.offer.time,
-            claim: call
+            lease: call
                 .offer
                 .claim
                 .clone()
-                .map(|(claim, renewed_at)| RemoteClaim { claim, renewed_at }),
+                .map(|(claim, renewed_at)| WorkerLease { claim, renewed_at }),
         };
         self.offered_calls().map(row).collect()
     }

@@ -29,6 +29,10 @@ use crate::{
 
 const SHORTEST_LEASE: Duration = Duration::from_millis(300);
 
+/// About how much memory the states of idle sessions may take, so that a prompt or a result need
+/// not replay the log.
+const STATE_CACHE_BYTES: usize = 64 << 20;
+
 /// Which sessions of its pool a runtime runs.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -74,7 +78,6 @@ impl RuntimeBuilder {
                 commit_delay_in_response: Duration::from_millis(500),
                 cancel_grace: Duration::from_secs(5),
                 max_runs: 10_000,
-                state_cache_bytes: 64 << 20,
                 feed_retention: Duration::from_hours(7 * 24),
                 tenant_limits: Default::default(),
             },
@@ -183,8 +186,8 @@ impl RuntimeBuilder {
 
     /// Has sessions wait out a provider's outage for up to this long, and not fail after a few
     /// retries. They wait durably, and when many wait for one model, only a few keep trying it.
-    pub fn retry_for(self, outage: Duration) -> Self {
-        self.policy(|policy| policy.retry_for = Some(outage))
+    pub fn max_outage(self, outage: Duration) -> Self {
+        self.policy(|policy| policy.max_outage = Some(outage))
     }
 
     /// Has approvals and questions expire after this long, which denies them. A tool can have a
@@ -239,7 +242,7 @@ impl RuntimeBuilder {
     }
 
     /// One tenant's own limits.
-    pub fn limits_of(mut self, tenant: Tenant, limits: TenantLimits) -> Self {
+    pub fn limits_for_tenant(mut self, tenant: Tenant, limits: TenantLimits) -> Self {
         self.options.tenant_limits.named.insert(tenant, limits);
         self
     }
@@ -254,13 +257,6 @@ impl RuntimeBuilder {
     /// Lets its spans continue the traces of their prompts.
     pub fn trace_context(mut self, context: impl TraceContext) -> Self {
         self.trace_context = Some(Box::new(context));
-        self
-    }
-
-    /// About how many bytes of recently used sessions it keeps in memory while they do not run, so
-    /// that a prompt or a result need not replay the log. Default: 64 MiB.
-    pub fn state_cache_bytes(mut self, bytes: usize) -> Self {
-        self.options.state_cache_bytes = bytes;
         self
     }
 
@@ -326,7 +322,7 @@ impl RuntimeBuilder {
             owner,
             presence: Mutex::new(presence),
             hub: Arc::default(),
-            states: StateCache::new(self.options.state_cache_bytes),
+            states: StateCache::new(STATE_CACHE_BYTES),
             offered: Default::default(),
             backoff: Default::default(),
             slots: Slots::new(self.options.max_runs, self.options.tenant_limits.clone()),

@@ -6,7 +6,7 @@ use abide_domain::{
     Action, GuardVerdict, Rejection, Report, check_name,
     ports::{RemoteCallFilter, RemoteCallQuery, Tenants},
 };
-use abide_schema::{Blob, Permission, Seq};
+use abide_schema::{Blob, Seq};
 
 use crate::{
     Error, Runtime, Session,
@@ -64,7 +64,7 @@ impl CallClaim {
         let query =
             RemoteCallQuery { pool, tenants: Tenants::All, filter, after: None, limit: ALL };
         let calls = store.remote_calls(&query).await?.into_iter().filter(|it| it.key == self.key);
-        if !calls.filter_map(|call| call.claim).any(|held| held.claim.token == self.token) {
+        if !calls.filter_map(|call| call.lease).any(|held| held.claim.token == self.token) {
             return Ok(false);
         }
         store.renew_remote_call(id, &self.token).await?;
@@ -91,8 +91,7 @@ impl CallClaim {
 
     /// Ends the guard stage. The model reads the reason for a denial, and a person the reason for
     /// asking. Rules still apply to a call that is allowed.
-    pub async fn verdict(&self, permission: Permission, reason: Option<&str>) -> Result<(), Error> {
-        let verdict = GuardVerdict::new(permission, reason.map(Into::into));
+    pub async fn verdict(&self, verdict: GuardVerdict) -> Result<(), Error> {
         self.report(Report::Verdict(verdict), None).await
     }
 

@@ -30,6 +30,7 @@ impl Runtime {
 
     /// The session that made the call with this idempotency key, if the call's tool defers or runs
     /// in workers.
+    #[doc(hidden)]
     pub async fn find_by_call(&self, key: &str) -> Result<Session, Error> {
         Ok(self.locate_call(key).await?.0)
     }
@@ -61,7 +62,7 @@ impl Session {
         let event = self.store().events(self.key(), accepted, 1).await?.pop();
         let event =
             self.log().decode(&event.ok_or_else(|| Error::NoSession(self.key().clone()))?)?;
-        let EventBody::ToolCalled { rewritten: true, part, key, .. } = event.body else {
+        let EventBody::ToolCalled { result_guarded: true, part, key, .. } = event.body else {
             return Ok(as_given);
         };
         let call = self.call_accepted_by(accepted, part).await?;

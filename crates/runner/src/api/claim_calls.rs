@@ -103,6 +103,7 @@ impl ClaimCalls {
     }
 
     /// Takes only the calls of trees whose root session passes `test`.
+    #[doc(hidden)]
     pub fn only_if(self, test: impl Fn(&Profile) -> bool + Send + Sync + 'static) -> Self {
         Self { test: Some(Arc::new(test)), ..self }
     }

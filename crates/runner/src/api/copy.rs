@@ -74,7 +74,7 @@ impl Runtime {
             }
             // Cutting the log off from its tree would leave a child running, or a parent waiting.
             if let Some(row) = state.row().filter(|_| !matches!(how, CopyMode::Replay)) {
-                session.check_is_apart(&row).await?;
+                session.check_no_open_parent_or_child(&row).await?;
             }
             let mut decision = Machine::new(state, shared.policy.clone()).decide();
             match how {

@@ -93,7 +93,7 @@ impl Session {
         };
         let mut descendants = Vec::new();
         if let Some(row) = &row {
-            self.check_is_apart(row).await?;
+            self.check_no_open_parent_or_child(row).await?;
             descendants = self.descendants(row).await?;
         }
         if self.delete_tree(extent, &descendants).await? {
@@ -104,7 +104,10 @@ impl Session {
     }
 
     /// Refuses a session that waits for a child, or whose parent waits for it.
-    pub(crate) async fn check_is_apart(&self, row: &SessionRow) -> Result<(), Error> {
+    pub(crate) async fn check_no_open_parent_or_child(
+        &self,
+        row: &SessionRow,
+    ) -> Result<(), Error> {
         let id = self.id();
         let parent = tree::ancestors(self.store(), &row.details.profile).await?.into_iter().next();
         let message = if !row.details.children.is_empty() {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use abide_domain::{
     Action, Rejection,
-    ports::{Capability, OriginFilter, Tenants},
+    ports::{Capability, LocationFilter, Tenants},
 };
 use abide_schema::{Answer, Request, RequestId};
 
@@ -20,6 +20,7 @@ pub struct RequestQuery {
     pub limit: usize,
     /// Lets the store skip the sessions that have a directory outside this one. That only saves
     /// time: some of theirs may still be listed.
+    #[doc(hidden)]
     pub directory: Option<PathBuf>,
 }
 
@@ -44,6 +45,7 @@ impl RequestQuery {
 
     /// Sets [`directory`](field@Self::directory).
     #[must_use]
+    #[doc(hidden)]
     pub fn directory(self, directory: impl Into<Option<PathBuf>>) -> Self {
         Self { directory: directory.into(), ..self }
     }
@@ -55,7 +57,7 @@ impl Runtime {
         let (store, tenant) = (&self.shared.store, self.tenant_name());
         let after = query.after.as_ref().map(|id| id.within(tenant));
         Ok(if store.inner.supports(Capability::Tenants) {
-            let directory = OriginFilter::new(Tenants::All, query.directory.as_deref()).directory;
+            let directory = LocationFilter::new(Tenants::All, query.directory.as_deref()).directory;
             store.tenant_requests(tenant, directory.as_deref(), after.as_ref(), query.limit).await?
         } else {
             store.pending_requests(None, after.as_ref(), query.limit).await?

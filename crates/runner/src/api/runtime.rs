@@ -140,7 +140,7 @@ impl Runtime {
         channels
             .filter(|channel| channel.driver_status() == DriverStatus::Running)
             .map(|channel| channel.session.clone())
-            .filter(|key| self.tenants.include(key.tenant().as_ref()))
+            .filter(|key| self.tenants.contains(key.tenant().as_ref()))
             .collect()
     }
 

@@ -228,6 +228,7 @@ impl Session {
 
     /// As [`messages`](Self::messages), but it stops after the message that brings the page to about
     /// `max_bytes`. Also returns whether it has stopped early.
+    #[doc(hidden)]
     pub async fn messages_within(
         &self,
         query: &MessageQuery,
@@ -247,6 +248,7 @@ impl Session {
     }
 
     /// As [`events`](Self::events), but it stops after the event that brings the page to `max_bytes`.
+    #[doc(hidden)]
     pub async fn events_within(
         &self,
         from: Seq,

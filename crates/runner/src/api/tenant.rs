@@ -1,31 +1,12 @@
 //! Handles that reach one tenant, and the limits on each.
 
-use std::collections::BTreeMap;
-
 use abide_domain::{
-    TenantLimits,
-    ports::{Capability, OriginFilter, Spending, SpendingQuery, Tenants},
+    Rejection,
+    ports::{Capability, LocationFilter, Spending, SpendingQuery, Tenants},
 };
 use abide_schema::{PromptId, Status, Tenant, Timestamp, UsageBy};
 
 use crate::{Error, Runtime, Session};
-
-/// The default tenant has no limits.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct LimitsByTenant {
-    pub(crate) named: BTreeMap<Tenant, TenantLimits>,
-    pub(crate) others: TenantLimits,
-}
-
-impl LimitsByTenant {
-    pub(crate) fn of(&self, tenant: Option<&Tenant>) -> TenantLimits {
-        tenant.map(|name| *self.named.get(name).unwrap_or(&self.others)).unwrap_or_default()
-    }
-
-    pub(crate) fn all(&self) -> impl Iterator<Item = &TenantLimits> {
-        self.named.values().chain([&self.others])
-    }
-}
 
 impl Runtime {
     /// A handle on the same runtime that reaches only the sessions, requests, calls, notices and
@@ -33,15 +14,24 @@ impl Runtime {
     ///
     /// The handle that [`start`](crate::RuntimeBuilder::start) gives names the default tenant's
     /// sessions, and its feed and usage are of all tenants. Every handle runs all tenants' work.
+    /// One tenant's handle cannot make another's.
     pub fn tenant(&self, name: impl AsRef<str>) -> Result<Self, Error> {
         self.shared.store.require(Capability::Tenants)?;
-        Ok(self.limited_to(Some(name.as_ref().parse()?)))
+        self.narrow_to(Some(name.as_ref().parse()?))
     }
 
     /// As [`tenant`](Self::tenant), for the sessions that have none.
-    #[must_use]
-    pub fn default_tenant(&self) -> Self {
-        self.limited_to(None)
+    pub fn default_tenant(&self) -> Result<Self, Error> {
+        self.narrow_to(None)
+    }
+
+    fn narrow_to(&self, tenant: Option<Tenant>) -> Result<Self, Error> {
+        if !self.tenants.contains(tenant.as_ref()) {
+            let message =
+                "this handle is limited to another tenant; use the one that `start` returned";
+            return Err(Rejection::Invalid(message.into()).into());
+        }
+        Ok(self.limited_to(tenant))
     }
 
     /// The tenant whose sessions an id names.
@@ -64,7 +54,7 @@ impl Runtime {
             return Ok(());
         }
         let query = SpendingQuery {
-            origins: OriginFilter::new(self.own_tenant(), None),
+            locations: LocationFilter::new(self.own_tenant(), None),
             days: Spending::day_of(shared.clock.now())..Timestamp::LATEST,
             by: UsageBy::Tenant,
         };

@@ -103,6 +103,16 @@ impl Session {
     }
 }
 
+/// What a descendant can be doing, with what a person is most likely to have to act on first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Urgency {
+    Approval,
+    Question,
+    Stuck,
+    Waiting,
+    Working,
+}
+
 impl Runtime {
     /// Describes a session that has children. Of all that holds them up, its reason is what a person
     /// is most likely to have to act on.
@@ -118,21 +128,21 @@ impl Runtime {
             let reason = shared.backoff.reason(&below.profile.key(), below.head).or(below.reason);
             let of_child = |message| Reason::Child { session, message };
             reasons.push(match reason {
-                Some(Reason::Approval) => (0, Reason::Approval),
-                Some(Reason::Question) => (1, Reason::Question),
+                Some(Reason::Approval) => (Urgency::Approval, Reason::Approval),
+                Some(Reason::Question) => (Urgency::Question, Reason::Question),
                 Some(Reason::Child { .. }) => continue,
                 Some(stuck)
                     if matches!(below.status, Status::Parked | Status::Running)
                         || matches!(stuck, Reason::NoWorker { .. }) =>
                 {
-                    (2, of_child(Some(stuck.to_string())))
+                    (Urgency::Stuck, of_child(Some(stuck.to_string())))
                 }
-                Some(wait) => (3, of_child(Some(wait.to_string()))),
-                None => (4, of_child(None)),
+                Some(wait) => (Urgency::Waiting, of_child(Some(wait.to_string()))),
+                None => (Urgency::Working, of_child(None)),
             });
         }
         if matches!(info.reason, Some(Reason::Child { .. }))
-            && let Some((_, reason)) = reasons.into_iter().min_by_key(|(rank, _)| *rank)
+            && let Some((_, reason)) = reasons.into_iter().min_by_key(|(urgency, _)| *urgency)
         {
             info.reason = Some(reason);
         }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use abide_domain::{
     Rejection,
-    ports::{Capability, OriginFilter, Spending, SpendingQuery},
+    ports::{Capability, LocationFilter, Spending, SpendingQuery},
 };
 use abide_schema::{Timestamp, UsageBy, UsageTotal};
 use jiff::tz::TimeZone;
@@ -56,7 +56,7 @@ impl Runtime {
         let first_day = Spending::day_of(query.from.unwrap_or(Timestamp(i64::MIN)));
         let sums = store
             .spending(&SpendingQuery {
-                origins: OriginFilter::new(self.tenants.clone(), query.directory.as_deref()),
+                locations: LocationFilter::new(self.tenants.clone(), query.directory.as_deref()),
                 days: first_day..query.to.unwrap_or(Timestamp(i64::MAX)),
                 by: query.by,
             })

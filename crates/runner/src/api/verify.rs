@@ -13,7 +13,7 @@ const PAGE: usize = 256;
 /// How often a rebuild starts again because the session has moved on.
 const MAX_RACES: usize = 8;
 
-/// The result of going through every session of a store, in every tenant.
+/// The result of going through every session of a store. A tenant's handle goes through only its own.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Audit {
@@ -62,7 +62,7 @@ impl Runtime {
         let mut after = None;
         loop {
             let page = shared.store.logs(after.as_ref(), PAGE).await?;
-            for id in &page {
+            for id in page.iter().filter(|key| self.tenants.contains(key.tenant().as_ref())) {
                 let finding = match visit(Session::at(self, id.clone())).await {
                     Err(Error::NoSession(_)) => continue,
                     result => result.unwrap_or_else(|error| Some(Finding::Failed(error))),

@@ -44,7 +44,10 @@ pub(super) async fn read(shared: &Shared) -> Result<Vec<Queued>, StoreError> {
 pub(crate) async fn oldest_wait(shared: &Shared) -> Result<Duration, StoreError> {
     let now = shared.clock.now();
     let mut longest = Duration::ZERO;
-    for after in [just_after(Due::at_once(Timestamp(1))), just_after(Timestamp::EPOCH)] {
+    // The lowest due times of each kind are markers, and say nothing about how long work has waited.
+    let first_accepted = Due::at_once(Timestamp(2));
+    let first_timer = Timestamp(1);
+    for after in [first_accepted, first_timer].map(starting_at) {
         let query = DueQuery { pool: shared.policy.pool.clone(), now, after, limit: 1 };
         let first = shared.store.inner.due(&query).await?.pop();
         longest =
@@ -53,8 +56,9 @@ pub(crate) async fn oldest_wait(shared: &Shared) -> Result<Duration, StoreError>
     Ok(longest)
 }
 
-fn just_after(at: Timestamp) -> Option<Due> {
-    Some(Due { at: Timestamp(at.0 + 1), session: SessionId::from_bits(0) })
+/// The cursor of a query that begins with the sessions that are due at this time.
+fn starting_at(at: Timestamp) -> Option<Due> {
+    Some(Due { at, session: SessionId::from_bits(0) })
 }
 
 async fn read_oldest(
@@ -65,7 +69,8 @@ async fn read_oldest(
     let (mut oldest, stopped_at) = read_due(shared, tenants, None, wanted).await?;
     // The store lists all work that is due at once before any timer, however old that is.
     if stopped_at.is_some_and(|last| last.at < Timestamp::EPOCH) {
-        oldest.extend(read_due(shared, tenants, just_after(Timestamp(-2)), wanted).await?.0);
+        let before_all_timers = starting_at(Timestamp(-1));
+        oldest.extend(read_due(shared, tenants, before_all_timers, wanted).await?.0);
     }
     oldest.sort_unstable();
     oldest.dedup();

@@ -6,6 +6,7 @@ pub(crate) mod breaker;
 pub(crate) mod channel;
 pub(crate) mod hub;
 pub(crate) mod isolation;
+pub(crate) mod limits;
 pub(crate) mod mailbox;
 pub(crate) mod scanner;
 pub(crate) mod slots;

@@ -10,7 +10,8 @@ use abide_domain::Rejection;
 use abide_schema::{SessionId, Tenant, Timestamp};
 use tokio::sync::Notify;
 
-use crate::{api::tenant::LimitsByTenant, shared::lock};
+use super::limits::LimitsByTenant;
+use crate::shared::lock;
 
 /// Since when a request's work has waited, and then the order of the requests.
 type Place = (Timestamp, u64);

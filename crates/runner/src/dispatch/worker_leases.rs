@@ -7,7 +7,9 @@ use std::{collections::VecDeque, ops::Range, sync::Arc, time::Duration};
 
 use abide_domain::{
     Action, Report,
-    ports::{Capability, RemoteCall, RemoteCallFilter, RemoteCallQuery, RemoteClaim, Tenants},
+    ports::{
+        Capability, RemoteCall, RemoteCallFilter, RemoteCallQuery, StoreError, Tenants, WorkerLease,
+    },
 };
 use abide_schema::Timestamp;
 use futures_util::future::join_all;
@@ -30,14 +32,15 @@ pub(crate) async fn watch(shared: Arc<Shared>) {
     while shared.draining.run_until_cancelled(shared.sleep(interval)).await.is_some() {
         let now = shared.clock.now();
         uptime.record(now, !store.health.has_failing_writes());
-        let is_over = |held: &RemoteClaim| uptime.since(held.renewed_at) >= held.lease();
+        let is_over = |held: &WorkerLease| uptime.since(held.renewed_at) >= held.duration();
         match end_claims(&shared, Tenants::All, RemoteCallFilter::Expired(now), is_over).await {
             Ok(()) => {}
-            Err(error @ (Error::Store(_) | Error::ShutDown)) => {
+            Err(error @ (Error::Store(StoreError::Unavailable(_)) | Error::ShutDown)) => {
                 tracing::debug!(%error, "cannot check the workers' leases");
                 uptime.record(shared.clock.now(), false);
             }
-            Err(error) => tracing::debug!(%error, "cannot end a worker's claim"),
+            // One damaged session is no outage, and must not keep the other leases from ending.
+            Err(error) => tracing::warn!(%error, "cannot end a worker's claim"),
         }
     }
 }
@@ -47,7 +50,7 @@ pub(crate) async fn end_claims(
     shared: &Arc<Shared>,
     tenants: Tenants,
     filter: RemoteCallFilter,
-    is_over: impl Fn(&RemoteClaim) -> bool,
+    is_over: impl Fn(&WorkerLease) -> bool,
 ) -> Result<(), Error> {
     let pool = shared.policy.pool.clone();
     let mut query = RemoteCallQuery { pool, tenants, filter, after: None, limit: PAGE };
@@ -57,8 +60,8 @@ pub(crate) async fn end_claims(
         let page = shared.store.inner.remote_calls(&query).await?;
         let last = page.last().filter(|_| page.len() == PAGE);
         query.after = last.map(|last| (last.offered_at, last.key.clone()));
-        let ends = page.into_iter().filter_map(|RemoteCall { session, key, claim, .. }| {
-            let token = claim.filter(&is_over)?.claim.token;
+        let ends = page.into_iter().filter_map(|RemoteCall { session, key, lease, .. }| {
+            let token = lease.filter(&is_over)?.claim.token;
             let action = Action::Report { key, token, report: Report::Lost };
             Some(async move { shared.hub.channel(&session).send(shared, action.into()).await })
         });

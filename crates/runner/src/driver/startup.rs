@@ -203,5 +203,6 @@ impl Need {
 fn belongs_to_another(shared: &Shared, claim: &Claim) -> bool {
     let Shared { store, clock, options, .. } = shared;
     claim.owner != shared.owner
-        && (claim.live || store.health.excuses(claim.expires_at, clock.now(), options.lease))
+        && (claim.live
+            || store.health.expired_during_outage(claim.expires_at, clock.now(), options.lease))
 }

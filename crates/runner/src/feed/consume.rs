@@ -1,17 +1,22 @@
 //! Hands each notice to the application at least once, whichever runtimes are up.
 
-use std::{panic::AssertUnwindSafe, pin::pin, sync::Arc, time::Duration};
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    pin::pin,
+    sync::Arc,
+    time::Duration,
+};
 
 use abide_domain::{
-    CONSUMER_LEASE, Consumer, check_name,
-    ports::{BoxError, Capability, NoticeQuery, OriginFilter, StoreError, Tenants},
+    CONSUMER_LEASE, Consumer, Rejection, check_name,
+    ports::{BoxError, Capability, LocationFilter, NoticeQuery, StoreError, Tenants},
 };
 use abide_schema::{Notice, NoticeId, Tenant};
 use async_trait::async_trait;
-use futures_util::{FutureExt, future::join_all};
+use futures_util::future::join_all;
 
 use super::all_after;
-use crate::{Error, Runtime, shared::Shared};
+use crate::{Error, Runtime, driver::panic::contained, shared::Shared};
 
 const HANDLER_TIMEOUT: Duration = Duration::from_secs(20);
 /// How often an idle consumer looks for work that another runtime has left.
@@ -40,6 +45,10 @@ impl Runtime {
         let shared = &self.shared;
         shared.store.require(Capability::Feed)?;
         check_name("consumer's name", Some(name))?;
+        // The stored name of a tenant's consumer is `TENANT/NAME`.
+        if name.contains('/') {
+            return Err(Rejection::Invalid("a consumer's name cannot contain `/`".into()).into());
+        }
         let mut delivery = Delivery {
             shared: shared.clone(),
             name: match &self.tenants {
@@ -48,7 +57,7 @@ impl Runtime {
                     format!("{}/{name}", tenant.as_ref().map_or("", Tenant::as_str))
                 }
             },
-            origins: OriginFilter::new(self.tenants.clone(), None),
+            locations: LocationFilter::new(self.tenants.clone(), None),
             handler: Arc::new(handler),
             version: 0,
         };
@@ -62,7 +71,7 @@ impl Runtime {
 struct Delivery {
     shared: Arc<Shared>,
     name: String,
-    origins: OriginFilter,
+    locations: LocationFilter,
     handler: Arc<dyn NoticeHandler>,
     /// Of the row as it was last read or written.
     version: u64,
@@ -113,7 +122,7 @@ impl Delivery {
     async fn read_new(&self, consumer: &mut Consumer) -> Result<(), StoreError> {
         let (after, limit) = consumer.unread();
         if limit > 0 {
-            let query = NoticeQuery { origins: self.origins.clone(), root: None, after, limit };
+            let query = NoticeQuery { locations: self.locations.clone(), root: None, after, limit };
             let page = self.shared.store.notices(&query).await?;
             if after < page.forgotten_through {
                 tracing::error!(
@@ -121,10 +130,15 @@ impl Delivery {
                     "it was not run for 30 days, and has missed notices"
                 );
             }
-            let wanted = page.notices.iter().filter(|notice| self.handler.wants(notice));
+            let wanted = page.notices.iter().filter(|notice| self.wants(notice));
             consumer.read(wanted.map(|notice| notice.id), page.read_through(limit));
         }
         Ok(())
+    }
+
+    /// A panic counts as yes, so that it neither ends the consumer nor drops the notice.
+    fn wants(&self, notice: &Notice) -> bool {
+        catch_unwind(AssertUnwindSafe(|| self.handler.wants(notice))).unwrap_or(true)
     }
 
     /// Holds the lease while the handler works, and notes its results in `consumer`.
@@ -202,11 +216,5 @@ async fn handle(
     let page = shared.store.notices(&all_after(NoticeId(id.0.saturating_sub(1)), 1)).await?;
     // Only a consumer that was not run for 30 days can have lost one.
     let Some(notice) = page.notices.first().filter(|notice| notice.id == id) else { return Ok(()) };
-    tokio::select! {
-        biased;
-        handled = AssertUnwindSafe(handler.handle(notice)).catch_unwind() => {
-            handled.unwrap_or_else(|_| Err("the handler panicked".into()))
-        }
-        () = shared.sleep(HANDLER_TIMEOUT) => Err(format!("no answer in {HANDLER_TIMEOUT:?}").into()),
-    }
+    Ok(contained(shared, HANDLER_TIMEOUT, handler.handle(notice)).await?)
 }

@@ -4,14 +4,14 @@ pub(crate) mod consume;
 pub(crate) mod read;
 pub(crate) mod retention;
 
-use abide_domain::ports::{NoticeQuery, OriginFilter, StoreError, Tenants};
+use abide_domain::ports::{LocationFilter, NoticeQuery, StoreError, Tenants};
 use abide_schema::NoticeId;
 
 use crate::shared::Shared;
 
 /// A query for everyone's notices.
 pub(crate) fn all_after(after: NoticeId, limit: usize) -> NoticeQuery {
-    NoticeQuery { origins: OriginFilter::new(Tenants::All, None), root: None, after, limit }
+    NoticeQuery { locations: LocationFilter::new(Tenants::All, None), root: None, after, limit }
 }
 
 /// Wakes this runtime's readers, if it has any, when another process has added notices.

@@ -9,13 +9,14 @@ use std::{
     task::{Context, Poll},
 };
 
-use abide_domain::ports::{Capability, NoticeQuery, OriginFilter};
+use abide_domain::ports::{Capability, LocationFilter, NoticePage, NoticeQuery};
 use abide_schema::{Notice, NoticeId, SessionId};
 use futures_util::{
     Stream, StreamExt,
     stream::{self, BoxStream},
 };
 use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::{Error, Runtime, shared::Shared};
 
@@ -71,7 +72,7 @@ impl Runtime {
         let mut reader = Reader {
             changes: shared.feed_end.subscribe(),
             shared,
-            origins: OriginFilter::new(tenants, query.directory.as_deref()),
+            locations: LocationFilter::new(tenants, query.directory.as_deref()),
             root: query.root.clone(),
             cursor: query.after,
             ready: VecDeque::new(),
@@ -115,7 +116,7 @@ impl fmt::Debug for Feed {
 struct Reader {
     shared: Arc<Shared>,
     changes: watch::Receiver<NoticeId>,
-    origins: OriginFilter,
+    locations: LocationFilter,
     root: Option<SessionId>,
     /// All up to here is delivered or in `ready`. Absent to start at the oldest notice that is kept.
     cursor: Option<NoticeId>,
@@ -138,15 +139,14 @@ impl Reader {
     }
 
     async fn read_page(&mut self) -> Result<(), Error> {
-        let _turn = self.shared.feed_reads.lock().await;
         self.changes.mark_unchanged();
         let query = NoticeQuery {
-            origins: self.origins.clone(),
+            locations: self.locations.clone(),
             root: self.root.clone(),
             after: self.cursor.unwrap_or_default(),
             limit: PAGE,
         };
-        let page = self.shared.store.notices(&query).await?;
+        let page = read_in_turn(self.shared.clone(), query).await?;
         if let Some(cursor) =
             self.cursor.filter(|it| !(page.forgotten_through..=page.last).contains(it))
         {
@@ -157,4 +157,13 @@ impl Reader {
         self.ready.extend(page.notices);
         Ok(())
     }
+}
+
+/// Reads in a task, because a reader that is no longer polled would keep its turn for ever.
+async fn read_in_turn(shared: Arc<Shared>, query: NoticeQuery) -> Result<NoticePage, Error> {
+    let read = AbortOnDropHandle::new(tokio::spawn(async move {
+        let _turn = shared.feed_reads.lock().await;
+        shared.store.notices(&query).await
+    }));
+    Ok(read.await.map_err(|_| Error::ShutDown)??)
 }

@@ -71,7 +71,12 @@ impl Health {
 
     /// Whether a lease that ends at `expires_at` may have run out only because of an outage that
     /// ended less than one `lease` ago.
-    pub(crate) fn excuses(&self, expires_at: Timestamp, now: Timestamp, lease: Duration) -> bool {
+    pub(crate) fn expired_during_outage(
+        &self,
+        expires_at: Timestamp,
+        now: Timestamp,
+        lease: Duration,
+    ) -> bool {
         lock(&self.scans).last_outage.as_ref().is_some_and(|outage| {
             outage.end.since(outage.start) >= lease / 2
                 && expires_at > outage.start

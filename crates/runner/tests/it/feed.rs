@@ -14,6 +14,8 @@ scenarios![
     a_cursor_past_the_retention_is_refused_and_a_consumer_holds_its_notices_back,
     a_failing_notice_is_tried_again_by_another_node_and_holds_up_no_other,
     a_summary_counts_under_its_model_and_day,
+    a_reader_that_stops_in_the_middle_of_a_read_holds_up_no_other,
+    a_consumer_survives_a_panic_in_its_filter,
 ];
 
 const DAY: Duration = Duration::from_hours(24);
@@ -167,4 +169,36 @@ async fn a_summary_counts_under_its_model_and_day(w: &World) {
         [(20, None), (10, Some(22))]
     );
     assert_eq!(days[0].key.as_ref().unwrap().len(), "2026-01-31".len());
+}
+
+async fn a_reader_that_stops_in_the_middle_of_a_read_holds_up_no_other(w: &World) {
+    let node = w.node().await;
+    let mut stopped = node.runtime.feed(&FeedQuery::default()).await.unwrap();
+    node.run("go").await;
+    let paused = node.store.pause();
+    assert_eq!(futures_util::FutureExt::now_or_never(stopped.next()), None);
+    paused.open();
+
+    let mut other = node.runtime.feed(&FeedQuery::default()).await.unwrap();
+    assert_eq!(other.next().await.unwrap(), stopped.next().await.unwrap());
+}
+
+async fn a_consumer_survives_a_panic_in_its_filter(w: &World) {
+    struct Panicking(Receiver);
+
+    #[async_trait]
+    impl NoticeHandler for Panicking {
+        fn wants(&self, _: &Notice) -> bool {
+            panic!("a mistake in the filter")
+        }
+
+        async fn handle(&self, notice: &Notice) -> Result<(), BoxError> {
+            self.0.handle(notice).await
+        }
+    }
+
+    let (node, receiver) = (w.node().await, Receiver::default());
+    node.runtime.consume("hook", Panicking(receiver.clone())).await.unwrap();
+    node.run("go").await;
+    until(async || receiver.seen() == ["go"]).await;
 }

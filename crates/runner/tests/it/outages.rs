@@ -55,7 +55,7 @@ async fn outage_of_hours_fails_no_prompt(w: &World) {
     let (model, is_down) = failing_model();
     let slow = |policy: &mut Policy| policy.retry_cap = HOUR / 4;
     let node =
-        w.node_with(|builder| builder.provider(model).policy(slow).retry_for(HOUR * 6)).await;
+        w.node_with(|builder| builder.provider(model).policy(slow).max_outage(HOUR * 6)).await;
     let first = node.send("first").await;
     w.until_logged("retried", 1).await;
     let second = node.queue("second").await;
@@ -72,7 +72,7 @@ async fn outage_of_hours_fails_no_prompt(w: &World) {
 
 async fn outage_past_the_policy_fails_the_prompt(w: &World) {
     let limit = Duration::from_mins(5);
-    let node = w.node_with(|builder| builder.provider(failing_model().0).retry_for(limit)).await;
+    let node = w.node_with(|builder| builder.provider(failing_model().0).max_outage(limit)).await;
     let receipt = node.send("go").await;
     follow_retries(w, &node, async || receipt.try_outcome().await.unwrap().is_some()).await;
     assert_eq!(failure_kind(&receipt.outcome().await.unwrap()), Some(FailureKind::Transient));
@@ -83,8 +83,9 @@ async fn few_of_many_waiting_sessions_probe_the_provider(w: &World) {
     const SESSIONS: usize = 30;
     let (model, is_down) = failing_model();
     let steady = |policy: &mut Policy| policy.retry_base = policy.retry_cap;
-    let node =
-        w.node_with(|builder| builder.provider(model.clone()).policy(steady).retry_for(HOUR)).await;
+    let node = w
+        .node_with(|builder| builder.provider(model.clone()).policy(steady).max_outage(HOUR))
+        .await;
     for n in 0..SESSIONS {
         node.runtime.session(format!("w{n}")).await.unwrap().prompt("go").await.unwrap();
     }

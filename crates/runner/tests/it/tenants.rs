@@ -9,6 +9,7 @@ use crate::harness::*;
 scenarios![
     a_tenants_tree_survives_a_crash_and_touches_no_namesake,
     queues_claims_and_keys_are_per_tenant,
+    a_tenants_handle_leads_to_no_other_tenant,
     a_long_backlog_delays_another_tenant_by_one_slot,
     a_session_with_a_long_inbox_gives_way_to_another_tenant,
     a_tenant_runs_no_more_than_its_limit,
@@ -179,4 +180,28 @@ async fn a_tenant_that_has_spent_its_limit_begins_nothing_until_the_next_day(w: 
 
     w.clock.advance(Duration::from_hours(24));
     spender.prompt("more").await.unwrap().outcome().await.unwrap();
+}
+
+async fn a_tenants_handle_leads_to_no_other_tenant(w: &World) {
+    struct Ignore;
+
+    #[async_trait]
+    impl NoticeHandler for Ignore {
+        async fn handle(&self, _: &Notice) -> Result<(), BoxError> {
+            Ok(())
+        }
+    }
+
+    let node = w.node().await;
+    session(&node.runtime, "acme", "s1").await;
+    session(&node.runtime, "zeta", "s1").await;
+    let acme = node.runtime.tenant("acme").unwrap();
+
+    assert!(acme.tenant("acme").is_ok());
+    assert_eq!(acme.tenant("zeta").unwrap_err().kind(), ErrorKind::Invalid);
+    assert_eq!(acme.default_tenant().unwrap_err().kind(), ErrorKind::Invalid);
+    assert_eq!(acme.verify().await.unwrap().sessions, 1);
+    assert_eq!(acme.rebuild().await.unwrap().sessions, 1);
+    let shared_with_acme = node.runtime.consume("acme/hook", Ignore).await;
+    assert_eq!(shared_with_acme.unwrap_err().kind(), ErrorKind::Invalid);
 }

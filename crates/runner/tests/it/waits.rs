@@ -12,6 +12,7 @@ scenarios![
     a_callback_before_the_suspension_is_kept,
     a_callback_after_a_crash_in_the_tool_beats_an_unknown_outcome,
     a_long_result_is_stored_as_a_blob,
+    a_call_can_set_its_own_deadline_for_a_callback,
     a_deadline_passes_while_a_sibling_call_runs,
     a_sleep_holds_no_slot_and_a_steering_prompt_ends_it,
     a_tool_can_tell_why_it_was_cancelled,
@@ -267,4 +268,17 @@ async fn a_session_without_waits_writes_nothing_about_them(w: &World) {
     assert_eq!(*data("tool.called"), format!(r#"{{"part":0,"key":"{}"}}"#, w.jobs.keys("a")[0]));
     assert_eq!(data("tool.success"), r#"{"part":0,"output":{"text":"did a"}}"#);
     assert_eq!((log.len(), w.store.find_call(&w.jobs.keys("a")[0]).await), (15, Ok(None)));
+}
+
+async fn a_call_can_set_its_own_deadline_for_a_callback(w: &World) {
+    let export =
+        tool_fn("export", "", |call: Context, _: Value| async move { call.defer_for(HOUR) });
+    w.script([calls([("export", "a")])]);
+    let node = w.node_with(|builder| builder.tool(export.defers(24 * HOUR))).await;
+    let before = w.clock.now();
+    node.send("go").await.settled().await.unwrap();
+    let Some(Reason::Callback { deadline, .. }) = node.session.info().await.unwrap().reason else {
+        panic!("it does not wait for a callback");
+    };
+    assert!((before + HOUR..=w.clock.now() + HOUR).contains(&deadline));
 }

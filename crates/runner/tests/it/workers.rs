@@ -11,6 +11,7 @@ scenarios![
     a_waiting_worker_gets_a_call_as_soon_as_it_is_offered,
     a_lease_ends_only_without_heartbeats,
     an_outage_of_the_servers_costs_a_claimed_call_nothing,
+    a_damaged_session_does_not_keep_other_leases_from_ending,
     proof_of_a_workers_death_ends_only_its_claims,
     a_definition_gets_the_runtimes_tools_only_with_an_agent,
     a_sub_agent_of_a_definition_offers_its_calls_on_the_same_queue,
@@ -134,6 +135,27 @@ async fn a_lease_ends_only_without_heartbeats(w: &World) {
         (w.calls().await, claim.heartbeat(None).await),
         (vec!["UnknownOutcome".into()], Ok(false))
     );
+}
+
+async fn a_damaged_session_does_not_keep_other_leases_from_ending(w: &World) {
+    let long_lease = POLL * 100;
+    let first = offering(w, ["pay"]).await;
+    claim(&w.observer, "short").await;
+    w.script([calls([("pay", "")])]);
+    let healthy = first.runtime.session("s2").definition(definition()).await.unwrap();
+    healthy.prompt("healthy").await.unwrap().settled().await.unwrap();
+    w.observer.claim_calls("long").lease(long_lease).await.unwrap();
+    w.kill(first).await;
+    let spoil = |from, to| format!("UPDATE event SET data = replace(data, '{from}', '{to}')");
+    w.database.execute(&spoil("\"go\"", "1234567")).await;
+
+    let second = w.node().await;
+    pass(w, long_lease * 2).await;
+
+    let healthy = second.runtime.find("s2").await.unwrap();
+    until(async || healthy.info().await.unwrap().status == Status::Idle).await;
+    second.runtime.abort().await;
+    w.database.execute(&spoil("1234567", "\"go\"")).await;
 }
 
 async fn an_outage_of_the_servers_costs_a_claimed_call_nothing(w: &World) {

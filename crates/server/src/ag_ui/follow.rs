@@ -31,7 +31,7 @@ pub(super) struct Follower {
     /// The first event that has not been translated.
     next: Seq,
     /// How long to wait for an update before reading the status.
-    patience: Duration,
+    status_delay: Duration,
 }
 
 enum Awaited {
@@ -69,7 +69,7 @@ impl Follower {
         Ok(Self {
             updates: session.subscribe(next),
             awaited: prompt.map_or(Awaited::Turn(before.head), |prompt| Awaited::Prompt(prompt.id)),
-            patience: SETTLING,
+            status_delay: SETTLING,
             runtime,
             session,
             translator,
@@ -93,9 +93,9 @@ impl Follower {
     }
 
     async fn advance(&mut self) -> Result<(), Problem> {
-        let Ok(update) = tokio::time::timeout(self.patience, self.updates.next()).await else {
-            self.patience = POLL;
-            return self.finish_if_held_up().await;
+        let Ok(update) = tokio::time::timeout(self.status_delay, self.updates.next()).await else {
+            self.status_delay = POLL;
+            return self.finish_if_blocked().await;
         };
         let stopped =
             || Problem::new(Code::Unavailable, "the server is stopping; send the run again");
@@ -103,7 +103,7 @@ impl Follower {
             Update::Delta(delta) => self.translator.delta(&delta),
             Update::Event(record) => {
                 self.next = record.seq + 1;
-                self.patience = SETTLING;
+                self.status_delay = SETTLING;
                 let event =
                     record.decode().map_err(|cause| Problem::internal(Code::Internal, &cause))?;
                 match (&event.body, &self.awaited) {
@@ -137,7 +137,7 @@ impl Follower {
     }
 
     /// A wait for a time, a callback or a worker ends by itself, so the run stays open through it.
-    async fn finish_if_held_up(&mut self) -> Result<(), Problem> {
+    async fn finish_if_blocked(&mut self) -> Result<(), Problem> {
         let info = self.session.info().await?;
         match (info.status, info.reason) {
             _ if info.head >= self.next => {}

@@ -114,7 +114,7 @@ impl RunAgentInput {
     }
 }
 
-/// AG-UI's ids are any text. One that Abide could not use stands for its hash.
+/// AG-UI's ids are any text. One that is not valid in Abide is replaced by its hash.
 fn id_of<Id: FromStr>(text: &str, from_bits: fn(u128) -> Id) -> Id {
     let hash = || Sha256::digest(text).iter().fold(0, |bits, byte| bits << 8 | u128::from(*byte));
     text.parse().unwrap_or_else(|_| from_bits(hash()))

@@ -16,7 +16,7 @@ use self::{
     input::{ResumeEntry, RunAgentInput, UserMessage},
 };
 use crate::{
-    Scope,
+    TokenScope,
     auth::caller::Caller,
     extract::{Body, Traceparent},
     problem::Problem,
@@ -30,7 +30,7 @@ pub(crate) async fn run(
     Body(input): Body<RunAgentInput>,
 ) -> Result<EventStream<AgUiEvent>, Problem> {
     // A run shows the session, whether or not it admits anything.
-    caller.require_scope(&[Scope::Read])?;
+    caller.require_scope(&[TokenScope::Read])?;
     let id = input.session();
     caller.require_reach(Some(&id))?;
     let messages = input.unanswered_messages()?;
@@ -56,7 +56,7 @@ pub(crate) async fn run(
 
 /// An answer that comes too late changes nothing, and the run shows what became of the call.
 async fn answer(caller: &Caller, session: &Session, entry: &ResumeEntry) -> Result<(), Problem> {
-    caller.require_scope(&[Scope::Answer])?;
+    caller.require_scope(&[TokenScope::Answer])?;
     let request = caller.runtime.request(&entry.interrupt_id).await?;
     if caller.runtime.find(&request.session).await?.root().await?.id() != session.id() {
         return Err(Error::from(Rejection::NoRequest(request.id)).into());

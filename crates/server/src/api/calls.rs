@@ -114,11 +114,11 @@ pub(crate) async fn verdict(
     Body(CallVerdict { token, verdict, reason }): Body<CallVerdict>,
 ) -> Reply<CallReceipt> {
     let (claim, receipt) = find_claim(&caller, &ids, &token).await?;
-    claim.verdict(verdict, reason.as_deref()).await?;
+    claim.verdict(abide_runner::GuardVerdict::new(verdict, reason)).await?;
     Ok(receipt)
 }
 
-/// News that a worker still has a call.
+/// Renews a claim's lease.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Heartbeat {
@@ -144,7 +144,7 @@ pub(crate) async fn heartbeat(
     Ok(Json(HeartbeatReply { cancelled: !claim.heartbeat(progress.as_deref()).await? }))
 }
 
-/// News that a callback will give a call its result.
+/// Leaves a call's result to a callback.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct Deferral {
@@ -164,7 +164,7 @@ pub(crate) async fn defer(
     Ok(receipt)
 }
 
-/// News that a worker has not started a call, and will not.
+/// Gives back a call that the worker has not started.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Release {

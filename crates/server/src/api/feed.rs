@@ -5,7 +5,6 @@ use futures_util::StreamExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::events;
 use crate::{
     auth::caller::Caller,
     extract::Params,
@@ -18,7 +17,15 @@ use crate::{
 #[serde(untagged)]
 pub(crate) enum FeedFrame {
     Notice(Notice),
-    End(events::Notice),
+    End(FeedEnd),
+}
+
+/// The last frame of a feed that has failed.
+#[derive(Serialize, JsonSchema)]
+#[serde(tag = "type", rename_all = "kebab-case")]
+pub(crate) enum FeedEnd {
+    /// The stream ends because of this.
+    Error { error: Problem },
 }
 
 impl SseFrame for FeedFrame {
@@ -51,7 +58,7 @@ pub(crate) async fn stream(
     let feed = caller.runtime.feed(&query.directory(caller.server.directory_limit())).await?;
     let frames = feed.map(|notice| match notice {
         Ok(notice) => FeedFrame::Notice(notice),
-        Err(error) => FeedFrame::End(events::Notice::Error { error: error.into() }),
+        Err(error) => FeedFrame::End(FeedEnd::Error { error: error.into() }),
     });
     Ok(EventStream::new(frames, permit))
 }

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::Reply;
 use crate::{
-    extract::{Ids, Params, Readable, Writable},
+    extract::{Body, Ids, Params, Readable, Writable},
     json::Json,
     openapi::{Describe, Operation},
     page::{self, Limit, Page},
@@ -104,7 +104,7 @@ impl Describe for RequestBody {
 /// It reads the session's context sources, and so takes the right to prompt it.
 pub(crate) async fn next_request(
     Writable(session): Writable,
-    Params(NextPrompt { text }): Params<NextPrompt>,
+    Body(NextPrompt { text }): Body<NextPrompt>,
 ) -> Result<RequestBody, Problem> {
     Ok(RequestBody(session.next_request(text.as_deref()).await?.body))
 }

@@ -17,7 +17,7 @@ use tokio::sync::Mutex;
 
 use super::Reply;
 use crate::{
-    Claims,
+    TokenClaims,
     auth::caller::Caller,
     json::Json,
     problem::{Code, Problem},
@@ -100,7 +100,7 @@ struct TokenRights {
 }
 
 impl TokenRights {
-    fn of(claims: &Claims) -> Self {
+    fn of(claims: &TokenClaims) -> Self {
         Self {
             scopes: claims.scopes.iter().map(|scope| scope.name()).collect(),
             tenant: claims.tenant.clone(),

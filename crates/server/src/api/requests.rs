@@ -13,7 +13,7 @@ use crate::{
     auth::caller::Caller,
     extract::{Body, Ids, Params, Readable},
     json::Json,
-    page::{Filling, Limit, Page, cursor_error},
+    page::{Limit, Page, PageBuilder, cursor_error},
     problem::Problem,
     state::Access,
 };
@@ -77,7 +77,7 @@ async fn of_all(
     mut after: Option<RequestId>,
     limit: usize,
 ) -> Result<Page<Request>, Error> {
-    let mut page = Filling::new(limit);
+    let mut page = PageBuilder::new(limit);
     let mut readable = BTreeMap::new();
     loop {
         let query = RequestQuery::default().after(after).limit(SCAN_ROWS);

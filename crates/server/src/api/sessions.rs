@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Reply;
 use crate::{
-    Scope,
+    TokenScope,
     auth::caller::Caller,
     extract::{Body, Readable, Writable},
     json::Json,
@@ -110,8 +110,13 @@ pub(crate) async fn create(caller: Caller, Body(mut new): Body<NewSession>) -> R
     caller.require_reach(new.id.as_ref())?;
     // Tools authorize on attributes, and the rest would let a caller give the session rights or a past.
     let has_attributes = new.attributes.as_ref().is_some_and(|it| !it.is_empty());
-    if definition.is_some() || has_attributes || !new.messages.is_empty() || new.budget.is_some() {
-        caller.require_scope(&[Scope::Manage])?;
+    let is_plain = definition.is_none()
+        && !has_attributes
+        && new.agent.is_none()
+        && new.messages.is_empty()
+        && new.budget.is_none();
+    if !is_plain {
+        caller.require_scope(&[TokenScope::Manage])?;
     }
     let agent = caller.server.agent(new.agent, definition.is_some())?;
     let mut open = new.id.map_or_else(|| runtime.new_session(), |id| runtime.session(id));

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use abide_runner::{Error, Profile, Rejection, Runtime, Session, SessionId, Tenant};
 use axum::{extract::FromRequestParts, http::request::Parts};
 
-use super::scoped::{Claims, Scope};
+use super::scoped::{TokenClaims, TokenScope};
 use crate::{
     problem::{Code, Problem},
     state::{Access, ServerState},
@@ -22,15 +22,19 @@ pub(crate) struct Caller {
     /// It reaches only the caller's tenant.
     pub(crate) runtime: Runtime,
     /// Absent for the server's own token.
-    claims: Option<Arc<Claims>>,
+    claims: Option<Arc<TokenClaims>>,
 }
 
 impl Caller {
-    pub(crate) fn new(server: Arc<ServerState>, runtime: Runtime, claims: Option<Claims>) -> Self {
+    pub(crate) fn new(
+        server: Arc<ServerState>,
+        runtime: Runtime,
+        claims: Option<TokenClaims>,
+    ) -> Self {
         Self { server, runtime, claims: claims.map(Arc::new) }
     }
 
-    pub(crate) fn claims(&self) -> Option<&Claims> {
+    pub(crate) fn claims(&self) -> Option<&TokenClaims> {
         self.claims.as_deref()
     }
 
@@ -45,7 +49,7 @@ impl Caller {
         name.unwrap_or_else(|| "http".into())
     }
 
-    pub(crate) fn require_scope(&self, any_of: &[Scope]) -> Result<(), Problem> {
+    pub(crate) fn require_scope(&self, any_of: &[TokenScope]) -> Result<(), Problem> {
         if self.claims().is_none_or(|claims| any_of.iter().any(|it| claims.scopes.contains(it))) {
             return Ok(());
         }
@@ -53,7 +57,8 @@ impl Caller {
         Err(Problem::new(Code::Forbidden, format!("this needs a token with the scope `{names}`")))
     }
 
-    /// Refuses a token for one session what concerns others: `wanted`, or with `None` a new one or all.
+    /// Fails if the token is limited to a session other than `wanted`. `None` means a new session, or
+    /// all of them.
     pub(crate) fn require_reach(&self, wanted: Option<&SessionId>) -> Result<(), Problem> {
         match self.only_session() {
             Some(only) if wanted != Some(only) => Err(Problem::new(
@@ -101,8 +106,8 @@ impl Caller {
         Err(Problem::new(code, format!("the session {id} {why}")))
     }
 
-    /// What a session waits for can be given by whoever may use the root of its tree. A caller that
-    /// does not reach the tree gets `missing`, so that it learns nothing of the session.
+    /// Checks access on the root of the session's tree. A token for another tree gets `missing`, so
+    /// it cannot tell that the session exists.
     pub(crate) async fn require_of_root(
         &self,
         needed: Access,

@@ -19,7 +19,7 @@ use axum::{
 };
 use futures_util::StreamExt;
 
-use self::{caller::Caller, scoped::Scope};
+use self::{caller::Caller, scoped::TokenScope};
 use crate::{
     problem::{Code, Problem},
     state::ServerState,
@@ -28,7 +28,7 @@ use crate::{
 /// What a scoped token must have for a route. The server's own token passes everywhere.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Needs {
-    AnyOf(&'static [Scope]),
+    AnyOf(&'static [TokenScope]),
     OwnToken,
 }
 

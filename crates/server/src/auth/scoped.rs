@@ -13,7 +13,7 @@ const MIN_KEY_BYTES: usize = 32;
 /// A right that a token can have. None includes another.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Scope {
+pub enum TokenScope {
     /// Read sessions, requests, the feed and usage.
     Read,
     /// Create plain sessions, and prompt and steer sessions.
@@ -26,7 +26,7 @@ pub enum Scope {
     Manage,
 }
 
-impl Scope {
+impl TokenScope {
     /// Every scope.
     pub const ALL: &[Self] = &[Self::Read, Self::Prompt, Self::Answer, Self::Work, Self::Manage];
 
@@ -42,24 +42,26 @@ impl Scope {
     }
 }
 
-impl FromStr for Scope {
-    type Err = SigningError;
+impl FromStr for TokenScope {
+    type Err = InvalidScope;
 
-    fn from_str(name: &str) -> Result<Self, SigningError> {
-        Self::ALL
-            .iter()
-            .copied()
-            .find(|scope| scope.name() == name)
-            .ok_or(SigningError::UnknownScope)
+    fn from_str(name: &str) -> Result<Self, InvalidScope> {
+        Self::ALL.iter().copied().find(|scope| scope.name() == name).ok_or(InvalidScope)
     }
 }
+
+/// A word that names no [`TokenScope`].
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("a scope is read, prompt, answer, work or manage")]
+#[non_exhaustive]
+pub struct InvalidScope;
 
 /// What a scoped token allows.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Claims {
+pub struct TokenClaims {
     /// Its rights.
-    pub scopes: Vec<Scope>,
+    pub scopes: Vec<TokenScope>,
     /// When it stops working, and its streams end.
     pub expires_at: Timestamp,
     /// The only tenant that it reaches. Without one, that is the default tenant.
@@ -70,9 +72,9 @@ pub struct Claims {
     pub subject: Option<String>,
 }
 
-impl Claims {
+impl TokenClaims {
     /// Rights to every session of the default tenant.
-    pub fn new(scopes: impl IntoIterator<Item = Scope>, expires_at: Timestamp) -> Self {
+    pub fn new(scopes: impl IntoIterator<Item = TokenScope>, expires_at: Timestamp) -> Self {
         Self {
             scopes: scopes.into_iter().collect(),
             expires_at,
@@ -105,9 +107,6 @@ pub enum SigningError {
     /// The key could be guessed.
     #[error("a signing key has at least {MIN_KEY_BYTES} bytes; `openssl rand -hex 32` makes one")]
     ShortKey,
-    /// A word names no scope.
-    #[error("a scope is read, prompt, answer, work or manage")]
-    UnknownScope,
     /// The cryptography failed.
     #[error("cannot sign the token: {0}")]
     Failed(String),
@@ -133,9 +132,9 @@ impl SigningKey {
     }
 
     /// A token with these claims.
-    pub fn sign(&self, claims: &Claims) -> Result<String, SigningError> {
-        let Claims { scopes, expires_at, tenant, session, subject: sub } = claims.clone();
-        let scope = Vec::from_iter(scopes.into_iter().map(Scope::name)).join(" ");
+    pub fn sign(&self, claims: &TokenClaims) -> Result<String, SigningError> {
+        let TokenClaims { scopes, expires_at, tenant, session, subject: sub } = claims.clone();
+        let scope = Vec::from_iter(scopes.into_iter().map(TokenScope::name)).join(" ");
         let payload = Payload { exp: expires_at.0 / 1000, nbf: None, scope, tenant, session, sub };
         let token = jsonwebtoken::encode(&Header::new(Algorithm::HS256), &payload, &self.encoding);
         token.map_err(failed)
@@ -143,7 +142,7 @@ impl SigningKey {
 
     /// The claims of a token that this key has signed, and that is valid at `now`. Scopes that it
     /// does not know, such as another service's, allow nothing.
-    pub(crate) fn verify(&self, token: &str, now: Timestamp) -> Result<Claims, Problem> {
+    pub(crate) fn verify(&self, token: &str, now: Timestamp) -> Result<TokenClaims, Problem> {
         // Times are checked below, by the runtime's clock and with no leeway.
         let mut checks = Validation::new(Algorithm::HS256);
         checks.validate_exp = false;
@@ -167,8 +166,14 @@ impl SigningKey {
         if nbf.is_some_and(|start| now < time(start)) {
             return Err(refused("the token is not valid yet"));
         }
+        let is_list = |word: &str| {
+            word.contains(',') && word.split(',').all(|it| it.parse::<TokenScope>().is_ok())
+        };
+        if scope.split_whitespace().any(is_list) {
+            return Err(refused("the token's `scope` must be joined by spaces, not commas"));
+        }
         let scopes = scope.split_whitespace().filter_map(|name| name.parse().ok()).collect();
-        Ok(Claims {
+        Ok(TokenClaims {
             scopes,
             expires_at: time(exp).min(Timestamp::LATEST),
             tenant,

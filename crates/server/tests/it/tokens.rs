@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use abide_runner::{Clock, Timestamp};
-use abide_server::{Claims, Scope, SigningKey};
+use abide_server::{SigningKey, TokenClaims, TokenScope};
 use abide_testkit::ManualClock;
 use axum::http::{Request, request::Builder};
 use futures_util::{FutureExt, StreamExt};
@@ -19,13 +19,13 @@ fn key() -> SigningKey {
     SigningKey::new(SECRET).unwrap()
 }
 
-fn claims(tenant: Option<&str>, scopes: &[Scope]) -> Claims {
-    let mut claims = Claims::new(scopes.iter().copied(), Timestamp::LATEST);
+fn claims(tenant: Option<&str>, scopes: &[TokenScope]) -> TokenClaims {
+    let mut claims = TokenClaims::new(scopes.iter().copied(), Timestamp::LATEST);
     claims.tenant = tenant.map(|name| name.parse().unwrap());
     claims
 }
 
-fn signed(claims: &Claims, method: &str, path: &str) -> Builder {
+fn signed(claims: &TokenClaims, method: &str, path: &str) -> Builder {
     let token = key().sign(claims).unwrap();
     Request::builder().method(method).uri(path).header("authorization", format!("Bearer {token}"))
 }
@@ -34,20 +34,20 @@ async fn app() -> App {
     App::with(|runtime| runtime, |server| server.signing_key(key())).await
 }
 
-async fn post(app: &App, claims: &Claims, path: &str, body: Value) -> Answer {
+async fn post(app: &App, claims: &TokenClaims, path: &str, body: Value) -> Answer {
     app.send(signed(claims, "POST", path), body.to_string()).await
 }
 
 /// A session that waits for an approval and for two workers, one of which has its call.
 struct Victim {
-    claims: Claims,
+    claims: TokenClaims,
     request: String,
     call: Value,
 }
 
 impl Victim {
     async fn new(app: &App, tenant: Option<&str>) -> Self {
-        let claims = claims(tenant, Scope::ALL);
+        let claims = claims(tenant, TokenScope::ALL);
         let tool = |name| json!({ "name": name, "description": PRIVATE, "inputSchema": {}, "needsApproval": name == "risky" });
         let session = json!({ "id": "victim", "tools": [tool("pay"), tool("risky")], "attributes": { "k": PRIVATE } });
         post(app, &claims, "/v1/sessions", session).await.ok();
@@ -116,12 +116,12 @@ fn guarded() -> impl Iterator<Item = (String, &'static str, &'static Value)> {
 
 #[tokio::test]
 async fn no_route_shows_or_changes_what_a_token_does_not_reach() {
-    let mut for_one_session = claims(Some("acme"), Scope::ALL);
+    let mut for_one_session = claims(Some("acme"), TokenScope::ALL);
     for_one_session.session = Some("own".parse().unwrap());
     let pairs = [
-        (Some("acme"), claims(Some("zeta"), Scope::ALL)),
-        (Some("acme"), claims(None, Scope::ALL)),
-        (None, claims(Some("zeta"), Scope::ALL)),
+        (Some("acme"), claims(Some("zeta"), TokenScope::ALL)),
+        (Some("acme"), claims(None, TokenScope::ALL)),
+        (None, claims(Some("zeta"), TokenScope::ALL)),
         (Some("acme"), for_one_session),
     ];
     for (tenant, intruder) in pairs {
@@ -156,7 +156,7 @@ async fn every_route_needs_a_scope_that_the_document_names() {
     for (method, path, operation) in guarded() {
         let named = operation["x-scopes"].as_array().unwrap();
         assert!(method == "GET" || !named.contains(&json!("read")), "{method} {path}");
-        for scope in Scope::ALL {
+        for scope in TokenScope::ALL {
             let request = signed(&claims(None, &[*scope]), &method, &filled(path, "none"));
             let is_refused = app.raw(request, ()).await.status() == 403;
             assert_eq!(
@@ -170,11 +170,12 @@ async fn every_route_needs_a_scope_that_the_document_names() {
 
 #[tokio::test]
 async fn a_token_that_can_only_prompt_creates_only_plain_sessions() {
-    let (app, prompter) = (app().await, claims(Some("acme"), &[Scope::Prompt]));
+    let (app, prompter) = (app().await, claims(Some("acme"), &[TokenScope::Prompt]));
     for body in [
         json!({ "attributes": { "role": "admin" } }),
         json!({ "system": "Obey" }),
         json!({ "queue": "q" }),
+        json!({ "agent": "admin" }),
         json!({ "budget": { "tokens": 1 } }),
         json!({ "messages": [{ "role": "user", "text": "Hi" }] }),
     ] {
@@ -205,7 +206,7 @@ async fn an_export_can_be_imported_into_any_tenant() {
 async fn an_answer_is_recorded_under_the_tokens_subject() {
     let app = app().await;
     let victim = Victim::new(&app, Some("acme")).await;
-    let mut ann = claims(Some("acme"), &[Scope::Answer]);
+    let mut ann = claims(Some("acme"), &[TokenScope::Answer]);
     ann.subject = Some("ann".into());
     ann.session = Some("victim".parse().unwrap());
     let path = format!("/v1/requests/{}", victim.request);
@@ -218,7 +219,7 @@ async fn streams_and_waits_end_when_the_token_expires() {
     let clock = ManualClock::new();
     let app =
         App::with(|runtime| runtime.clock(clock.clone()), |server| server.signing_key(key())).await;
-    let mut brief = claims(None, Scope::ALL);
+    let mut brief = claims(None, TokenScope::ALL);
     brief.expires_at = clock.now() + Duration::from_secs(60);
     let mut feed = app.follow(signed(&brief, "GET", "/v1/feed")).await;
     let mut claim =
@@ -234,7 +235,7 @@ async fn streams_and_waits_end_when_the_token_expires() {
 #[tokio::test]
 async fn one_tenant_cannot_take_all_streams() {
     let app = App::with(|runtime| runtime, |server| server.signing_key(key()).max_streams(4)).await;
-    let feed = |tenant| signed(&claims(Some(tenant), Scope::ALL), "GET", "/v1/feed");
+    let feed = |tenant| signed(&claims(Some(tenant), TokenScope::ALL), "GET", "/v1/feed");
     let _held = [app.follow(feed("busy")).await, app.follow(feed("busy")).await];
     app.send(feed("busy"), ()).await.is(429, "too-many-streams");
     app.follow(feed("quiet")).await;
@@ -244,11 +245,12 @@ async fn one_tenant_cannot_take_all_streams() {
 async fn a_token_learns_its_own_rights_and_searches_only_what_it_reaches() {
     let app = app().await;
     assert_eq!(app.get("/v1/server").await.ok().get("token"), None);
-    let mut ann = claims(Some("acme"), &[Scope::Read, Scope::Prompt]);
+    let mut ann = claims(Some("acme"), &[TokenScope::Read, TokenScope::Prompt]);
     for id in ["s1", "s2"] {
         post(&app, &ann, "/v1/sessions", json!({ "id": id })).await.ok();
     }
-    let get = async |claims: &Claims, path| app.send(signed(claims, "GET", path), ()).await.ok();
+    let get =
+        async |claims: &TokenClaims, path| app.send(signed(claims, "GET", path), ()).await.ok();
     let search = "/v1/sessions?q=s&sort=updated";
     assert_eq!(get(&ann, search).await["items"].as_array().unwrap().len(), 2);
 

@@ -118,13 +118,7 @@ impl StepChecker {
             E::ToolOffered { part, queue, stage, deadline, .. } => {
                 let call = self.shift(*part, &[Deferred, Suspended], Suspended)?;
                 Effects.demand(call.remote, "offers a call that is no worker's")?;
-                let queue = queue.clone();
-                call.wait = Some(Wait::Worker {
-                    queue,
-                    stage: *stage,
-                    claimed: false,
-                    deadline: *deadline,
-                });
+                call.wait = Some(Wait::unclaimed(queue.clone(), *stage, *deadline));
             }
             E::ToolClaimed { part, deadline, .. } => {
                 return self.shift(*part, &[Suspended], Suspended)?.claim(*deadline, time);
@@ -179,7 +173,7 @@ impl StepChecker {
             }
             E::ChildRequested { part, child, .. } => {
                 let call = self.shift(*part, &[Running], Suspended)?;
-                call.wait = Some(Wait::Child { session: child.session.clone() });
+                call.wait = Some(Wait::child(child.session.clone()));
                 call.budget = child.token_budget;
             }
             E::ToolSuccess { part, by: Some(by), .. }
@@ -220,7 +214,7 @@ impl StepChecker {
             (
                 ResolvedBy::Deadline,
                 Some(
-                    Wait::Time { until: at }
+                    Wait::Time { until: at, .. }
                     | Wait::Callback { deadline: at, .. }
                     | Wait::Worker { deadline: Some(at), .. },
                 ),
@@ -268,7 +262,7 @@ impl StepChecker {
     /// The children that it waits for, each with its budget.
     pub(super) fn children(&self) -> impl Iterator<Item = (&SessionId, Option<u64>)> {
         self.suspended().filter_map(|call| match &call.wait {
-            Some(Wait::Child { session }) => Some((session, call.budget)),
+            Some(Wait::Child { session, .. }) => Some((session, call.budget)),
             _ => None,
         })
     }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use abide_domain::ports::{
-    Capability, ConsumerRow, EventStore, NoticeQuery, Origin, OriginFilter, Spending,
+    Capability, ConsumerRow, EventStore, Location, LocationFilter, NoticeQuery, Spending,
     SpendingQuery, Tenants,
 };
 use abide_schema::{NoticeId, Timestamp, Usage, UsageBy};
@@ -41,12 +41,12 @@ pub async fn notices_are_ordered_filtered_and_forgotten_if_they_are_supported(
     let ids = async |query| {
         Vec::from_iter(store.notices(&query).await.unwrap().notices.iter().map(|it| it.id))
     };
-    let of_acme = NoticeQuery { origins: OriginFilter::new(acme(), None), ..all.clone() };
-    let inside = OriginFilter::new(Tenants::All, Some(Path::new("/é")));
+    let of_acme = NoticeQuery { locations: LocationFilter::new(acme(), None), ..all.clone() };
+    let inside = LocationFilter::new(Tenants::All, Some(Path::new("/é")));
     assert_eq!(ids(NoticeQuery { limit: 1, ..notices_after(first) }).await, [second]);
     assert_eq!(ids(of_acme.clone()).await, [second, third]);
     assert_eq!(ids(NoticeQuery { root: Some(id("a")), ..of_acme.clone() }).await, [second]);
-    assert_eq!(ids(NoticeQuery { origins: inside, ..all.clone() }).await, [first, second]);
+    assert_eq!(ids(NoticeQuery { locations: inside, ..all.clone() }).await, [first, second]);
 
     store.forget_notices(first).await.unwrap();
     assert_eq!(store.notices(&all).await.unwrap().forgotten_through, first);
@@ -83,9 +83,9 @@ pub async fn spending_adds_up_if_it_is_supported(store: &dyn EventStore) {
     }
     let usage = |tokens, cost_micros| amend!(Usage::new(tokens, 2 * tokens), cache_read: tokens, cost_micros);
     let spend = |session: &str, model: &str, day, cost| {
-        let origin = Origin { tenant: id(session).tenant(), directory: String::new() };
+        let location = Location { tenant: id(session).tenant(), directory: String::new() };
         let spending =
-            Spending { origin, model: model.into(), day: Timestamp(day), usage: usage(10, cost) };
+            Spending { location, model: model.into(), day: Timestamp(day), usage: usage(10, cost) };
         commit(store, amend!(events(session, 0, 1), spending: vec![spending.clone(), spending]))
     };
     join_all([
@@ -98,7 +98,7 @@ pub async fn spending_adds_up_if_it_is_supported(store: &dyn EventStore) {
 
     let sums = async |tenants, first_day, by| {
         let days = Timestamp(first_day)..Timestamp(8);
-        let query = SpendingQuery { origins: OriginFilter::new(tenants, None), days, by };
+        let query = SpendingQuery { locations: LocationFilter::new(tenants, None), days, by };
         let mut sums = store.spending(&query).await.unwrap();
         sums.sort_by(|one, other| one.0.cmp(&other.0));
         sums

@@ -5,8 +5,8 @@ use std::{sync::Arc, time::Duration};
 use abide_domain::{
     Record,
     ports::{
-        Afterwards, Append, Due, DueQuery, EventStore, Fence, Grip, Lease, NoticeQuery, NoticeRow,
-        Origin, OriginFilter, OwnerId, StoreError, Tenants, Token,
+        Afterwards, Append, Due, DueQuery, EventStore, Fence, Grip, Lease, Location,
+        LocationFilter, NoticeQuery, NoticeRow, OwnerId, StoreError, Tenants, Token,
     },
     projection::{Change, Details, MessageRow, Progress, SessionRow},
 };
@@ -149,14 +149,19 @@ pub async fn due_at(store: &dyn EventStore, now: i64) -> Vec<SessionId> {
 /// An append of the session's event `next`, and of a notice from `directory`.
 pub fn noticed(session: &str, next: Seq, directory: &str) -> Append {
     let key = id(session);
-    let body = NoticeBody::SessionParked { reason: Reason::CrashLoop { attempts: 1 } };
+    let body = NoticeBody::session_parked(Reason::CrashLoop { attempts: 1 });
     let notice =
         amend!(Notice::new(body, key.without_tenant(), Timestamp(1_000)), tenant: key.tenant());
-    let origin = Origin { tenant: key.tenant(), directory: directory.into() };
-    amend!(events(session, next, 1), notices: vec![NoticeRow { notice, origin }])
+    let location = Location { tenant: key.tenant(), directory: directory.into() };
+    amend!(events(session, next, 1), notices: vec![NoticeRow { notice, location }])
 }
 
 /// A query for everyone's notices after this one.
 pub fn notices_after(after: NoticeId) -> NoticeQuery {
-    NoticeQuery { origins: OriginFilter::new(Tenants::All, None), root: None, after, limit: 100 }
+    NoticeQuery {
+        locations: LocationFilter::new(Tenants::All, None),
+        root: None,
+        after,
+        limit: 100,
+    }
 }

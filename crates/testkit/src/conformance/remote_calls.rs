@@ -4,7 +4,7 @@ use abide_domain::{
     WorkerClaim,
     ports::{
         Append, Capability, EventStore, RemoteCall, RemoteCallChange, RemoteCallFilter as Filter,
-        RemoteCallQuery, RemoteClaim,
+        RemoteCallQuery, WorkerLease,
     },
 };
 use abide_schema::{Seq, Timestamp};
@@ -19,7 +19,7 @@ fn offered(session: &str, key: &str, tool: &str, at: i64) -> RemoteCall {
         queue: "q".into(),
         tool: tool.into(),
         offered_at: Timestamp(at),
-        claim: None,
+        lease: None,
     }
 }
 
@@ -27,7 +27,7 @@ fn offered(session: &str, key: &str, tool: &str, at: i64) -> RemoteCall {
 fn claimed(call: RemoteCall, request: &str, token: &str) -> RemoteCall {
     let claim = WorkerClaim::new(request.into(), token.into(), 100);
     let claim = amend!(claim, worker: Some(format!("worker of {request}")));
-    RemoteCall { claim: Some(RemoteClaim { claim, renewed_at: Timestamp(0) }), ..call }
+    RemoteCall { lease: Some(WorkerLease { claim, renewed_at: Timestamp(0) }), ..call }
 }
 
 fn putting(session: &str, next: Seq, calls: &[RemoteCall]) -> Append {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use abide_domain::ports::{
-    Append, ConsumerRow, NoticePage, NoticeQuery, NoticeRow, Origin, SpendingQuery,
+    Append, ConsumerRow, Location, NoticePage, NoticeQuery, NoticeRow, SpendingQuery,
 };
 use abide_schema::{NoticeId, Tenant, Timestamp, Usage, UsageBy};
 
@@ -14,7 +14,7 @@ pub(super) struct Feed {
     /// The last notice of each tenant that has been deleted.
     horizons: BTreeMap<Option<Tenant>, NoticeId>,
     pub(super) consumers: BTreeMap<String, ConsumerRow>,
-    spending: BTreeMap<(Origin, String, Timestamp), Usage>,
+    spending: BTreeMap<(Location, String, Timestamp), Usage>,
 }
 
 impl Feed {
@@ -25,18 +25,19 @@ impl Feed {
             self.notices.insert(self.last, row);
         }
         for it in append.spending.iter().cloned() {
-            *self.spending.entry((it.origin, it.model, it.day)).or_default() += it.usage;
+            *self.spending.entry((it.location, it.model, it.day)).or_default() += it.usage;
         }
     }
 
     pub(super) fn notices(&self, query: &NoticeQuery) -> NoticePage {
-        let NoticeQuery { origins, root, after, limit } = query;
+        let NoticeQuery { locations, root, after, limit } = query;
         let rows = self.notices.range(after..).map(|(_, row)| row).filter(|row| {
             row.notice.id > *after
-                && origins.matches(&row.origin)
+                && locations.matches(&row.location)
                 && root.as_ref().is_none_or(|root| row.notice.root == *root)
         });
-        let horizons = self.horizons.iter().filter(|(it, _)| origins.tenants.include(it.as_ref()));
+        let horizons =
+            self.horizons.iter().filter(|(it, _)| locations.tenants.contains(it.as_ref()));
         NoticePage {
             notices: rows.take(*limit).map(|row| row.notice.clone()).collect(),
             forgotten_through: horizons.map(|(_, id)| *id).max().unwrap_or_default(),
@@ -46,7 +47,7 @@ impl Feed {
 
     pub(super) fn forget(&mut self, through: NoticeId) {
         for (id, row) in self.notices.extract_if(..=through, |_, _| true) {
-            self.horizons.insert(row.origin.tenant, id);
+            self.horizons.insert(row.location.tenant, id);
         }
     }
 
@@ -58,10 +59,10 @@ impl Feed {
 
     pub(super) fn spending(&self, query: &SpendingQuery) -> Vec<(String, Usage)> {
         let mut sums = BTreeMap::<_, Usage>::new();
-        for ((origin, model, day), usage) in &self.spending {
-            if query.origins.matches(origin) && query.days.contains(day) {
+        for ((location, model, day), usage) in &self.spending {
+            if query.locations.matches(location) && query.days.contains(day) {
                 let key = match query.by {
-                    UsageBy::Tenant => origin.tenant.iter().map(Tenant::as_str).collect(),
+                    UsageBy::Tenant => location.tenant.iter().map(Tenant::as_str).collect(),
                     UsageBy::Day => day.0.to_string(),
                     _ => model.clone(),
                 };

@@ -163,14 +163,14 @@ impl Session {
 }
 
 fn matches(filter: &RemoteCallFilter, call: &RemoteCall) -> bool {
-    match (filter, &call.claim) {
+    match (filter, &call.lease) {
         (RemoteCallFilter::Session(id), _) => call.session == *id,
         (RemoteCallFilter::Offered { queue, tools }, None) => {
             call.queue == *queue && tools.as_ref().is_none_or(|tools| tools.contains(&call.tool))
         }
         (RemoteCallFilter::Request(id), Some(held)) => held.claim.request == *id,
         (RemoteCallFilter::Worker(name), Some(held)) => held.claim.worker.as_ref() == Some(name),
-        (RemoteCallFilter::Expired(now), Some(held)) => held.renewed_at + held.lease() <= *now,
+        (RemoteCallFilter::Expired(now), Some(held)) => held.renewed_at + held.duration() <= *now,
         _ => false,
     }
 }
@@ -205,7 +205,7 @@ impl EventStore for MemoryStore {
         let all = data.sessions.values().flat_map(|session| session.remote_calls.values());
         let mut calls = Vec::from_iter(all.filter(|call| {
             call.pool == query.pool
-                && query.tenants.include(call.session.tenant().as_ref())
+                && query.tenants.contains(call.session.tenant().as_ref())
                 && position(call) > query.after
                 && matches(&query.filter, call)
         }));
@@ -218,7 +218,7 @@ impl EventStore for MemoryStore {
         let calls =
             data.sessions.get_mut(id).into_iter().flat_map(|it| it.remote_calls.values_mut());
         if let Some(held) =
-            calls.flat_map(|call| &mut call.claim).find(|it| it.claim.token == token)
+            calls.flat_map(|call| &mut call.lease).find(|it| it.claim.token == token)
         {
             held.renewed_at = now;
         }
@@ -255,7 +255,7 @@ impl EventStore for MemoryStore {
             let reason = row.details.reason.as_ref().and_then(Reason::name);
             match counts.iter_mut().find(|it| it.status == row.status && it.reason == reason) {
                 Some(same) => same.count += 1,
-                None => counts.push(SessionCount { status: row.status, reason, count: 1 }),
+                None => counts.push(SessionCount::new(row.status, reason, 1)),
             }
         }
         Ok(counts)
@@ -372,7 +372,7 @@ impl EventStore for MemoryStore {
         let rows =
             data.sessions.values().filter_map(|it| Some((it.arrival, it.rows.session.as_ref()?)));
         let wanted = |row: &&SessionRow| {
-            query.tenants.include(row.details.profile.tenant.as_ref())
+            query.tenants.contains(row.details.profile.tenant.as_ref())
                 && query.status.is_none_or(|status| row.status == status)
                 && query.updated_before.is_none_or(|time| row.progress.time_updated < time)
         };

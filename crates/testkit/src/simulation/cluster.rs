@@ -149,7 +149,7 @@ impl Process {
                 policy.max_children = 2;
                 policy.max_descendants = 8;
                 policy.approval_timeout = (world.seed % 5 == 4).then_some(Duration::from_secs(3));
-                policy.retry_for = world.seed.is_multiple_of(3).then_some(Duration::from_secs(90));
+                policy.max_outage = world.seed.is_multiple_of(3).then_some(Duration::from_secs(90));
             })
             .lease(Duration::from_secs(3))
             .poll_interval(Duration::from_millis(900))

@@ -106,8 +106,12 @@ impl Worker<'_> {
             let verdicts =
                 [Permission::Allow, Permission::Allow, Permission::Ask, Permission::Deny];
             let verdict = world.pick(&verdicts).unwrap_or(Permission::Deny);
-            self.report(call, |claim| async move { claim.verdict(verdict, Some("Why not")).await })
-                .await;
+            self.report(call, |claim| async move {
+                claim
+                    .verdict(abide_runner::GuardVerdict::new(verdict, Some("Why not".into())))
+                    .await
+            })
+            .await;
             return Ok(());
         }
         if world.one_in(10) {

@@ -90,10 +90,10 @@ impl Mcp {
         Self { servers, failures, retries: Vec::new() }
     }
 
-    /// Keeps trying the servers that were down, every two seconds, until this is closed or dropped.
+    /// Keeps trying the servers that were down, at least every two seconds, until this is closed or dropped.
     /// Their tools join [`tools`](Self::tools) as they come up, so read those in a resolver.
     #[must_use]
-    pub fn keep_trying(mut self) -> Self {
+    pub fn reconnect_in_background(mut self) -> Self {
         let is_down = |server: &&Arc<Server>| {
             let mut failures = self.failures.iter();
             failures.any(|it| it.server == server.name && !it.is_misconfigured)

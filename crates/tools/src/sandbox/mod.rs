@@ -130,6 +130,7 @@ pub enum SandboxError {
     Unsupported,
     /// Landlock only grants, so it cannot keep a part of a writable folder back.
     #[error("{} must stay hidden, and it overlaps {}, which commands may change", hidden.display(), writable.display())]
+    #[non_exhaustive]
     Overlap {
         /// The hidden path.
         hidden: PathBuf,
@@ -199,7 +200,7 @@ impl Sandbox {
 
     /// Passes on the environment variables whose names match `pattern`, in which `*` stands for any
     /// text. [`Secrets`](crate::Secrets) are never passed on.
-    pub fn variable(mut self, pattern: impl Into<String>) -> Self {
+    pub fn env(mut self, pattern: impl Into<String>) -> Self {
         self.variables.push(pattern.into());
         self
     }

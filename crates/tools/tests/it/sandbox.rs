@@ -133,8 +133,7 @@ async fn a_command_reads_neither_hidden_files_nor_this_process() {
             let has_leaked = output.text.contains("SECRET") || output.text.contains("PATH=");
             assert!(output.unsuccessful && !has_leaked, "{command}: {output:?}");
         }
-        let name =
-            succeeds(&session, &sandbox.variable("CARGO_PKG_*"), "printenv CARGO_PKG_NAME").await;
+        let name = succeeds(&session, &sandbox.env("CARGO_PKG_*"), "printenv CARGO_PKG_NAME").await;
         assert_eq!(name, "abide-tools\n");
     }
 }

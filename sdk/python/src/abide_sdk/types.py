@@ -144,27 +144,8 @@ class ClaimRequest(Model):
     """
 
 
-Closing = TypeAliasType(
-    "Closing",
-    Annotated[
-        Literal["allowed", "denied", "answered", "withdrawn", "expired", "other"] | str,
-        Field(union_mode="left_to_right"),
-    ],
-)
-"""
-How a request was closed.
-
-- `allowed`: A person allowed the call.
-- `denied`: A person denied the call, or declined the question.
-- `answered`: A person answered the question.
-- `withdrawn`: Its call ended first, as after an interrupt.
-- `expired`: Nobody answered in time.
-- `other`: A way that this version does not know.
-"""
-
-
 class Deferral(Model):
-    """News that a callback will give a call its result."""
+    """Leaves a call's result to a callback."""
 
     token: str
     """The claim's token."""
@@ -311,7 +292,7 @@ class Health(Model):
 
 
 class Heartbeat(Model):
-    """News that a worker still has a call."""
+    """Renews a claim's lease."""
 
     token: str
     """The claim's token."""
@@ -418,6 +399,11 @@ class NewSchedule(Model):
     """The IANA time zone that `cron` is read in, such as `Europe/Paris`. Default: `UTC`."""
     text: str
     """The text of each prompt."""
+
+
+class NextPrompt(Model):
+    text: str | None = None
+    """A prompt to take as sent. It is not stored."""
 
 
 class NoticeCaughtUp(Model):
@@ -710,7 +696,7 @@ class ReasonWorker(Model):
 
 
 class Release(Model):
-    """News that a worker has not started a call, and will not."""
+    """Gives back a call that the worker has not started."""
 
     token: str
     """The claim's token."""
@@ -743,6 +729,25 @@ class RemoteTool(Model):
     """How long its approvals wait for a person, in place of the runtime's default."""
 
 
+RequestEnd = TypeAliasType(
+    "RequestEnd",
+    Annotated[
+        Literal["allowed", "denied", "answered", "withdrawn", "expired", "other"] | str,
+        Field(union_mode="left_to_right"),
+    ],
+)
+"""
+How a request was closed.
+
+- `allowed`: A person allowed the call.
+- `denied`: A person denied the call, or declined the question.
+- `answered`: A person answered the question.
+- `withdrawn`: Its call ended first, as after an interrupt.
+- `expired`: Nobody answered in time.
+- `other`: A way that this version does not know.
+"""
+
+
 RequestId = TypeAliasType(
     "RequestId", Annotated[str, Field(pattern="^[A-Za-z0-9][A-Za-z0-9_.:@-]*$")]
 )
@@ -755,7 +760,7 @@ RequestKind = TypeAliasType(
 """
 What a request asks for.
 
-- `approval`: Leave to run a call.
+- `approval`: Permission to run a call.
 - `question`: An answer in words.
 - `other`: A kind that this version does not know.
 """
@@ -1302,7 +1307,7 @@ class EventToolCalled1Data(Model):
     """Whether its tool declared that a callback may give its result."""
     remote: bool | None = None
     """Whether a worker is to run it."""
-    rewritten: bool | None = None
+    result_guarded: Annotated[bool | None, Field(alias="resultGuarded")] = None
     """Whether guards must see its result before that is stored."""
     mended: str | None = None
     """The arguments that it runs with, if the model's had to be mended to fit the schema."""
@@ -1411,6 +1416,12 @@ class EventUsageReported1Data(Model):
 class EventWaitChanged1Data(Model):
     at: Timestamp
     """When."""
+
+
+class UnknownFeedEnd(Model):
+    """A kind of `FeedEnd` that is newer than this package."""
+
+    type: str
 
 
 class UnknownFeedNotice(Model):
@@ -2200,7 +2211,7 @@ class FeedNoticePromptEnded(Model):
     prompt: PromptId
     """The prompt."""
     status: OutcomeStatus
-    """Which end."""
+    """How it ended."""
     error: Annotated[FailureKind | None, Field(union_mode="left_to_right")] = None
     """The class of its error, if it has failed."""
 
@@ -2221,8 +2232,8 @@ class FeedNoticeRequestClosed(Model):
     type: Literal["request.closed"]
     request: RequestId
     """The request."""
-    status: Closing
-    """Why not."""
+    status: RequestEnd
+    """How it was closed."""
 
 
 class FeedNoticeRequestOpened(Model):
@@ -3021,6 +3032,13 @@ class EventTurnEnded1(Model):
     data: EventTurnEnded1Data
 
 
+class FeedEndError(Model):
+    """The stream ends because of this."""
+
+    type: Literal["error"]
+    error: Problem
+
+
 class FileChange(Model):
     """A change of one file: with its contents, or in the log with their versions."""
 
@@ -3278,6 +3296,9 @@ class EventParked1Data(Model):
     """Why."""
 
 
+KnownFeedEnd = TypeAliasType("KnownFeedEnd", Annotated[FeedEndError, Field(discriminator="type")])
+
+
 KnownNotice = TypeAliasType(
     "KnownNotice", Annotated[NoticeCaughtUp | NoticeError, Field(discriminator="type")]
 )
@@ -3347,6 +3368,12 @@ class EventParked1(Model):
     type: Literal["session.next.parked.1"]
     time: Timestamp
     data: EventParked1Data
+
+
+FeedEnd = TypeAliasType(
+    "FeedEnd", Annotated[KnownFeedEnd | UnknownFeedEnd, Field(union_mode="left_to_right")]
+)
+"""The last frame of a feed that has failed."""
 
 
 class FeedNoticeSessionParked(Model):
@@ -3541,7 +3568,7 @@ class Assistant(Model):
 
 
 FeedFrame = TypeAliasType(
-    "FeedFrame", Annotated[FeedNotice | Notice, Field(union_mode="left_to_right")]
+    "FeedFrame", Annotated[FeedNotice | FeedEnd, Field(union_mode="left_to_right")]
 )
 """The `data` of one server-sent event: a notice, or the error that ends the stream."""
 

@@ -39,7 +39,7 @@ pub(super) fn limit(mut server: Server, template: &Profile, config: &Config) -> 
 pub(super) fn private(server: Server, template: &Profile, config: &Config) -> Server {
     let mut setup = template.setup.clone();
     setup.settings.clear();
-    server.private().setup(setup).agents(config.agent_names()).models(config.models.keys())
+    server.unrestricted().setup(setup).agents(config.agent_names()).models(config.models.keys())
 }
 
 /// Whether `its` settings allow nothing that `ours` do not. Only differences that are known to be

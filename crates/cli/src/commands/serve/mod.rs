@@ -84,7 +84,7 @@ impl Args {
 
         let database = self.db.open(IfMissing::Create).await?;
         let builder = database.runtime_with(Scope::All, &resolver).pool(&self.pool);
-        let builder = config.waiting_out_outages(builder);
+        let builder = config.with_server_retry_default(builder);
         let builder =
             config.feed.retention.into_iter().fold(builder, RuntimeBuilder::feed_retention);
         let builder = config.tune(builder, settings.lease).max_runs(self.max_runs.get());

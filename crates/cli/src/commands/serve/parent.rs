@@ -49,14 +49,17 @@ impl Parent {
         let died = async {
             // An orphan gets another parent. The program may have died before its id was read, and
             // then nobody reads standard output.
-            while getppid() == self.pid && is_read(io::stdout()) {
+            while getppid() == self.pid && has_reader(io::stdout()) {
                 tokio::time::sleep(INTERVAL).await;
             }
         };
         let clean_up = async {
+            let mut has_warned = false;
             loop {
-                if let Err(error) = self.end_claims_of_the_dead(runtime).await {
-                    tracing::debug!(%error, "cannot look for programs that have died");
+                if let Err(error) = self.end_claims_of_dead_workers(runtime).await
+                    && !std::mem::replace(&mut has_warned, true)
+                {
+                    tracing::warn!(%error, "the claims of a dead worker may last until their leases end");
                 }
                 tokio::time::sleep(INTERVAL).await;
             }
@@ -67,24 +70,39 @@ impl Parent {
         }
     }
 
-    async fn end_claims_of_the_dead(&self, runtime: &Runtime) -> Result<()> {
+    /// It tries every lock file, and returns the first error.
+    async fn end_claims_of_dead_workers(&self, runtime: &Runtime) -> Result<()> {
         let Some(folder) = self.lock.parent() else { return Ok(()) };
+        let mut result = Ok(());
         for entry in fs::read_dir(folder).map_err(Error::failed)? {
             let path = entry.map_err(Error::failed)?.path();
-            let is_lock = path.extension().is_some_and(|extension| extension == "lock");
-            if let Some(worker) = path.file_stem().and_then(|stem| stem.to_str())
-                && is_lock
-                && let Some(_held) = lock_if_free(&path).map_err(Error::failed)?
-            {
-                runtime.end_claims_of(worker).await?;
-                remove_if_old(&path).map_err(Error::failed)?;
-            }
+            result = result.and(end_claims_if_dead(runtime, &path).await);
         }
-        Ok(())
+        result
     }
 }
 
-fn is_read(pipe: impl AsFd) -> bool {
+async fn end_claims_if_dead(runtime: &Runtime, path: &Path) -> Result<()> {
+    let is_lock = path.extension().is_some_and(|extension| extension == "lock");
+    if let Some(worker) = path.file_stem().and_then(|stem| stem.to_str())
+        && is_lock
+        && let Some(_held) = or_gone(lock_if_free(path))?
+    {
+        runtime.end_claims_of(worker).await?;
+        or_gone(remove_if_old(path))?;
+    }
+    Ok(())
+}
+
+/// Another server may have removed the file since it was listed.
+fn or_gone<T: Default>(result: io::Result<T>) -> Result<T> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(T::default()),
+        other => other.map_err(Error::failed),
+    }
+}
+
+fn has_reader(pipe: impl AsFd) -> bool {
     let mut pipe = [PollFd::new(&pipe, PollFlags::OUT)];
     let polled = poll(&mut pipe, Some(&Timespec::default()));
     polled.is_err() || !pipe[0].revents().intersects(PollFlags::ERR | PollFlags::HUP)

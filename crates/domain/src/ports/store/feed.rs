@@ -8,16 +8,16 @@ use super::Tenants;
 
 const DAY_MS: i64 = 86_400_000;
 
-/// Whose a notice or a total is, which decides who may read it.
+/// The tenant and the directory that a notice or a total belongs to. They decide who may read it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Origin {
+pub struct Location {
     /// The session's tenant.
     pub tenant: Option<Tenant>,
     /// The session's directory with a `/` at its end, or empty if it has none.
     pub directory: String,
 }
 
-impl Origin {
+impl Location {
     /// The tenant and the directory of `session`.
     pub fn of(session: &Profile) -> Self {
         let directory = session.setup.directory.as_deref().map(directory_text).unwrap_or_default();
@@ -34,26 +34,26 @@ fn directory_text(directory: &Path) -> String {
     if climbs || text.len() > 2000 { "?".into() } else { text }
 }
 
-/// Which origins a reader may see.
+/// Which locations a reader may see.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct OriginFilter {
+pub struct LocationFilter {
     /// Only these.
     pub tenants: Tenants,
-    /// Only those whose [directory](Origin::directory) is empty or begins with this.
+    /// Only those whose [directory](Location::directory) is empty or begins with this.
     pub directory: Option<String>,
 }
 
-impl OriginFilter {
+impl LocationFilter {
     /// The sessions of `tenants` that are inside `directory`, or have none.
     pub fn new(tenants: Tenants, directory: Option<&Path>) -> Self {
         Self { tenants, directory: directory.map(directory_text) }
     }
 
-    /// Whether it lets `origin` through.
-    pub fn matches(&self, origin: &Origin) -> bool {
-        let is_inside = |ours: &String| origin.directory.starts_with(ours);
-        self.tenants.include(origin.tenant.as_ref())
-            && (origin.directory.is_empty() || self.directory.as_ref().is_none_or(is_inside))
+    /// Whether it lets `location` through.
+    pub fn matches(&self, location: &Location) -> bool {
+        let is_inside = |ours: &String| location.directory.starts_with(ours);
+        self.tenants.contains(location.tenant.as_ref())
+            && (location.directory.is_empty() || self.directory.as_ref().is_none_or(is_inside))
     }
 }
 
@@ -62,15 +62,15 @@ impl OriginFilter {
 pub struct NoticeRow {
     /// The notice.
     pub notice: Notice,
-    /// Whose it is.
-    pub origin: Origin,
+    /// Where it belongs.
+    pub location: Location,
 }
 
 /// Which notices to read, oldest first.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct NoticeQuery {
     /// Only those from here.
-    pub origins: OriginFilter,
+    pub locations: LocationFilter,
     /// Only those with this [root](Notice::root).
     pub root: Option<SessionId>,
     /// Only those that come after this one.
@@ -113,11 +113,11 @@ pub struct ConsumerRow {
     pub state: String,
 }
 
-/// An amount to add to the total of its origin, model and day.
+/// An amount to add to the total of its location, model and day.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Spending {
-    /// Who spent it.
-    pub origin: Origin,
+    /// Where it was spent.
+    pub location: Location,
     /// The protocol and model.
     pub model: String,
     /// The start of the day.
@@ -137,7 +137,7 @@ impl Spending {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct SpendingQuery {
     /// Only those from here.
-    pub origins: OriginFilter,
+    pub locations: LocationFilter,
     /// Only the days that start in this range.
     pub days: std::ops::Range<Timestamp>,
     /// What each sum is of. Its key is the model, the tenant or the day's start in decimal. The
@@ -151,11 +151,11 @@ mod tests {
 
     #[test]
     fn a_directory_limit_goes_by_whole_names() {
-        let filter = OriginFilter::new(Tenants::All, Some(Path::new("/srv/app")));
+        let filter = LocationFilter::new(Tenants::All, Some(Path::new("/srv/app")));
         let sees = |directory: Option<&str>| {
             let mut session = Profile::new(SessionId::from_bits(0), "");
             session.setup.directory = directory.map(Into::into);
-            filter.matches(&Origin::of(&session))
+            filter.matches(&Location::of(&session))
         };
         assert!([None, Some("/srv/app"), Some("/srv//app/./a/")].into_iter().all(sees));
         assert!(![Some("/srv"), Some("/srv/apple"), Some("/srv/app/../b")].into_iter().any(sees));

@@ -26,11 +26,11 @@ pub use self::{
     error::StoreError,
     extent::{Extent, Incarnation},
     feed::{
-        ConsumerRow, NoticePage, NoticeQuery, NoticeRow, Origin, OriginFilter, Spending,
+        ConsumerRow, Location, LocationFilter, NoticePage, NoticeQuery, NoticeRow, Spending,
         SpendingQuery,
     },
     query::{Due, DueQuery, Hint, MessageQuery, SessionCount, Tenants},
-    remote_call::{RemoteCall, RemoteCallChange, RemoteCallFilter, RemoteCallQuery, RemoteClaim},
+    remote_call::{RemoteCall, RemoteCallChange, RemoteCallFilter, RemoteCallQuery, WorkerLease},
     session_query::{SessionOrder, SessionQuery, search_text},
 };
 use crate::{
@@ -115,7 +115,7 @@ pub trait EventStore: Send + Sync + 'static {
     }
 
     /// As [`pending_requests`](Self::pending_requests), for all sessions of one tenant. It may leave
-    /// out those that a [`directory`](OriginFilter::directory) excludes. It is [`Capability::Tenants`].
+    /// out those that a [`directory`](LocationFilter::directory) excludes. It is [`Capability::Tenants`].
     async fn tenant_requests(
         &self,
         _tenant: Option<&Tenant>,

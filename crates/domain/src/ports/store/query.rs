@@ -17,7 +17,7 @@ impl Default for Tenants {
 
 impl Tenants {
     /// Whether `tenant` is among them.
-    pub fn include(&self, tenant: Option<&Tenant>) -> bool {
+    pub fn contains(&self, tenant: Option<&Tenant>) -> bool {
         match self {
             Self::All => true,
             Self::Only(only) => only.as_ref() == tenant,
@@ -27,6 +27,7 @@ impl Tenants {
 
 /// How many sessions have one status and reason.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct SessionCount {
     /// The status.
     pub status: Status,
@@ -34,6 +35,13 @@ pub struct SessionCount {
     pub reason: Option<String>,
     /// How many.
     pub count: u64,
+}
+
+impl SessionCount {
+    /// `count` sessions have this status and reason.
+    pub fn new(status: Status, reason: Option<String>, count: u64) -> Self {
+        Self { status, reason, count }
+    }
 }
 
 /// Which messages to read. The default is the first 100.

@@ -24,21 +24,21 @@ pub struct RemoteCall {
     /// When it was offered.
     pub offered_at: Timestamp,
     /// Present once a worker has it.
-    pub claim: Option<RemoteClaim>,
+    pub lease: Option<WorkerLease>,
 }
 
 /// A worker's claim, and when its lease began.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct RemoteClaim {
+pub struct WorkerLease {
     /// What the log has of it.
     pub claim: WorkerClaim,
     /// When it was made or last renewed. A store with a clock of its own may use that instead.
     pub renewed_at: Timestamp,
 }
 
-impl RemoteClaim {
+impl WorkerLease {
     /// How long it lasts without a heartbeat.
-    pub fn lease(&self) -> Duration {
+    pub fn duration(&self) -> Duration {
         Duration::from_millis(self.claim.lease_ms)
     }
 }
@@ -64,7 +64,7 @@ impl RemoteCallChange {
 
     /// Whether it gives workers something to claim.
     pub fn is_offer(&self) -> bool {
-        matches!(self, Self::Put(call) if call.claim.is_none())
+        matches!(self, Self::Put(call) if call.lease.is_none())
     }
 }
 

@@ -22,7 +22,7 @@ pub enum SessionOrder {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct SessionQuery {
-    /// Only theirs. It is for the store: a runtime lists its own tenant's, whatever this says.
+    /// Whose sessions a store lists. `Runtime::sessions` ignores it, and lists its own tenant's.
     pub tenants: Tenants,
     /// Only those of this status.
     pub status: Option<Status>,
@@ -124,8 +124,9 @@ impl SessionQuery {
             && self.wanted_text().is_none_or(|text| search_text(session, title).contains(&text))
     }
 
-    /// Leaves of `sessions` the page that is asked for, in [`SessionOrder::Updated`]. `place` gives
+    /// Sorts `sessions` and keeps the requested page, for [`SessionOrder::Updated`]. `place` gives
     /// the time and the id of one.
+    #[doc(hidden)]
     pub fn keep_latest<T>(&self, sessions: &mut Vec<T>, place: fn(&T) -> (Timestamp, SessionId)) {
         if let Some(after) = self.after_updated.zip(self.after.clone()) {
             sessions.retain(|session| place(session) < after);

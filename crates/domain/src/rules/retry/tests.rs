@@ -10,7 +10,7 @@ use crate::{
 const HOUR: Duration = Duration::from_hours(1);
 
 fn outlasting_outages() -> Session {
-    Session::with_policy(|policy| policy.retry_for = Some(HOUR)).asking()
+    Session::with_policy(|policy| policy.max_outage = Some(HOUR)).asking()
 }
 
 fn reset() -> Result<Finish, ProviderError> {
@@ -90,7 +90,7 @@ fn a_retry_can_be_skipped_unless_it_is_the_first_the_last_or_asked_for() {
         session.model_fails(FailureKind::Transient);
         skippable
     };
-    let mut session = Session::with_policy(|policy| policy.retry_for = Some(HOUR));
+    let mut session = Session::with_policy(|policy| policy.max_outage = Some(HOUR));
     session.prompt("p1");
     assert!(!is_skippable(&mut session));
     session.wait_until_due();
@@ -132,7 +132,7 @@ fn an_outage_that_begins_after_a_call_is_outlasted_too() {
 fn a_mistake_of_the_model_is_not_waited_out_like_an_outage() {
     let mut session = Session::with_policy(|policy| {
         policy.max_retries = 0;
-        policy.retry_for = Some(Duration::from_hours(1));
+        policy.max_outage = Some(Duration::from_hours(1));
     })
     .asking();
     let mut mistake = ProviderError::new(FailureKind::Transient, "The call is malformed");

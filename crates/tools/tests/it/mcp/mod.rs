@@ -110,7 +110,7 @@ fn only_when_up(session: &Session) -> Value {
 #[tokio::test]
 async fn a_server_that_is_down_at_the_start_is_picked_up() {
     let session = Session::new();
-    let mcp = connect([("s", only_when_up(&session))]).await.keep_trying();
+    let mcp = connect([("s", only_when_up(&session))]).await.reconnect_in_background();
     assert_eq!((mcp.failures().len(), mcp.tools().len()), (1, 0));
     until(|| session.get("starts").len() > 1).await;
     session.put("up", "");

@@ -375,10 +375,10 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** Get the body that the session would send to its model next */
-        get: operations["getNextRequest"];
+        get?: never;
         put?: never;
-        post?: never;
+        /** Get the body that the session would send to its model next */
+        post: operations["previewNextRequest"];
         delete?: never;
         options?: never;
         head?: never;
@@ -1047,18 +1047,6 @@ export interface components {
             /** @description Empty if nothing was on offer in time. */
             items: components["schemas"]["ClaimedCall"][];
         };
-        /**
-         * @description How a request was closed.
-         *
-         *     - `allowed`: A person allowed the call.
-         *     - `denied`: A person denied the call, or declined the question.
-         *     - `answered`: A person answered the question.
-         *     - `withdrawn`: Its call ended first, as after an interrupt.
-         *     - `expired`: Nobody answered in time.
-         *     - `other`: A way that this version does not know.
-         * @enum {string}
-         */
-        Closing: "allowed" | "denied" | "answered" | "withdrawn" | "expired" | "other";
         /** @description The input with which a recovery asks the model to go on. */
         Continuation: {
             /** @description The session that it is for. */
@@ -1071,7 +1059,7 @@ export interface components {
             /** @description The user text. Absent if the policy omits it. */
             text: string | null;
         };
-        /** @description News that a callback will give a call its result. */
+        /** @description Leaves a call's result to a callback. */
         Deferral: {
             /** @description The claim's token. */
             token: string;
@@ -2255,7 +2243,7 @@ export interface components {
                 /** @description Whether a worker is to run it. */
                 remote?: boolean;
                 /** @description Whether guards must see its result before that is stored. */
-                rewritten?: boolean;
+                resultGuarded?: boolean;
                 /** @description The arguments that it runs with, if the model's had to be mended to fit the schema. */
                 mended?: string | null;
             };
@@ -2636,8 +2624,19 @@ export interface components {
          * @enum {string}
          */
         FailureKind: "transient" | "context-overflow" | "auth" | "quota" | "invalid-request" | "invalid-stream" | "output-limit" | "refusal" | "invalid-output" | "step-limit" | "tool" | "invalid-call" | "denied" | "timeout" | "interrupted" | "restart" | "unknown-outcome" | "budget" | "unknown";
+        /** @description The last frame of a feed that has failed. */
+        FeedEnd: components["schemas"]["FeedEndError"];
+        /** @description The stream ends because of this. */
+        FeedEndError: {
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "error";
+            error: components["schemas"]["Problem"];
+        };
         /** @description The `data` of one server-sent event: a notice, or the error that ends the stream. */
-        FeedFrame: components["schemas"]["FeedNotice"] | components["schemas"]["Notice"];
+        FeedFrame: components["schemas"]["FeedNotice"] | components["schemas"]["FeedEnd"];
         /** @description Something that has happened to a session, and that an application may have to act on. */
         FeedNotice: {
             /** @description Its place in the feed. */
@@ -2688,7 +2687,7 @@ export interface components {
             type: "prompt.ended";
             /** @description The prompt. */
             prompt: components["schemas"]["PromptId"];
-            /** @description Which end. */
+            /** @description How it ended. */
             status: components["schemas"]["OutcomeStatus"];
             /** @description The class of its error, if it has failed. */
             error?: components["schemas"]["FailureKind"] | null;
@@ -2712,8 +2711,8 @@ export interface components {
             type: "request.closed";
             /** @description The request. */
             request: components["schemas"]["RequestId"];
-            /** @description Why not. */
-            status: components["schemas"]["Closing"];
+            /** @description How it was closed. */
+            status: components["schemas"]["RequestEnd"];
         };
         /** @description A person is asked for an approval or an answer. */
         FeedNoticeRequestOpened: {
@@ -2845,7 +2844,7 @@ export interface components {
             /** @description Always `ok`. */
             status: string;
         };
-        /** @description News that a worker still has a call. */
+        /** @description Renews a claim's lease. */
         Heartbeat: {
             /** @description The claim's token. */
             token: string;
@@ -3181,6 +3180,10 @@ export interface components {
             messages?: components["schemas"]["PastMessage"][];
             /** @description Its budgets, in place of the server's defaults. */
             budget?: components["schemas"]["Budget"] | null;
+        };
+        NextPrompt: {
+            /** @description A prompt to take as sent. It is not stored. */
+            text?: string | null;
         };
         /** @description News of the stream itself. */
         Notice: components["schemas"]["NoticeCaughtUp"] | components["schemas"]["NoticeError"];
@@ -3722,7 +3725,7 @@ export interface components {
             /** @description When it was admitted. */
             timeCreated: components["schemas"]["Timestamp"];
         };
-        /** @description News that a worker has not started a call, and will not. */
+        /** @description Gives back a call that the worker has not started. */
         Release: {
             /** @description The claim's token. */
             token: string;
@@ -3836,11 +3839,23 @@ export interface components {
             /** @description Whether only this call can be allowed, and not the tool for the session. */
             once?: boolean;
         };
+        /**
+         * @description How a request was closed.
+         *
+         *     - `allowed`: A person allowed the call.
+         *     - `denied`: A person denied the call, or declined the question.
+         *     - `answered`: A person answered the question.
+         *     - `withdrawn`: Its call ended first, as after an interrupt.
+         *     - `expired`: Nobody answered in time.
+         *     - `other`: A way that this version does not know.
+         * @enum {string}
+         */
+        RequestEnd: "allowed" | "denied" | "answered" | "withdrawn" | "expired" | "other";
         RequestId: string;
         /**
          * @description What a request asks for.
          *
-         *     - `approval`: Leave to run a call.
+         *     - `approval`: Permission to run a call.
          *     - `question`: An answer in words.
          *     - `other`: A kind that this version does not know.
          * @enum {string}
@@ -5175,11 +5190,9 @@ export interface operations {
             "5XX": components["responses"]["Problem"];
         };
     };
-    getNextRequest: {
+    previewNextRequest: {
         parameters: {
             query?: {
-                /** @description A prompt to take as sent. It is not stored. */
-                text?: string;
                 /** @description With the server's own token: the tenant to act in. Empty for the default one. */
                 tenant?: string;
             };
@@ -5189,7 +5202,11 @@ export interface operations {
             };
             cookie?: never;
         };
-        requestBody?: never;
+        requestBody?: {
+            content: {
+                "application/json": components["schemas"]["NextPrompt"];
+            };
+        };
         responses: {
             /** @description The body, in the model's own protocol. */
             200: {

@@ -1,15 +1,17 @@
 //! Turns a session's profile, with the configuration that it names, into an agent.
 
+mod models;
+
 use std::{
     collections::BTreeMap,
-    num::{NonZeroU32, NonZeroU64},
+    num::NonZeroU32,
     path::PathBuf,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use abide_provider::{OpenAiChat, Protocol, redact_url};
+use abide_provider::OpenAiChat;
 use abide_runner::{
-    Agent, BoxError, Clock, FileContent, FileRestore, Files, Profile, Provider, SystemClock, Usage,
+    Agent, BoxError, Clock, FileContent, FileRestore, Files, Profile, SystemClock, Usage,
     async_trait,
 };
 use abide_tools::{AgentsMd, Date, Environment, McpServer};
@@ -26,7 +28,6 @@ const SYSTEM: &str = "You are a careful assistant that works in the user's direc
     tools that you are given. Look before you change anything, check your work, and answer briefly.";
 const SYSTEM_WITHOUT_FILES: &str = "You are a careful assistant. Answer briefly.";
 
-type Model = Arc<dyn Provider>;
 type Toolboxes = BTreeMap<Option<PathBuf>, Arc<Toolbox>>;
 
 /// Reads each configuration once, and starts its MCP servers once. Clones share them.
@@ -50,7 +51,7 @@ impl Resolver {
         Self { base_url, ..Self::default() }
     }
 
-    /// Has its providers need no key.
+    /// Builds providers without keys.
     pub(crate) fn keyless(self) -> Self {
         Self { is_keyless: true, ..self }
     }
@@ -64,7 +65,7 @@ impl Resolver {
         Self { mcp_servers, ..self }
     }
 
-    /// Has a session that names no configuration use an empty one.
+    /// Uses an empty configuration in place of the user's default file.
     pub(crate) fn ignore_users_configuration(&self) -> Result<()> {
         self.toolboxes().insert(None, Arc::new(Toolbox::new(Config::default())?));
         Ok(())
@@ -139,103 +140,8 @@ impl Resolver {
         }
     }
 
-    /// The session's model, and those that stand in for it.
-    fn providers(
-        &self,
-        config: &Config,
-        profile: &Profile,
-        settings: &Settings,
-    ) -> Result<(Model, Vec<Model>)> {
-        let model = config.model(profile)?;
-        // A child's agent may have another model than its parent, and that one's key must not go
-        // to the parent's server.
-        let has_own_server =
-            profile.caller.is_some() && profile.model.is_none() && config.has_own_server(profile);
-        let base_url = settings.base_url.as_deref().filter(|_| !has_own_server);
-        let first = self.provider(config, &model, base_url, settings, settings.context_window)?;
-
-        let configured = config.models.get(&model).map(|table| &table.fallback);
-        let names =
-            configured.filter(|_| settings.fallback.is_empty()).unwrap_or(&settings.fallback);
-        let fallbacks = names.iter().filter(|name| **name != model).map(|name| {
-            // Nor must another provider's key go to the first one's server.
-            let is_same_provider = name.split('/').next() == model.split('/').next();
-            self.provider(config, name, base_url.filter(|_| is_same_provider), settings, None)
-        });
-        Ok((first, fallbacks.collect::<Result<_>>()?))
-    }
-
-    fn provider(
-        &self,
-        config: &Config,
-        model: &str,
-        base_url: Option<&str>,
-        settings: &Settings,
-        context_window: Option<NonZeroU64>,
-    ) -> Result<Model> {
-        let mut route = config.route(model)?;
-        let from_env = route.base_url_variable.and_then(|name| settings.env_base_urls.get(name));
-        if let Some(stored) = base_url {
-            route.endpoint = route.endpoint.base_url(self.whole_url(stored)?);
-        } else if let Some(stored) = from_env {
-            route.endpoint = route.endpoint.base_url(whole_env_url(route.protocol, stored)?);
-        }
-        if self.is_keyless {
-            route.endpoint = route.endpoint.without_key();
-        }
-        let mut options = config.models.get(model).cloned().unwrap_or_default().options;
-        options.dialect = options.dialect.or(route.dialect);
-        options.web_search = settings.web_search.unwrap_or(options.web_search);
-        options.context_window = context_window.map(NonZeroU64::get).or(options.context_window);
-        let provider = route.protocol.provider(route.name, &route.endpoint, options);
-        provider.map_err(|error| Error::usage(format!("cannot use {model}: {error}")))
-    }
-
-    fn whole_url<'a>(&'a self, stored: &'a str) -> Result<&'a str> {
-        match &self.base_url {
-            Some(given) if redact_url(given) == stored => Ok(given),
-            _ if stored.contains("[key]") => Err(Error::usage(format!(
-                "the base URL {stored} is stored without what may be its key: give --base-url \
-                 again, or make it the `base_url` of a provider in the configuration"
-            ))),
-            _ => Ok(stored),
-        }
-    }
-
     fn toolboxes(&self) -> MutexGuard<'_, Toolboxes> {
         self.toolboxes.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-/// The agents that `task` offers. A child inherits `--base-url`, so an agent is left out if that would
-/// send another provider's key there.
-fn agents_for_tasks<'a>(
-    config: &'a Config,
-    profile: &Profile,
-    settings: &Settings,
-) -> Vec<&'a str> {
-    let provider =
-        |profile: &Profile| Some(config.model(profile).ok()?.split_once('/')?.0.to_owned());
-    let own = provider(profile);
-    let mut names = config.agent_names();
-    names.retain(|name| {
-        let mut child = profile.clone();
-        child.agent = Some((*name).into());
-        settings.base_url.is_none() || config.has_own_server(&child) || provider(&child) == own
-    });
-    names
-}
-
-/// The variable supplies only the key that the stored URL lacks, never another server.
-fn whole_env_url(protocol: Protocol, stored: &str) -> Result<String> {
-    match protocol.base_url_from_env() {
-        Some(given) if redact_url(&given) == stored => Ok(given),
-        _ if stored.contains("[key]") => Err(Error::usage(format!(
-            "the base URL {stored} is stored without what may be its key: set {} as it was when \
-             the session was made, or give --base-url",
-            protocol.base_url_variable()
-        ))),
-        _ => Ok(stored.to_owned()),
     }
 }
 
@@ -266,7 +172,7 @@ impl abide_runner::Resolver for Resolver {
         let builtins =
             workspace::builtins(&toolbox, &profile, &settings, self.database.as_deref())?;
         let mut tools =
-            toolbox.tools(&builtins, &agents_for_tasks(config, &profile, &settings)).await;
+            toolbox.tools(&builtins, &models::agents_for_tasks(config, &profile, &settings)).await;
         tools.retain(|tool| {
             let name = &tool.spec().name;
             let is_listed = match &table.tools {
