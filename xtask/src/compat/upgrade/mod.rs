@@ -109,9 +109,10 @@ fn prompt_each(new: Program) -> Result<()> {
     new.run(0, &["verify"]).map(drop)
 }
 
-/// Today's program may show more fields, and must show each released one unchanged.
+/// Today's program may add fields and fill those that were null. It must show the rest unchanged.
 fn ensure_kept(old: &Value, new: &Value, place: &str) -> Result<()> {
     match (old, new) {
+        (Value::Null, _) => Ok(()),
         (Value::Object(fields), _) => fields
             .iter()
             .try_for_each(|(key, old)| ensure_kept(old, &new[key], &format!("{place}.{key}"))),

@@ -100,8 +100,11 @@ impl Storage {
             if let Some(mut file) = old_files.remove(inode) {
                 let unflushed = file.unflushed.len();
                 file.unflushed.retain(|_| random.f64() < survival);
-                damage.unflushed += unflushed;
-                damage.lost += unflushed - file.unflushed.len();
+                // SQLite never flushes the index of its log, so that would count at every cut.
+                if !file.flushed.is_empty() {
+                    damage.unflushed += unflushed;
+                    damage.lost += unflushed - file.unflushed.len();
+                }
                 file.flush();
                 file.content.clone_from(&file.flushed);
                 self.last_inode += 1;
