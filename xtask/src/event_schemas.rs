@@ -1,8 +1,8 @@
 //! Holds each stored event type to its committed JSON Schema.
 //!
-//! The schemas of format 1 never change. A type that is new, or that has grown since, has its
-//! present schema in the folder of the current format, and that must accept all that the released
-//! one did.
+//! Released schemas never change. Those of format 1 are at the top, and the folder of each later
+//! format has the types that were new or had grown in it. A schema must accept all that the last
+//! released one did.
 
 use std::{fs, path::Path};
 
@@ -11,13 +11,17 @@ use anyhow::{Context, Result, ensure};
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
-use crate::{schema_surface::Surface, snapshot};
+use crate::{release, schema_surface::Surface, snapshot};
 
 /// Writes the schemas that have changed or, with `check`, fails if any has.
 pub(crate) fn run(check: bool) -> Result<()> {
     let released = crate::root().join("crates/domain/schemas");
-    let current = released.join(format!("format-{}", abide_store_sqlite::MIGRATIONS.len()));
-    for entry in fs::read_dir(&released).context("cannot list crates/domain/schemas")? {
+    let folder_of = |format| released.join(format!("format-{format}"));
+    let current = folder_of(release::FORMAT + 1);
+    let newest_first =
+        Vec::from_iter((2..=release::FORMAT).rev().map(folder_of).chain([released.clone()]));
+    let listings = newest_first.iter().map(fs::read_dir).collect::<Result<Vec<_>, _>>();
+    for entry in listings.context("cannot list crates/domain/schemas")?.into_iter().flatten() {
         let name = entry?.file_name().to_string_lossy().into_owned();
         let known = name.strip_suffix(".json").is_none_or(|kind| EventBody::KINDS.contains(&kind));
         ensure!(
@@ -30,7 +34,11 @@ pub(crate) fn run(check: bool) -> Result<()> {
     for kind in EventBody::KINDS {
         let schema = schema_of(kind, &all).with_context(|| format!("{kind} has no schema"))?;
         let file = format!("{kind}.json");
-        let has_changed = check_against_release(kind, &schema, &released.join(&file))?;
+        let has_changed = match newest_first.iter().map(|it| it.join(&file)).find(|it| it.exists())
+        {
+            Some(released) => check_against_release(kind, &schema, &released)?,
+            None => true,
+        };
         let content = if has_changed { format!("{schema:#}\n") } else { String::new() };
         let stale = format!("the schema of {kind} has changed: run `cargo xtask migrations`");
         snapshot::hold(&current.join(file), &content, check, &stale)?;
@@ -39,13 +47,9 @@ pub(crate) fn run(check: bool) -> Result<()> {
     Ok(())
 }
 
-/// Returns whether the type is new, or differs from the released one in `file`.
+/// Returns whether the schema differs from the released one in `file`.
 fn check_against_release(kind: &str, schema: &Value, file: &Path) -> Result<bool> {
-    let text = snapshot::read(file)?;
-    if text.is_empty() {
-        return Ok(true);
-    }
-    let released: Value = serde_json::from_str(&text)?;
+    let released: Value = serde_json::from_str(&snapshot::read(file)?)?;
     let [old, new] = [&released, schema].map(|schema| {
         let mut surface = Surface::default();
         surface.add("data", schema, schema);

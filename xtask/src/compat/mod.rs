@@ -133,15 +133,9 @@ impl Release {
 }
 
 fn check_frozen_files() -> Result<()> {
-    let mut diff = Command::new("git");
-    diff.current_dir(crate::root());
-    diff.args(["diff", "--name-only", "--no-renames", "--diff-filter=MD", release::COMMIT, "--"]);
-    diff.args(["crates/*/migrations/*.sql", "crates/domain/schemas", "xtask/samples"]);
-    let changed = cargo::output_of(&mut diff)?;
-    ensure_unbroken(
-        "the stored format",
-        &Vec::from_iter(changed.lines().map(|it| format!("{it} has changed"))),
-    )?;
+    let mut check = Command::new("sha256sum");
+    check.current_dir(crate::root()).args(["--check", "--quiet", release::FROZEN_FILES]);
+    cargo::output_of(&mut check).context("a released file has changed: restore it")?;
     println!("compat: the released migrations, event schemas and samples are unchanged");
     Ok(())
 }

@@ -14,12 +14,14 @@ use crate::{block_on, release};
 
 const SEEDS: u64 = 200;
 
-/// Writes the sample of the current format. Those of released formats never change.
+/// Writes a sample of the current format, beside any that have been released.
 pub(crate) fn write() -> Result<()> {
-    let format = abide_store_sqlite::MIGRATIONS.len();
-    ensure!(format > release::FORMAT, "format {format} is released, and its sample is frozen");
+    let frozen = fs::read_to_string(crate::root().join(release::FROZEN_FILES))?;
+    let mut names = (1..).map(|number| format!("{}{number}", prefix()));
+    let name =
+        names.find(|name| !frozen.contains(&format!("/{name}/"))).context("no name is free")?;
     let logs = logs_with_every_type()?;
-    let sample = folder().join(format!("{}1", prefix()));
+    let sample = folder().join(name);
     if sample.exists() {
         fs::remove_dir_all(&sample)?;
     }
