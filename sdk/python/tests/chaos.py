@@ -148,7 +148,7 @@ def results_in_history(sessions):
     results = []
     for session in sessions:
         keys = {}
-        for event in session.events():
+        for event in session.log():
             if isinstance(event, types.EventToolCalled1):
                 keys[event.data.part] = event.data.key
             elif isinstance(event, types.EventToolSuccess1):

@@ -25,7 +25,7 @@ def test_a_call_runs_only_once_it_is_approved(start):
     session = runtime.session()
     receipt = session.prompt("Refund")
 
-    for frame in receipt.stream():
+    for frame in receipt.events():
         if isinstance(frame, types.EventPermissionRequested1):
             [request] = session.requests()
             assert (request.input, refunded) == ({"order": 7, "cents": 5}, [])

@@ -54,7 +54,7 @@ def test_heartbeats_go_on_while_a_tool_blocks_the_loop():
     async def program(runtime):
         session = runtime.session()
         assert (await session.run("Go")).text == "Crunched"
-        events = [it async for it in session.events()]
+        events = [it async for it in session.log()]
         return [it.data.text for it in events if isinstance(it, types.EventToolProgress1)]
 
     assert run([Call("crunch"), last_result], program, tools=[crunch], lease=lease) == ["Half way"]

@@ -1,9 +1,11 @@
 """The feed, and the callback for requests that is built on it."""
 
 import asyncio
+import json
 from itertools import islice
 
 import pytest
+from proxy import LossyProxy
 from support import TOKEN, last_result
 
 from abide_sdk import AsyncRuntime, Runtime, Subagent, errors, tool, types
@@ -37,6 +39,18 @@ def test_a_cursor_from_another_database_has_expired(start):
 
     with pytest.raises(errors.CursorExpiredError):
         next(runtime.feed(after="999"))
+
+
+def test_the_error_that_ends_the_feed_is_raised(serve):
+    problem = {"type": "cursor-expired", "title": "Expired", "status": 410, "detail": "too slow"}
+    frame = f"data: {json.dumps({'type': 'error', 'error': problem})}\n\n".encode()
+    node, _ = serve()
+    with (
+        LossyProxy(node.url, answers=lambda path: (200, frame)) as proxy,
+        Runtime.connect(proxy.url, TOKEN) as runtime,
+        pytest.raises(errors.CursorExpiredError, match="too slow"),
+    ):
+        next(runtime.feed())
 
 
 def test_on_request_gets_each_request_of_the_tree_once(start):

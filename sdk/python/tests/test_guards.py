@@ -28,7 +28,7 @@ def redact(text):
 
 
 def log_of(session):
-    return "".join(event.model_dump_json() for event in session.events())
+    return "".join(event.model_dump_json() for event in session.log())
 
 
 async def hang(*text_of_a_result, **arguments):
@@ -48,7 +48,7 @@ def test_a_guard_allows_asks_and_denies(start):
         runtime.approve(request.id)
 
     calls = [Call("refund", cents=cents) for cents in (5, 50, 500)]
-    runtime, _ = start(*calls, last_result, tools=[refund_tool(refunded, before=limit)])
+    runtime, _ = start(*calls, last_result, tools=[refund_tool(refunded, before_call=limit)])
 
     assert "Far too much" in runtime.session().run("Go", on_request=approve).text
     assert (refunded, asked) == ([5, 50], [({"cents": 50}, "A lot")])
@@ -61,7 +61,7 @@ def test_a_guard_gets_checked_arguments_and_the_context(start):
         seen.append((day, call.tool, call.attributes["user"]))
         return Verdict.allow()
 
-    @tool(before=[look, lambda context: Verdict.deny(f"Not in {context.session_id}")])
+    @tool(before_call=[look, lambda context: Verdict.deny(f"Not in {context.session_id}")])
     def book(day: date) -> None: ...
 
     runtime, _ = start(Call("book", day="2027-01-31"), last_result, tools=[book])
@@ -77,7 +77,7 @@ def test_a_guard_that_goes_wrong_denies_whatever_the_others_say(start, broken):
     refunded = []
     refund = refund_tool(
         refunded,
-        before=[lambda: Verdict.ask(), broken],
+        before_call=[lambda: Verdict.ask(), broken],
         needs_approval=lambda: False,
         guard_timeout=0.5,
     )
@@ -88,7 +88,7 @@ def test_a_guard_that_goes_wrong_denies_whatever_the_others_say(start, broken):
 
 
 def test_a_guard_that_allows_leaves_the_predicate_in_force(start):
-    refund = refund_tool([], before=Verdict.allow, needs_approval=lambda cents: cents > 1)
+    refund = refund_tool([], before_call=Verdict.allow, needs_approval=lambda cents: cents > 1)
     runtime, _ = start(Call("refund", cents=5), tools=[refund])
 
     assert next(runtime.session().prompt("Go").requests()).tool == "refund"
@@ -109,13 +109,15 @@ def test_outputs_and_errors_are_rewritten_in_order_before_they_are_stored(start)
     async def sign(text, context):
         return f"{text} ({context.tool})"
 
-    @tool(after=redact)
+    @tool(after_call=redact)
     def crash(padding: int) -> str:
         raise ValueError("." * padding + CARD)
 
     # The second error would be cut in the middle of the number.
     calls = Call("refund", cents=5), Call("crash", padding=0), Call("crash", padding=9978)
-    runtime, model = start(*calls, "Done", tools=[refund_tool([], after=[redact, sign]), crash])
+    runtime, model = start(
+        *calls, "Done", tools=[refund_tool([], after_call=[redact, sign]), crash]
+    )
     session = runtime.session()
     session.run("Go")
 
@@ -139,7 +141,7 @@ def refuse(text):
     ],
 )
 def test_a_result_is_withheld_if_its_guard_goes_wrong(start, broken, reason):
-    refund = refund_tool([], after=broken, guard_timeout=0.5)
+    refund = refund_tool([], after_call=broken, guard_timeout=0.5)
     runtime, _ = start(Call("refund", cents=5), last_result, tools=[refund])
     session = runtime.session()
 
@@ -159,7 +161,7 @@ def test_no_progress_is_sent_if_a_guard_checks_the_result(serve, monkeypatch):
         beaten.release()
         return await heartbeat(worker, call, progress)
 
-    @tool(after=redact)
+    @tool(after_call=redact)
     def charge(context: Context) -> str:
         context.progress(CARD)
         for _ in range(2):
@@ -176,7 +178,11 @@ def test_no_progress_is_sent_if_a_guard_checks_the_result(serve, monkeypatch):
 
 @pytest.mark.parametrize(
     "options",
-    [{"before": lambda euros: None}, {"after": lambda: ""}, {"after": redact, "defers": True}],
+    [
+        {"before_call": lambda euros: None},
+        {"after_call": lambda: ""},
+        {"after_call": redact, "defers": True},
+    ],
 )
 def test_a_guard_that_cannot_work_is_refused_at_once(options):
     with pytest.raises(TypeError, match="tool refund"):

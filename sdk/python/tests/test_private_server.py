@@ -82,6 +82,34 @@ def test_closing_lets_a_tool_finish_and_ends_the_child(start):
         assert again.session("s1").run("Go", id="p1").text == "Finished"
 
 
+def test_closing_lets_the_model_finish_its_response(start, stack):
+    asked = threading.Event()
+
+    def is_shutting_down():
+        try:
+            observer.session().open()
+        except (errors.ServerError, errors.UnreachableError):
+            return True
+        return False
+
+    def reply(request):
+        asked.set()
+        until(is_shutting_down)
+        return "Finished"
+
+    runtime, model = start(reply, grace=HANG)
+    server = runtime._inner._endpoint
+    observer = stack.enter_context(Runtime.connect(server.url(), server.token, retry_for=0))
+    runtime.session("s1").prompt("Go", id="p1")
+    assert asked.wait(HANG)
+
+    runtime.close()
+
+    with Runtime("agents.db", model=model.name, base_url=model.url) as again:
+        assert again.session("s1").run("Go", id="p1").text == "Finished"
+    assert len(model.requests) == 1
+
+
 def test_a_repeatable_call_that_was_cut_off_runs_again_with_the_same_key():
     keys = []
 

@@ -73,7 +73,9 @@ def test_a_prompt_for_later_can_be_cancelled(start):
     receipt.cancel()
 
     assert receipt.outcome().status == "cancelled"
-    assert isinstance(list(receipt.stream())[-1], types.EventPromptCancelled1)
+    assert [type(it) for it in receipt.events()] == [types.EventPromptCancelled1]
+    with pytest.raises(errors.PromptError, match="cancelled"):
+        list(receipt.stream_text())
     assert model.requests == []
 
 
@@ -98,6 +100,15 @@ def test_a_failed_prompt_raises_and_can_be_retried(start):
     receipt = session.retry()
     assert "".join(receipt.stream_text()) == "Hello"
     assert receipt.outcome().text == "Hello"
+
+
+def test_the_text_of_a_failed_prompt_raises_and_its_outcome_is_returned(start):
+    runtime, _ = start(Failure(401, "bad key"))
+    receipt = runtime.session().prompt("Hi")
+
+    with pytest.raises(errors.PromptError, match="bad key"):
+        list(receipt.stream_text())
+    assert receipt.outcome().status == "failed"
 
 
 def test_a_subagent_runs_in_a_child_session(start):
@@ -130,7 +141,7 @@ def test_history_can_be_read_forked_reverted_and_deleted(start):
     answer = session.messages()[-1]
     session.run("Second")
 
-    events = list(session.events())
+    events = list(session.log())
     assert [it.seq for it in events] == list(range(events[0].seq, session.info().head + 1))
     assert len(events) > 100, "the log must be longer than a page"
     assert not any(isinstance(it, types.UnknownEvent) for it in events)
@@ -144,7 +155,7 @@ def test_history_can_be_read_forked_reverted_and_deleted(start):
     with pytest.raises(errors.NotFoundError):
         session.info()
     with pytest.raises(errors.NotFoundError):
-        next(session.stream())
+        next(session.events())
 
 
 def test_a_session_gets_the_definition_of_the_program_that_prompts_it():

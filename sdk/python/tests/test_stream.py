@@ -22,9 +22,12 @@ def test_text_arrives_while_the_model_is_still_writing(start):
         yield "dich"
 
     runtime, _ = start(reply)
-    receipt = runtime.session().prompt("Hi")
+    session = runtime.session()
+    receipt = session.prompt("Hi")
     deltas = []
-    for frame in receipt.stream():
+    for frame in session.events():
+        if isinstance(frame, types.EventTurnEnded1):
+            break
         if isinstance(frame, types.NoticeCaughtUp):
             listening.set()
         if isinstance(frame, types.Delta):
@@ -66,13 +69,13 @@ def test_a_stream_reconnects_with_no_gap_or_repeat(start):
     runtime, _ = start(Call("hold"), "Done", tools=[hold])
     session = runtime.session()
     events = []
-    for frame in session.prompt("Go").stream():
+    for frame in session.prompt("Go").events():
         if hasattr(frame, "seq"):
             events.append(frame)
         if isinstance(frame, types.EventToolClaimed1):
             os.kill(runtime._inner._endpoint._child.process.pid, signal.SIGKILL)
             finish.set()
 
-    assert isinstance(events[0], types.EventPromptAdmitted1)
+    assert isinstance(events[0], types.EventPrompted1)
     assert events[-1].data.verdict.status == "completed"
-    assert events == [it for it in session.events() if it.seq >= events[0].seq]
+    assert events == [it for it in session.log() if it.seq >= events[0].seq]

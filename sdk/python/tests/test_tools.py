@@ -39,7 +39,7 @@ def test_a_tool_gets_typed_arguments_and_its_context(start):
     session = runtime.session("s1", attributes={"user": "ada"})
 
     assert session.run("Book").text == '{"day":"2030-01-31"}'
-    [key] = [it.data.key for it in session.events() if isinstance(it, types.EventToolCalled1)]
+    [key] = [it.data.key for it in session.log() if isinstance(it, types.EventToolCalled1)]
     assert seen == [(datetime.date(2030, 1, 31), 2, "s1", {"user": "ada"}), key]
     assert model.requests[0].tools == ["book"]
 
@@ -89,7 +89,7 @@ def test_no_more_calls_run_at_once_than_concurrency_allows(start):
     started.get(timeout=HANG)
     started.get(timeout=HANG)
 
-    claims = [it for it in session.events() if isinstance(it, types.EventToolClaimed1)]
+    claims = [it for it in session.log() if isinstance(it, types.EventToolClaimed1)]
     finish.set()
     assert len(claims) == 2
     assert receipt.outcome().text == "Done"

@@ -65,8 +65,8 @@ class NotSentError(errors.UnreachableError):
 class Backoff:
     """The growing waits between attempts, up to a limit on the time since the first failure."""
 
-    def __init__(self, patience: float) -> None:
-        self._patience = patience
+    def __init__(self, retry_for: float) -> None:
+        self._retry_for = retry_for
         self._deadline: float | None = None
         self._delay = FIRST_DELAY
 
@@ -74,11 +74,13 @@ class Backoff:
         """Waits for the next attempt, or raises `error` if the time is up."""
         now = time.monotonic()
         if self._deadline is None:
-            self._deadline = now + self._patience
+            self._deadline = now + self._retry_for
         if now >= self._deadline:
             raise error
-        is_lasting = self._delay < LONGEST_DELAY <= self._delay * 2
-        logger.log(logging.WARNING if is_lasting else logging.DEBUG, "Retrying: %s", error)
+        reached_longest_delay = self._delay < LONGEST_DELAY <= self._delay * 2
+        logger.log(
+            logging.WARNING if reached_longest_delay else logging.DEBUG, "Retrying: %s", error
+        )
         await asyncio.sleep(self._delay * random.uniform(0.5, 1))
         self._delay = min(self._delay * 2, LONGEST_DELAY)
 
@@ -104,8 +106,8 @@ def _refusal(status: int, body: bytes) -> errors.ApiError:
 class Client:
     """Sends requests from the event loop that first uses it."""
 
-    def __init__(self, endpoint: Endpoint, patience: float) -> None:
-        self.patience = patience
+    def __init__(self, endpoint: Endpoint, retry_for: float) -> None:
+        self.retry_for = retry_for
         self._endpoint = endpoint
         self._pools: dict[str, Pool] = {}
         self._closed = asyncio.Event()
@@ -132,13 +134,13 @@ class Client:
         *,
         query: Query | None = None,
         repeatable: bool = True,
-        patience: float | None = None,
+        retry_for: float | None = None,
         timeout: float = REQUEST_TIMEOUT,
     ) -> bytes:
         """Sends a request. One that is not `repeatable` is retried only if it had no effect."""
         data = b"" if body is None else _encode(body)
         retried = TRANSIENT if repeatable else (NotSentError, errors.OverloadedError)
-        backoff = Backoff(self.patience if patience is None else patience)
+        backoff = Backoff(self.retry_for if retry_for is None else retry_for)
         while True:
             try:
                 return await self._attempt(method, self._target(path, query), data, timeout)

@@ -61,7 +61,7 @@ class Context:
     def progress(self, text: str) -> None:
         """Says what the tool is doing. The latest text goes with the next heartbeat.
 
-        It is not sent if the tool has an `after` guard.
+        It is not sent if the tool has an `after_call` guard.
         """
         self._progress = text
 

@@ -81,11 +81,11 @@ class Executor:
     async def _judge(
         self, tool: Tool[..., Any], call: types.ClaimedCall, context: Context
     ) -> Verdict:
-        """The strictest verdict of the tool's `before` guards and its predicate."""
+        """The strictest verdict of the tool's `before_call` guards and its predicate."""
         if not tool.definition.guarded:
             return Verdict.ask("this worker has no guard or needs_approval predicate for the tool")
         verdict = Verdict.allow()
-        for guard in tool.before:
+        for guard in tool._before_call:
             said = await self._consult(guard, Verdict, tool, call, context)
             if isinstance(said, Raised):
                 return Verdict.deny(_reason(said))
@@ -93,8 +93,8 @@ class Executor:
                 return Verdict.deny(said.reason or "a guard has denied the call")
             if verdict.kind == "allow":
                 verdict = said
-        if verdict.kind == "allow" and tool.predicate is not None:
-            asks = await self._consult(tool.predicate, bool, tool, call, context)
+        if verdict.kind == "allow" and tool._predicate is not None:
+            asks = await self._consult(tool._predicate, bool, tool, call, context)
             if isinstance(asks, Raised):
                 return Verdict.ask(asks.message)
             if asks:
@@ -113,7 +113,7 @@ class Executor:
             return Report("defer", types.Deferral(token=call.token, timeout_ms=timeout))
         # An error is shortened only after the guards, which could miss half of a secret.
         text = ended.message if isinstance(ended, Raised) else ended
-        for guard in tool.after:
+        for guard in tool._after_call:
             rewritten = await self._consult(guard, str, tool, call, context, text)
             if isinstance(rewritten, Raised):
                 cause = _reason(rewritten)
@@ -135,7 +135,7 @@ class Executor:
         """Runs a guard within its time limit. It must return a value of the type `returns`."""
 
         def begin() -> object:
-            # An `after` guard that takes only text can also rewrite the error for bad arguments.
+            # A guard that takes only the text can also rewrite the error for bad arguments.
             needs_arguments = guard.takes_arguments or call.stage == "guard"
             arguments = _arguments(tool, call, context) if needs_arguments else {}
             return guard.bind(arguments, context)(*text)
@@ -148,10 +148,10 @@ class Executor:
 
         try:
             running = self._call(begin, check, self._guard_threads, context)
-            return await asyncio.wait_for(running, tool.guard_timeout)
+            return await asyncio.wait_for(running, tool._guard_timeout)
         except asyncio.TimeoutError:
             logger.error("A guard of %s timed out in session %s", call.tool, call.session)
-            return Raised(f"a guard took more than {tool.guard_timeout:g} s", is_expected=True)
+            return Raised(f"a guard took more than {tool._guard_timeout:g} s", is_expected=True)
 
     async def _call(
         self,
@@ -196,7 +196,7 @@ class Executor:
 
 def _arguments(tool: Tool[..., Any], call: types.ClaimedCall, context: Context) -> dict[str, Any]:
     try:
-        return tool.signature.bind(call.input, context)
+        return tool._signature.bind(call.input, context)
     except ValidationError as error:
         faults = (f"{'.'.join(map(str, it['loc']))}: {it['msg']}" for it in error.errors())
         raise ToolError(f"Invalid arguments. {'; '.join(faults)}") from error

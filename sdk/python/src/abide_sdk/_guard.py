@@ -11,7 +11,7 @@ from ._context import Context
 
 @dataclass(frozen=True)
 class Verdict:
-    """What a `before` guard says about a call."""
+    """What a `before_call` guard says about a call."""
 
     kind: Literal["allow", "ask", "deny"]
     reason: str | None = None
@@ -33,8 +33,8 @@ class Verdict:
 
 
 Predicate = Callable[..., bool | Awaitable[bool]]
-Before = Callable[..., Verdict | Awaitable[Verdict]]
-After = Callable[..., str | Awaitable[str]]
+BeforeCall = Callable[..., Verdict | Awaitable[Verdict]]
+AfterCall = Callable[..., str | Awaitable[str]]
 
 
 class Guard:

@@ -25,13 +25,13 @@ class Options(TypedDict, total=False):
     queue: str | None
     """Where its sessions offer their calls, and where this process claims them."""
     concurrency: int
-    """How many calls this process runs at once. With 0, other processes run all. Default: 64."""
+    """How many calls this process runs at once. With 0, other processes run all. Default: 100."""
     lease: Duration
     """How long a call stays claimed without a heartbeat. Default: 30 s."""
     grace: Duration
-    """How long running tools get to finish when the runtime is closed. Default: 10 s."""
+    """How long closing waits for running tools, and then for the server's work. Default: 10 s."""
     retry_for: Duration
-    """How long a request is retried while the server fails or is away. Default: 30 s."""
+    """How long a request is retried while the server fails or is away. Default: 60 s."""
 
 
 class PrivateOptions(Options, total=False):

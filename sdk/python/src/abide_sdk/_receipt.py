@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 
 from . import types
 from ._client import segment
-from ._outcome import Outcome, T, parse_outcome
+from ._outcome import Outcome, T, completed, parse_outcome
 from ._requests import watch_requests
 from ._stream import text_of
 from ._units import Duration, seconds
@@ -58,35 +58,35 @@ class AsyncReceipt(Generic[T]):
         """
         return watch_requests(self._session, until=lambda: self.outcome(timeout))
 
-    async def stream(self) -> AsyncGenerator[types.Frame, None]:
-        """Follows the session from this prompt's admission to its end."""
-        async with aclosing(self._session.stream(after=self._admitted_seq - 1)) as frames:
+    async def events(self) -> AsyncGenerator[types.Frame, None]:
+        """Follows the session from when this prompt enters the conversation until it ends.
+
+        The last frame is the end of the turn, or the prompt's cancellation.
+        """
+        has_begun = False
+        # One event can both admit a prompt and put it in the conversation, so it is read too.
+        async with aclosing(self._session.events(after=self._admitted_seq - 1)) as frames:
             async for frame in frames:
-                yield frame
-                if isinstance(frame, types.EventTurnEnded1 | types.EventPromptCancelled1):
-                    # The event may be about another prompt.
-                    state = await self._state(wait=0)
-                    if isinstance(frame, types.EventPromptCancelled1):
-                        if frame.seq == state.cancelled_seq:
-                            return
-                    elif state.promoted_seq is not None and state.promoted_seq < frame.seq:
+                if isinstance(frame, types.EventPromptCancelled1) and frame.data.id == self.id:
+                    yield frame
+                    return
+                if isinstance(frame, types.EventPrompted1) and frame.data.id == self.id:
+                    has_begun = True
+                if has_begun:
+                    yield frame
+                    if isinstance(frame, types.EventTurnEnded1):
                         return
 
     async def stream_text(self) -> AsyncGenerator[str, None]:
-        """Gives the text that the model writes for this prompt, with no gap or repeat."""
+        """Gives the text that the model writes for this prompt, with no gap or repeat.
 
-        async def own_frames() -> AsyncGenerator[types.Frame, None]:
-            has_begun = False
-            async with aclosing(self.stream()) as frames:
-                async for frame in frames:
-                    if isinstance(frame, types.EventPrompted1) and frame.data.id == self.id:
-                        has_begun = True
-                    if has_begun:
-                        yield frame
-
-        async with aclosing(own_frames()) as frames, aclosing(text_of(frames)) as texts:
+        Raises:
+            PromptError: At the end, if the prompt did not complete.
+        """
+        async with aclosing(self.events()) as frames, aclosing(text_of(frames)) as texts:
             async for text in texts:
                 yield text
+        completed(await self._wait())
 
     async def cancel(self) -> None:
         """Takes the prompt out of the inbox. It is a conflict once the model has seen it."""

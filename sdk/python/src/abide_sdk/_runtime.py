@@ -38,7 +38,10 @@ class AsyncRuntime(AsyncTenant):
         check_options(options, PrivateOptions)
         self._configure(options)
         self._endpoint: PrivateServer | Cluster = PrivateServer(
-            os.fspath(database), server_arguments(options), self._settings.name
+            os.fspath(database),
+            server_arguments(options),
+            self._settings.name,
+            self._settings.grace,
         )
 
     @classmethod
@@ -57,7 +60,7 @@ class AsyncRuntime(AsyncTenant):
             name=f"python-{new_id()}",
             tools=tools_by_name(options),
             queue=options.get("queue"),
-            concurrency=options.get("concurrency", 64),
+            concurrency=options.get("concurrency", 100),
             lease=seconds(options.get("lease", 30)),
             grace=seconds(options.get("grace", 10)),
         )
@@ -110,17 +113,17 @@ class AsyncRuntime(AsyncTenant):
             self._worker.ended.result()
 
     async def _open(self, resources: AsyncExitStack) -> None:
-        patience = seconds(self._options.get("retry_for", 30))
+        retry_for = seconds(self._options.get("retry_for", 60))
         if isinstance(self._endpoint, PrivateServer):
             starting = asyncio.ensure_future(asyncio.to_thread(self._endpoint.start))
             resources.push_async_callback(self._stop_server, self._endpoint, starting)
             await asyncio.shield(starting)
-        self._open_client = Client(self._endpoint, patience)
+        self._open_client = Client(self._endpoint, retry_for)
         resources.push_async_callback(self._open_client.close)
         if self._settings.tools and self._settings.concurrency:
             self._worker = Worker(self._endpoint, self._settings)
             resources.push_async_callback(self._worker.stop)
-            await self._worker.start(patience)
+            await self._worker.start(retry_for)
 
     async def _stop_server(self, server: PrivateServer, starting: asyncio.Future[None]) -> None:
         # A thread cannot be cancelled, so a start that was given up still has to be undone.

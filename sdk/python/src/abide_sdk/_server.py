@@ -14,12 +14,14 @@ from pathlib import Path
 from typing import IO
 
 from ._binary import find_binary
+from ._units import milliseconds
 from .errors import StartupError
 
 logger = logging.getLogger("abide_sdk.server")
 
 GREETING = "listening on "
 START_TIMEOUT = 60.0
+# How long the server may take to end, once its grace is over.
 STOP_TIMEOUT = 10.0
 MAX_RESTARTS = 5
 RESTART_WINDOW = 60.0
@@ -35,17 +37,18 @@ class PrivateServer:
     servers take that as proof that this program is dead, and end its claims.
     """
 
-    def __init__(self, database: str, arguments: Sequence[str], worker: str) -> None:
+    def __init__(self, database: str, arguments: Sequence[str], worker: str, grace: float) -> None:
         self.token = secrets.token_urlsafe(32)
         # Absolute, because the program may change its directory before a restart.
         self._database = database if _is_url(database) else os.path.realpath(database)
         self._directory = Path.cwd()
         self._lock_path = _lock_folder(self._database) / f"{worker}.lock"
         self._arguments = [
-            *("serve", "--listen=127.0.0.1:0", "--pool=sdk", "--grace=0s"),
+            *("serve", "--listen=127.0.0.1:0", "--pool=sdk", f"--grace={milliseconds(grace)}ms"),
             f"--private={self._lock_path}",
             *arguments,
         ]
+        self._grace = grace
         self._url: str | None = None
         self._failure: str | None = None
         self._stopping = threading.Event()
@@ -81,7 +84,7 @@ class PrivateServer:
         with self._spawning:
             self._stopping.set()
             self._child.process.terminate()
-        self._supervisor.join(STOP_TIMEOUT)
+        self._supervisor.join(self._grace + STOP_TIMEOUT)
         if self._supervisor.is_alive():
             self._child.process.kill()
             self._supervisor.join()

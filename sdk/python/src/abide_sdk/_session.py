@@ -208,7 +208,7 @@ class AsyncSession:
     async def next_request(self, text: str | None = None) -> dict[str, Any]:
         """The body that its model would get next, or after the prompt `text`. Nothing is sent."""
         await self.open()
-        body = await self._request("GET", "/next-request", query={"text": text})
+        body = await self._request("POST", "/next-request", types.NextPrompt(text=text))
         return dict(json.loads(body))
 
     async def info(self) -> types.Session:
@@ -231,11 +231,11 @@ class AsyncSession:
         pages = self._tenant._client.items(types.RequestPage, "/v1/requests", {"session": self.id})
         return [request async for request in pages]
 
-    def events(self) -> AsyncGenerator[types.Event, None]:
-        """The log as it is now."""
+    def log(self) -> AsyncGenerator[types.Event, None]:
+        """The events that are stored now, oldest first."""
         return self._tenant._client.items(types.EventPage, f"{self._path}/log")
 
-    def stream(self, *, after: int | None = None) -> AsyncGenerator[types.Frame, None]:
+    def events(self, *, after: int | None = None) -> AsyncGenerator[types.Frame, None]:
         """Follows the log for ever, from its start or after the event whose `seq` is `after`.
 
         It reconnects by itself, and neither loses nor repeats an event. Deltas can be lost.

@@ -36,17 +36,14 @@ async def follow_feed(
     frames = _reconnecting(client, "/v1/feed", query, _feed_frames(), cursor_field="id")
     async with aclosing(frames):
         async for frame in frames:
-            # These are news of the stream itself, and have no place in the feed.
-            if not isinstance(
-                frame, types.NoticeCaughtUp | types.NoticeError | types.UnknownNotice
-            ):
+            if not isinstance(frame, types.FeedEndError | types.UnknownFeedEnd):
                 yield frame
 
 
 async def _reconnecting(
     client: Client, path: str, query: Query, frames: TypeAdapter[T], cursor_field: str
 ) -> AsyncGenerator[T, None]:
-    backoff = Backoff(client.patience)
+    backoff = Backoff(client.retry_for)
     while True:
         try:
             async with aclosing(client.lines(path, query)) as lines:
@@ -55,12 +52,12 @@ async def _reconnecting(
                     if not line.startswith(b"data:"):
                         # A quiet feed has only comments to show that the last outage is over.
                         if line.startswith(b":"):
-                            backoff = Backoff(client.patience)
+                            backoff = Backoff(client.retry_for)
                         continue
                     frame = frames.validate_json(line.removeprefix(b"data:"))
-                    if isinstance(frame, types.NoticeError):
+                    if isinstance(frame, types.NoticeError | types.FeedEndError):
                         raise api_error(frame.error.status, frame.error.type, frame.error.detail)
-                    backoff = Backoff(client.patience)
+                    backoff = Backoff(client.retry_for)
                     query = {**query, "after": getattr(frame, cursor_field, query["after"])}
                     yield frame
         except TRANSIENT as error:

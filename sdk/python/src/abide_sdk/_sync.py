@@ -76,7 +76,7 @@ class Receipt(_Wrapper[AsyncReceipt[T]]):
         return self._thread.run(self._inner.outcome(timeout))
 
     requests = _iterating(AsyncReceipt.requests)
-    stream = _iterating(AsyncReceipt.stream)
+    events = _iterating(AsyncReceipt.events)
     stream_text = _iterating(AsyncReceipt.stream_text)
     cancel = _blocking(AsyncReceipt.cancel)
 
@@ -155,8 +155,8 @@ class Session(_Wrapper[AsyncSession]):
     messages = _blocking(AsyncSession.messages)
     children = _blocking(AsyncSession.children)
     requests = _blocking(AsyncSession.requests)
+    log = _iterating(AsyncSession.log)
     events = _iterating(AsyncSession.events)
-    stream = _iterating(AsyncSession.stream)
 
 
 class Tenant(_Wrapper[AsyncTenant]):

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from typing_extensions import Unpack
 
 from . import types
-from ._guard import After, Before, Guard, Predicate, guards
+from ._guard import AfterCall, BeforeCall, Guard, Predicate, guards
 from ._signature import Signature, json_schema
 from ._units import Duration, milliseconds, seconds
 
@@ -31,9 +31,9 @@ class ToolOptions(TypedDict, total=False):
     """Whether a person must approve a call. A function gets those arguments that it names."""
     approve_each_call: bool
     """Whether an approval covers only its own call, so that nobody can allow a whole session."""
-    before: Before | Sequence[Before]
+    before_call: BeforeCall | Sequence[BeforeCall]
     """Guards that give a `Verdict` on a call. Each gets the arguments and `context` it names."""
-    after: After | Sequence[After]
+    after_call: AfterCall | Sequence[AfterCall]
     """Guards that get the text of the output or error first, and return the text to report."""
     guard_timeout: Duration
     """How long each guard, or the `needs_approval` function, may take. Default: 30 s."""
@@ -57,25 +57,29 @@ class Tool(Generic[P, R]):
         self.name = options.get("name") or function.__name__
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise TypeError(f"tool {self.name}: return the result in place of yielding it")
-        self.signature = Signature(function, self.name)
+        self._signature = Signature(function, self.name)
         approval = options.get("needs_approval", False)
-        label, names = f"tool {self.name}:", self.signature.names
-        self.predicate = (
+        label, names = f"tool {self.name}:", self._signature.names
+        self._predicate = (
             Guard(approval, f"{label} needs_approval", names) if callable(approval) else None
         )
-        self.before = guards(options.get("before", ()), f"{label} before", names)
-        self.after = guards(options.get("after", ()), f"{label} after", names, takes_text=True)
-        self.guard_timeout = seconds(options.get("guard_timeout", 30))
-        if self.after and options.get("defers"):
-            raise TypeError(f"{label} it defers, and `after` would not see a callback's result")
+        self._before_call = guards(options.get("before_call", ()), f"{label} before_call", names)
+        self._after_call = guards(
+            options.get("after_call", ()), f"{label} after_call", names, takes_text=True
+        )
+        self._guard_timeout = seconds(options.get("guard_timeout", 30))
+        if self._after_call and options.get("defers"):
+            raise TypeError(
+                f"{label} it defers, and `after_call` would not see a callback's result"
+            )
         self.definition = types.RemoteTool(
             name=self.name,
-            description=options.get("description", self.signature.description),
-            input_schema=self.signature.schema,
+            description=options.get("description", self._signature.description),
+            input_schema=self._signature.schema,
             repeatable=options.get("repeatable"),
             needs_approval=None if callable(approval) else approval,
             approve_each_call=options.get("approve_each_call"),
-            guarded=callable(approval) or bool(self.before),
+            guarded=callable(approval) or bool(self._before_call),
             defers=options.get("defers"),
             timeout_ms=milliseconds(options.get("timeout")),
             callback_timeout_ms=milliseconds(options.get("callback_timeout")),

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import logging
+import math
 from collections.abc import Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -23,8 +24,8 @@ CLAIM_WAIT_MS = 30_000
 MAX_CLAIM = 1000
 # A heartbeat also carries progress out and cancellation in, so long leases get more than they need.
 LONGEST_HEARTBEAT_INTERVAL = 1.0
-# An outage of the server costs a claim nothing, so a worker sits through a long one.
-OUTAGE_PATIENCE = 24 * 3600.0
+# An outage of the server costs a claim nothing, so a worker retries until it is stopped.
+WORKER_RETRY_FOR = math.inf
 RELEASE_TIMEOUT = 2.0
 MAX_PROGRESS_LENGTH = 1000
 
@@ -63,8 +64,8 @@ class Worker:
         # A future that is running cannot be cancelled by one of those who wait for it.
         self.ended.set_running_or_notify_cancel()
 
-    async def start(self, patience: float) -> None:
-        await asyncio.wrap_future(self._thread.submit(self._start(patience)))
+    async def start(self, retry_for: float) -> None:
+        await asyncio.wrap_future(self._thread.submit(self._start(retry_for)))
 
     async def stop(self) -> None:
         try:
@@ -73,10 +74,10 @@ class Worker:
             self._executor.close()
             self._thread.stop()
 
-    async def _start(self, patience: float) -> None:
-        self._client = Client(self._endpoint, OUTAGE_PATIENCE)
+    async def _start(self, retry_for: float) -> None:
+        self._client = Client(self._endpoint, WORKER_RETRY_FOR)
         # A claim of nothing shows at once whether the server accepts the token and the settings.
-        await self._claim(limit=0, patience=patience)
+        await self._claim(limit=0, retry_for=retry_for)
         self._claiming = asyncio.create_task(self._claim_for_ever())
 
     async def _stop(self) -> None:
@@ -115,7 +116,7 @@ class Worker:
             self.ended.set_exception(error)
 
     async def _claim(
-        self, limit: int, wait_ms: int = 0, patience: float | None = None
+        self, limit: int, wait_ms: int = 0, retry_for: float | None = None
     ) -> list[types.ClaimedCall]:
         settings = self._settings
         request = types.ClaimRequest(
@@ -128,14 +129,14 @@ class Worker:
             wait_ms=wait_ms,
             all_tenants=True,
         )
-        body = await self._client.request("POST", "/v1/calls/claim", request, patience=patience)
+        body = await self._client.request("POST", "/v1/calls/claim", request, retry_for=retry_for)
         return types.ClaimedCalls.model_validate_json(body).items
 
     async def _release_unseen(self) -> None:
         """Gives back the calls of a claim request whose response was never read."""
 
         async def release() -> None:
-            for call in await self._claim(limit=0, patience=0):
+            for call in await self._claim(limit=0, retry_for=0):
                 await self._send(call, Report("release", types.Release(token=call.token)))
 
         try:
@@ -190,7 +191,7 @@ class Worker:
     async def _keep_lease(self, call: types.ClaimedCall, context: Context) -> None:
         sent = None
         # Progress is stored, and no guard would have seen it.
-        hides_progress = bool(self._settings.tools[call.tool].after)
+        hides_progress = bool(self._settings.tools[call.tool]._after_call)
         while not context.cancelled:
             progress = None if hides_progress else context._progress
             news = None if progress is None or progress == sent else progress
@@ -215,7 +216,7 @@ class Worker:
             types.Heartbeat(token=call.token, progress=text),
             query={"tenant": call.tenant},
             # The next heartbeat is the retry, and it must come within the lease.
-            patience=0,
+            retry_for=0,
             timeout=self._settings.lease / 2,
         )
         return not types.HeartbeatReply.model_validate_json(body).cancelled
