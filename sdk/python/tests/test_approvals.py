@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from support import last_result, until
 
-from abide_sdk import errors, tool, types
+from abide_sdk import Verdict, errors, tool, types
 from abide_sdk.testing import Call
 
 
@@ -58,19 +58,25 @@ def test_a_predicate_picks_the_calls_that_need_approval(start, predicate):
     assert refunded == [5]
 
 
-@pytest.mark.parametrize(
-    ("predicate", "reason"), [(lambda: 1 / 0, "ZeroDivisionError"), (lambda: None, "NoneType")]
-)
-def test_a_predicate_that_goes_wrong_asks_a_person(start, predicate, reason):
-    refunded = []
-    refund = refund_tool(refunded, needs_approval=predicate)
+@pytest.mark.parametrize("guards", [[], [Verdict.ask]])
+def test_a_predicate_that_raises_denies_the_call(start, guards):
+    refunded, asked = [], []
+    refund = refund_tool(refunded, needs_approval=lambda: 1 / 0, before_call=guards)
+    runtime, _ = start(Call("refund", order=7, cents=5), last_result, tools=[refund])
+
+    def approve(request):
+        asked.append(request)
+        runtime.approve(request.id)
+
+    assert "a guard has failed" in runtime.session().run("Refund", on_request=approve).text
+    assert (refunded, asked) == ([], [])
+
+
+def test_only_false_from_a_predicate_skips_the_approval(start):
+    refund = refund_tool([], needs_approval=lambda: None)
     runtime, _ = start(Call("refund", order=7, cents=5), tools=[refund])
-    runtime.session().prompt("Refund")
 
-    [request] = until(runtime.requests)
-
-    assert reason in request.reason
-    assert refunded == []
+    assert next(runtime.session().prompt("Refund").requests()).tool == "refund"
 
 
 def test_an_approval_expires(start):

@@ -1,5 +1,6 @@
 """Against servers that are already running."""
 
+import asyncio
 import ssl
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,7 @@ import trustme
 from proxy import LossyProxy
 from support import HANG, TOKEN, Node, last_result, until
 
-from abide_sdk import Runtime, errors, tool, types
+from abide_sdk import Runtime, Subagent, errors, tool, types
 from abide_sdk.testing import Call
 
 
@@ -41,6 +42,49 @@ def test_a_program_with_no_tools_gets_none_of_the_servers(serve):
         runtime.session().run("Hi")
 
     assert model.requests[0].tools == []
+
+
+def test_a_program_with_no_definition_changes_only_the_system_text(serve):
+    node, model = serve(Call("ping"), last_result)
+    options = {"tools": [ping], "subagents": [Subagent("helper", "Helps")], "queue": "q"}
+    with (
+        Runtime.connect(node.url, TOKEN, system="Old.", agent="default", **options) as owner,
+        Runtime.connect(node.url, TOKEN) as bare,
+    ):
+        owner.session("s1").open()
+        session = bare.session("s1", system="New.")
+        session.open()
+
+        assert session.info().queue == "q"
+        assert session.run("Go").text == "pong"
+
+    assert model.requests[0].system.startswith("New.")
+    assert {"ping", "helper", "bash"} <= set(model.requests[0].tools)
+
+
+def test_a_plain_session_keeps_the_servers_tools_when_it_gets_a_system_text(serve):
+    node, model = serve("Hello")
+    with Runtime.connect(node.url, TOKEN) as runtime:
+        plain = types.NewSession(id="s1")
+        runtime._thread.run(runtime._inner._client.request("POST", "/v1/sessions", plain))
+        runtime.session("s1", system="New.").run("Hi")
+
+    assert model.requests[0].system.startswith("New.")
+    assert "bash" in model.requests[0].tools
+
+
+def test_a_program_with_no_definition_can_add_an_agent_and_removes_none(serve):
+    def offered(**options):
+        with Runtime.connect(node.url, TOKEN, **options) as runtime:
+            runtime.session("s1").run("Hi")
+        return {"ping", "bash"} & set(model.requests[-1].tools)
+
+    node, model = serve(lambda request: "Hello")
+
+    assert offered(tools=[ping]) == {"ping"}
+    assert offered(agent="default") == {"ping", "bash"}
+    assert offered() == {"ping", "bash"}
+    assert offered(tools=[ping]) == {"ping"}
 
 
 def test_a_wrong_token_and_a_server_that_is_away_are_typed_errors(serve):
@@ -110,6 +154,47 @@ def test_lost_responses_neither_lose_nor_repeat_anything(serve):
 
     assert {"sessions", "definition", "prompts", "claim", "result"} <= set(lost)
     assert (len(runs), model.requests[-1].prompts) == (1, ["Go"])
+
+
+@pytest.mark.parametrize("route", ["prompts", "claim", "result"])
+def test_a_request_that_timed_out_is_sent_again(serve, route):
+    refusals = [(408, b"too slow")] * 2
+
+    def answers(path):
+        return refusals.pop() if path.endswith(route) and refusals else None
+
+    node, _ = serve(Call("ping"), last_result)
+    with (
+        LossyProxy(node.url, answers=answers) as proxy,
+        Runtime.connect(proxy.url, TOKEN, tools=[ping], lease=2) as runtime,
+    ):
+        assert runtime.session().run("Go").text == "pong"
+
+    assert refusals == []
+
+
+@pytest.mark.parametrize("status", [400, 408])
+def test_a_refused_heartbeat_does_not_cancel_the_tool(serve, status):
+    refusals, beaten_again = [(status, b"no")], threading.Event()
+
+    def answers(path):
+        if not path.endswith("heartbeat"):
+            return None
+        if refusals:
+            return refusals.pop()
+        return beaten_again.set()
+
+    @tool
+    async def slow() -> str:
+        await asyncio.to_thread(beaten_again.wait, HANG)
+        return "Finished"
+
+    node, _ = serve(Call("slow"), last_result)
+    with (
+        LossyProxy(node.url, answers=answers) as proxy,
+        Runtime.connect(proxy.url, TOKEN, tools=[slow], lease=3) as runtime,
+    ):
+        assert runtime.session().run("Go").text == "Finished"
 
 
 def test_https_needs_a_trusted_certificate(serve, monkeypatch):

@@ -45,6 +45,7 @@ def test_a_budget_parks_a_session_until_it_is_raised(start, budget, reason, rais
 def test_the_next_request_is_what_the_model_then_gets(start):
     runtime, model = start("Hello", system="Be brief.")
     session = runtime.session()
+    session.open()
 
     body = session.next_request("Hi & bye")
 

@@ -126,7 +126,6 @@ def test_a_subagent_runs_in_a_child_session(start):
     session = runtime.session("root")
     receipt = session.prompt("Go")
     [request] = until(session.requests)
-    runtime.session("root").open()
     runtime.approve(request.id)
 
     assert Triage.model_validate_json(receipt.outcome().text).team == "billing"
@@ -166,9 +165,23 @@ def test_a_session_gets_the_definition_of_the_program_that_prompts_it():
 
     with ScriptedModel(lambda request: "Hello") as model:
         assert {"bash", "read"} <= set(offered(agent="default"))
+        assert offered() == []
         assert offered(tools=[lookup]) == ["lookup"]
-        assert offered() == ["lookup"]
+        assert {"bash", "read"} <= set(offered(agent="default"))
         assert offered(tools=[]) == []
+
+
+@pytest.mark.parametrize("method", ["retry", "next_request"])
+def test_a_retry_or_a_look_at_the_next_request_neither_creates_nor_defines(start, method):
+    runtime, _ = start(Failure(401), system="Old.")
+    runtime.session("s1").prompt("Hi").outcome()
+
+    with pytest.raises(errors.NotFoundError):
+        getattr(runtime.session("mistyped"), method)()
+    getattr(runtime.session("s1", system="New."), method)()
+
+    assert [it.id for it in runtime.sessions()] == ["s1"]
+    assert "New." not in str(runtime.session("s1").next_request("Hi"))
 
 
 def test_sessions_are_listed_by_an_attribute(start):

@@ -42,6 +42,13 @@ def test_one_worker_serves_all_tenants_and_each_view_sees_only_its_own(start):
     assert {it.key for it in runtime.usage(by="tenant")} == {"acme", "bolt", None}
 
 
+def test_an_empty_name_does_not_reach_the_default_tenant(start):
+    runtime, _ = start()
+
+    with pytest.raises(ValueError, match="tenant"):
+        runtime.tenant("")
+
+
 def test_a_tenants_request_and_callback_go_through_its_view(start):
     keys = []
 

@@ -67,12 +67,42 @@ def test_the_model_hears_of_each_way_that_a_call_can_go_wrong(start, caplog):
     runtime, model = start(calls, "Done", tools=[act, act_async, book])
     runtime.session().run("Go")
 
-    expected = ["no such order", "KeyError: 'bug'", "SystemExit: 3", "result was refused", "a?b"]
+    expected = ["no such order", "KeyError: 'bug'", "SystemExit: 3", "over 4 MiB", "a?b"]
     expected += ["defer was refused", "SystemExit: 4", "closed at weekends"]
     for part, result in zip(expected, model.requests[-1].results, strict=True):
         assert part in result
     assert "KeyError: 'bug'" in caplog.text
     assert "no such order" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    "value", [b"\xff", {"name": "\udcff"}, "é" * (3 << 20)], ids=["bytes", "text", "long"]
+)
+def test_a_result_that_cannot_be_sent_does_not_look_like_a_failure_to_act(start, value):
+    @tool
+    def act() -> object:
+        return value
+
+    runtime, _ = start(Call("act"), last_result, tools=[act])
+
+    assert "The tool ran, but its result cannot be sent" in runtime.session().run("Go").text
+
+
+def test_a_tool_that_is_cancelled_from_outside_has_an_unknown_outcome(start):
+    tasks = queue.Queue()
+
+    @tool
+    async def charge() -> None:
+        tasks.put(asyncio.current_task())
+        await asyncio.Event().wait()
+
+    runtime, _ = start(Call("charge"), last_result, tools=[charge], lease=1)
+    receipt = runtime.session().prompt("Go")
+    task = tasks.get(timeout=HANG)
+
+    task.get_loop().call_soon_threadsafe(task.cancel)
+
+    assert "unknown" in receipt.outcome().text
 
 
 def test_no_more_calls_run_at_once_than_concurrency_allows(start):

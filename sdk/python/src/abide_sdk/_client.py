@@ -30,11 +30,21 @@ LONGEST_DELAY = 1.0
 MAX_LINE_BYTES = 64 << 20
 MAX_POOLS = 32
 
+
+class NotSentError(errors.UnreachableError):
+    """No connection was made, so the request has had no effect."""
+
+
+class RequestTimeoutError(errors.ApiError):
+    """The server gave up waiting for the rest of the request, so it has had no effect."""
+
+
 ERRORS: dict[int, type[errors.ApiError]] = {
     400: errors.InvalidRequestError,
     401: errors.AccessError,
     403: errors.AccessError,
     404: errors.NotFoundError,
+    408: RequestTimeoutError,
     409: errors.ConflictError,
     413: errors.InvalidRequestError,
     429: errors.OverloadedError,
@@ -44,7 +54,8 @@ ERRORS_BY_TYPE: dict[str, type[errors.ApiError]] = {
     "cursor-expired": errors.CursorExpiredError,
     "spending-limit": errors.SpendingLimitError,
 }
-TRANSIENT = (errors.UnreachableError, errors.OverloadedError, errors.ServerError)
+WITHOUT_EFFECT = (NotSentError, RequestTimeoutError, errors.OverloadedError)
+TRANSIENT = (*WITHOUT_EFFECT, errors.UnreachableError, errors.ServerError)
 
 
 class Page(Protocol[Item]):
@@ -56,10 +67,6 @@ class Page(Protocol[Item]):
 
     @classmethod
     def model_validate_json(cls, json_data: bytes, /) -> "Page[Item]": ...
-
-
-class NotSentError(errors.UnreachableError):
-    """No connection was made, so the request has had no effect."""
 
 
 class Backoff:
@@ -139,7 +146,7 @@ class Client:
     ) -> bytes:
         """Sends a request. One that is not `repeatable` is retried only if it had no effect."""
         data = b"" if body is None else _encode(body)
-        retried = TRANSIENT if repeatable else (NotSentError, errors.OverloadedError)
+        retried = TRANSIENT if repeatable else WITHOUT_EFFECT
         backoff = Backoff(self.retry_for if retry_for is None else retry_for)
         while True:
             try:

@@ -20,6 +20,10 @@ from .errors import ToolError
 logger = logging.getLogger("abide_sdk.tools")
 
 MAX_ERROR_LENGTH = 10_000
+# The server's limit. A far larger body would be cut off with no answer, and be sent again for ever.
+MAX_RESULT_BYTES = 4 << 20
+# The model must not take this failure for a sign that the tool had no effect.
+UNSENDABLE = "The tool ran, but its result cannot be sent"
 
 T = TypeVar("T")
 
@@ -93,11 +97,12 @@ class Executor:
                 return Verdict.deny(said.reason or "a guard has denied the call")
             if verdict.kind == "allow":
                 verdict = said
-        if verdict.kind == "allow" and tool._predicate is not None:
-            asks = await self._consult(tool._predicate, bool, tool, call, context)
+        if tool._predicate is not None:
+            asks = await self._consult(tool._predicate, object, tool, call, context)
             if isinstance(asks, Raised):
-                return Verdict.ask(asks.message)
-            if asks:
+                return Verdict.deny(_reason(asks))
+            # Only a predicate that returns False lets the call run unasked.
+            if asks is not False and verdict.kind == "allow":
                 return Verdict.ask()
         return verdict
 
@@ -121,7 +126,10 @@ class Executor:
             text = rewritten
         if isinstance(ended, Raised):
             return failure(call, text)
-        return Report("result", types.CallResult(token=call.token, output=encodable(text)))
+        output = encodable(text)
+        if len(output.encode()) > MAX_RESULT_BYTES:
+            return failure(call, f"{UNSENDABLE}: it is over 4 MiB")
+        return Report("result", types.CallResult(token=call.token, output=output))
 
     async def _consult(
         self,
@@ -188,6 +196,9 @@ class Executor:
             task.cancel()
         try:
             return convert(await running)
+        except asyncio.CancelledError:
+            # The function may have had its effect, so no report must say that it failed.
+            raise
         except BaseException as error:
             return _raised(context, error)
         finally:
@@ -203,15 +214,19 @@ def _arguments(tool: Tool[..., Any], call: types.ClaimedCall, context: Context) 
 
 
 def _output(value: object) -> str | Deferred:
-    # The tool has had its effect, so a value that JSON lacks must not make the call look failed.
-    return value if isinstance(value, str | Deferred) else to_json(value, fallback=str).decode()
+    if isinstance(value, str | Deferred):
+        return value
+    try:
+        return to_json(value, fallback=str).decode()
+    except Exception as error:
+        logger.exception("A tool has returned a value that JSON cannot carry")
+        raise ToolError(f"{UNSENDABLE}: {error}") from error
 
 
 def _raised(context: Context, error: BaseException) -> Raised:
     if isinstance(error, ToolError):
         return Raised(str(error), is_expected=True)
-    if not (context.cancelled and isinstance(error, asyncio.CancelledError)):
-        logger.error("%s failed in session %s", context.tool, context.session_id, exc_info=error)
+    logger.error("%s failed in session %s", context.tool, context.session_id, exc_info=error)
     return Raised(f"{type(error).__name__}: {error}", is_expected=False)
 
 

@@ -43,12 +43,9 @@ async def watch_requests(
 
 
 async def _listen(session: AsyncSession, news: asyncio.Event) -> None:
-    # The feed is filtered by the session at the top of a tree.
-    caller = (await session.info()).caller
-    root = session.id if caller is None else caller.root or caller.session
     while True:
         with suppress(CursorExpiredError):
-            async with aclosing(session._tenant.feed(session=root)) as notices:
+            async with aclosing(session._tenant.feed(session=session.id)) as notices:
                 async for notice in notices:
                     if isinstance(notice, types.FeedNoticeRequestOpened):
                         news.set()

@@ -37,6 +37,7 @@ class AsyncRuntime(AsyncTenant):
     def __init__(self, database: StrPath, **options: Unpack[PrivateOptions]) -> None:
         check_options(options, PrivateOptions)
         self._configure(options)
+        self._defines_sessions = True
         self._endpoint: PrivateServer | Cluster = PrivateServer(
             os.fspath(database),
             server_arguments(options),
@@ -50,6 +51,9 @@ class AsyncRuntime(AsyncTenant):
         check_options(options, Options)
         runtime = cls.__new__(cls)
         runtime._configure(options)
+        # A program that connects only to prompt must not take away the tools that others run.
+        parts = ("system", "tools", "subagents", "queue")
+        runtime._defines_sessions = any(options.get(part) is not None for part in parts)
         runtime._endpoint = Cluster(url, token)
         return runtime
 
@@ -92,6 +96,9 @@ class AsyncRuntime(AsyncTenant):
 
     def tenant(self, name: str | None) -> AsyncTenant:
         """A view of one tenant, or with None of the default one. It shares this runtime's tools."""
+        # A name that is missing by mistake must not reach the default tenant's sessions.
+        if not name and name is not None:
+            raise ValueError("a tenant must be a name, or None for the default one")
         # To the server, an empty name is the default tenant, and no name can be all of them.
         return AsyncTenant(self, name or "")
 

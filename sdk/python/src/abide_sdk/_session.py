@@ -20,10 +20,10 @@ from ._client import Query, segment
 from ._options import StrPath
 from ._outcome import Outcome, T, completed
 from ._receipt import AsyncReceipt
+from ._setup import set_up_session
 from ._signature import json_schema
 from ._stream import follow
 from ._units import Duration, micros, timestamp
-from .errors import ForbiddenError
 
 if TYPE_CHECKING:
     from ._tenant import AsyncTenant
@@ -115,40 +115,17 @@ class AsyncSession:
     async def open(self) -> None:
         """Creates the session if need be, and gives it this program's system text and tools.
 
-        The methods that start work do this first.
+        `run`, `prompt` and `set_schedule` do this first.
         """
-        if self._is_open:
-            return
-        new = self._new
-        defines = any(part is not None for part in (new.system, new.tools, new.subagents))
-        try:
-            # A queue is always named, because a session with no definition gets the server's shell.
-            session = await self._create(new.model_copy(update={"queue": new.queue or "default"}))
-        except ForbiddenError:
-            if defines or new.queue is not None:
-                raise
-            # A token without the scope `manage` can create only a session with no definition.
-            session = await self._create(new)
-        # A program that defines nothing, or that steers a child, takes the session as it is.
-        if defines and session.caller is None:
-            definition = types.Definition(
-                system=new.system,
-                tools=new.tools,
-                subagents=new.subagents,
-                queue=new.queue or "default",
-            )
-            await self._request("PUT", "/definition", definition)
-            if session.agent != new.agent:
-                await self._request("PUT", "/agent", types.AgentChoice(agent=new.agent))
-        if new.model is not None and session.model != new.model:
-            await self._request("PUT", "/model", types.ModelChoice(model=new.model))
-        self._is_open = True
+        if not self._is_open:
+            replace = self._tenant._runtime._defines_sessions
+            await set_up_session(self._tenant._client, self._new, replace=replace)
+            self._is_open = True
 
     async def retry(
         self, *, id: str | None = None, output: type[T] | None = None
     ) -> AsyncReceipt[T]:
         """Runs the failed last turn again. `output` is the type that its prompt was given."""
-        await self.open()
         retry = types.NewRetry(id=new_id() if id is None else id)
         receipt = types.Receipt.model_validate_json(await self._request("POST", "/retry", retry))
         return AsyncReceipt(self, receipt, None if output is None else TypeAdapter(output))
@@ -206,8 +183,7 @@ class AsyncSession:
         await self._request("DELETE", f"/schedules/{segment(name)}", repeatable=False)
 
     async def next_request(self, text: str | None = None) -> dict[str, Any]:
-        """The body that its model would get next, or after the prompt `text`. Nothing is sent."""
-        await self.open()
+        """The body that its model would get next, or after the prompt `text`. Nothing changes."""
         body = await self._request("POST", "/next-request", types.NextPrompt(text=text))
         return dict(json.loads(body))
 
@@ -241,10 +217,6 @@ class AsyncSession:
         It reconnects by itself, and neither loses nor repeats an event. Deltas can be lost.
         """
         return follow(self._tenant._client, f"{self._path}/events", after)
-
-    async def _create(self, new: types.NewSession) -> types.Session:
-        body = await self._tenant._client.request("POST", "/v1/sessions", new)
-        return types.Session.model_validate_json(body)
 
     async def _command(self, route: str, body: BaseModel | None = None) -> types.Session:
         # A repeat could act on work that was started after the first attempt.

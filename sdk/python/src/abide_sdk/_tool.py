@@ -28,7 +28,10 @@ class ToolOptions(TypedDict, total=False):
     repeatable: bool
     """Whether a call may run again after a crash, with the same idempotency key."""
     needs_approval: bool | Predicate
-    """Whether a person must approve a call. A function gets those arguments that it names."""
+    """Whether a person must approve a call. A function gets those arguments that it names.
+
+    Only False from it lets the call run unasked. If it raises or times out, the call is denied.
+    """
     approve_each_call: bool
     """Whether an approval covers only its own call, so that nobody can allow a whole session."""
     before_call: BeforeCall | Sequence[BeforeCall]

@@ -50,7 +50,7 @@ class Worker:
         self.ended: Future[None] = Future()
         """Completes when the worker claims no more, with the error if that was the cause."""
         self.holds_claims = False
-        """Whether it was stopped before it had reported on all of its calls."""
+        """Whether it has left a call without a report."""
         self._endpoint = endpoint
         self._settings = settings
         self._executor = Executor(settings.tools, asyncio.get_running_loop(), settings.concurrency)
@@ -146,9 +146,14 @@ class Worker:
             logger.info("Any call of the last claim is left to its lease: %r", error)
 
     def _free_slot(self, task: asyncio.Task[None]) -> None:
-        key = self._running.pop(task).idempotency_key
+        context = self._running.pop(task)
+        key = context.idempotency_key
         self._slot_freed.set()
-        if not task.cancelled() and (error := task.exception()):
+        if task.cancelled():
+            if not context.cancelled:
+                logger.warning("Call %s was cancelled from outside, and is left to its lease", key)
+                self.holds_claims = True
+        elif error := task.exception():
             logger.error("Cannot report on call %s", key, exc_info=error)
 
     async def _work_on(self, call: types.ClaimedCall, context: Context) -> None:
@@ -180,8 +185,7 @@ class Worker:
         try:
             await self._client.request("POST", path, report.body, query={"tenant": call.tenant})
         except errors.ApiError as error:
-            # Only these mean that the claim is over.
-            if error.type not in ("result-conflict", "not-found"):
+            if not _is_claim_over(error):
                 raise
             logger.warning("Dropping the %s of call %s: %s", report.route, call.id, error)
         else:
@@ -203,8 +207,9 @@ class Worker:
             except TRANSIENT as error:
                 logger.debug("A heartbeat of call %s has failed: %s", call.id, error)
             except errors.AbideError as error:
-                logger.warning("Cancelling call %s, whose claim is lost: %s", call.id, error)
-                context._cancel()
+                logger.warning("A heartbeat of call %s was refused: %s", call.id, error)
+                if _is_claim_over(error):
+                    context._cancel()
             await asyncio.sleep(self._heartbeat_interval)
 
     async def _heartbeat(self, call: types.ClaimedCall, progress: str | None) -> bool:
@@ -220,3 +225,7 @@ class Worker:
             timeout=self._settings.lease / 2,
         )
         return not types.HeartbeatReply.model_validate_json(body).cancelled
+
+
+def _is_claim_over(error: errors.AbideError) -> bool:
+    return isinstance(error, errors.ApiError) and error.type in ("result-conflict", "not-found")
