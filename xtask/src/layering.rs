@@ -21,6 +21,7 @@ const LAYERS: &[(&str, Option<&[&str]>)] = &[
     ("abide", None),
     ("support-agent", Some(APPLICATION)),
     ("abide-benchmarks", None),
+    ("abide-docs", None),
     ("abide-fuzz", None),
     ("xtask", None),
 ];

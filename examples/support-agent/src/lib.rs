@@ -58,28 +58,3 @@ pub async fn handle(runtime: &Runtime, mail: &Mail<'_>) -> Result<Option<Outcome
     let session = runtime.session(mail.ticket).agent(AGENT).await?;
     session.prompt(mail.text).id(mail.id).await?.settled().await
 }
-
-/// Compiles the examples of the manual's page on the library.
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/library.md")]
-struct Library;
-
-/// Compiles the examples of the manual's page on testing.
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/testing.md")]
-struct Testing;
-
-/// Compiles the examples of the manual's page on waits and sub-agents.
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/waits.md")]
-struct Waits;
-
-/// Compiles the examples of the manual's page on guards.
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/guards.md")]
-struct Guards;
-
-/// Compiles the examples of the manual's page on models and cost.
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/models.md")]
-struct Models;
