@@ -10,7 +10,7 @@ import { HttpPool } from "./node/http.js";
 import { LoopbackPool } from "./node/loopback.js";
 import { PrivateServer } from "./node/private-server.js";
 import { type ConnectOptions, type RuntimeOptions, limitsOf } from "./options.js";
-import { RuntimeView } from "./view.js";
+import { Tenant } from "./tenant.js";
 import { Worker } from "./worker/worker.js";
 
 /** Even with no grace, the worker needs a moment to give back the calls that it has not started. */
@@ -22,7 +22,7 @@ const MIN_DRAIN_MS = 250;
  *
  * If the server or the worker fails for good, the runtime closes, and every call rejects with that error.
  */
-export class Runtime extends RuntimeView implements AsyncDisposable {
+export class Runtime extends Tenant implements AsyncDisposable {
   readonly #graceMs: number;
   readonly #lifetime: AbortController;
   readonly #pool: HttpPool | LoopbackPool;
@@ -79,7 +79,7 @@ export class Runtime extends RuntimeView implements AsyncDisposable {
     return new Runtime({ url: baseUrl(url), token: bearerToken(token) }, options);
   }
 
-  /** The process id of the private server, if there is one. */
+  /** @internal For tests: the process id of the private server, if there is one. */
   get serverPid(): number | undefined {
     return this.#server?.pid;
   }

@@ -25,7 +25,7 @@ test("the client prompts, approves, streams and reconnects in a browser", async 
   await fixture
     .own(Runtime.connect(url, TOKEN, { tools: [refund] }))
     .session("s1")
-    .create();
+    .open();
 
   // The page must have the API's origin. It gets only the client's folder, so no other import can work.
   const proxy = await startProxy(fixture, url, ({ url: path = "" }, response) => {

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 
-import { Client, ConnectionError, Runtime, tool } from "abide-sdk";
+import { Client, Runtime, UnreachableError, tool } from "abide-sdk";
 
 import { call, echo, gate, test, toolNames } from "./support/fixture.js";
 import { TOKEN, startProxy, startServer } from "./support/server.js";
@@ -35,7 +35,7 @@ test("connecting with no definition leaves a session's own, and gives a new one 
   await fixture
     .own(Runtime.connect(url, TOKEN, { tools: [tool({ name: "work", run: () => 1 })] }))
     .session("s1")
-    .create();
+    .open();
   const bare = fixture.own(Runtime.connect(url, TOKEN));
   await bare.session("s1").run("Hi");
   await bare.session("s2").run("Hi");
@@ -85,9 +85,9 @@ test("retries are bounded, and a request that is unsafe to repeat has none", asy
     return "lose";
   });
   const session = new Client(proxy.url, TOKEN, { retryMs: 200 }).session("s1");
-  await assert.rejects(session.interrupt(), ConnectionError);
+  await assert.rejects(session.interrupt(), UnreachableError);
   assert.deepEqual(seen, ["POST"]);
-  await assert.rejects(session.info(), ConnectionError);
+  await assert.rejects(session.info(), UnreachableError);
   assert(seen.length > 2);
 });
 

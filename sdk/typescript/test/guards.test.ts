@@ -22,12 +22,9 @@ async function runAllowing(session: Session, text: string) {
 }
 
 async function logOf(session: Session): Promise<string> {
-  const frames = [];
-  for await (const frame of session.events()) {
-    if (frame.type === "caught-up") break;
-    frames.push(frame);
-  }
-  return JSON.stringify(frames);
+  const events = [];
+  for await (const event of session.log()) events.push(event);
+  return JSON.stringify(events);
 }
 
 test("a guard before a call allows, asks or denies, and fails closed", async (fixture) => {

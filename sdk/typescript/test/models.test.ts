@@ -51,8 +51,8 @@ test("a session begins from messages, and shows the very body that it then sends
     { role: "user", text: "I am Ada" },
     { role: "assistant", text: "Hello" },
   ];
-  const session = await runtime.session("s1", { messages }).create();
-  const body = await session.nextModelRequest("Who am I?");
+  const session = await runtime.session("s1", { messages }).open();
+  const body = await session.nextRequest("Who am I?");
   assert.equal(model.requests.length, 0);
 
   await runtime.session("s1", { messages }).run("Who am I?");

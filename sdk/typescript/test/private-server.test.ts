@@ -3,11 +3,10 @@ import { join } from "node:path";
 
 import { ClosedError, Runtime, StartupError, tool } from "abide-sdk";
 
-import { call, echo, gate, test, toolNames } from "./support/fixture.js";
+import { call, echo, gate, serverPid, test, toolNames } from "./support/fixture.js";
 
 function killServer(runtime: Runtime): void {
-  assert(runtime.serverPid);
-  process.kill(runtime.serverPid, "SIGKILL");
+  process.kill(serverPid(runtime), "SIGKILL");
 }
 
 test("a server that dies is restarted, and the tool that was running keeps its result", async (fixture) => {
@@ -23,11 +22,11 @@ test("a server that dies is restarted, and the tool that was running keeps its r
     },
   });
   const { runtime, session } = await fixture.start([call("work"), echo], { tools: [work], onError: restarting.open });
-  const firstPid = runtime.serverPid;
+  const firstPid = serverPid(runtime);
 
   assert.equal((await session.run("Go")).text, "finished");
   assert.equal(runs, 1);
-  assert.notEqual(runtime.serverPid, firstPid);
+  assert.notEqual(serverPid(runtime), firstPid);
   assert.match((await restarting.opened).message, /restarting the server.*SIGKILL/);
 });
 

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 
-import { PromptError, ValidationError, tool } from "abide-sdk";
+import { OutputError, PromptError, tool } from "abide-sdk";
 import { z } from "zod";
 
 import { call, echo, gate, test } from "./support/fixture.js";
@@ -25,7 +25,7 @@ test("typed output is parsed by its schema", async (fixture) => {
   assert.equal(value.due.getUTCFullYear(), 2030);
   await assert.rejects(
     runtime.session().run("Triage", { output: output.refine(({ urgent }) => !urgent) }),
-    ValidationError,
+    OutputError,
   );
 });
 
@@ -49,9 +49,10 @@ test("a prompt steers the running turn, and a queued one waits or is cancelled",
 
   assert.match((await first.outcome()).text, /Turn left/);
   const pieces = [];
-  for await (const piece of queued.text()) pieces.push(piece);
+  for await (const piece of queued.streamText()) pieces.push(piece);
   assert.equal(pieces.join(""), "Later");
-  await assert.rejects(cancelled.text().next(), { name: "PromptError", message: /cancelled/ });
+  await assert.rejects(cancelled.streamText().next(), { name: "PromptError", message: /cancelled/ });
+  assert.equal((await cancelled.events().next()).value?.type, "session.next.prompt.cancelled.1");
 });
 
 test("a failed prompt throws its failure, and can be retried", async (fixture) => {
@@ -63,8 +64,23 @@ test("a failed prompt throws its failure, and can be retried", async (fixture) =
   );
   isBroken = false;
   const pieces = [];
-  for await (const piece of (await session.retry()).text()) pieces.push(piece);
+  for await (const piece of (await session.retry()).streamText()) pieces.push(piece);
   assert.equal(pieces.join(""), "Hello");
+});
+
+test("the text of a failed prompt throws, and its outcome is returned", async (fixture) => {
+  const { session } = await fixture.start([{ status: 401, error: "bad key" }]);
+  const receipt = await session.prompt("Hi", { output: z.object({ urgent: z.boolean() }) });
+  await assert.rejects(receipt.streamText().next(), { name: "PromptError", message: /bad key/ });
+  const { status, error, value } = await receipt.outcome();
+  assert.deepEqual([status, error?.type, value], ["failed", "auth", null]);
+});
+
+test("a retry or a look at the next request creates no session", async (fixture) => {
+  const { session } = await fixture.start([]);
+  await assert.rejects(session.retry(), { type: "not-found" });
+  await assert.rejects(session.nextRequest(), { type: "not-found" });
+  await assert.rejects(session.info(), { type: "not-found" });
 });
 
 test("a script that runs out fails the prompt, and says so", async (fixture) => {
@@ -88,14 +104,14 @@ test("history is read across pages, and a session can be forked, listed and dele
   const { runtime, session } = await fixture.start(["One", "Two"]);
   await session.run("First");
   await session.run("Second");
-  const history = await session.history({ limit: 1 });
+  const history = await session.messages({ limit: 1 });
   assert.deepEqual(
     history.map(({ type }) => type),
     ["user", "assistant", "user", "assistant"],
   );
 
   const fork = await session.fork({ id: "copy", at: history[1]?.seq });
-  assert.equal((await fork.history()).length, 2);
+  assert.equal((await fork.messages()).length, 2);
   await session.delete();
   await assert.rejects(session.info(), { type: "not-found" });
   const ids = [];
@@ -113,7 +129,7 @@ test("texts that span many reads of a socket arrive whole, also side by side", a
 
 test("sessions are listed by attribute", async (fixture) => {
   const { runtime } = await fixture.start([]);
-  for (const customer of ["ada", "bob"]) await runtime.session(customer, { attributes: { customer } }).create();
+  for (const customer of ["ada", "bob"]) await runtime.session(customer, { attributes: { customer } }).open();
   const ids = [];
   for await (const { id } of runtime.sessions({ attribute: "customer:ada" })) ids.push(id);
   assert.deepEqual(ids, ["ada"]);

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 
 import { Client, tool } from "abide-sdk";
 
-import { call, gate, test } from "./support/fixture.js";
+import { call, gate, serverPid, test } from "./support/fixture.js";
 import { TOKEN, startProxy, startServer } from "./support/server.js";
 
 test("text has no gap when deltas are lost with a connection", async (fixture) => {
@@ -24,12 +24,12 @@ test("text has no gap when deltas are lost with a connection", async (fixture) =
     return "handled";
   });
   const direct = new Client(url, TOKEN).session("s1");
-  await direct.create();
+  await direct.open();
   // The model speaks only once both streams are live, and the link is down until the server has sent a delta.
   const live = direct.events();
   while ((await live.next()).value?.type !== "caught-up");
   const receipt = await new Client(proxy.url, TOKEN).session("s1").prompt("Go");
-  const text = receipt.text();
+  const text = receipt.streamText();
   const first = text.next();
   await fixture.until(() => proxy.streams() === 1);
   following.open();
@@ -54,18 +54,21 @@ test("events have no gap or repeat across a restart of the server", async (fixtu
   const seqs: number[] = [];
   for await (const frame of session.events()) {
     if ("seq" in frame) seqs.push(frame.seq);
-    if (frame.type === "session.next.tool.claimed.1") process.kill(runtime.serverPid ?? assert.fail(), "SIGKILL");
+    if (frame.type === "session.next.tool.claimed.1") process.kill(serverPid(runtime), "SIGKILL");
     if (frame.type === "session.next.turn.ended.1") break;
   }
   assert.deepEqual(
     seqs,
     Array.from({ length: (await session.info()).head + 1 }, (_, seq) => seq),
   );
+  const stored = [];
+  for await (const { seq } of session.log()) stored.push(seq);
+  assert.deepEqual(stored, seqs);
 });
 
 test("a stream of a deleted session ends with a typed error", async (fixture) => {
   const { session } = await fixture.start([]);
-  await session.create();
+  await session.open();
   await assert.rejects(
     async () => {
       for await (const frame of session.events()) if (frame.type === "caught-up") await session.delete();

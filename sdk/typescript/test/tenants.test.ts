@@ -66,7 +66,7 @@ test("scoped tokens define, work and chat, each with only its own scope", async 
     fixture.own(Runtime.connect(url, scopedToken({ scope, tenant: "acme" }), options));
   await connect("manage", { tools: [whose], concurrency: 0 })
     .session("s1")
-    .create();
+    .open();
   const stop = new AbortController();
   const serving = connect("work", { tools: [whose] }).serve({ signal: stop.signal });
 
@@ -82,9 +82,9 @@ test("without `manage`, a runtime creates plain sessions and never drops a defin
   const token = scopedToken({ scope: "read prompt", tenant: "acme" });
   const bare = fixture.own(Runtime.connect(url, token));
   assert.equal((await bare.session("s1").run("Go")).text, "Hi");
-  await assert.rejects(bare.session("s2", { system: "Be brief." }).create(), { type: "forbidden" });
+  await assert.rejects(bare.session("s2", { system: "Be brief." }).open(), { type: "forbidden" });
   const defining = fixture.own(Runtime.connect(url, token, { tools: [whose], concurrency: 0 }));
-  await assert.rejects(defining.session("s3").create(), { type: "forbidden" });
+  await assert.rejects(defining.session("s3").open(), { type: "forbidden" });
   assert.deepEqual(await sessionIds(bare), ["s1"]);
 });
 

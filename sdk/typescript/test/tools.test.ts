@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 
-import { PromptError, tool } from "abide-sdk";
+import { tool } from "abide-sdk";
 import { z } from "zod";
 
 import { call, echo, gate, test } from "./support/fixture.js";
@@ -72,7 +72,7 @@ test("heartbeats go on while a tool blocks the event loop for several leases", a
   assert.deepEqual(progress, ["halfway"]);
 });
 
-test("an interrupt aborts the tool's signal, and fails the prompt", async (fixture) => {
+test("an interrupt aborts the tool's signal, and ends the prompt", async (fixture) => {
   const started = gate<AbortSignal>();
   const hang = tool({ name: "hang", run: (_, { signal }) => new Promise(() => started.open(signal)) });
   const { session } = await fixture.start([call("hang")], { tools: [hang], leaseMs: 2_000 });
@@ -80,10 +80,7 @@ test("an interrupt aborts the tool's signal, and fails the prompt", async (fixtu
   const aborted = once(await started.opened, "abort");
   await session.interrupt();
   await aborted;
-  await assert.rejects(
-    receipt.outcome(),
-    (error) => error instanceof PromptError && error.outcome.status === "interrupted",
-  );
+  assert.equal((await receipt.outcome()).status, "interrupted");
 });
 
 test("a blocking tool sees its timeout, and a call that timed out behind it never starts", async (fixture) => {

@@ -1,5 +1,5 @@
 import { Backoff } from "./backoff.js";
-import { type Connection, apiError, connectionError, decode } from "./connection.js";
+import { type Connection, apiError, unreachableError, decode } from "./connection.js";
 import type { Inputs, Item, Method, Path, Result, Streamed } from "./routes.js";
 import { LinkedController, abortable } from "./signals.js";
 import { followStream } from "./sse.js";
@@ -86,7 +86,7 @@ export class Api {
     const headers: Record<string, string> = { authorization: `Bearer ${token}` };
     if (body !== undefined) headers["content-type"] = "application/json";
     const response = await transport({ baseUrl, method, path, headers, body, timeoutMs, signal }).catch((cause) => {
-      throw connectionError(baseUrl, cause);
+      throw unreachableError(baseUrl, cause);
     });
     if (response.status >= 300) throw apiError(response);
     return decode(response);

@@ -1,4 +1,4 @@
-import { ApiError, ConnectionError } from "./errors.js";
+import { ApiError, UnreachableError } from "./errors.js";
 import { sleep } from "./signals.js";
 
 const FIRST_DELAY_MS = 25;
@@ -7,7 +7,7 @@ const TRANSIENT_STATUSES = new Set([408, 429, 500, 502, 503, 504]);
 
 /** Whether the same request may succeed later. */
 export function isTransient(error: unknown): boolean {
-  if (!(error instanceof ApiError)) return error instanceof ConnectionError;
+  if (!(error instanceof ApiError)) return error instanceof UnreachableError;
   // A spending limit is a 429 too, but it lasts for the rest of the day.
   return TRANSIENT_STATUSES.has(error.status) && error.type !== "spending-limit";
 }

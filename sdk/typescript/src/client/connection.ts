@@ -1,4 +1,4 @@
-import { AbideError, type ApiError, ConnectionError, errorOf, messageOf } from "./errors.js";
+import { AbideError, type ApiError, UnreachableError, errorOf, messageOf } from "./errors.js";
 import type { HttpResponse, Transport } from "./transport.js";
 import type { Problem } from "./types.js";
 
@@ -41,8 +41,8 @@ export function inTenant(connection: Connection, name: string | null): Connectio
   return { ...connection, tenant: name ?? "" };
 }
 
-export function connectionError(url: string, cause: unknown): ConnectionError {
-  return new ConnectionError(`no answer from ${url}: ${messageOf(cause)}`, { cause });
+export function unreachableError(url: string, cause: unknown): UnreachableError {
+  return new UnreachableError(`no answer from ${url}: ${messageOf(cause)}`, { cause });
 }
 
 /** The JSON of a successful response. */

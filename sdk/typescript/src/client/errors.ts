@@ -28,8 +28,8 @@ export class CursorExpiredError extends ApiError {
 }
 
 /** No answer came from the server. The request may still have taken effect. */
-export class ConnectionError extends AbideError {
-  override name = "ConnectionError";
+export class UnreachableError extends AbideError {
+  override name = "UnreachableError";
 }
 
 /** The private server could not start, or kept dying. The message has what it printed. */
@@ -42,9 +42,9 @@ export class ClosedError extends AbideError {
   override name = "ClosedError";
 }
 
-/** A value does not match its schema. */
-export class ValidationError extends AbideError {
-  override name = "ValidationError";
+/** An answer does not fit the `output` schema, for example because a refinement refused it. */
+export class OutputError extends AbideError {
+  override name = "OutputError";
 }
 
 /** A prompt failed, or was interrupted or cancelled. */

@@ -10,9 +10,6 @@ export interface FeedOptions extends Abortable {
   session?: string | undefined;
 }
 
-export async function* followFeed(api: Api, { after, session, signal }: FeedOptions): AsyncGenerator<Notice, void> {
-  for await (const frame of api.stream("/v1/feed", { query: { after, session }, signal })) {
-    // A frame with no id is about the stream itself.
-    if ("id" in frame) yield frame;
-  }
+export function followFeed(api: Api, { after, session, signal }: FeedOptions): AsyncGenerator<Notice, void> {
+  return api.stream("/v1/feed", { query: { after, session }, signal });
 }

@@ -6,11 +6,11 @@ export {
   AbideError,
   ApiError,
   ClosedError,
-  ConnectionError,
   CursorExpiredError,
+  OutputError,
   PromptError,
   StartupError,
-  ValidationError,
+  UnreachableError,
 } from "./errors.js";
 export type { FeedOptions } from "./feed.js";
 export type { OutcomeOptions, Receipt } from "./receipt.js";

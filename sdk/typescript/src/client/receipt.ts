@@ -1,10 +1,10 @@
 import type { Api } from "./api.js";
-import { PromptError } from "./errors.js";
+import { OutputError, PromptError } from "./errors.js";
 import { type RequestHandler, handleRequests } from "./requests.js";
 import { type Schema, validate } from "./schema.js";
 import { LinkedController } from "./signals.js";
 import { textOf } from "./text.js";
-import type { Abortable, Frame, Outcome, Schemas } from "./types.js";
+import type { Abortable, CompletedOutcome, Frame, Outcome, Schemas } from "./types.js";
 
 /** Short enough that a proxy does not take the wait for a dead connection. */
 const WAIT_SECONDS = 30;
@@ -31,10 +31,7 @@ export class Receipt<Value = unknown> {
     this.#output = output;
   }
 
-  /**
-   * Waits for the prompt to end, through approvals, callbacks and restarts.
-   * @throws {PromptError} If it failed, or was interrupted or cancelled.
-   */
+  /** Waits for the prompt to end, through approvals, callbacks and restarts, and returns any outcome. */
   async outcome({ signal, onRequest }: OutcomeOptions = {}): Promise<Outcome<Value>> {
     if (!onRequest) return this.#wait(signal);
     const waiting = new LinkedController(signal);
@@ -47,13 +44,19 @@ export class Receipt<Value = unknown> {
     }
   }
 
-  /** The session's events and deltas, from when this prompt enters the conversation until it ends. */
+  /**
+   * The session's events and deltas, from when this prompt enters the conversation until it ends.
+   * The last is the end of the turn, or the prompt's cancellation.
+   */
   async *events({ signal }: Abortable = {}): AsyncGenerator<Frame, void> {
     // One event can both admit a prompt and put it in the conversation, so that event is read too.
     const options = { path: { id: this.sessionId }, query: { after: this.#admittedSeq - 1 }, signal };
     let hasBegun = false;
     for await (const frame of this.#api.stream("/v1/sessions/{id}/events", options)) {
-      if (frame.type === "session.next.prompt.cancelled.1" && frame.data.id === this.id) return;
+      if (frame.type === "session.next.prompt.cancelled.1" && frame.data.id === this.id) {
+        yield frame;
+        return;
+      }
       hasBegun ||= frame.type === "session.next.prompted.1" && frame.data.id === this.id;
       if (!hasBegun) continue;
       yield frame;
@@ -65,9 +68,9 @@ export class Receipt<Value = unknown> {
    * The model's text as it arrives, with no gap or repeat after a lost connection.
    * @throws {PromptError} At the end, if the prompt did not complete.
    */
-  async *text(options: Abortable = {}): AsyncGenerator<string, void> {
+  async *streamText(options: Abortable = {}): AsyncGenerator<string, void> {
     yield* textOf(this.events(options));
-    await this.#wait(options.signal);
+    completed(await this.#wait(options.signal));
   }
 
   /** Withdraws the prompt. Once it has entered the conversation, this is a conflict: interrupt the session. */
@@ -81,9 +84,20 @@ export class Receipt<Value = unknown> {
     for (;;) {
       const { outcome } = await this.#api.request("get", "/v1/sessions/{id}/prompts/{prompt}", options);
       if (!outcome) continue;
-      if (outcome.status !== "completed") throw new PromptError(outcome);
-      const value = this.#output ? await validate(this.#output, outcome.value) : (outcome.value as Value);
-      return { ...outcome, value };
+      const { status } = outcome;
+      if (status !== "completed") return { ...outcome, status, value: null };
+      const value = this.#output ? await validate(this.#output, outcome.value, outputError) : (outcome.value as Value);
+      return { ...outcome, status, value };
     }
   }
+}
+
+/** The outcome if its prompt has completed. Any other is thrown as a `PromptError`. */
+export function completed<Value>(outcome: Outcome<Value>): CompletedOutcome<Value> {
+  if (outcome.status !== "completed") throw new PromptError(outcome);
+  return outcome;
+}
+
+function outputError(issues: string): OutputError {
+  return new OutputError(`the answer does not fit the output schema: ${issues}`);
 }

@@ -29,9 +29,9 @@ export type Item<P extends keyof paths> = Result<"get", P> extends { items: (inf
 export type Filter<P extends keyof paths> =
   Inputs<"get", P> extends { query?: infer Query } ? Omit<NonNullable<Query>, "cursor"> : never;
 
-/** The type of the frames that a route streams. */
+/** The type of the frames that a route streams, without the error that ends a stream, which is thrown. */
 export type Streamed<P extends keyof paths> = paths[P]["get"] extends {
   responses: { 200: { content: { "text/event-stream": infer Frame } } };
 }
-  ? Frame
+  ? Exclude<Frame, { type: "error" }>
   : never;

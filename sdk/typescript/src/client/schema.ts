@@ -1,7 +1,5 @@
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec";
 
-import { ValidationError } from "./errors.js";
-
 /** A Standard Schema that can also give its JSON Schema, as those of zod 4.2 and later do. */
 export type Schema<Value = unknown> = StandardSchemaV1<unknown, Value> & StandardJSONSchemaV1<unknown, Value>;
 
@@ -17,9 +15,13 @@ export function toJsonSchema(schema: Schema): Record<string, unknown> {
   return json;
 }
 
-export async function validate<Value>(schema: Schema<Value>, value: unknown): Promise<Value> {
+export async function validate<Value>(
+  schema: Schema<Value>,
+  value: unknown,
+  toError: (issues: string) => Error,
+): Promise<Value> {
   const result = await schema["~standard"].validate(value);
-  if (result.issues) throw new ValidationError(result.issues.map(describe).join("; "));
+  if (result.issues) throw toError(result.issues.map(describe).join("; "));
   return result.value;
 }
 

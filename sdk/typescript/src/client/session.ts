@@ -1,6 +1,6 @@
 import { type Api, collect } from "./api.js";
 import { randomId, toBase64 } from "./encoding.js";
-import { type OutcomeOptions, Receipt } from "./receipt.js";
+import { type OutcomeOptions, Receipt, completed } from "./receipt.js";
 import { firstRequest, pendingRequests } from "./requests.js";
 import type { Filter } from "./routes.js";
 import { type Schema, toJsonSchema } from "./schema.js";
@@ -9,10 +9,10 @@ import { abortable } from "./signals.js";
 import type {
   Abortable,
   Budget,
+  CompletedOutcome,
   Frame,
   InputRequest,
   Message,
-  Outcome,
   Schedule,
   Schemas,
   SessionInfo,
@@ -43,7 +43,7 @@ export class Session {
   readonly #api: Api;
   readonly #setup: SessionSetup;
   readonly #path: { id: string };
-  #created: Promise<unknown> | undefined;
+  #opened: Promise<unknown> | undefined;
 
   /** @internal */
   constructor(api: Api, id: string, setup: SessionSetup) {
@@ -53,13 +53,13 @@ export class Session {
     this.#path = { id };
   }
 
-  /** Creates the session unless it exists. Prompting does this too, and reading does not. */
-  async create(): Promise<this> {
-    this.#created ??= setUpSession(this.#api, this.id, this.#setup).catch((error: unknown) => {
-      this.#created = undefined;
+  /** Creates the session, or brings it up to date with this program. Only prompting and `setSchedule` do so too. */
+  async open(): Promise<this> {
+    this.#opened ??= setUpSession(this.#api, this.id, this.#setup).catch((error: unknown) => {
+      this.#opened = undefined;
       throw error;
     });
-    await this.#created;
+    await this.#opened;
     return this;
   }
 
@@ -67,10 +67,10 @@ export class Session {
    * Sends a prompt and waits for its outcome. With the same `id` again, it waits for the first one's.
    * @throws {PromptError} If it failed, or was interrupted or cancelled.
    */
-  async run<Value = unknown>(text: string, options: RunOptions<Value> = {}): Promise<Outcome<Value>> {
+  async run<Value = unknown>(text: string, options: RunOptions<Value> = {}): Promise<CompletedOutcome<Value>> {
     const { onRequest, ...prompt } = options;
     const receipt = await this.prompt(text, prompt);
-    return receipt.outcome({ onRequest, signal: options.signal });
+    return completed(await receipt.outcome({ onRequest, signal: options.signal }));
   }
 
   /** Sends a prompt, and returns once it is on disk. It steers a running turn, unless `delivery` is `queue`. */
@@ -79,7 +79,7 @@ export class Session {
     const outputSchema = output && toJsonSchema(output);
     const pdfs = rest.pdfs?.map(({ name, data }) => ({ name, data: typeof data === "string" ? data : toBase64(data) }));
     const body = { ...rest, text, id: id ?? randomId(), at: at?.valueOf(), outputSchema, pdfs };
-    await abortable(this.create(), signal);
+    await abortable(this.open(), signal);
     const request = { path: this.#path, body, signal, repeatable: true };
     return new Receipt(this.#api, await this.#api.request("post", "/v1/sessions/{id}/prompts", request), output);
   }
@@ -113,8 +113,13 @@ export class Session {
   }
 
   /** The whole transcript. */
-  history(query: Filter<"/v1/sessions/{id}/messages"> = {}): Promise<Message[]> {
+  messages(query: Filter<"/v1/sessions/{id}/messages"> = {}): Promise<Message[]> {
     return collect(this.#api.list("/v1/sessions/{id}/messages", { path: this.#path, query }));
+  }
+
+  /** The events that are stored now, oldest first. */
+  log(): AsyncGenerator<Schemas["Event"], void> {
+    return this.#api.list("/v1/sessions/{id}/log", { path: this.#path });
   }
 
   /** Follows the log from its start, or from `after` a `seq`, with no gap or repeat. Deltas come in between. */
@@ -133,8 +138,9 @@ export class Session {
   }
 
   /** The body that it would send its model next, after the prompt `text` if there is one. Nothing is stored or sent. */
-  nextModelRequest(text?: string): Promise<Record<string, unknown>> {
-    return this.#api.request("get", "/v1/sessions/{id}/next-request", { path: this.#path, query: { text } });
+  nextRequest(text?: string): Promise<Record<string, unknown>> {
+    const request = { path: this.#path, body: { text }, repeatable: true };
+    return this.#api.request("post", "/v1/sessions/{id}/next-request", request);
   }
 
   /** Sets what it and its sub-agents may spend in all. A budget that is left out stays as it is. */
@@ -144,7 +150,7 @@ export class Session {
 
   /** Sets a prompt for recurring times, in place of any schedule of this name. It creates the session. */
   async setSchedule(name: string, schedule: Schemas["NewSchedule"]): Promise<Schedule> {
-    await this.create();
+    await this.open();
     const path = { id: this.id, name };
     return this.#api.request("put", "/v1/sessions/{id}/schedules/{name}", { path, body: schedule });
   }
@@ -171,6 +177,6 @@ export class Session {
   /** Deletes the session with its sub-agents' sessions. A running one must be interrupted first. */
   async delete(): Promise<void> {
     await this.#api.request("delete", "/v1/sessions/{id}", { path: this.#path });
-    this.#created = undefined;
+    this.#opened = undefined;
   }
 }

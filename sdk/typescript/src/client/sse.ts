@@ -1,7 +1,7 @@
 // Server-sent events over `fetch`. `EventSource` is no use here, because it cannot send a token.
 
 import { Backoff } from "./backoff.js";
-import { type Connection, apiError, connectionError } from "./connection.js";
+import { type Connection, apiError, unreachableError } from "./connection.js";
 import { AbideError, errorOf } from "./errors.js";
 import { LinkedController, abortable } from "./signals.js";
 import { readResponse } from "./transport.js";
@@ -41,7 +41,7 @@ export async function* followStream<T>(
           backoff.reset();
           yield frame;
         }
-        throw connectionError(url, "the stream ended");
+        throw unreachableError(url, "the stream ended");
       } catch (error) {
         if (performance.now() - openedAt > STEADY_MS) backoff.reset();
         await backoff.wait(error, signal);
@@ -67,7 +67,7 @@ async function* readText(
     try {
       return await pending;
     } catch (cause) {
-      throw connectionError(url, cause);
+      throw unreachableError(url, cause);
     } finally {
       clearTimeout(timer);
     }

@@ -22,8 +22,15 @@ export type Notice = Schemas["FeedNotice"];
 /** An approval or a question, which waits for a person. */
 export type InputRequest = Schemas["Request"];
 
-/** How a prompt ended. `value` is its typed output, if it asked for one. */
-export type Outcome<Value = unknown> = Omit<Schemas["Outcome"], "value"> & { value: Value };
+/** How a prompt ended. Only a completed one has a `value`. */
+export type Outcome<Value = unknown> =
+  | CompletedOutcome<Value>
+  | (OutcomeFields & { status: Exclude<Schemas["OutcomeStatus"], "completed">; value: null });
+
+/** The outcome of a prompt that has its answer. `value` is its typed output, if it asked for one. */
+export type CompletedOutcome<Value = unknown> = OutcomeFields & { status: "completed"; value: Value };
+
+type OutcomeFields = Omit<Schemas["Outcome"], "status" | "value">;
 
 export interface Abortable {
   /** Stops waiting. Work that the server has accepted goes on. */

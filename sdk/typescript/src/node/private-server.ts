@@ -9,7 +9,7 @@ import { type Command, ServerProcess } from "./server-process.js";
 const MAX_RESTARTS = 5;
 const RESTART_WINDOW_MS = 60_000;
 /** How long the server may take to end, once its grace is over. */
-const EXIT_MS = 5_000;
+const EXIT_MS = 10_000;
 
 export interface ServerOptions {
   /** The model, as `PROTOCOL/NAME`. It can be left out if `config` names one. */
@@ -21,7 +21,7 @@ export interface ServerOptions {
   /** A configuration file. No other is read. */
   config?: string | undefined;
   /** More options for `abide serve`, such as `["--max-steps", "20"]`. */
-  args?: readonly string[] | undefined;
+  serverArgs?: readonly string[] | undefined;
   /** Added to the server's environment, which is otherwise this process's. */
   env?: Record<string, string> | undefined;
 }
@@ -93,7 +93,8 @@ export class PrivateServer {
   }
 
   #prepare(): Command {
-    const { database, token, workerName, graceMs, model, baseUrl, fallback, config, args = [], env } = this.#settings;
+    const { database, token, workerName, graceMs } = this.#settings;
+    const { model, baseUrl, fallback, config, serverArgs = [], env } = this.#settings;
     if (database.includes("://")) {
       throw new StartupError("a private server takes the path of a SQLite file; for PostgreSQL, use Runtime.connect");
     }
@@ -124,7 +125,7 @@ export class PrivateServer {
     );
     return {
       binary,
-      args: ["serve", ...flags, ...args],
+      args: ["serve", ...flags, ...serverArgs],
       env: { ...process.env, ...env, ABIDE_TOKEN: token },
       stdin: this.#lock,
     };

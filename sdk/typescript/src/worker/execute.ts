@@ -52,7 +52,8 @@ async function guard(tool: Tool, call: Call, context: ToolContext): Promise<Repo
 
 /** The server has checked the JSON Schema. This adds defaults, transforms and refinements. */
 function parseInput({ options }: Tool, call: Call): unknown {
-  return options.input ? validate(options.input, call.input) : call.input;
+  const invalid = (issues: string) => new TypeError(`Invalid arguments. ${issues}`);
+  return options.input ? validate(options.input, call.input, invalid) : call.input;
 }
 
 function toResult(value: unknown): ToolResult {

@@ -12,7 +12,7 @@ const refund = tool({
   run: async (_, { idempotencyKey }) => {
     appendFileSync("effects.txt", `${idempotencyKey}\n`);
     if (!hangs) return "Refunded";
-    console.log(runtime.serverPid);
+    console.log(Reflect.get(runtime, "serverPid"));
     return new Promise(() => {});
   },
 });

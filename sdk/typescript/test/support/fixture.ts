@@ -1,5 +1,6 @@
 // What most tests need: a folder, a scripted model and a runtime, all removed when the test ends.
 
+import assert from "node:assert/strict";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -82,4 +83,11 @@ export function echo(request: ChatRequest): string {
 
 export function toolNames(request: ChatRequest | undefined): string[] {
   return request?.tools?.map((tool) => tool.function.name) ?? [];
+}
+
+/** The process id of a runtime's private server, which the package's types leave out. */
+export function serverPid(runtime: Runtime): number {
+  const pid: unknown = Reflect.get(runtime, "serverPid");
+  assert(typeof pid === "number");
+  return pid;
 }

@@ -5,8 +5,11 @@ import { Session } from "./client/session.js";
 import type { SessionSetup } from "./client/setup.js";
 import type { RuntimeSessionOptions } from "./options.js";
 
-/** A client that gives its sessions a runtime's definition. It owns nothing, and ends with that runtime. */
-export class RuntimeView extends Client {
+/**
+ * One tenant's sessions, requests, feed and usage. `Runtime.tenant` gives one, which owns nothing and ends with
+ * that runtime. A runtime is one too. It names no tenant, so its token decides what it reaches.
+ */
+export class Tenant extends Client {
   readonly #connection: Connection;
   readonly #setup: SessionSetup;
 
@@ -25,7 +28,7 @@ export class RuntimeView extends Client {
     return new Session(this.api, id, { ...rest, agent, model, definition, replace: setup.replace });
   }
 
-  override tenant(name: string | null): RuntimeView {
-    return new RuntimeView(inTenant(this.#connection, name), this.#setup);
+  override tenant(name: string | null): Tenant {
+    return new Tenant(inTenant(this.#connection, name), this.#setup);
   }
 }
