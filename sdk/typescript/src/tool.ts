@@ -31,13 +31,13 @@ export interface ToolContext {
 export interface ToolOptions<Input> extends Omit<Schemas["RemoteTool"], "inputSchema" | "needsApproval" | "guarded"> {
   /** The schema of its arguments, which must be an object. Default: it takes none. */
   input?: Schema<Input>;
-  /** Whether a person must approve a call: always, or if this returns true. If it throws, the call is denied. */
+  /** Whether a person must approve a call: always, or unless this returns false. If it fails, the call is denied. */
   needsApproval?: boolean | ((input: Input, context: ToolContext) => boolean | Promise<boolean>);
   /** Says whether a call may run. If it fails, the call is denied. It cannot allow what `needsApproval` asks about. */
   beforeCall?: BeforeCall<Input>;
   /** Rewrites an output or an error before it leaves this process. If it fails, the result is withheld. */
   afterCall?: AfterCall;
-  /** How long `beforeCall` and `afterCall` may each take. Default: 30,000. */
+  /** How long `beforeCall`, `afterCall` and a `needsApproval` function may each take. Default: 30,000. */
   guardTimeoutMs?: number;
   /** The model reads what this returns, as JSON unless it is a string, or else the message of what it throws. */
   run: (input: Input, context: ToolContext) => unknown;

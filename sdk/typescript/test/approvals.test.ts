@@ -24,14 +24,18 @@ test("a predicate decides by the arguments, and fails closed", async (fixture) =
   const refund = tool({
     name: "refund",
     input: z.object({ size: z.string() }),
+    guardTimeoutMs: 50,
     needsApproval: async ({ size }) => {
+      if (size === "hangs") await new Promise(() => {});
       if (size === "broken") throw new Error("the policy is unreachable");
       return { small: false, large: true }[size] as boolean;
     },
     run: ({ size }) => refunded.push(size),
   });
+  const errors: Error[] = [];
   const { runtime } = await fixture.start([(request) => call("refund", { size: echo(request) }), echo], {
     tools: [refund],
+    onError: (error) => errors.push(error),
   });
   const run = async (size: string) => {
     const outcome = await runtime
@@ -43,7 +47,9 @@ test("a predicate decides by the arguments, and fails closed", async (fixture) =
   assert.equal(await run("small"), "1");
   assert.match(await run("large"), /a person said no/);
   assert.match(await run("undecided"), /a person said no/);
-  assert.match(await run("broken"), /the policy is unreachable/);
+  assert.match(await run("broken"), /a guard has failed/);
+  assert.match(await run("hangs"), /a guard has failed/);
+  assert.match(errors.join(), /the policy is unreachable.*took over 50 ms/);
   assert.deepEqual(refunded, ["small"]);
 });
 

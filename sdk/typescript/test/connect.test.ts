@@ -42,6 +42,28 @@ test("connecting with no definition leaves a session's own, and gives a new one 
   assert.deepEqual(model.requests.map(toolNames), [["work"], []]);
 });
 
+test("a runtime with no definition changes only a session's system text", async (fixture) => {
+  const { model, url } = await startServer(fixture, [call("work"), echo]);
+  const definition = { tools: [tool({ name: "work", run: () => "ran" })], subagents: [{ name: "helper" }], queue: "q" };
+  const owner = fixture.own(Runtime.connect(url, TOKEN, { ...definition, system: "Old.", agent: "default" }));
+  await owner.session("s1").open();
+
+  const session = await fixture.own(Runtime.connect(url, TOKEN)).session("s1", { system: "New." }).open();
+  assert.equal((await session.info()).queue, "q");
+  assert.equal((await session.run("Go")).text, "ran");
+  assert.match(String(model.requests[0]?.messages[0]?.content), /^New\./);
+  for (const name of ["work", "helper", "bash"]) assert(toolNames(model.requests[0]).includes(name));
+});
+
+test("a plain session keeps the server's tools when it gets a system text", async (fixture) => {
+  const { model, url } = await startServer(fixture, ["Hi"]);
+  await new Client(url, TOKEN).session("s1").open();
+
+  await fixture.own(Runtime.connect(url, TOKEN)).session("s1", { system: "New." }).run("Go");
+  assert.match(String(model.requests[0]?.messages[0]?.content), /^New\./);
+  assert(toolNames(model.requests[0]).includes("bash"));
+});
+
 test("with the first response of every route lost, the prompt and its tool each run once", async (fixture) => {
   const { model, url } = await startServer(fixture, [call("work"), echo]);
   const lost = new Set<string>();

@@ -45,16 +45,27 @@ test("a guard before a call allows, asks or denies, and fails closed", async (fi
     },
     run: ({ kind }) => ran.push(kind),
   });
-  const { runtime } = await fixture.start(script, { tools: [work] });
+  const errors: Error[] = [];
+  const { runtime } = await fixture.start(script, { tools: [work], onError: (error) => errors.push(error) });
   const run = (kind: string) => runAllowing(runtime.session(kind, { attributes: { customer: "ada" } }), kind);
 
   assert.deepEqual(await run("fine"), { text: "1", asked: [] });
   assert.match(JSON.stringify((await run("large")).asked), /5 cents is a lot/);
   assert.match((await run("blocked")).text, /ada is blocked/);
-  assert.match((await run("throws")).text, /the policy is unreachable/);
-  assert.match((await run("hangs")).text, /took over 50 ms/);
-  assert.match((await run("silent")).text, /did not say allow, ask or deny/);
+  const failures = { throws: /policy is unreachable/, hangs: /took over 50 ms/, silent: /did not say allow/ };
+  for (const [kind, cause] of Object.entries(failures)) {
+    assert.match((await run(kind)).text, /a guard has failed/);
+    assert.doesNotMatch(await logOf(runtime.session(kind)), cause);
+    assert.match(errors.pop()?.message ?? "", cause);
+  }
   assert.deepEqual(ran, ["fine", "large"]);
+});
+
+test("the model reads why the arguments of a guarded call are invalid", async (fixture) => {
+  const known = input.refine(({ kind }) => kind !== "odd", "no such kind");
+  const work = tool({ name: "work", input: known, beforeCall: () => "allow", run: () => "ran" });
+  const { session } = await fixture.start(script, { tools: [work] });
+  assert.match((await session.run("odd")).text, /no such kind/);
 });
 
 for (const needsApproval of [true, () => true]) {

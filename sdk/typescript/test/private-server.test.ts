@@ -30,6 +30,22 @@ test("a server that dies is restarted, and the tool that was running keeps its r
   assert.match((await restarting.opened).message, /restarting the server.*SIGKILL/);
 });
 
+test("a server is restarted in the directory where it first ran", async (fixture) => {
+  const home = process.cwd();
+  fixture.onEnd(() => process.chdir(home));
+  process.chdir(fixture.folder);
+  const restarting = gate<Error>();
+  const { runtime } = await fixture.start([], { onError: restarting.open });
+  const directoryOf = async (id: string) => (await (await runtime.session(id).open()).info()).directory;
+  const first = await directoryOf("before");
+  assert(first);
+
+  process.chdir(home);
+  killServer(runtime);
+  await restarting.opened;
+  assert.equal(await directoryOf("after"), first);
+});
+
 test("a server that keeps dying fails the runtime", async (fixture) => {
   let died = gate<unknown>();
   const { runtime } = await fixture.start([], { onError: (error) => died.open(error) });

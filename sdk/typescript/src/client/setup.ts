@@ -19,11 +19,11 @@ export interface SessionOptions {
 
 export interface SessionSetup extends SessionOptions {
   definition?: Definition;
-  /** Whether a session that exists is given this definition and agent, in place of its own. */
+  /** Whether a session that exists is given this whole definition and agent. Otherwise only what is named changes. */
   replace?: boolean;
 }
 
-export async function setUpSession(api: Api, id: string, setup: SessionSetup): Promise<SessionInfo> {
+export async function setUpSession(api: Api, id: string, setup: SessionSetup): Promise<void> {
   const { agent, model, definition, replace } = setup;
   const path = { id };
   let info = await createSession(api, id, setup);
@@ -34,10 +34,20 @@ export async function setUpSession(api: Api, id: string, setup: SessionSetup): P
   if ((replace || agent) && (info.agent ?? undefined) !== agent) {
     info = await api.request("put", "/v1/sessions/{id}/agent", { path, body: { agent: agent ?? null } });
   }
+  if (!replace && typeof definition?.system === "string") await setSystem(api, info, definition.system);
   if (model && info.model !== model) {
-    info = await api.request("put", "/v1/sessions/{id}/model", { path, body: { model } });
+    await api.request("put", "/v1/sessions/{id}/model", { path, body: { model } });
   }
-  return info;
+}
+
+/** Changes the system text, and leaves the session all of its tools. */
+async function setSystem(api: Api, { id, queue, agent }: SessionInfo, system: string): Promise<void> {
+  const path = { id };
+  const definition = queue ? await api.request("get", "/v1/sessions/{id}/definition", { path }) : {};
+  if (definition.system === system) return;
+  // A session that gets its first definition keeps the server's tools only through an agent.
+  if (!queue && !agent) await api.request("put", "/v1/sessions/{id}/agent", { path, body: { agent: "default" } });
+  await api.request("put", "/v1/sessions/{id}/definition", { path, body: { ...definition, system } });
 }
 
 async function createSession(api: Api, id: string, setup: SessionSetup): Promise<SessionInfo> {

@@ -127,6 +127,8 @@ export class PrivateServer {
       binary,
       args: ["serve", ...flags, ...serverArgs],
       env: { ...process.env, ...env, ABIDE_TOKEN: token },
+      // The program may change its directory before a restart.
+      cwd: process.cwd(),
       stdin: this.#lock,
     };
   }

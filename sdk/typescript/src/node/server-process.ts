@@ -9,6 +9,7 @@ export interface Command {
   binary: string;
   args: string[];
   env: NodeJS.ProcessEnv;
+  cwd: string;
   /** The descriptor of the lock file. */
   stdin: number;
 }
@@ -23,9 +24,9 @@ export class ServerProcess {
   #isListening = false;
   #stderr = "";
 
-  constructor({ binary, args, env, stdin }: Command) {
+  constructor({ binary, args, env, cwd, stdin }: Command) {
     // In a process group of its own it misses the terminal's Ctrl-C, which is for the program to handle.
-    const child = spawn(binary, args, { env, stdio: [stdin, "pipe", "pipe"], detached: true });
+    const child = spawn(binary, args, { env, cwd, stdio: [stdin, "pipe", "pipe"], detached: true });
     this.#child = child;
     child.stderr?.setEncoding("utf8").on("data", (text: string) => {
       this.#stderr = (this.#stderr + text).slice(-MAX_KEPT_OUTPUT);

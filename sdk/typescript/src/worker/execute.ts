@@ -16,7 +16,7 @@ const WITHHELD = "The tool ran, but its result is withheld, because a guard fail
 type OnError = (error: Error) => void;
 
 export function execute(tool: Tool, call: Call, context: ToolContext, onError: OnError): Promise<Report> {
-  return call.stage === "run" ? run(tool, call, context, onError) : guard(tool, call, context);
+  return call.stage === "run" ? run(tool, call, context, onError) : guard(tool, call, context, onError);
 }
 
 async function run(tool: Tool, call: Call, context: ToolContext, onError: OnError): Promise<Report> {
@@ -41,13 +41,25 @@ async function run(tool: Tool, call: Call, context: ToolContext, onError: OnErro
   }
 }
 
-async function guard(tool: Tool, call: Call, context: ToolContext): Promise<Report> {
+async function guard(tool: Tool, call: Call, context: ToolContext, onError: OnError): Promise<Report> {
+  let input: unknown;
   try {
-    const { verdict, reason } = await checkCall(tool, await parseInput(tool, call), context);
-    return { route: "verdict", body: { verdict, reason: reason && clip(reason) } };
+    input = await parseInput(tool, call);
   } catch (error) {
-    return { route: "verdict", body: { verdict: "deny", reason: clip(messageOf(error)) } };
+    return denial(messageOf(error));
   }
+  try {
+    const { verdict, reason } = await checkCall(tool, input, context);
+    return { route: "verdict", body: { verdict, reason: reason && clip(reason) } };
+  } catch (cause) {
+    // The guard's error may quote what the model must not read, so only this process hears of it.
+    onError(new AbideError(`the call ${call.id} to ${call.tool} is denied: ${messageOf(cause)}`, { cause }));
+    return denial("a guard has failed");
+  }
+}
+
+function denial(reason: string): Report {
+  return { route: "verdict", body: { verdict: "deny", reason: clip(reason) } };
 }
 
 /** The server has checked the JSON Schema. This adds defaults, transforms and refinements. */

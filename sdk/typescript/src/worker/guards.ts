@@ -16,11 +16,10 @@ export async function checkCall(tool: Tool, input: unknown, context: ToolContext
   const given = beforeCall ? await inTime(tool, beforeCall(input, context)) : "allow";
   const { verdict, reason }: FullVerdict = typeof given === "object" && given ? given : { verdict: given };
   if (!VERDICTS.includes(verdict)) throw new TypeError("the guard did not say allow, ask or deny");
+  if (verdict === "deny" || typeof needsApproval !== "function") return { verdict, reason };
   // Only a predicate that returns `false` lets the call run unasked.
-  if (verdict !== "deny" && typeof needsApproval === "function" && (await needsApproval(input, context)) !== false) {
-    return { verdict: "ask", reason: verdict === "ask" ? reason : undefined };
-  }
-  return { verdict, reason };
+  const asks = (await inTime(tool, needsApproval(input, context))) !== false;
+  return asks && verdict === "allow" ? { verdict: "ask" } : { verdict, reason };
 }
 
 /** The result as `afterCall` has rewritten it. */
