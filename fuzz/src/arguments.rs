@@ -39,8 +39,21 @@ fn check_mending(given: Value) -> Result<()> {
     let mut mended = given.clone();
     let has_changed = mend_arguments(&TOOL, &mut mended);
     ensure!(has_changed == (mended != given), "a change is reported wrongly: {mended}");
-    ensure!(!has_changed || check_arguments(&TOOL, &given).is_err(), "valid arguments changed");
+    let is_valid = check_arguments(&TOOL, &given).is_ok();
+    ensure!(!is_valid || means_the_same(&given, &mended), "valid arguments became {mended}");
     Ok(())
+}
+
+/// `3.0` is a valid integer, and is respelt as `3` so that a typed tool can read it.
+fn means_the_same(given: &Value, mended: &Value) -> bool {
+    match (given, mended) {
+        (Value::Number(given), Value::Number(mended)) => given.as_f64() == mended.as_f64(),
+        (Value::Object(fields), Value::Object(others)) => {
+            fields.len() == others.len()
+                && fields.iter().all(|(name, value)| means_the_same(value, &mended[name]))
+        }
+        _ => given == mended,
+    }
 }
 
 /// Streams `arguments` in a response that then reaches its limit of tokens.

@@ -43,8 +43,10 @@ impl Decision {
     pub(crate) fn record_delivered(&mut self, results: &[(OutgoingId, Result<(), String>)]) {
         for (id, result) in results {
             match id {
-                OutgoingId::Start(key) => self.record_told(key, Delivered::Start, result),
-                OutgoingId::Interrupt(key) => self.record_told(key, Delivered::Interrupt, result),
+                OutgoingId::Start(key) => self.record_delivery(key, Delivered::Start, result),
+                OutgoingId::Interrupt(key) => {
+                    self.record_delivery(key, Delivered::Interrupt, result)
+                }
                 OutgoingId::Outcome if self.state.owes_outcome() => {
                     self.emit(E::OutcomeDelivered {})
                 }
@@ -53,7 +55,7 @@ impl Decision {
         }
     }
 
-    fn record_told(&mut self, key: &str, delivered: Delivered, result: &Result<(), String>) {
+    fn record_delivery(&mut self, key: &str, delivered: Delivered, result: &Result<(), String>) {
         let open = self.state.open_child_with(key);
         let Some((part, _)) = open.filter(|(_, known)| *known < delivered) else { return };
         match result {

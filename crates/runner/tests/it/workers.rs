@@ -146,8 +146,7 @@ async fn a_damaged_session_does_not_keep_other_leases_from_ending(w: &World) {
     healthy.prompt("healthy").await.unwrap().settled().await.unwrap();
     w.observer.claim_calls("long").lease(long_lease).await.unwrap();
     w.kill(first).await;
-    let spoil = |from, to| format!("UPDATE event SET data = replace(data, '{from}', '{to}')");
-    w.database.execute(&spoil("\"go\"", "1234567")).await;
+    w.database.execute("UPDATE event SET seq = seq + 1000 WHERE data LIKE '%\"go\"%'").await;
 
     let second = w.node().await;
     pass(w, long_lease * 2).await;
@@ -155,7 +154,7 @@ async fn a_damaged_session_does_not_keep_other_leases_from_ending(w: &World) {
     let healthy = second.runtime.find("s2").await.unwrap();
     until(async || healthy.info().await.unwrap().status == Status::Idle).await;
     second.runtime.abort().await;
-    w.database.execute(&spoil("1234567", "\"go\"")).await;
+    w.database.execute("UPDATE event SET seq = seq - 1000 WHERE seq >= 1000").await;
 }
 
 async fn an_outage_of_the_servers_costs_a_claimed_call_nothing(w: &World) {
