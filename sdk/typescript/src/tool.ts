@@ -31,7 +31,7 @@ export interface ToolContext {
 export interface ToolOptions<Input> extends Omit<Schemas["RemoteTool"], "inputSchema" | "needsApproval" | "guarded"> {
   /** The schema of its arguments, which must be an object. Default: it takes none. */
   input?: Schema<Input>;
-  /** Whether a person must approve a call: always, or unless this returns false. If it fails, the call is denied. */
+  /** Whether a person must approve a call. Only `false` from a function skips that, and a failure denies it. */
   needsApproval?: boolean | ((input: Input, context: ToolContext) => boolean | Promise<boolean>);
   /** Says whether a call may run. If it fails, the call is denied. It cannot allow what `needsApproval` asks about. */
   beforeCall?: BeforeCall<Input>;
