@@ -144,6 +144,7 @@ fn the_demo_survives_its_kill_and_leaves_nothing_behind() {
     for line in ["kill -9", "may or may not", "Order 7 is paid.", "ok  the ledger has 1 charge"] {
         assert!(demo.stdout.contains(line), "{demo:#?}");
     }
+    assert_eq!(demo.stderr, "");
     assert_eq!(home.path("work").read_dir().unwrap().count(), 0);
     assert!(!home.database().exists());
 }

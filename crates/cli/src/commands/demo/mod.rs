@@ -43,11 +43,18 @@ impl Args {
         let folder = tempfile::Builder::new().prefix("abide-demo-").tempdir().map_err(|error| {
             Error::usage(format!("cannot make a temporary folder ({error}): check TMPDIR"))
         })?;
-        tokio::select! {
+        let store = open(folder.path()).await?;
+        let builder = Runtime::builder(store.clone()).scope(Scope::Nothing);
+        let runtime = builder.poll_interval(POLL_INTERVAL).start().await?;
+        let result = tokio::select! {
             biased;
             stop = signals.next() => Ok(stop.into()),
-            result = present(folder.path()) => result,
-        }
+            result = present(&runtime, folder.path()) => result,
+        };
+        // An open store would report the deletion of its folder as an error.
+        runtime.shutdown(Duration::ZERO).await;
+        store.close().await?;
+        result
     }
 }
 
@@ -61,11 +68,9 @@ async fn work(folder: &Path) -> Result<Exit> {
 }
 
 /// All that is shown of the workers is read from their log.
-async fn present(folder: &Path) -> Result<Exit> {
-    let builder = Runtime::builder(open(folder).await?).scope(Scope::Nothing);
-    let runtime = builder.poll_interval(POLL_INTERVAL).start().await?;
+async fn present(runtime: &Runtime, folder: &Path) -> Result<Exit> {
     let session = runtime.session(SESSION).directory(folder).await?;
-    let mut watch = Watch::start(&runtime, &session).await?;
+    let mut watch = Watch::start(runtime, &session).await?;
     terminal::print("The model is a script. The processes, the tools and the database are real.")?;
 
     heading("1. A prompt is stored, and a worker process takes it up.")?;
