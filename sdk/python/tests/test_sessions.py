@@ -29,6 +29,15 @@ def lookup(order: int) -> str:
     return f"Order {order} is paid"
 
 
+def test_a_new_session_stores_its_definition_once(start):
+    runtime, _ = start("Hello", tools=[lookup])
+    session = runtime.session("s1")
+
+    session.run("Hi")
+
+    assert sum(isinstance(event, types.EventDefined1) for event in session.log()) == 1
+
+
 def test_a_prompt_with_the_same_id_runs_once(start):
     runtime, model = start("Hello", system="Be brief.")
 

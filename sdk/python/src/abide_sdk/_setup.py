@@ -15,7 +15,7 @@ async def set_up_session(client: Client, new: types.NewSession, *, replace: bool
     session = await _create(client, new, replace=replace)
     if replace:
         definition = types.Definition(
-            system=new.system, tools=new.tools, subagents=new.subagents, queue=new.queue
+            system=new.system, tools=new.tools, subagents=new.subagents, queue=_queue(new)
         )
         session = await _put(client, session, "definition", definition)
     # A program that has stopped asking for an agent must not leave its shell to the sessions.
@@ -27,9 +27,13 @@ async def set_up_session(client: Client, new: types.NewSession, *, replace: bool
         await _put(client, session, "model", types.ModelChoice(model=new.model))
 
 
+def _queue(new: types.NewSession) -> str:
+    """A queue is always named, because a session with no definition gets the server's shell."""
+    return new.queue or "default"
+
+
 async def _create(client: Client, new: types.NewSession, *, replace: bool) -> types.Session:
-    # A queue is always named, because a session with no definition gets the server's shell.
-    defined = new.model_copy(update={"queue": new.queue or "default"})
+    defined = new.model_copy(update={"queue": _queue(new)})
     try:
         body = await client.request("POST", "/v1/sessions", defined)
     except ForbiddenError:
