@@ -103,6 +103,10 @@ impl DatabaseOption {
     }
 
     fn on(&self, backend: Backend) -> Database {
+        let is_from_environment = self.db == std::env::var_os("ABIDE_DB").map(PathBuf::from);
+        // A URL may hold a password.
+        let shown = if self.url().is_some() { Some("URL".as_ref()) } else { self.db.as_deref() };
+        terminal::hint::remember(shown.filter(|_| !is_from_environment), self.tenant.as_ref());
         let file = self.path().ok().filter(|_| self.url().is_none());
         Database { backend, file, tenant: self.tenant.clone() }
     }

@@ -6,6 +6,7 @@ use abide_runner::{ErrorKind, InvalidId, Rejection, StoreError};
 use abide_store_postgres::ConnectError;
 use abide_store_sqlite::{OpenError, OpenErrorKind};
 
+use crate::terminal::hint::SAME_PLACE;
 use crate::terminal::{self, Safe, style};
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
@@ -71,8 +72,10 @@ impl From<abide_runner::Error> for Error {
     fn from(error: abide_runner::Error) -> Self {
         use abide_runner::Error::{NoSession, Rejected, Store, Unreadable};
         let message = match &error {
-            NoSession(_) => format!("{error}: `abide sessions` lists them"),
-            Rejected(Rejection::NoRequest(_)) => format!("{error}: `abide requests` lists them"),
+            NoSession(_) => format!("{error}: `abide sessions{SAME_PLACE}` lists them"),
+            Rejected(Rejection::NoRequest(_)) => {
+                format!("{error}: `abide requests{SAME_PLACE}` lists them")
+            }
             _ => error.to_string(),
         };
         match error.kind() {

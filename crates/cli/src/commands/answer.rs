@@ -9,7 +9,8 @@ use crate::{
     error::{Exit, Result},
     options::{JsonOption, SessionOptions},
     signals::Signals,
-    terminal, view,
+    terminal::{self, hint::SAME_PLACE},
+    view,
 };
 
 #[derive(Debug, clap::Args)]
@@ -91,7 +92,7 @@ impl Target {
         } else {
             terminal::note(format!(
                 "Recorded as {verb}. Unless a server or a chat has the session, \
-                 `abide resume {root}` carries on."
+                 `abide resume {root}{SAME_PLACE}` carries on."
             ))
         }
         Ok(Exit::Done)

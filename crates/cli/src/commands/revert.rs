@@ -7,7 +7,7 @@ use crate::{
     database::DatabaseOption,
     error::{Error, Exit, Result},
     options::JsonOption,
-    terminal,
+    terminal::{self, hint::SAME_PLACE},
     view::{call, count, restore},
 };
 
@@ -101,7 +101,7 @@ impl Args {
         let later = MessageQuery::default().after(after).limit(i32::MAX as usize);
         let later = count(session.messages(&later).await?.len(), "later message");
         Ok(format!(
-            "Staged: {id} has {later}. It takes no prompt until `abide revert {id} --commit` or \
+            "Staged: {id} has {later}. It takes no prompt until `abide revert {id} --commit{SAME_PLACE}` or \
              `--clear`.\n{FILES}"
         ))
     }

@@ -16,7 +16,7 @@ use crate::{
     input,
     options::{JsonOption, SessionChoice, SessionOptions},
     signals::Signals,
-    terminal::{self, Safe, style},
+    terminal::{self, Safe, hint::SAME_PLACE, style},
     view,
 };
 
@@ -96,14 +96,14 @@ impl Args {
             let name = session.id();
             terminal::note(match receipt.input().prompt.at {
                 Some(at) if self.no_resume => format!(
-                    "Admitted {id}, on hold. After `abide resume {name}` it runs at {}.",
+                    "Admitted {id}, on hold. After `abide resume {name}{SAME_PLACE}` it runs at {}.",
                     view::time(at)
                 ),
                 Some(at) => format!(
-                    "Admitted {id} for {}. A server runs it then, or a later `abide resume {name}`.",
+                    "Admitted {id} for {}. A server runs it then, or a later `abide resume {name}{SAME_PLACE}`.",
                     view::time(at)
                 ),
-                None => format!("Admitted {id}. `abide resume {name}` runs it."),
+                None => format!("Admitted {id}. `abide resume {name}{SAME_PLACE}` runs it."),
             });
             return Report::admitted(session, &receipt).await;
         }

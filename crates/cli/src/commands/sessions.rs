@@ -35,7 +35,9 @@ impl Args {
         if self.format.json {
             terminal::json(&sessions)?;
         } else if sessions.is_empty() {
-            terminal::note("There are no sessions. `abide run` and `abide chat` begin one.");
+            terminal::note(
+                "There are no sessions. `abide run` and `abide chat` begin one, and `--tenant NAME` lists a tenant's.",
+            );
         } else {
             print_table(&sessions)?;
         }

@@ -8,7 +8,7 @@ use crate::{
     drive::children,
     error::{Exit, Result},
     options::JsonOption,
-    terminal::{self, Safe, style},
+    terminal::{self, Safe, hint::SAME_PLACE, style},
     view::{self, child::Descendant},
 };
 
@@ -89,7 +89,7 @@ impl Shown {
             if first_dropped.is_some_and(|first| first.seq == message.seq) {
                 let notice = format!(
                     "\nA revert is staged, which drops the messages below: `abide revert {} \
-                     --commit`, or `--clear`.",
+                     --commit{SAME_PLACE}`, or `--clear`.",
                     profile.id
                 );
                 terminal::print(Safe::styled(style::NOTICE, notice))?;
@@ -115,7 +115,7 @@ impl Shown {
         for request in requests {
             terminal::print(Safe::from("\n").then(view::request::describe(request)))?;
             terminal::print(if view::request::has_expired(request) {
-                format!("`abide resume {}` goes on without it.", profile.id)
+                format!("`abide resume {}{SAME_PLACE}` goes on without it.", profile.id)
             } else {
                 format!("Answer with {}.", view::request::commands(request))
             })?;

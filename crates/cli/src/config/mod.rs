@@ -223,7 +223,8 @@ impl Config {
         }
         let builtins = builtins.join(", ");
         Err(Error::usage(format!(
-            "there is no tool `{name}`: use {builtins}, or SERVER__TOOL for a configured MCP server"
+            "there is no tool `{name}`: use {builtins}, or SERVER__TOOL for a configured MCP server. \
+             A worker's tool sets its own approval and timeouts, and a rule or guard names it `{name}*`"
         )))
     }
 

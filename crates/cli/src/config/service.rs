@@ -41,7 +41,9 @@ impl WebhookTable {
             Error::usage(format!("cannot use [webhooks.{name}]: {why}"))
         };
         let variable = &self.secret_env;
-        let secret = env::var(variable).map_err(|_| unusable(&format!("{variable} is not set")))?;
+        let secret = env::var(variable).ok().filter(|secret| !secret.trim().is_empty());
+        let secret =
+            secret.ok_or_else(|| unusable(&format!("{variable} is not set, or is empty")))?;
         let webhook = Webhook::new(&self.url, secret.trim());
         webhook
             .and_then(|it| self.types.iter().try_fold(it, Webhook::types))

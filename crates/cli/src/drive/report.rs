@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::{
     error::{Error, Exit, Result},
     signals::Stop,
-    terminal::{self, Safe, style},
+    terminal::{self, Safe, hint::SAME_PLACE, style},
     view::{self, request},
 };
 
@@ -119,11 +119,13 @@ impl Report {
         match (self.exit, &self.reason, &self.error) {
             (Exit::Failed, _, Some(error)) => {
                 Error::failed(error).report();
-                notice(format!("`abide retry {session}` runs the turn again."));
+                notice(format!("`abide retry {session}{SAME_PLACE}` runs the turn again."));
             }
             (Exit::Interrupted, ..) => notice(format!("Session {session} was interrupted.")),
             (Exit::Terminated, ..) => {
-                notice(format!("Stopped. `abide resume {session}` carries on from here."));
+                notice(format!(
+                    "Stopped. `abide resume {session}{SAME_PLACE}` carries on from here."
+                ));
             }
             (Exit::Parked, Some(reason), _) => {
                 let raise =
@@ -134,7 +136,7 @@ impl Report {
                     _ => "",
                 };
                 notice(format!(
-                    "Session {session} is parked: {reason}. Go on with `abide resume {session}{option}`."
+                    "Session {session} is parked: {reason}. Go on with `abide resume {session}{option}{SAME_PLACE}`."
                 ));
                 if raise && self.usage.estimated > 0 {
                     let spent = view::tokens(&self.usage);
@@ -146,7 +148,7 @@ impl Report {
                 let when = self.wakes_at.map(|at| format!(" from {}", view::time(at)));
                 let when = when.unwrap_or_default();
                 terminal::note(format!(
-                    "Unless a server has it, `abide resume {session}` carries on{when}."
+                    "Unless a server has it, `abide resume {session}{SAME_PLACE}` carries on{when}."
                 ));
             }
             (Exit::Waiting, ..) => {
@@ -155,7 +157,7 @@ impl Report {
                     terminal::note(format!("Answer with {}.", request::commands(pending)));
                 }
                 notice(format!(
-                    "Session {session} is waiting. Then run `abide resume {session}`, or answer with `--run`."
+                    "Session {session} is waiting. Then run `abide resume {session}{SAME_PLACE}`, or answer with `--run`."
                 ));
                 if let Some(RequestBody::Approval { tool, once: false, reason: None, .. }) =
                     self.requests.first().map(|it| &it.body)

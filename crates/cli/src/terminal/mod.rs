@@ -1,5 +1,6 @@
 //! The terminal. Only [`Safe`] text and JSON get out, and styles only where they are wanted.
 
+pub(crate) mod hint;
 pub(crate) mod keyboard;
 mod logger;
 mod safe;

@@ -3,6 +3,7 @@
 use abide_runner::{Answer, Clock, Request, RequestBody, SystemClock};
 
 use super::call;
+use crate::terminal::hint::SAME_PLACE;
 use crate::terminal::{Safe, style};
 
 /// All that is asked.
@@ -37,8 +38,8 @@ pub(crate) fn has_expired(request: &Request) -> bool {
 pub(crate) fn commands(request: &Request) -> String {
     let id = &request.id;
     match &request.body {
-        RequestBody::Question(_) => format!("`abide answer {id} TEXT`"),
-        _ => format!("`abide approve {id}` or `abide deny {id}`"),
+        RequestBody::Question(_) => format!("`abide answer {id} TEXT{SAME_PLACE}`"),
+        _ => format!("`abide approve {id}{SAME_PLACE}` or `abide deny {id}{SAME_PLACE}`"),
     }
 }
 

@@ -90,3 +90,13 @@ fn on_a_terminal_a_run_asks_in_place_and_hears_an_answer_from_elsewhere() {
     terminal.finish().ok();
     assert_eq!(home.read("n"), "1\n2\n");
 }
+
+#[test]
+fn a_suggested_command_names_the_same_database_and_tenant() {
+    let model = Model::script([Reply::call("question", json!({ "question": "Which?" }))]);
+    let (home, model) = (Home::new(), model.unwrap());
+
+    let waiting = home.prompt(&model, &["Go", "--db=my agents.db", "--tenant=acme"]);
+
+    waiting.exits(4, &["`abide resume s1 --db 'my agents.db' --tenant acme`"]);
+}

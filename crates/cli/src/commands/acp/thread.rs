@@ -15,6 +15,7 @@ use super::{Connection, content, follower::Follower, permission};
 use crate::{
     drive::{SessionRuntime, TERMINATION_GRACE, whoami},
     error::{Error, Result},
+    terminal::hint::SAME_PLACE,
     view,
 };
 
@@ -164,7 +165,7 @@ fn stop_reason(info: &SessionInfo, follower: &Follower) -> Result<StopReason> {
     if info.status == Status::Parked || matches!(info.reason, Some(Reason::Unrunnable { .. })) {
         let (status, id) = (view::status(info), &info.profile.id);
         return Err(Error::failed(format!(
-            "The session is {status}. `abide resume {id}` says how to go on."
+            "The session is {status}. `abide resume {id}{SAME_PLACE}` says how to go on."
         )));
     }
     let Some((verdict, finish)) = follower.last_turn() else { return Ok(StopReason::EndTurn) };

@@ -23,7 +23,7 @@ use crate::{
     error::{Error, Exit, Result},
     options::{SessionChoice, SessionOptions},
     signals::Signals,
-    terminal,
+    terminal::{self, hint::SAME_PLACE},
 };
 
 #[derive(Debug, clap::Args)]
@@ -65,8 +65,8 @@ async fn converse(local: &SessionRuntime, signals: &mut Signals, is_unnamed: boo
     }
     let id = session.id();
     if session.info().await?.status == Status::Running {
-        terminal::note(format!("Work is unfinished. `abide resume {id}` finishes it."));
+        terminal::note(format!("Work is unfinished. `abide resume {id}{SAME_PLACE}` finishes it."));
     }
-    terminal::note(format!("`abide chat --session {id}` continues this conversation."));
+    terminal::note(format!("`abide chat --session {id}{SAME_PLACE}` continues this conversation."));
     result
 }

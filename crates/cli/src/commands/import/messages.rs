@@ -11,7 +11,7 @@ use crate::{
     error::{Error, Exit, Result},
     input,
     options::JsonOption,
-    terminal,
+    terminal::{self, hint::SAME_PLACE},
     view::count,
 };
 
@@ -97,7 +97,7 @@ pub(super) async fn import(
         terminal::json(&json!({"session": id, "newEvents": new_events}))?;
     } else {
         terminal::note(format!(
-            "Imported {summary} into {id}. `abide chat --session {id}` carries on from there."
+            "Imported {summary} into {id}. `abide chat --session {id}{SAME_PLACE}` carries on from there."
         ));
         terminal::print(&id)?;
     }
