@@ -1,6 +1,6 @@
 //! The file of `abide export`.
 
-use abide_runner::{ErrorKind, Runtime, Scope, Session, SessionQuery, Status, Trust};
+use abide_runner::{Error, Runtime, Scope, Session, SessionQuery, Status, Trust};
 use abide_testkit::{ManualClock, MemoryStore};
 use anyhow::{Result, ensure};
 use futures_util::TryStreamExt;
@@ -35,7 +35,7 @@ async fn check_import(file: &[u8], trust: Trust) -> Result<()> {
     match runtime.import_file(file, trust).await {
         Ok(copied) => check_session(&copied.session).await,
         Err(error) => {
-            ensure!(error.kind() == ErrorKind::Invalid, "the refusal is {error:?}");
+            ensure!(matches!(error, Error::InvalidFile { .. }), "the refusal is {error:?}");
             let stored = runtime.sessions(&SessionQuery::default()).await?;
             ensure!(stored.is_empty(), "a refused file left {stored:?}");
             Ok(())
