@@ -9,10 +9,16 @@ class LossyProxy(ThreadingHTTPServer):
     """Passes each request on, and hangs up in place of a response that `loses` picks.
 
     If `answers` gives a status and a body, they are the response, and the server hears nothing.
+    Likewise there is a 401 if `refuses` picks the token, with the request's path and body.
     """
 
     def __init__(
-        self, upstream, loses=lambda path, reply: False, answers=lambda path: None, tls=None
+        self,
+        upstream,
+        loses=lambda path, reply: False,
+        answers=lambda path: None,
+        refuses=lambda token, request: False,
+        tls=None,
     ):
         super().__init__(("127.0.0.1", 0), Handler)
         if tls:
@@ -20,6 +26,7 @@ class LossyProxy(ThreadingHTTPServer):
         self.upstream = upstream.removeprefix("http://")
         self.loses = loses
         self.answers = answers
+        self.refuses = refuses
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 
@@ -31,6 +38,10 @@ class LossyProxy(ThreadingHTTPServer):
 class Handler(BaseHTTPRequestHandler):
     def forward(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        token = self.headers["Authorization"].removeprefix("Bearer ")
+        if self.server.refuses(token, f"{self.path} {body.decode()}"):
+            self.respond(401, b"refused")
+            return
         if answer := self.server.answers(self.path):
             self.respond(*answer)
             return

@@ -24,11 +24,11 @@ def exchange(*responses, timeout=30):
 
     async def main():
         async with await asyncio.start_server(answer, "127.0.0.1") as server:
-            pool = Pool(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", "token")
+            pool = Pool(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}")
             results = []
             for _ in responses:
                 try:
-                    results.append(await pool.request("GET", "/", b"", timeout))
+                    results.append(await pool.request("GET", "/", "token", b"", timeout))
                 except ConnectionError as error:
                     results.append(str(error))
             pool.close()

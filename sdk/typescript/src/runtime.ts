@@ -1,8 +1,9 @@
 import { setMaxListeners } from "node:events";
 
-import { baseUrl, bearerToken } from "./client/connection.js";
+import { baseUrl } from "./client/connection.js";
 import { randomId } from "./client/encoding.js";
 import { ClosedError } from "./client/errors.js";
+import { type TokenSource, Tokens } from "./client/tokens.js";
 import type { Abortable } from "./client/types.js";
 import { toDefinition } from "./definition.js";
 import { Address } from "./node/address.js";
@@ -33,21 +34,22 @@ export class Runtime extends Tenant implements AsyncDisposable {
   /** Starts a private server on the SQLite file `database`, which goes on with any unfinished work in it. */
   constructor(database: string, options?: RuntimeOptions);
   /** @internal */
-  constructor(server: { url: string; token: string }, options: ConnectOptions);
-  constructor(target: string | { url: string; token: string }, options: RuntimeOptions = {}) {
+  constructor(server: { url: string; token: TokenSource }, options: ConnectOptions);
+  constructor(target: string | { url: string; token: TokenSource }, options: RuntimeOptions = {}) {
     const isPrivate = typeof target === "string";
     const { concurrency, leaseMs, graceMs, retryMs } = limitsOf(options);
     const { system, tools, subagents, queue, agent, model, onError = (error) => process.emitWarning(error) } = options;
     const definition = toDefinition(options);
     const address = new Address(isPrivate ? undefined : target.url);
-    const token = isPrivate ? randomId() + randomId() : target.token;
+    const privateToken = randomId() + randomId();
+    const tokens = Tokens.from(isPrivate ? privateToken : target.token);
     const pool = isPrivate ? new LoopbackPool() : new HttpPool();
     const lifetime = new AbortController();
     setMaxListeners(0, lifetime.signal);
     // A process that connects only to prompt or to answer must not take away the tools that others run.
     const replace = isPrivate || (system ?? tools ?? subagents ?? queue) !== undefined;
     super(
-      { url: () => address.get(), token, transport: pool.send, retryMs, lifetime: lifetime.signal },
+      { url: () => address.get(), tokens, transport: pool.send, retryMs, lifetime: lifetime.signal },
       { definition, replace, agent, model: isPrivate ? undefined : model },
     );
 
@@ -60,7 +62,7 @@ export class Runtime extends Tenant implements AsyncDisposable {
       this.#server = new PrivateServer({
         ...options,
         database: target,
-        token,
+        token: privateToken,
         workerName: name,
         graceMs,
         address,
@@ -69,14 +71,14 @@ export class Runtime extends Tenant implements AsyncDisposable {
       this.#server.done.catch((error: unknown) => this.#fail(error));
     }
     if (tools?.length && concurrency > 0) {
-      this.#worker = new Worker({ tools, name, queue, token, isPrivate, concurrency, leaseMs, address, onError });
+      this.#worker = new Worker({ tools, name, queue, tokens, isPrivate, concurrency, leaseMs, address, onError });
       this.#worker.done.catch((error: unknown) => this.#fail(error));
     }
   }
 
   /** Uses a server or cluster that is already running. Any number of processes can do so with the same tools. */
-  static connect(url: string | URL, token: string, options: ConnectOptions = {}): Runtime {
-    return new Runtime({ url: baseUrl(url), token: bearerToken(token) }, options);
+  static connect(url: string | URL, token: TokenSource, options: ConnectOptions = {}): Runtime {
+    return new Runtime({ url: baseUrl(url), token }, options);
   }
 
   /** @internal For tests: the process id of the private server, if there is one. */

@@ -5,7 +5,7 @@ import copy
 import logging
 import random
 import time
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing, suppress
 from typing import Protocol, TypeVar
 from urllib.parse import quote, urlencode
@@ -15,6 +15,7 @@ from pydantic import BaseModel, ValidationError
 from . import errors, types
 from ._endpoint import Endpoint
 from ._http import ConnectError, Pool
+from ._tokens import NoTokenError
 
 logger = logging.getLogger("abide_sdk")
 
@@ -54,7 +55,7 @@ ERRORS_BY_TYPE: dict[str, type[errors.ApiError]] = {
     "cursor-expired": errors.CursorExpiredError,
     "spending-limit": errors.SpendingLimitError,
 }
-WITHOUT_EFFECT = (NotSentError, RequestTimeoutError, errors.OverloadedError)
+WITHOUT_EFFECT = (NotSentError, NoTokenError, RequestTimeoutError, errors.OverloadedError)
 TRANSIENT = (*WITHOUT_EFFECT, errors.UnreachableError, errors.ServerError)
 
 
@@ -74,6 +75,9 @@ class Backoff:
 
     def __init__(self, retry_for: float) -> None:
         self._retry_for = retry_for
+        self.reset()
+
+    def reset(self) -> None:
         self._deadline: float | None = None
         self._delay = FIRST_DELAY
 
@@ -145,12 +149,11 @@ class Client:
         timeout: float = REQUEST_TIMEOUT,
     ) -> bytes:
         """Sends a request. One that is not `repeatable` is retried only if it had no effect."""
-        data = b"" if body is None else _encode(body)
         retried = TRANSIENT if repeatable else WITHOUT_EFFECT
         backoff = Backoff(self.retry_for if retry_for is None else retry_for)
         while True:
             try:
-                return await self._attempt(method, self._target(path, query), data, timeout)
+                return await self._attempt(method, path, body, query, timeout)
             except retried as error:
                 await backoff.wait(error)
 
@@ -167,12 +170,30 @@ class Client:
             if (cursor := page.next) is None:
                 return
 
-    async def lines(self, path: str, query: Query) -> AsyncGenerator[bytes, None]:
+    async def lines(
+        self, path: str, query: Query, on_renewal: Callable[[], None]
+    ) -> AsyncGenerator[bytes, None]:
         """Reads the lines of a response that should not end, over one connection."""
+        target = self._target(path, query)
+        token = await self._token()
+        try:
+            async with aclosing(self._lines(target, token)) as lines:
+                async for line in lines:
+                    yield line
+        except errors.AccessError as error:
+            if not self._can_renew_after(error):
+                raise
+        token = await self._token(refused=token)
+        on_renewal()
+        async with aclosing(self._lines(target, token)) as lines:
+            async for line in lines:
+                yield line
+
+    async def _lines(self, target: str, token: str) -> AsyncGenerator[bytes, None]:
         pool = self._pool()
         unfinished = b""
         try:
-            async with aclosing(pool.stream(self._target(path, query), STREAM_SILENCE)) as pieces:
+            async with aclosing(pool.stream(target, token, STREAM_SILENCE)) as pieces:
                 async for status, piece in pieces:
                     self._check(pool, status, piece)
                     *lines, unfinished = (unfinished + piece).split(b"\n")
@@ -184,14 +205,38 @@ class Client:
         except OSError as error:
             raise self._unreachable(pool, error) from error
 
-    async def _attempt(self, method: str, target: str, data: bytes, timeout: float) -> bytes:
-        pool = self._pool()
+    async def _attempt(
+        self, method: str, path: str, body: BaseModel | None, query: Query | None, timeout: float
+    ) -> bytes:
+        token = await self._token()
         try:
-            status, body = await pool.request(method, target, data, timeout)
+            return await self._send(method, self._target(path, query), token, body, timeout)
+        except errors.AccessError as error:
+            if not self._can_renew_after(error):
+                raise
+        token = await self._token(refused=token)
+        # A wait that outlasted the new token too would look like a refusal of that token.
+        body, query = _without_wait(body, query)
+        return await self._send(method, self._target(path, query), token, body, timeout)
+
+    async def _send(
+        self, method: str, target: str, token: str, body: BaseModel | None, timeout: float
+    ) -> bytes:
+        pool = self._pool()
+        data = b"" if body is None else _encode(body)
+        try:
+            status, reply = await pool.request(method, target, token, data, timeout)
         except OSError as error:
             raise self._unreachable(pool, error) from error
-        self._check(pool, status, body)
-        return body
+        self._check(pool, status, reply)
+        return reply
+
+    async def _token(self, refused: str | None = None) -> str:
+        self._require_open()
+        return await self._endpoint.tokens.get(refused)
+
+    def _can_renew_after(self, error: errors.AccessError) -> bool:
+        return error.status == 401 and self._endpoint.tokens.can_renew
 
     def _target(self, path: str, query: Query | None) -> str:
         named = {"tenant": self._tenant, **(query or {})}
@@ -204,9 +249,12 @@ class Client:
         if status >= 300:
             raise _refusal(status, body)
 
-    def _pool(self) -> Pool:
+    def _require_open(self) -> None:
         if self._closed.is_set():
             raise errors.ClosedError("the runtime has been closed")
+
+    def _pool(self) -> Pool:
+        self._require_open()
         url = self._endpoint.url()
         if url is None:
             raise NotSentError("the private server is being restarted")
@@ -214,7 +262,7 @@ class Client:
             # A private server has a new port after each restart.
             if len(self._pools) == MAX_POOLS:
                 self._pools.pop(next(iter(self._pools))).close()
-            self._pools[url] = Pool(url, self._endpoint.token)
+            self._pools[url] = Pool(url)
         return self._pools[url]
 
     def _unreachable(self, pool: Pool, error: OSError) -> errors.AbideError:
@@ -223,6 +271,13 @@ class Client:
         self._endpoint.failed(pool.url)
         kind = NotSentError if isinstance(error, ConnectError) else errors.UnreachableError
         return kind(f"no answer from {pool.url}: {error}")
+
+
+def _without_wait(body: BaseModel | None, query: Query | None) -> tuple[BaseModel | None, Query]:
+    """The same request, to be answered at once. Whoever waits asks again if there is no news."""
+    if isinstance(body, types.ClaimRequest):
+        body = body.model_copy(update={"wait_ms": 0})
+    return body, {**(query or {}), "wait": None}
 
 
 def _encode(body: BaseModel) -> bytes:

@@ -4,15 +4,16 @@ import re
 from collections.abc import Sequence
 from typing import Protocol
 
-# Both are copied into the head of each request.
+from ._tokens import Tokens, TokenSource
+
+# It is copied into the head of each request.
 URL = re.compile(r"https?://[\w.:\[\]-]+(/[\w.~%/-]*)?", re.ASCII)
-TOKEN = re.compile(r"[!-~]+")
 
 
 class Endpoint(Protocol):
     """A server, whose address can change between two attempts of a request."""
 
-    token: str
+    tokens: Tokens
 
     def url(self) -> str | None:
         """The address for the next attempt, or None while there is no server."""
@@ -24,13 +25,11 @@ class Endpoint(Protocol):
 class Cluster:
     """Nodes that share a database. Requests go to one until it fails, and then to the next."""
 
-    def __init__(self, urls: str | Sequence[str], token: str) -> None:
+    def __init__(self, urls: str | Sequence[str], token: TokenSource) -> None:
         urls = [urls] if isinstance(urls, str) else urls
         if not urls or not all(URL.fullmatch(url) for url in urls):
             raise ValueError("give the server's URL, as http://HOST:PORT or https://HOST/PREFIX")
-        self.token = token.strip()
-        if not TOKEN.fullmatch(self.token):
-            raise ValueError("a token is printable ASCII, with no spaces")
+        self.tokens = Tokens(token)
         self._urls = [url.rstrip("/") for url in urls]
         self._current = 0
 

@@ -96,14 +96,10 @@ class Pool:
     Each wait holds a connection, so a limit on the busy ones would let waits starve other requests.
     """
 
-    def __init__(self, url: str, token: str) -> None:
+    def __init__(self, url: str) -> None:
         self.url = url
         self._parts = urlsplit(url)
-        self._headers = (
-            f"Host: {self._parts.netloc}\r\n"
-            f"Authorization: Bearer {token}\r\n"
-            "Content-Type: application/json\r\n"
-        )
+        self._headers = f"Host: {self._parts.netloc}\r\nContent-Type: application/json\r\n"
         self._idle: deque[Connection] = deque()
         self._busy: set[Connection] = set()
         self._is_closed = False
@@ -116,10 +112,10 @@ class Pool:
         self._idle.clear()
 
     async def request(
-        self, method: str, target: str, body: bytes, timeout: float
+        self, method: str, target: str, token: str, body: bytes, timeout: float
     ) -> tuple[int, bytes]:
         """Returns the status and the body. It raises OSError after `timeout` of silence."""
-        connection = await self._send(method, target, body, timeout)
+        connection = await self._send(method, target, token, body, timeout)
         try:
             while not connection.is_complete:
                 await connection.receive(timeout)
@@ -127,9 +123,11 @@ class Pool:
         finally:
             self._release(connection)
 
-    async def stream(self, target: str, timeout: float) -> AsyncGenerator[tuple[int, bytes], None]:
+    async def stream(
+        self, target: str, token: str, timeout: float
+    ) -> AsyncGenerator[tuple[int, bytes], None]:
         """Gives the status with each piece of the body. An error's body comes in one piece."""
-        connection = await self._send("GET", target, b"", timeout)
+        connection = await self._send("GET", target, token, b"", timeout)
         try:
             while not connection.is_complete:
                 await connection.receive(timeout)
@@ -138,12 +136,14 @@ class Pool:
         finally:
             self._release(connection)
 
-    async def _send(self, method: str, target: str, body: bytes, timeout: float) -> Connection:
+    async def _send(
+        self, method: str, target: str, token: str, body: bytes, timeout: float
+    ) -> Connection:
         connection = self._take_idle() or await self._connect(min(timeout, CONNECT_TIMEOUT))
         self._busy.add(connection)
         head = (
             f"{method} {self._parts.path}{target} HTTP/1.1\r\n"
-            f"{self._headers}Content-Length: {len(body)}\r\n\r\n"
+            f"{self._headers}Authorization: Bearer {token}\r\nContent-Length: {len(body)}\r\n\r\n"
         )
         connection.send(head.encode() + body)
         return connection

@@ -21,6 +21,7 @@ from ._options import (
 from ._server import PrivateServer
 from ._session import new_id
 from ._tenant import AsyncTenant
+from ._tokens import TokenSource
 from ._units import seconds
 from ._worker import Worker, WorkerSettings
 from .errors import ClosedError
@@ -46,8 +47,14 @@ class AsyncRuntime(AsyncTenant):
         )
 
     @classmethod
-    def connect(cls, url: str | Sequence[str], token: str, **options: Unpack[Options]) -> Self:
-        """Uses a server that is already running, or several nodes of one cluster."""
+    def connect(
+        cls, url: str | Sequence[str], token: TokenSource, **options: Unpack[Options]
+    ) -> Self:
+        """Uses a server that is already running, or several nodes of one cluster.
+
+        `token` is the token, or a function that returns one. The function is called in a thread,
+        at first use and whenever the server refuses the last token.
+        """
         check_options(options, Options)
         runtime = cls.__new__(cls)
         runtime._configure(options)

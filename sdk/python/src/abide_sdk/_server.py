@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import IO
 
 from ._binary import find_binary
+from ._tokens import Tokens
 from ._units import milliseconds
 from .errors import StartupError
 
@@ -39,6 +40,7 @@ class PrivateServer:
 
     def __init__(self, database: str, arguments: Sequence[str], worker: str, grace: float) -> None:
         self.token = secrets.token_urlsafe(32)
+        self.tokens = Tokens(self.token)
         # Absolute, because the program may change its directory before a restart.
         self._database = database if _is_url(database) else os.path.realpath(database)
         self._directory = Path.cwd()

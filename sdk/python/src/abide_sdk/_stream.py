@@ -46,18 +46,19 @@ async def _reconnecting(
     backoff = Backoff(client.retry_for)
     while True:
         try:
-            async with aclosing(client.lines(path, query)) as lines:
+            # A stream that ended with its token has not failed, even if it had nothing to say.
+            async with aclosing(client.lines(path, query, on_renewal=backoff.reset)) as lines:
                 async for line in lines:
                     # The server puts each frame's JSON on one line, and repeats its id in there.
                     if not line.startswith(b"data:"):
                         # A quiet feed has only comments to show that the last outage is over.
                         if line.startswith(b":"):
-                            backoff = Backoff(client.retry_for)
+                            backoff.reset()
                         continue
                     frame = frames.validate_json(line.removeprefix(b"data:"))
                     if isinstance(frame, types.NoticeError | types.FeedEndError):
                         raise api_error(frame.error.status, frame.error.type, frame.error.detail)
-                    backoff = Backoff(client.retry_for)
+                    backoff.reset()
                     query = {**query, "after": getattr(frame, cursor_field, query["after"])}
                     yield frame
         except TRANSIENT as error:

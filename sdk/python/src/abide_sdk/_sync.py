@@ -22,6 +22,7 @@ from ._receipt import AsyncReceipt
 from ._runtime import AsyncRuntime
 from ._session import AsyncSession
 from ._tenant import AsyncTenant
+from ._tokens import TokenSource
 from ._units import Duration
 
 P = ParamSpec("P")
@@ -190,8 +191,10 @@ class Runtime(Tenant):
         self._open(AsyncRuntime(database, **options))
 
     @classmethod
-    def connect(cls, url: str | Sequence[str], token: str, **options: Unpack[Options]) -> Self:
-        """Uses a server that is already running, or several nodes of one cluster."""
+    def connect(
+        cls, url: str | Sequence[str], token: TokenSource, **options: Unpack[Options]
+    ) -> Self:
+        """Uses a server that is already running. See `AsyncRuntime.connect`."""
         runtime = cls.__new__(cls)
         runtime._open(AsyncRuntime.connect(url, token, **options))
         return runtime

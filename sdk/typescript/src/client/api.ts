@@ -1,8 +1,9 @@
 import { Backoff } from "./backoff.js";
 import { type Connection, apiError, unreachableError, decode } from "./connection.js";
 import type { Inputs, Item, Method, Path, Result, Streamed } from "./routes.js";
-import { LinkedController, abortable } from "./signals.js";
+import { LinkedController, whenReady } from "./signals.js";
 import { followStream } from "./sse.js";
+import type { HttpRequest } from "./transport.js";
 import type { Abortable } from "./types.js";
 import { type UrlParameters, formatPath } from "./url.js";
 
@@ -15,7 +16,8 @@ export interface RequestOptions extends Abortable {
   timeoutMs?: number;
 }
 
-type AnyOptions = UrlParameters & RequestOptions & { body?: unknown };
+type AnyOptions = UrlParameters & RequestOptions & { body?: object };
+type Encoded = Pick<HttpRequest, "method" | "path" | "body" | "timeoutMs">;
 
 /** Every JSON route of the server, typed by its OpenAPI document. */
 export class Api {
@@ -59,16 +61,15 @@ export class Api {
 
   async #request(method: Method, template: string, options: AnyOptions): Promise<unknown> {
     const { lifetime, retryMs } = this.#connection;
-    const { repeatable = method === "get" || method === "put", timeoutMs = TIMEOUT_MS } = options;
-    const path = this.#format(template, options);
-    const body = options.body === undefined ? undefined : JSON.stringify(options.body);
+    const { repeatable = method === "get" || method === "put" } = options;
+    const request = this.#encode(method, template, options);
     const linked = lifetime && options.signal && new LinkedController(lifetime, options.signal);
     const signal = linked?.signal ?? options.signal ?? lifetime;
     const backoff = new Backoff(repeatable ? retryMs : 0);
     try {
       for (;;) {
         try {
-          return await this.#attempt(method.toUpperCase(), path, body, timeoutMs, signal);
+          return await this.#attempt(request, () => this.#encode(method, template, withoutWait(options)), signal);
         } catch (error) {
           await backoff.wait(error, signal);
         }
@@ -78,11 +79,29 @@ export class Api {
     }
   }
 
-  async #attempt(method: string, path: string, body: string | undefined, timeoutMs: number, signal?: AbortSignal) {
+  #encode(method: Method, template: string, options: AnyOptions): Encoded {
+    const { timeoutMs = TIMEOUT_MS } = options;
+    const body = options.body === undefined ? undefined : JSON.stringify(options.body);
+    return { method: method.toUpperCase(), path: this.#format(template, options), body, timeoutMs };
+  }
+
+  /** Sends `request`, and if its token is refused, `repeat` with a new one. */
+  async #attempt(request: Encoded, repeat: () => Encoded, signal: AbortSignal | undefined): Promise<unknown> {
     signal?.throwIfAborted();
-    const { token, transport } = this.#connection;
-    const url = this.#connection.url();
-    const baseUrl = typeof url === "string" ? url : await abortable(url, signal);
+    const { tokens } = this.#connection;
+    const token = await whenReady(tokens.get(), signal);
+    try {
+      return await this.#send(request, token, signal);
+    } catch (error) {
+      if (!tokens.canRenewAfter(error)) throw error;
+    }
+    return this.#send(repeat(), await whenReady(tokens.get(token), signal), signal);
+  }
+
+  async #send({ method, path, body, timeoutMs }: Encoded, token: string, signal?: AbortSignal): Promise<unknown> {
+    signal?.throwIfAborted();
+    const { transport } = this.#connection;
+    const baseUrl = await whenReady(this.#connection.url(), signal);
     const headers: Record<string, string> = { authorization: `Bearer ${token}` };
     if (body !== undefined) headers["content-type"] = "application/json";
     const response = await transport({ baseUrl, method, path, headers, body, timeoutMs, signal }).catch((cause) => {
@@ -91,6 +110,15 @@ export class Api {
     if (response.status >= 300) throw apiError(response);
     return decode(response);
   }
+}
+
+/**
+ * The same request, to be answered at once. A wait that outlasted the new token too would look like a refusal of
+ * that token. Whoever waits asks again if there is no news.
+ */
+function withoutWait({ query, body, ...rest }: AnyOptions): AnyOptions {
+  const waits = body && "waitMs" in body;
+  return { ...rest, query: { ...query, wait: undefined }, body: waits ? { ...body, waitMs: 0 } : body };
 }
 
 export async function collect<T>(items: AsyncIterable<T>): Promise<T[]> {

@@ -1,11 +1,12 @@
 import { Api, collect } from "./api.js";
-import { type Connection, DEFAULT_RETRY_MS, baseUrl, bearerToken, inTenant } from "./connection.js";
+import { type Connection, DEFAULT_RETRY_MS, baseUrl, inTenant } from "./connection.js";
 import { randomId, resultText } from "./encoding.js";
 import { type FeedOptions, followFeed } from "./feed.js";
 import { answerRequest, pendingRequests } from "./requests.js";
 import type { Filter } from "./routes.js";
 import { Session } from "./session.js";
 import type { SessionOptions } from "./setup.js";
+import { type TokenSource, Tokens } from "./tokens.js";
 import { fetchTransport } from "./transport.js";
 import type { Answer, InputRequest, Notice, Schemas, SessionInfo, UsageTotal } from "./types.js";
 
@@ -28,15 +29,16 @@ export class Client {
   readonly api: Api;
   readonly #connection: Connection;
 
-  constructor(url: string | URL, token: string, options?: ClientOptions);
+  constructor(url: string | URL, token: TokenSource, options?: ClientOptions);
   /** @internal */
   constructor(connection: Connection);
-  constructor(server: string | URL | Connection, token = "", { retryMs = DEFAULT_RETRY_MS }: ClientOptions = {}) {
+  constructor(server: string | URL | Connection, token: TokenSource = "", options: ClientOptions = {}) {
+    const { retryMs = DEFAULT_RETRY_MS } = options;
     if (typeof server === "object" && "transport" in server) {
       this.#connection = server;
     } else {
       const url = baseUrl(server);
-      this.#connection = { url: () => url, token: bearerToken(token), transport: fetchTransport, retryMs };
+      this.#connection = { url: () => url, tokens: Tokens.from(token), transport: fetchTransport, retryMs };
     }
     this.api = new Api(this.#connection);
   }

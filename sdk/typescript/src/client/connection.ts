@@ -1,4 +1,5 @@
 import { AbideError, type ApiError, UnreachableError, errorOf, messageOf } from "./errors.js";
+import type { Tokens } from "./tokens.js";
 import type { HttpResponse, Transport } from "./transport.js";
 import type { Problem } from "./types.js";
 
@@ -8,7 +9,7 @@ export const DEFAULT_RETRY_MS = 60_000;
 export interface Connection {
   /** The server's address, or a promise of it while a private server starts. */
   url(): string | Promise<string>;
-  token: string;
+  tokens: Tokens;
   transport: Transport;
   /** How long a request is retried after its first failure. */
   retryMs: number;
@@ -25,13 +26,6 @@ export function baseUrl(url: string | URL): string {
     throw new TypeError("a server's URL must begin with http:// or https://");
   }
   return origin + pathname.replace(/\/$/, "");
-}
-
-/** Checks a token. One read from a file may end in a newline, which the server drops too. */
-export function bearerToken(token: string): string {
-  const trimmed = token.trim();
-  if (!/^[ -~]+$/.test(trimmed)) throw new TypeError("a token must be printable ASCII, and not empty");
-  return trimmed;
 }
 
 /** The same connection, acting in one tenant. `null` is the default tenant, as in notices and calls. */

@@ -18,4 +18,5 @@ export type { RequestHandler } from "./requests.js";
 export type { Schema } from "./schema.js";
 export type { Pdf, PromptOptions, RunOptions, Session } from "./session.js";
 export type { SessionOptions } from "./setup.js";
+export type { TokenSource } from "./tokens.js";
 export type * from "./types.js";

@@ -31,6 +31,11 @@ export function abortable<T>(promise: Promise<T>, signal: AbortSignal | undefine
   });
 }
 
+/** As `abortable`, but a text that is already there costs no listener. */
+export function whenReady(text: string | Promise<string>, signal: AbortSignal | undefined): string | Promise<string> {
+  return typeof text === "string" ? text : abortable(text, signal);
+}
+
 export async function sleep(ms: number, signal: AbortSignal | undefined): Promise<void> {
   let timer: ReturnType<typeof setTimeout> | undefined;
   try {

@@ -3,7 +3,8 @@
 import { Backoff } from "./backoff.js";
 import { type Connection, apiError, unreachableError } from "./connection.js";
 import { AbideError, errorOf } from "./errors.js";
-import { LinkedController, abortable } from "./signals.js";
+import { LinkedController, whenReady } from "./signals.js";
+import type { Tokens } from "./tokens.js";
 import { readResponse } from "./transport.js";
 
 /** The server sends a comment after 10 s of silence, so much more than that is a dead connection. */
@@ -26,14 +27,16 @@ export async function* followStream<T>(
   const linked = new LinkedController(connection.lifetime, stop);
   const { signal } = linked;
   const backoff = new Backoff(connection.retryMs);
-  const headers: Record<string, string> = { authorization: `Bearer ${connection.token}` };
+  const headers: Record<string, string> = {};
   try {
     for (;;) {
       let openedAt = Infinity;
       const onOpen = () => (openedAt = performance.now());
       try {
-        const url = await abortable(Promise.resolve(connection.url()), signal);
-        for await (const { id, data } of parseEvents(readText(url, path, headers, signal, onOpen))) {
+        const url = await whenReady(connection.url(), signal);
+        const read = (token: string) =>
+          readText(url, path, { ...headers, authorization: `Bearer ${token}` }, signal, onOpen);
+        for await (const { id, data } of parseEvents(withToken(connection.tokens, read, signal))) {
           signal.throwIfAborted();
           const frame = JSON.parse(data);
           if (frame.type === "error") throw errorOf(frame.error);
@@ -49,6 +52,22 @@ export async function* followStream<T>(
     }
   } finally {
     linked.release();
+  }
+}
+
+/** Reads with the current token, and if that is refused, with a new one. A refusal comes before any text. */
+async function* withToken(
+  tokens: Tokens,
+  read: (token: string) => AsyncIterable<string>,
+  signal: AbortSignal,
+): AsyncGenerator<string, void> {
+  signal.throwIfAborted();
+  const token = await whenReady(tokens.get(), signal);
+  try {
+    yield* read(token);
+  } catch (error) {
+    if (!tokens.canRenewAfter(error)) throw error;
+    yield* read(await whenReady(tokens.get(token), signal));
   }
 }
 

@@ -9,7 +9,8 @@ import type { Problem, Schemas } from "../client/types.js";
 export type Call = Schemas["ClaimedCall"];
 
 export interface ThreadSettings {
-  token: string;
+  /** Absent if it comes from a function, which only the main thread can call. */
+  token: string | undefined;
   isPrivate: boolean;
   name: string;
   queue: string | undefined;
@@ -28,6 +29,8 @@ export type Report =
 
 export type ToThread =
   | { type: "address"; url: string | undefined }
+  | { type: "token"; token: string }
+  | { type: "no-token"; message: string }
   | { type: "progress"; slot: number; text: string }
   | { type: "report"; slot: number; report: Report }
   | { type: "drain" };
@@ -35,6 +38,7 @@ export type ToThread =
 export type FromThread =
   | { type: "calls"; calls: { slot: number; call: Call }[] }
   | { type: "cancelled"; slot: number }
+  | { type: "token-needed"; refused: string | undefined }
   | { type: "warning"; message: string }
   | { type: "failed"; message: string; problem: Problem | undefined }
   | { type: "drained" };

@@ -4,6 +4,7 @@ import { parentPort, workerData } from "node:worker_threads";
 
 import { Api } from "../client/api.js";
 import { ApiError, messageOf } from "../client/errors.js";
+import { Tokens } from "../client/tokens.js";
 import { Address } from "../node/address.js";
 import { Claimer } from "./claimer.js";
 import type { FromThread, ThreadSettings, ToThread } from "./messages.js";
@@ -18,14 +19,25 @@ const address = new Address();
 const pool = settings.isPrivate
   ? new (await import("../node/loopback.js")).LoopbackPool()
   : new (await import("../node/http.js")).HttpPool();
+let awaitedToken: { resolve(token: string): void; reject(error: Error): void } | undefined;
+const askForToken = (refused: string | undefined) =>
+  new Promise<string>((resolve, reject) => {
+    awaitedToken = { resolve, reject };
+    post({ type: "token-needed", refused });
+  });
+const tokens = new Tokens(settings.token ?? askForToken);
 // Claims and reports have their own rules for retrying.
-const api = new Api({ url: () => address.get(), token: settings.token, transport: pool.send, retryMs: 0 });
+const api = new Api({ url: () => address.get(), tokens, transport: pool.send, retryMs: 0 });
 const claimer = new Claimer(api, settings, post);
 
 port.on("message", (message: ToThread) => {
   switch (message.type) {
     case "address":
       return address.set(message.url);
+    case "token":
+      return awaitedToken?.resolve(message.token);
+    case "no-token":
+      return awaitedToken?.reject(new Error(message.message));
     case "progress":
       return claimer.progress(message.slot, message.text);
     case "report":

@@ -1,13 +1,15 @@
 import { Worker as Thread } from "node:worker_threads";
 
-import { AbideError, ApiError } from "../client/errors.js";
+import { AbideError, ApiError, messageOf } from "../client/errors.js";
+import type { Tokens } from "../client/tokens.js";
 import type { Address } from "../node/address.js";
 import type { Tool } from "../tool.js";
 import { CallContext } from "./context.js";
 import { execute } from "./execute.js";
 import type { Call, FromThread, ThreadSettings, ToThread } from "./messages.js";
 
-export interface WorkerSettings extends Omit<ThreadSettings, "tools" | "cancelled"> {
+export interface WorkerSettings extends Omit<ThreadSettings, "token" | "tools" | "cancelled"> {
+  tokens: Tokens;
   tools: readonly Tool[];
   concurrency: number;
   address: Address;
@@ -26,11 +28,16 @@ export class Worker {
   readonly #onError: (error: Error) => void;
   #isClosing = false;
 
-  constructor({ tools, concurrency, address, onError, ...settings }: WorkerSettings) {
+  constructor({ tokens, tools, concurrency, address, onError, ...settings }: WorkerSettings) {
     this.#tools = new Map(tools.map((tool) => [tool.name, tool]));
     this.#onError = onError;
     this.#cancelledSlots = new Uint8Array(new SharedArrayBuffer(concurrency));
-    const workerData: ThreadSettings = { ...settings, tools: [...this.#tools.keys()], cancelled: this.#cancelledSlots };
+    const workerData: ThreadSettings = {
+      ...settings,
+      token: tokens.fixed,
+      tools: [...this.#tools.keys()],
+      cancelled: this.#cancelledSlots,
+    };
     // The program's own flags, such as a TypeScript loader, would only slow the thread's start.
     this.#thread = new Thread(new URL("./thread.js", import.meta.url), { workerData, execArgv: [] });
     address.watch((url) => this.#post({ type: "address", url }));
@@ -45,6 +52,8 @@ export class Worker {
             return message.calls.forEach(({ slot, call }) => void this.#run(slot, call));
           case "cancelled":
             return this.#running.get(message.slot)?.cancel();
+          case "token-needed":
+            return void this.#sendToken(tokens, message.refused);
           case "warning":
             return onError(new AbideError(message.message));
           case "failed":
@@ -70,6 +79,15 @@ export class Worker {
     // The thread ends first. An aborted tool's error would otherwise be its result, though its outcome is unknown.
     await this.#thread.terminate();
     for (const context of this.#running.values()) context.cancel();
+  }
+
+  async #sendToken(tokens: Tokens, refused: string | undefined): Promise<void> {
+    try {
+      this.#post({ type: "token", token: await tokens.get(refused) });
+    } catch (error) {
+      // The thread wraps the cause in the same way again.
+      this.#post({ type: "no-token", message: messageOf(error instanceof Error ? error.cause : error) });
+    }
   }
 
   async #run(slot: number, call: Call): Promise<void> {

@@ -18,9 +18,12 @@ export const TOKEN = "a-token-that-is-only-for-tests";
 const SIGNING_KEY = "a-signing-key-that-is-only-for-tests";
 
 /** A token that the servers of `startServer` accept. */
-export function scopedToken(claims: { scope: string; tenant?: string; session?: string }): string {
+export function scopedToken(
+  claims: { scope: string; tenant?: string; session?: string; sub?: string },
+  seconds = 3600,
+): string {
   const encode = (part: object) => Buffer.from(JSON.stringify(part)).toString("base64url");
-  const exp = Math.floor(Date.now() / 1000) + 3600;
+  const exp = Date.now() / 1000 + seconds;
   const text = `${encode({ alg: "HS256", typ: "JWT" })}.${encode({ ...claims, exp })}`;
   return `${text}.${createHmac("sha256", SIGNING_KEY).update(text).digest("base64url")}`;
 }
