@@ -1,6 +1,7 @@
 """Against servers that are already running."""
 
 import asyncio
+import logging
 import ssl
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -106,6 +107,51 @@ def test_a_worker_that_is_refused_later_stops_serving(serve):
 
         with pytest.raises(errors.AccessError):
             runtime.serve()
+
+
+def test_the_end_of_an_outage_is_logged_once(serve, caplog):
+    def warnings():
+        return [it.getMessage() for it in caplog.records if it.levelno >= logging.WARNING]
+
+    node, _ = serve(Call("ping"), last_result)
+    with Runtime.connect(node.url, TOKEN, tools=[ping]) as runtime:
+        node.kill()
+        until(warnings)
+        node.start()
+        # No call is on offer, so a claim that waited would get no answer in time.
+        until(lambda: len(warnings()) == 2)
+        assert runtime.session().run("Go").text == "pong"
+
+    retrying, reconnected = warnings()
+    assert retrying.startswith("Retrying: no answer from")
+    assert reconnected == f"Reconnected to {node.url}"
+
+
+def test_a_wait_that_times_out_says_what_the_session_waits_for(serve):
+    failures = []
+
+    def answers(path):
+        return failures[0] if failures and path == "/v1/sessions/s1" else None
+
+    node, _ = serve(Call("ping"))
+    with (
+        LossyProxy(node.url, answers=answers) as proxy,
+        Runtime.connect(proxy.url, TOKEN, tools=[ping], concurrency=0, retry_for=3600) as runtime,
+    ):
+        session = runtime.session("s1")
+        receipt = session.prompt("Go", id="p")
+        until(lambda: isinstance(session.info().reason, types.ReasonNoWorker))
+        with pytest.raises(errors.WaitTimeoutError) as raised:
+            receipt.outcome(timeout=0)
+        assert str(raised.value) == (
+            "prompt p has not ended yet: session s1 is waiting, "
+            "with the reason no-worker (queue='default', tool='ping')"
+        )
+
+        # With the usual retries, the test would run into its time limit.
+        failures.append((503, b"away"))
+        with pytest.raises(errors.WaitTimeoutError, match="could not be read"):
+            receipt.outcome(timeout=0)
 
 
 def test_work_moves_to_another_node(serve, stack, tmp_path):

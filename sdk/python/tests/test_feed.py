@@ -86,6 +86,24 @@ def test_a_request_that_is_left_pending_comes_again_in_the_next_run(start):
     assert (len(seen), outcome.text) == (1, "Refunded 7")
 
 
+def test_a_handler_cannot_answer_with_true_or_false(serve):
+    async def refuse(request):
+        return False
+
+    async def main():
+        async with AsyncRuntime.connect(node.url, TOKEN) as runtime:
+            await runtime.session("s1").run("Go", id="p", on_request=refuse)
+
+    node, _ = serve(Call("refund", order=7))
+    with Runtime.connect(node.url, TOKEN, tools=[refund]) as runtime:
+        with pytest.raises(TypeError, match=r"returned True.*approve"):
+            runtime.session("s1").run("Go", id="p", on_request=lambda request: True)
+        with pytest.raises(TypeError, match="returned False"):
+            asyncio.run(main())
+
+        assert len(runtime.requests()) == 1
+
+
 def test_an_async_program_answers_requests_and_reads_a_tenants_feed(serve):
     node, _ = serve(Call("refund", order=7), last_result)
 

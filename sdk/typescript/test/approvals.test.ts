@@ -60,6 +60,16 @@ test("a handler that throws fails the wait, and leaves the request pending", asy
   assert.equal((await session.requests()).length, 1);
 });
 
+test("a handler that returns no answer of the right form is told what to return", async (fixture) => {
+  const refund = tool({ name: "refund", needsApproval: true, run: () => "ran" });
+  const { session } = await fixture.start([call("refund")], { tools: [refund] });
+  for (const returned of [true, false, "allow", {}]) {
+    const running = session.run("Go", { id: "p", onRequest: () => returned as never });
+    await assert.rejects(running, { name: "TypeError", message: /onRequest must return .*\{ type: "allow" \}/ });
+  }
+  assert.equal((await session.requests()).length, 1);
+});
+
 test("a question is answered with text", async (fixture) => {
   const { session } = await fixture.start([call("question", { question: "Which order?" }), echo], { agent: "default" });
   const onRequest = (request: InputRequest) => {

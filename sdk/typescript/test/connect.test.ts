@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 
 import { Client, Runtime, UnreachableError, tool } from "abide-sdk";
+import { ScriptedModel } from "abide-sdk/testing";
 
 import { call, echo, gate, test, toolNames } from "./support/fixture.js";
 import { TOKEN, startProxy, startServer } from "./support/server.js";
@@ -97,6 +98,35 @@ test("a result is sent until it is acknowledged, past the limit for other retrie
   );
   assert.equal((await runtime.session().run("Go")).text, "kept");
   assert.equal(refusals, 4);
+});
+
+test("a worker that has warned of an outage says once that it is over", async (fixture) => {
+  const { url } = await startServer(fixture, [call("work"), echo]);
+  const warnings: string[] = [];
+  const proxy = await startProxy(fixture, url, (_, response) => {
+    if (warnings.length > 0) return "pass";
+    response.writeHead(503).end("away");
+    return "handled";
+  });
+  const over = gate();
+  const onError = ({ message }: Error) => warnings.push(message) === 2 && over.open();
+  const tools = [tool({ name: "work", run: () => "ran" })];
+  const runtime = fixture.own(Runtime.connect(proxy.url, TOKEN, { tools, onError }));
+  await over.opened;
+
+  assert.equal((await runtime.session().run("Go")).text, "ran");
+  assert.match(warnings.join("\n"), /^cannot claim calls.*\nreconnected.*$/);
+});
+
+test("a scripted model on a fixed port can be restarted under a server", async (fixture) => {
+  const { model, url } = await startServer(fixture, ["One"]);
+  const session = new Client(url, TOKEN).session();
+  await session.run("Hi");
+  await model.close();
+
+  const second = await ScriptedModel.start(["One", "Two"], { port: Number(new URL(model.options.baseUrl).port) });
+  fixture.onEnd(() => second.close());
+  assert.equal((await session.run("Again")).text, "Two");
 });
 
 test("retries are bounded, and a request that is unsafe to repeat has none", async (fixture) => {

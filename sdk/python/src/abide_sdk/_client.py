@@ -71,10 +71,14 @@ class Page(Protocol[Item]):
 
 
 class Backoff:
-    """The growing waits between attempts, up to a limit on the time since the first failure."""
+    """The growing waits between attempts, up to a limit on the time since the first failure.
 
-    def __init__(self, retry_for: float) -> None:
+    It sets `outage` when it warns that the server is away.
+    """
+
+    def __init__(self, retry_for: float, outage: asyncio.Event) -> None:
         self._retry_for = retry_for
+        self._outage = outage
         self.reset()
 
     def reset(self) -> None:
@@ -92,6 +96,8 @@ class Backoff:
         logger.log(
             logging.WARNING if reached_longest_delay else logging.DEBUG, "Retrying: %s", error
         )
+        if reached_longest_delay and not isinstance(error, errors.OverloadedError):
+            self._outage.set()
         await asyncio.sleep(self._delay * random.uniform(0.5, 1))
         self._delay = min(self._delay * 2, LONGEST_DELAY)
 
@@ -118,10 +124,11 @@ class Client:
     """Sends requests from the event loop that first uses it."""
 
     def __init__(self, endpoint: Endpoint, retry_for: float) -> None:
-        self.retry_for = retry_for
+        self._retry_for = retry_for
         self._endpoint = endpoint
         self._pools: dict[str, Pool] = {}
         self._closed = asyncio.Event()
+        self._outage = asyncio.Event()
         self._tenant: str | None = None
 
     def for_tenant(self, tenant: str) -> "Client":
@@ -129,6 +136,9 @@ class Client:
         client = copy.copy(self)
         client._tenant = tenant
         return client
+
+    def backoff(self, retry_for: float | None = None) -> Backoff:
+        return Backoff(self._retry_for if retry_for is None else retry_for, self._outage)
 
     async def close(self) -> None:
         self._closed.set()
@@ -150,12 +160,15 @@ class Client:
     ) -> bytes:
         """Sends a request. One that is not `repeatable` is retried only if it had no effect."""
         retried = TRANSIENT if repeatable else WITHOUT_EFFECT
-        backoff = Backoff(self.retry_for if retry_for is None else retry_for)
+        backoff = self.backoff(retry_for)
         while True:
             try:
                 return await self._attempt(method, path, body, query, timeout)
             except retried as error:
                 await backoff.wait(error)
+            if self._outage.is_set():
+                # A wait would hide for a long time that the server is back.
+                body, query = _without_wait(body, query)
 
     async def items(
         self, page_type: type[Page[Item]], path: str, query: Query | None = None
@@ -246,6 +259,10 @@ class Client:
     def _check(self, pool: Pool, status: int, body: bytes) -> None:
         if status >= 500:
             self._endpoint.failed(pool.url)
+        elif self._outage.is_set():
+            self._outage.clear()
+            # It has the level of the warning that it ends, so that whoever saw that sees this.
+            logger.warning("Reconnected to %s", pool.url)
         if status >= 300:
             raise _refusal(status, body)
 

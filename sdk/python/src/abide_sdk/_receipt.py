@@ -15,12 +15,14 @@ from ._outcome import Outcome, T, completed, parse_outcome
 from ._requests import watch_requests
 from ._stream import text_of
 from ._units import Duration, seconds
-from .errors import WaitTimeoutError
+from .errors import AbideError, WaitTimeoutError
 
 if TYPE_CHECKING:
     from ._session import AsyncSession
 
 WAIT_SECONDS = 30
+# The caller's time is already up when the session's status is read for the error.
+STATUS_TIMEOUT = 2.0
 
 
 class AsyncReceipt(Generic[T]):
@@ -48,7 +50,8 @@ class AsyncReceipt(Generic[T]):
             # With a short timeout, the server may not even have been asked yet.
             if (outcome := (await self._state(wait=0)).outcome) is not None:
                 return parse_outcome(outcome, self._output)
-            raise WaitTimeoutError(f"prompt {self.id} has not ended yet") from None
+            status = await self._status()
+            raise WaitTimeoutError(f"prompt {self.id} has not ended yet: {status}") from None
 
     def requests(self, timeout: Duration | None = None) -> AsyncGenerator[types.Request, None]:
         """Gives each approval and question of the session's tree once, until this prompt ends.
@@ -96,6 +99,20 @@ class AsyncReceipt(Generic[T]):
         while (outcome := (await self._state(wait=WAIT_SECONDS)).outcome) is None:
             self._session._tenant._runtime._check_worker()
         return parse_outcome(outcome, self._output)
+
+    async def _status(self) -> str:
+        """What the session is doing and why, in words."""
+        try:
+            session = await asyncio.wait_for(self._session.info(), STATUS_TIMEOUT)
+        except (AbideError, asyncio.TimeoutError) as error:
+            return f"its session's status could not be read ({str(error) or 'timed out'})"
+        status = f"session {session.id} is {session.status}"
+        if session.reason is None:
+            return status
+        fields = session.reason.model_dump(exclude={"type"}, exclude_none=True)
+        details = ", ".join(f"{name}={value!r}" for name, value in fields.items())
+        status += f", with the reason {session.reason.type}"
+        return f"{status} ({details})" if details else status
 
     async def _state(self, wait: int) -> types.PromptState:
         body = await self._session._request("GET", self._path, query={"wait": wait})

@@ -42,6 +42,15 @@ async def watch_requests(
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
+def check_handled(returned: object) -> None:
+    """A handler that means to answer with True or False would leave its prompt waiting for ever."""
+    if isinstance(returned, bool):
+        raise TypeError(
+            f"on_request returned {returned}, which answers nothing: "
+            "call the runtime's approve, deny or answer with the request's id"
+        )
+
+
 async def _listen(session: AsyncSession, news: asyncio.Event) -> None:
     while True:
         with suppress(CursorExpiredError):

@@ -20,6 +20,7 @@ from ._client import Query, segment
 from ._options import StrPath
 from ._outcome import Outcome, T, completed
 from ._receipt import AsyncReceipt
+from ._requests import check_handled
 from ._setup import set_up_session
 from ._signature import json_schema
 from ._stream import follow
@@ -71,8 +72,8 @@ class AsyncSession:
         if on_request is not None:
             async with aclosing(receipt.requests(timeout)) as requests:
                 async for request in requests:
-                    if inspect.isawaitable(handling := on_request(request)):
-                        await handling
+                    returned = on_request(request)
+                    check_handled(await returned if inspect.isawaitable(returned) else returned)
         return completed(await receipt.outcome(timeout))
 
     async def prompt(

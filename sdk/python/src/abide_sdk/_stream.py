@@ -8,7 +8,7 @@ from typing import TypeVar
 from pydantic import TypeAdapter
 
 from . import types
-from ._client import TRANSIENT, Backoff, Client, Query, api_error
+from ._client import TRANSIENT, Client, Query, api_error
 
 T = TypeVar("T")
 
@@ -43,7 +43,7 @@ async def follow_feed(
 async def _reconnecting(
     client: Client, path: str, query: Query, frames: TypeAdapter[T], cursor_field: str
 ) -> AsyncGenerator[T, None]:
-    backoff = Backoff(client.retry_for)
+    backoff = client.backoff()
     while True:
         try:
             # A stream that ended with its token has not failed, even if it had nothing to say.

@@ -19,6 +19,7 @@ from ._loop import LoopThread
 from ._options import Options, PrivateOptions, SessionOptions, StrPath
 from ._outcome import Outcome, T, completed
 from ._receipt import AsyncReceipt
+from ._requests import check_handled
 from ._runtime import AsyncRuntime
 from ._session import AsyncSession
 from ._tenant import AsyncTenant
@@ -113,7 +114,7 @@ class Session(_Wrapper[AsyncSession]):
         if on_request is not None:
             with closing(receipt.requests(timeout)) as requests:
                 for request in requests:
-                    on_request(request)
+                    check_handled(on_request(request))
         return completed(receipt.outcome(timeout))
 
     def prompt(

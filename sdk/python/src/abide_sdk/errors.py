@@ -25,7 +25,7 @@ class UnreachableError(AbideError):
 
 
 class WaitTimeoutError(AbideError, TimeoutError):
-    """A prompt had no outcome in the time given. Its work goes on."""
+    """A prompt had no outcome in the time given. Its work goes on. The message has its status."""
 
 
 class PromptError(AbideError):

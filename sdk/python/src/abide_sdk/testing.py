@@ -92,16 +92,17 @@ class ScriptedModel:
     Args:
         script: Each is a reply, or a function from the request to one. A function in the last
             place also answers all later steps. Its exceptions are raised again by `close`.
+        port: Default: any that is free. Fix it for `abide serve`, whose sessions remember the URL.
     """
 
     name = "openai-chat/scripted"
     """The runtime's `model`."""
 
-    def __init__(self, *script: Reply | Callable[[ModelRequest], Reply]) -> None:
+    def __init__(self, *script: Reply | Callable[[ModelRequest], Reply], port: int = 0) -> None:
         self._script = script
         self._requests: deque[ModelRequest] = deque(maxlen=_KEPT_REQUESTS)
         self._error: Exception | None = None
-        self._server = _Server(self)
+        self._server = _Server(self, port)
         self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
         """The runtime's `base_url`."""
         threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
@@ -144,8 +145,8 @@ class ScriptedModel:
 class _Server(ThreadingHTTPServer):
     request_queue_size = socket.SOMAXCONN
 
-    def __init__(self, model: ScriptedModel) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
+    def __init__(self, model: ScriptedModel, port: int) -> None:
+        super().__init__(("127.0.0.1", port), _Handler)
         self.model = model
 
 

@@ -84,8 +84,15 @@ export async function handleRequests(
     const { value: request } = await requests.next();
     signal.throwIfAborted();
     const answer = await abortable(Promise.resolve(handler(request)), signal);
+    if (answer === undefined || answer === null) continue;
+    if (typeof answer.type !== "string") {
+      throw new TypeError(
+        'onRequest must return an answer, such as { type: "allow" }, { type: "deny" } or { type: "text", text }, ' +
+          "or undefined to leave the request pending",
+      );
+    }
     try {
-      if (answer) await answerRequest(api, request.id, answer);
+      await answerRequest(api, request.id, answer);
     } catch (error) {
       // The session goes on all the same if someone else answered first, or the request expired.
       if (!(error instanceof ApiError && error.type === "answer-conflict")) throw error;

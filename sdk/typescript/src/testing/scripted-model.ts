@@ -28,9 +28,10 @@ export class ScriptedModel implements AsyncDisposable {
     this.#script = script;
   }
 
-  static async start(script: Script): Promise<ScriptedModel> {
+  /** `port` is any free one by default. Fix it for `abide serve`, whose sessions remember the URL. */
+  static async start(script: Script, { port = 0 }: { port?: number | undefined } = {}): Promise<ScriptedModel> {
     const model = new ScriptedModel(script);
-    await once(model.#server.listen(0, "127.0.0.1"), "listening");
+    await once(model.#server.listen(port, "127.0.0.1"), "listening");
     model.#port = (model.#server.address() as AddressInfo).port;
     return model;
   }

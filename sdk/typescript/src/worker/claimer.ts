@@ -68,12 +68,16 @@ export class Claimer implements ClaimOwner {
     try {
       for (;;) {
         try {
-          return (await this.api.request("post", "/v1/calls/claim", { body, signal })).items;
+          const { items } = await this.api.request("post", "/v1/calls/claim", { body, signal });
+          if (warnAt === Infinity) this.warn("reconnected, and claiming calls again");
+          return items;
         } catch (error) {
           warnAt ??= performance.now() + QUIET_OUTAGE_MS;
           if (isTransient(error) && performance.now() > warnAt) {
             this.warn(`cannot claim calls, and will keep trying: ${messageOf(error)}`);
             warnAt = Infinity;
+            // A wait would hide for a long time that the server is back.
+            body.waitMs = 0;
           }
           await backoff.wait(error, signal);
         }
