@@ -94,7 +94,10 @@ impl Witness {
                         .demand(will_end, format_args!("waits for {child}, which is {status:?}"))?;
                 }
                 let has_end = open.any(|it| it.part.is_some()) || row.due_at.is_some();
-                Progress.demand(has_end || !children.is_empty(), "waits for nobody")
+                // A staged revert holds a prompt for later back, until a person decides on it.
+                let awaits_revert = row.details.revert.is_some();
+                Progress
+                    .demand(has_end || awaits_revert || !children.is_empty(), "waits for nobody")
             }
             _ => self.with(id, |seen| {
                 seen.checker.check_finished()?;

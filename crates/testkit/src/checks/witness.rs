@@ -43,6 +43,9 @@ pub(super) struct Seen {
     /// With the log's length from before the prompt was sent, if it was sent to run.
     pub(super) acknowledged: Vec<(PromptId, Option<Seq>)>,
     claim: Option<Token>,
+    /// Whether the store has refused a write of the present run. The run then commits its results
+    /// one by one, and releases its claim in a write of its own.
+    was_refused: bool,
     calls: BTreeMap<String, Runs>,
     /// The logs that this id had, and that were deleted.
     deleted: Vec<LogChecker>,
@@ -103,6 +106,12 @@ impl Witness {
         matches!(self.standing(session, id), Some(Standing::Ended(_)))
     }
 
+    pub(crate) fn note_refusal(&self, append: &Append) {
+        if append.fence.as_ref().is_some_and(|fence| matches!(fence.grip, Grip::Hold(_))) {
+            self.with(&append.session, |seen| seen.was_refused = true);
+        }
+    }
+
     /// Commits `append` for a process, and judges what the store has let through.
     pub(crate) async fn append(
         &self,
@@ -120,11 +129,14 @@ impl Witness {
             seen.read(tail)?;
             let Ok(token) = &result else { return Ok(()) };
             seen.check_fence(&append, *token, had_worker)?;
+            // A callback needs no claim, and can reach a process whose run has been replaced.
+            let Some(fence) = &append.fence else { return Ok(()) };
             let early = running.iter().any(|key| seen.checker.is_settled(key));
             Settlement.demand(!early, "a call was settled while its tool was still running")?;
-            let keeps = append.fence.as_ref().is_some_and(|it| it.afterwards == Afterwards::Keep);
+            seen.was_refused &= matches!(fence.grip, Grip::Hold(_));
+            let keeps = fence.afterwards == Afterwards::Keep && !append.events.is_empty();
             Waits.demand(
-                !(keeps && !append.events.is_empty() && seen.checker.only_waits()),
+                !(keeps && !seen.was_refused && seen.checker.only_waits()),
                 "a run keeps its claim while it only waits",
             )
         });

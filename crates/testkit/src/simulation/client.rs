@@ -210,7 +210,11 @@ pub(super) async fn unblock_sessions(cluster: &Cluster) -> bool {
     for id in cluster.world.witness.sessions() {
         let row = cluster.world.store.session(&id).await.ok().flatten();
         let world = cluster.world.clone();
+        let is_staged = row.as_ref().is_some_and(|row| row.details.revert.is_some());
         match row.map(|row| row.status) {
+            Some(Status::Waiting) if is_staged => {
+                call(cluster, id, |_, session| async move { session.clear_revert().await });
+            }
             Some(Status::Waiting) => call(cluster, id, |runtime, it| answer(world, runtime, it)),
             Some(Status::Parked) => call(cluster, id, |_, session| async move {
                 session.clear_revert().await?;

@@ -63,6 +63,7 @@ impl Link for Network {
         let process = self.process;
         let shaken = self.shaken.swap(false, Ordering::Relaxed);
         if world.strikes("store: refusal", if shaken { 8 } else { 150 }) {
+            world.witness.note_refusal(&append);
             return Err(StoreError::Refused("a simulated fault".into()));
         }
         if world.strikes("store: failure, then a late commit", 80) {

@@ -17,6 +17,15 @@ fn a_fixed_set_of_seeds_keeps_every_promise_and_writes_every_event() {
 }
 
 #[test]
+fn rare_orders_of_events_keep_every_promise() {
+    // A refused write before a wait, a revert that holds a prompt for later back, and a callback
+    // to a process that was replaced while its tool ran.
+    for seed in [1737, 4808, 11103] {
+        simulate(seed).unwrap();
+    }
+}
+
+#[test]
 fn a_seed_reproduces_its_run() {
     for seed in 200..230 {
         assert!(simulate(seed).unwrap() == simulate(seed).unwrap(), "the seed {seed} varies");
