@@ -3,8 +3,11 @@
     python refund.py                                      # A scripted model, which needs no key.
     python refund.py --model anthropic/claude-sonnet-5    # Needs ANTHROPIC_API_KEY.
 
-Add `--seconds 60`, kill it during the refund, and run it again. The refund is not repeated, and the
-model is told that its outcome is unknown. Delete refund.db to start afresh.
+Add `--seconds 60`, kill it during the refund, and run it again. That call is not run again, and
+the model is told that its outcome is unknown. A real model may then make a new call, so a real
+refund should need an approval, or be repeatable and pass on its key.
+
+Delete refund.db to start afresh.
 """
 
 import argparse

@@ -25,7 +25,7 @@ declare function tellSomeone(session: string, request: string): Promise<void>;
 `;
 const CONFIG = {
   extends: "../../tsconfig.json",
-  compilerOptions: { declaration: false, moduleDetection: "force", rootDir: ".", outDir: "out" },
+  compilerOptions: { declaration: false, moduleDetection: "force", rootDir: ".", noEmit: true },
   include: ["*.ts"],
 };
 
@@ -58,8 +58,10 @@ test("the examples in the documentation compile, and the first of each page runs
 
   const { options } = await fixture.model([call("refund", { order: 7 }), echo]);
   for (const name of Object.keys(PAGES)) {
-    const program = join(folder, "out", `${name}-0.js`);
-    writeFileSync(program, readFileSync(program, "utf8").replace(/model: "[^"]+"/, `...${JSON.stringify(options)}`));
+    // The pages say that it runs as it is written, with no compiler.
+    const program = join(folder, `${name}.mjs`);
+    const source = readFileSync(join(folder, `${name}-0.ts`), "utf8");
+    writeFileSync(program, source.replace(/model: "[^"]+"/, `...${JSON.stringify(options)}`));
     assert.equal(await node([program], mkdtempSync(join(fixture.folder, name))), "Refunded order 7\n");
   }
 });

@@ -3,7 +3,8 @@
 //   node index.mjs                              with a scripted model, which needs no key
 //   node index.mjs anthropic/claude-sonnet-5    with a real one, and its key in the environment
 //
-// Its session is in refunds.db. Kill it at any point and run it again: it goes on, and refunds once.
+// Its session is in refunds.db. Kill it at any point and run it again: it goes on, and never runs the
+// same call twice. A real model may make a new call after one that was cut off. A large one needs a new approval.
 
 import { Runtime, tool } from "abide-sdk";
 import { ScriptedModel } from "abide-sdk/testing";
