@@ -106,20 +106,25 @@ def test_streams_that_the_server_ends_at_expiry_go_on_with_no_gap(serve):
     assert len(issuer.issued) == 2
 
 
-def test_a_quiet_feed_outlives_any_number_of_tokens(serve):
+@pytest.mark.parametrize("is_renewed_by_others", [False, True])
+def test_a_quiet_feed_outlives_any_number_of_tokens(serve, is_renewed_by_others):
     notice = {"id": "1", "type": "later", "session": "s", "root": "s", "tenant": None, "time": 0}
     bodies = [f"data: {json.dumps(notice)}\n\n".encode(), b"", b"", b""]
-    used = []
+    issuer, expired = Issuer(), []
 
-    def refuses(token, request):
-        used.append(token)
-        return used.count(token) > 1
+    def answers(path):
+        if not path.startswith("/v1/feed"):
+            return None
+        expired.append(issuer.issued[-1])
+        if is_renewed_by_others:
+            runtime.requests()
+        return 200, bodies.pop()
 
     node, _ = serve()
     with (
-        LossyProxy(node.url, refuses=refuses, answers=lambda path: (200, bodies.pop())) as proxy,
+        LossyProxy(node.url, refuses=lambda token, _: token in expired, answers=answers) as proxy,
         # That is time for one retry, and not for two in a row.
-        Runtime.connect(proxy.url, Issuer(), retry_for=0.001) as runtime,
+        Runtime.connect(proxy.url, issuer, retry_for=0.001) as runtime,
     ):
         assert next(runtime.feed()).id == "1"
 

@@ -184,31 +184,36 @@ class Client:
                 return
 
     async def lines(
-        self, path: str, query: Query, on_renewal: Callable[[], None]
+        self, path: str, query: Query, on_accepted: Callable[[str], None]
     ) -> AsyncGenerator[bytes, None]:
-        """Reads the lines of a response that should not end, over one connection."""
+        """Reads the lines of a response that should not end, over one connection.
+
+        `on_accepted` is given the token that the server has accepted.
+        """
         target = self._target(path, query)
         token = await self._token()
         try:
-            async with aclosing(self._lines(target, token)) as lines:
+            async with aclosing(self._lines(target, token, on_accepted)) as lines:
                 async for line in lines:
                     yield line
         except errors.AccessError as error:
             if not self._can_renew_after(error):
                 raise
         token = await self._token(refused=token)
-        on_renewal()
-        async with aclosing(self._lines(target, token)) as lines:
+        async with aclosing(self._lines(target, token, on_accepted)) as lines:
             async for line in lines:
                 yield line
 
-    async def _lines(self, target: str, token: str) -> AsyncGenerator[bytes, None]:
+    async def _lines(
+        self, target: str, token: str, on_accepted: Callable[[str], None]
+    ) -> AsyncGenerator[bytes, None]:
         pool = self._pool()
         unfinished = b""
         try:
             async with aclosing(pool.stream(target, token, STREAM_SILENCE)) as pieces:
                 async for status, piece in pieces:
                     self._check(pool, status, piece)
+                    on_accepted(token)
                     *lines, unfinished = (unfinished + piece).split(b"\n")
                     if len(unfinished) > MAX_LINE_BYTES:
                         raise errors.AbideError(f"an event is over {MAX_LINE_BYTES} bytes")

@@ -44,10 +44,18 @@ async def _reconnecting(
     client: Client, path: str, query: Query, frames: TypeAdapter[T], cursor_field: str
 ) -> AsyncGenerator[T, None]:
     backoff = client.backoff()
+    last_token = None
+
+    def on_accepted(token: str) -> None:
+        nonlocal last_token
+        # A stream that ended with its token has not failed, even if it had nothing to say.
+        if token != last_token:
+            backoff.reset()
+        last_token = token
+
     while True:
         try:
-            # A stream that ended with its token has not failed, even if it had nothing to say.
-            async with aclosing(client.lines(path, query, on_renewal=backoff.reset)) as lines:
+            async with aclosing(client.lines(path, query, on_accepted)) as lines:
                 async for line in lines:
                     # The server puts each frame's JSON on one line, and repeats its id in there.
                     if not line.startswith(b"data:"):
