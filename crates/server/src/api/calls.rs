@@ -60,7 +60,8 @@ pub(crate) async fn claim(
         return Err(Problem::invalid(detail));
     }
     let _permit = (wait_ms > 0).then(|| caller.stream_permit()).transpose()?;
-    let mut claim = caller.runtime.claim_calls(request.id).wait(Duration::from_millis(wait_ms));
+    let wait = caller.limit_wait(Duration::from_millis(wait_ms));
+    let mut claim = caller.runtime.claim_calls(request.id).wait(wait);
     claim = request.queue.into_iter().fold(claim, ClaimCalls::queue);
     claim = request.tools.into_iter().fold(claim, ClaimCalls::tools);
     claim = request.limit.into_iter().fold(claim, ClaimCalls::limit);

@@ -207,7 +207,8 @@ pub(crate) async fn get(
     }
     if wait > 0 {
         let _permit = caller.stream_permit()?;
-        let ended = tokio::time::timeout(Duration::from_secs(wait), session.outcome(&id)).await;
+        let wait = caller.limit_wait(Duration::from_secs(wait));
+        let ended = tokio::time::timeout(wait, session.outcome(&id)).await;
         ended.ok().transpose()?;
     }
     let receipt = session.receipt(&id).await?;

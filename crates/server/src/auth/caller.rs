@@ -3,7 +3,7 @@
 //! The store is shared with people and programs that may have more rights than the token gives.
 //! Whoever can put text into a session can use all of that session's rights.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use abide_runner::{Error, Profile, Rejection, Runtime, Session, SessionId, Tenant};
 use axum::{extract::FromRequestParts, http::request::Parts};
@@ -36,6 +36,16 @@ impl Caller {
 
     pub(crate) fn claims(&self) -> Option<&TokenClaims> {
         self.claims.as_deref()
+    }
+
+    /// How long its token is still valid. The server's own token does not expire.
+    pub(crate) fn time_left(&self) -> Option<Duration> {
+        Some(self.claims()?.expires_at.since(self.runtime.clock().now()))
+    }
+
+    /// Shortens a wait so that it ends when the token expires.
+    pub(crate) fn limit_wait(&self, wait: Duration) -> Duration {
+        self.time_left().map_or(wait, |left| left.min(wait))
     }
 
     /// The one session that its token is limited to, with that one's descendants.

@@ -7,7 +7,7 @@ pub(crate) mod caller;
 pub(crate) mod scoped;
 pub(crate) mod token;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use abide_runner::Tenant;
 use axum::{
@@ -43,14 +43,11 @@ pub(crate) async fn authenticate(
     let caller = ServerState::caller(&state, claims, tenant)?;
     let clock = caller.runtime.clock().clone();
     request.extensions_mut().insert(caller);
-    let Some(expires_at) = expires_at else { return Ok(next.run(request).await) };
+    // A handler is never cut off, because a 401 must mean that nothing was changed.
+    let response = next.run(request).await;
+    let Some(expires_at) = expires_at else { return Ok(response) };
 
-    let mut expiry = clock.sleep(expires_at.since(clock.now()));
-    let response = tokio::select! {
-        biased;
-        response = next.run(request) => response,
-        () = &mut expiry => return Err(scoped::expired()),
-    };
+    let expiry = clock.sleep(expires_at.since(clock.now()));
     let is_stream =
         response.headers().get(header::CONTENT_TYPE).is_some_and(|it| it == "text/event-stream");
     let until_expiry = |body: Body| Body::from_stream(body.into_data_stream().take_until(expiry));
@@ -63,6 +60,10 @@ pub(crate) async fn authorize(
     request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
+    // The token may have expired while the body arrived.
+    if caller.time_left() == Some(Duration::ZERO) {
+        return Err(scoped::expired());
+    }
     match needs {
         Needs::AnyOf(scopes) => caller.require_scope(scopes)?,
         Needs::OwnToken if caller.claims().is_none() => {}

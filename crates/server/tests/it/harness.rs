@@ -1,6 +1,6 @@
 use std::sync::LazyLock;
 
-use abide_runner::{Context, Question, Runtime, RuntimeBuilder, ToolError, tool_fn};
+use abide_runner::{Context, EventStore, Question, Runtime, RuntimeBuilder, ToolError, tool_fn};
 use abide_server::Server;
 use abide_testkit::{MemoryStore, Reply, ScriptedProvider};
 use axum::{
@@ -57,8 +57,16 @@ impl App {
         runtime: impl FnOnce(RuntimeBuilder) -> RuntimeBuilder,
         server: impl FnOnce(Server) -> Server,
     ) -> Self {
+        Self::start_with(MemoryStore::new(), runtime, server).await
+    }
+
+    pub(crate) async fn start_with(
+        store: impl EventStore,
+        runtime: impl FnOnce(RuntimeBuilder) -> RuntimeBuilder,
+        server: impl FnOnce(Server) -> Server,
+    ) -> Self {
         let model = ScriptedProvider::responding(|_| "Done".into());
-        let builder = Runtime::builder(MemoryStore::new())
+        let builder = Runtime::builder(store)
             .provider(model.clone())
             .tool(tool_fn("echo", "", echo))
             .tool(tool_fn("complain", "", complain))

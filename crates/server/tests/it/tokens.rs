@@ -1,12 +1,15 @@
 //! Scoped tokens. What is tested for every operation of the document holds for a new one too.
 
-use std::time::Duration;
+use std::{convert::Infallible, pin::pin, time::Duration};
 
-use abide_runner::{Clock, Timestamp};
+use abide_runner::{Clock, EventStore, Timestamp};
 use abide_server::{SigningKey, TokenClaims, TokenScope};
-use abide_testkit::ManualClock;
-use axum::http::{Request, request::Builder};
-use futures_util::{FutureExt, StreamExt};
+use abide_testkit::{Fault, FaultStore, Gate, ManualClock, MemoryStore, Trigger};
+use axum::{
+    body::Body,
+    http::{Request, request::Builder},
+};
+use futures_util::{FutureExt, StreamExt, stream};
 use serde_json::{Value, json};
 
 use crate::harness::{Answer, App, call, filled, operations, request};
@@ -214,22 +217,76 @@ async fn an_answer_is_recorded_under_the_tokens_subject() {
     assert_eq!(answered["resolution"]["by"], "ann");
 }
 
-#[tokio::test]
-async fn streams_and_waits_end_when_the_token_expires() {
+/// Shorter than a lease, so that nothing else happens when this time passes.
+const BRIEF: Duration = Duration::from_secs(2);
+
+async fn with_brief_token(store: impl EventStore) -> (App, ManualClock, TokenClaims) {
     let clock = ManualClock::new();
-    let app =
-        App::with(|runtime| runtime.clock(clock.clone()), |server| server.signing_key(key())).await;
-    let mut brief = claims(None, TokenScope::ALL);
-    brief.expires_at = clock.now() + Duration::from_secs(60);
+    let app = App::start_with(
+        store,
+        |runtime| runtime.clock(clock.clone()),
+        |server| server.signing_key(key()),
+    )
+    .await;
+    let brief = TokenClaims::new(TokenScope::ALL.iter().copied(), clock.now() + BRIEF);
+    (app, clock, brief)
+}
+
+#[tokio::test]
+async fn streams_and_claims_end_when_the_token_expires() {
+    let (app, clock, brief) = with_brief_token(MemoryStore::new()).await;
     let mut feed = app.follow(signed(&brief, "GET", "/v1/feed")).await;
     let mut claim =
         Box::pin(post(&app, &brief, "/v1/calls/claim", json!({ "id": "r", "waitMs": 300_000 })));
     assert!((&mut claim).now_or_never().is_none());
 
-    clock.advance(Duration::from_secs(60));
+    clock.advance(BRIEF);
     assert_eq!(feed.text().await, None);
-    assert!(claim.await.is(401, "unauthorized").contains("expired"));
-    app.send(signed(&brief, "GET", "/v1/sessions"), ()).await.is(401, "unauthorized");
+    assert_eq!(claim.await.ok(), json!({ "items": [] }));
+    let refusal = app.send(signed(&brief, "GET", "/v1/sessions"), ()).await;
+    assert!(refusal.is(401, "unauthorized").contains("expired"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_for_an_outcome_ends_when_the_token_expires() {
+    let (app, _clock, brief) = with_brief_token(MemoryStore::new()).await;
+    app.model.push(call("refund", "order 7"));
+    app.post("/v1/sessions/s/prompts", json!({ "id": "p", "text": "Refund it" })).await.ok();
+
+    let started = tokio::time::Instant::now();
+    let prompt = app.send(signed(&brief, "GET", "/v1/sessions/s/prompts/p?wait=300"), ()).await;
+    assert_eq!(prompt.ok()["outcome"], Value::Null);
+    assert_eq!(started.elapsed().as_secs(), BRIEF.as_secs());
+}
+
+#[tokio::test]
+async fn a_write_that_commits_as_its_token_expires_gets_its_receipt() {
+    let (store, gate) = (FaultStore::new(MemoryStore::new()), Gate::new());
+    let (app, clock, brief) = with_brief_token(store.clone()).await;
+    store.once(Trigger::Any, Fault::CommitThenStall(gate.clone()));
+    let mut sending = pin!(post(&app, &brief, "/v1/sessions/s/prompts", json!({ "text": "Hi" })));
+    tokio::select! {
+        answer = &mut sending => panic!("it did not wait for the store: {answer:?}"),
+        () = gate.reached() => {}
+    }
+
+    clock.advance(BRIEF);
+    assert_eq!((&mut sending).now_or_never(), None);
+    gate.open();
+    sending.await.ok();
+}
+
+#[tokio::test]
+async fn a_write_whose_token_expires_before_its_body_arrives_changes_nothing() {
+    let (app, clock, brief) = with_brief_token(MemoryStore::new()).await;
+    let late_body = stream::once(async move {
+        clock.advance(BRIEF);
+        Ok::<_, Infallible>(json!({ "id": "late" }).to_string())
+    });
+    let answer =
+        app.send(signed(&brief, "POST", "/v1/sessions"), Body::from_stream(late_body)).await;
+    assert!(answer.is(401, "unauthorized").contains("expired"));
+    assert_eq!(app.get("/v1/sessions/late").await.status, 404);
 }
 
 #[tokio::test]
