@@ -42,7 +42,8 @@ async fn claim(runtime: &Runtime, id: &str) -> CallClaim {
     runtime.find_claim(&calls[0].id, &calls[0].token).await.unwrap()
 }
 
-/// Lets time pass as it does for nodes that are up: one poll at a time.
+/// Lets time pass as it does for nodes that are up: one poll at a time. It waits for each timer to
+/// be set again, so no session may run meanwhile.
 async fn pass(w: &World, duration: Duration) {
     let waiting_for_polls = |w: &World| w.clock.deadlines().len();
     for _ in 0..duration.as_millis() / POLL.as_millis() {
@@ -52,12 +53,16 @@ async fn pass(w: &World, duration: Duration) {
     }
 }
 
-async fn pass_until_resolved(w: &World) -> Duration {
-    let start = w.clock.now();
-    while w.count("tool.failed").await == 0 {
+async fn pass_until(w: &World, condition: impl AsyncFn() -> bool) {
+    while !condition().await {
         w.clock.advance(POLL);
         tokio::time::sleep(Duration::from_millis(5)).await;
     }
+}
+
+async fn pass_until_resolved(w: &World) -> Duration {
+    let start = w.clock.now();
+    pass_until(w, async || w.count("tool.failed").await > 0).await;
     w.clock.now().since(start)
 }
 
@@ -149,10 +154,9 @@ async fn a_damaged_session_does_not_keep_other_leases_from_ending(w: &World) {
     w.database.execute("UPDATE event SET seq = seq + 1000 WHERE data LIKE '%\"go\"%'").await;
 
     let second = w.node().await;
-    pass(w, long_lease * 2).await;
 
     let healthy = second.runtime.find("s2").await.unwrap();
-    until(async || healthy.info().await.unwrap().status == Status::Idle).await;
+    pass_until(w, async || healthy.info().await.unwrap().status == Status::Idle).await;
     second.runtime.abort().await;
     w.database.execute("UPDATE event SET seq = seq - 1000 WHERE seq >= 1000").await;
 }
