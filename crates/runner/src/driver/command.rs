@@ -35,9 +35,11 @@ async fn decide_and_commit(
     if let Some(reply) = answer_repeat(writer, &command.action).await? {
         return Ok(Executed { reply, left_work: false });
     }
-    // Whoever creates a session has just looked for it, and the append looks again.
+    // Whoever creates a session has just looked for it, and the append looks again. But a writer
+    // that has seen a log must learn of its deletion, even if it read none of its events.
     let creates = matches!(command.action, Action::Create(_) | Action::CreateDefined(..));
-    if !creates || writer.state().length() > 0 {
+    let has_seen_a_log = writer.incarnation().is_some() || writer.state().length() > 0;
+    if !creates || has_seen_a_log {
         writer.refresh().await?;
     }
     let mut proposal = CommandProposal { command, reply: Reply::default() };

@@ -26,6 +26,13 @@ fn rare_orders_of_events_keep_every_promise() {
 }
 
 #[test]
+fn a_session_can_be_created_again_after_it_was_deleted_while_being_loaded() {
+    for seed in [195_231, 218_430] {
+        simulate(seed).unwrap();
+    }
+}
+
+#[test]
 fn a_seed_reproduces_its_run() {
     for seed in 200..230 {
         assert!(simulate(seed).unwrap() == simulate(seed).unwrap(), "the seed {seed} varies");
