@@ -9,6 +9,7 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
+use abide_domain::ports::StoreError;
 use anyhow::{Context, Result, anyhow, ensure};
 use rustix::process::Signal;
 
@@ -31,8 +32,6 @@ const NODES: usize = 3;
 /// The time between new sessions, without faults and with them.
 const QUICK_PACE: Duration = Duration::from_millis(30);
 const SLOW_PACE: Duration = Duration::from_millis(150);
-/// What a node logs when it reads a session in vain, loses the race to take it, or loses its claim.
-const LOSSES: [&str; 3] = ["the session is claimed already", "error=Claimed", "error=Fenced"];
 
 pub(super) struct Trial<'a> {
     // First, so that the nodes end before their database.
@@ -162,7 +161,7 @@ impl<'a> Trial<'a> {
         report(rounds, "times each: a SIGKILL, a SIGSTOP past the lease, a crash of PostgreSQL");
         report(clients.repeats(), "requests that a client had to repeat");
         self.report_since(&mark, "takeover")?;
-        let [.., fenced] = self.site.logged(LOSSES)?;
+        let [.., fenced] = self.losses()?;
         ensure!(fenced > mark.losses[2], "no pause has cost a node a claim: run more sessions");
         Ok(())
     }
@@ -233,8 +232,14 @@ impl<'a> Trial<'a> {
         }
     }
 
+    /// How often nodes have read a session in vain, lost the race to take it, and lost their claim.
+    fn losses(&self) -> Result<[usize; 3]> {
+        let [refused, fenced] = [StoreError::Claimed, StoreError::Fenced].map(|it| it.to_string());
+        self.site.logged(["the session is claimed already", &refused, &fenced])
+    }
+
     fn mark(&self) -> Result<Mark> {
-        Ok(Mark { entries: ledger::read(&self.database)?.len(), losses: self.site.logged(LOSSES)? })
+        Ok(Mark { entries: ledger::read(&self.database)?.len(), losses: self.losses()? })
     }
 
     /// Says how the nodes have shared `deed` and what they have lost to each other. Returns the
@@ -243,7 +248,7 @@ impl<'a> Trial<'a> {
         let entries = ledger::read(&self.database)?.split_off(mark.entries);
         let (total, shares) = ledger::shares(&entries, deed);
         report(total, &format!("{deed}s: {shares}"));
-        let [read, refused, fenced] = self.site.logged(LOSSES)?;
+        let [read, refused, fenced] = self.losses()?;
         report(read - mark.losses[0], "sessions read in vain, for another node had the claim");
         report(refused - mark.losses[1], "takes refused, for another node was faster");
         report(fenced - mark.losses[2], "former owners fenced out");
