@@ -4,7 +4,7 @@ use abide_domain::ports::StoreError;
 use abide_store_sql::{Row, Value};
 use deadpool_postgres::ClientWrapper;
 use futures_util::{
-    FutureExt,
+    FutureExt, TryFutureExt,
     future::{BoxFuture, ready},
 };
 use tokio_postgres::{
@@ -43,20 +43,32 @@ impl<'a> Pipeline<'a> {
     pub(crate) async fn run(&mut self, client: &ClientWrapper) -> Result<Vec<Rows>, StoreError> {
         let mut requests = Vec::new();
         for step in self.0.drain(..) {
-            requests.push(step.prepare(client).await.map_err(store_error)?);
+            let request = step.prepare(client).await.map_err(store_error)?;
+            requests.push(request.map_err(store_error).boxed());
         }
-        // A request is sent when it is first polled. If one cannot be, no COMMIT may follow it.
-        for request in &mut requests {
-            if let Some(result) = request.now_or_never() {
-                *request = ready(Ok(result.map_err(store_error)?)).boxed();
-            }
-        }
-        let mut results = Vec::new();
-        for request in requests {
-            results.push(request.await.map_err(store_error)?);
-        }
-        Ok(results)
+        exchange(requests).await
     }
+}
+
+/// Sends all requests, and then reads their answers. A request is sent when it is first polled.
+async fn exchange(
+    mut requests: Vec<BoxFuture<'_, Result<Rows, StoreError>>>,
+) -> Result<Vec<Rows>, StoreError> {
+    for request in &mut requests {
+        match request.now_or_never() {
+            // It may not have been sent, so no COMMIT may follow it.
+            Some(Err(error @ StoreError::Unavailable(_))) => return Err(error),
+            // On a busy machine the server can answer this soon. The rest must be sent even after
+            // a refusal, since it is the COMMIT that ends the failed transaction.
+            Some(answer) => *request = ready(answer).boxed(),
+            None => {}
+        }
+    }
+    let mut results = Vec::new();
+    for request in requests {
+        results.push(request.await?);
+    }
+    Ok(results)
 }
 
 impl<'a> Step<'a> {
@@ -100,4 +112,32 @@ pub(crate) fn decode(row: &tokio_postgres::Row) -> Result<Row, StoreError> {
 
 pub(crate) fn damaged(error: Error) -> StoreError {
     StoreError::Damaged(crate::error::cause(&error))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicBool, Ordering};
+
+    use super::*;
+
+    async fn is_commit_sent_after(error: StoreError) -> bool {
+        let sent = AtomicBool::new(false);
+        let commit = async {
+            sent.store(true, Ordering::Relaxed);
+            Ok(Vec::new())
+        };
+        let result = exchange(vec![ready(Err(error.clone())).boxed(), commit.boxed()]).await;
+        assert_eq!(result.err(), Some(error));
+        sent.into_inner()
+    }
+
+    #[tokio::test]
+    async fn a_refusal_that_comes_at_once_does_not_leave_the_transaction_open() {
+        assert!(is_commit_sent_after(StoreError::Refused("another writer was first".into())).await);
+    }
+
+    #[tokio::test]
+    async fn no_commit_follows_a_request_that_could_not_be_sent() {
+        assert!(!is_commit_sent_after(StoreError::Unavailable("cannot encode it".into())).await);
+    }
 }
