@@ -26,5 +26,7 @@ CREATE FUNCTION public.note_claim() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
     END);
     RETURN NULL;
 END $$;
-CREATE TRIGGER note AFTER INSERT OR UPDATE OR DELETE ON abide.session_execution
+-- Not has_other_writer, which any node sets when it admits a prompt for the owner to find.
+CREATE TRIGGER note AFTER INSERT OR UPDATE OF owner, token, expires_at OR DELETE
+    ON abide.session_execution
     FOR EACH ROW EXECUTE FUNCTION public.note_claim();
