@@ -43,8 +43,7 @@ impl<'a> Pipeline<'a> {
     pub(crate) async fn run(&mut self, client: &ClientWrapper) -> Result<Vec<Rows>, StoreError> {
         let mut requests = Vec::new();
         for step in self.0.drain(..) {
-            let request = step.prepare(client).await.map_err(store_error)?;
-            requests.push(request.map_err(store_error).boxed());
+            requests.push(step.prepare(client).await.map_err(store_error)?);
         }
         exchange(requests).await
     }
@@ -75,13 +74,13 @@ impl<'a> Step<'a> {
     async fn prepare<'c>(
         self,
         client: &'c ClientWrapper,
-    ) -> Result<BoxFuture<'c, Result<Rows, Error>>, Error>
+    ) -> Result<BoxFuture<'c, Result<Rows, StoreError>>, Error>
     where
         'a: 'c,
     {
         Ok(match self {
             Self::Script(sql) => {
-                client.batch_execute(sql).map(|it| it.map(|()| Vec::new())).boxed()
+                client.batch_execute(sql).map_ok(|()| Vec::new()).map_err(store_error).boxed()
             }
             Self::Query(sql, arguments) => {
                 let (values, types): (Vec<_>, Vec<_>) = arguments.into_iter().unzip();
@@ -89,7 +88,7 @@ impl<'a> Step<'a> {
                 Box::pin(async move {
                     let values: Vec<_> =
                         values.iter().map(|it| &**it as &(dyn ToSql + Sync)).collect();
-                    client.query(&statement, &values).await
+                    client.query(&statement, &values).await.map_err(store_error)
                 })
             }
         })
